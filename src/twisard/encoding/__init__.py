@@ -1,0 +1,1 @@
+"""Columns to integer levels. Knows nothing of RAMs."""

@@ -1,0 +1,1 @@
+"""Wiring, RAM tables and their kernels. Arrays in, arrays out."""

@@ -1,0 +1,28 @@
+import hashlib
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+ROOT = Path(__file__).parent.parent
+DATA = Path(os.environ.get("TWISARD_DATA", ROOT.parent / "shared" / "data"))
+
+# Numba's cache misses a change to a callee in another file, so each state of the kernels gets its own folder.
+sources = [path.read_bytes() for path in sorted((ROOT / "src").rglob("*.py"))]
+fingerprint = hashlib.sha256(b"".join(text for text in sources if b"@kernel" in text or b"numba" in text))
+os.environ.setdefault("NUMBA_CACHE_DIR", str(ROOT / "build" / "kernels" / fingerprint.hexdigest()[:12]))
+os.environ.setdefault("MPLBACKEND", "Agg")
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    """The folder of real data sets. Skips the test where it is absent."""
+    if not DATA.is_dir():
+        pytest.skip("the real data sets are absent: point TWISARD_DATA at their folder")
+    return DATA
