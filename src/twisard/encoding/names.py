@@ -1,0 +1,44 @@
+"""Find columns by name, forgiving letter case and stray spaces."""
+
+from __future__ import annotations
+
+import difflib
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+
+def fold(text: str) -> str:
+    """What is left of a name without its letter case and stray spaces."""
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
+def find_columns(wanted: Sequence[str], names: Sequence[str], known: Iterable[str] = ()) -> list[int]:
+    """The position in ``names`` of each wanted column.
+
+    An exact match wins. A column that is exactly another of ``wanted`` or ``known`` is never taken as a
+    loose match, so "x" does not stand in for a missing "X".
+    """
+    taken = {*wanted, *known}
+    exact, loose = defaultdict(list), defaultdict(list)
+    for position, name in enumerate(names):
+        exact[name].append(position)
+        if name not in taken:
+            loose[fold(name)].append(position)
+    found = [exact.get(name) or loose.get(fold(name), []) for name in wanted]
+    missing = [name for name, positions in zip(wanted, found, strict=True) if not positions]
+    if missing:
+        spare = {key: names[positions[0]] for key, positions in loose.items()}
+        nearest = difflib.get_close_matches(fold(missing[0]), list(spare), n=1)
+        hint = f"did you mean {spare[nearest[0]]!r}?" if nearest else f"the columns are {list_names(names)}"
+        raise ValueError(f"no column named {list_names(missing)}; {hint}")
+    for name, positions in zip(wanted, found, strict=True):
+        if len(positions) > 1:
+            raise ValueError(f"{len(positions)} columns are named {name!r}; give each column its own name")
+    return [positions[0] for positions in found]
+
+
+def list_names(names: Sequence[object], most: int = 8) -> str:
+    """The first few names, quoted, for a message."""
+    shown = ", ".join(repr(str(name)[:60]) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

@@ -1,0 +1,99 @@
+"""Rows that have been matched to a schema, handed out as numeric blocks."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from twisard.encoding.cells import to_categories
+
+
+class Rows(ABC):
+    """The columns in use, as numbers. Safe to read from several threads."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def block(self, start: int, stop: int) -> np.ndarray:
+        """Rows ``start`` to ``stop``, of shape (rows, columns in use), in C order.
+
+        A numeric array without categories keeps its dtype (float16 is widened) and is not checked for
+        infinities. Anything else is float64, with NaN for missing and a category as its code.
+        """
+
+    def category_names(self) -> dict[int, str]:
+        """The text of each category code in these rows."""
+        return {}
+
+
+class ArrayRows(Rows):
+    """A numeric array that needs no conversion."""
+
+    __slots__ = ("_array",)
+
+    def __init__(self, array: np.ndarray) -> None:
+        self._array = array
+
+    def __len__(self) -> int:
+        return len(self._array)
+
+    def block(self, start: int, stop: int) -> np.ndarray:
+        block = self._array[start:stop]
+        if block.dtype.char in "eg" or not block.dtype.isnative:  # types that compiled code cannot read
+            return block.astype(np.float32 if block.dtype.char == "e" else np.float64, order="C")
+        return np.ascontiguousarray(block)
+
+
+class MatrixRows(Rows):
+    """Some columns of a numeric array or CSR matrix, made dense a block at a time."""
+
+    def __init__(self, matrix: Any, positions: list[int], categorical: np.ndarray) -> None:
+        self._matrix = matrix
+        self._positions = slice(None) if positions == list(range(matrix.shape[1])) else np.array(positions)
+        self._categorical = np.flatnonzero(categorical)
+
+    def __len__(self) -> int:
+        return self._matrix.shape[0]
+
+    def _values(self, start: int, stop: int) -> np.ndarray:
+        block = self._matrix[start:stop]
+        return (block if isinstance(block, np.ndarray) else block.toarray())[:, self._positions]
+
+    def block(self, start: int, stop: int) -> np.ndarray:
+        values = self._values(start, stop)
+        block = values.astype(np.float64, order="C")
+        for column in self._categorical:
+            block[:, column] = to_categories(values[:, column])[0]
+        return block
+
+    def category_names(self) -> dict[int, str]:
+        names: dict[int, str] = {}
+        step = max(1, 2**22 // self._matrix.shape[1])
+        for start in range(0, len(self) if len(self._categorical) else 0, step):
+            values = self._values(start, start + step)
+            for column in self._categorical:
+                names |= to_categories(values[:, column])[1]
+        return names
+
+
+class ColumnRows(Rows):
+    """Separate columns of numbers and category codes."""
+
+    def __init__(self, columns: list[np.ndarray], category_names: dict[int, str]) -> None:
+        self._columns = columns
+        self._category_names = category_names
+
+    def __len__(self) -> int:
+        return len(self._columns[0])
+
+    def block(self, start: int, stop: int) -> np.ndarray:
+        by_column = np.array([column[start:stop] for column in self._columns], dtype=np.float64)
+        return np.ascontiguousarray(by_column.T)
+
+    def category_names(self) -> dict[int, str]:
+        return dict(self._category_names)

@@ -1,0 +1,202 @@
+"""Which columns a model uses and what kind each is: decided once at fit, enforced from then on."""
+
+from __future__ import annotations
+
+import numbers
+import warnings
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from twisard.encoding.cells import category_code, to_categories, to_numbers, to_seconds
+from twisard.encoding.inputs import Input, check_distinct, open_input
+from twisard.encoding.kinds import CATEGORY, KINDS, NUMBER, infer_kind, reason_to_leave_out
+from twisard.encoding.names import find_columns
+from twisard.encoding.rows import ArrayRows, ColumnRows, MatrixRows, Rows
+from twisard.limits import MAX_COLUMNS, MAX_ROWS
+
+__all__ = ["ColumnsLeftOutWarning", "Rows", "Schema", "category_code", "describe_left_out"]
+
+
+class ColumnsLeftOutWarning(UserWarning):
+    """Some columns identify their rows instead of describing them, and are not used."""
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns of a training table.
+
+    Attributes
+    ----------
+    names : tuple of str or None
+        Every input column at fit. None for arrays, which are matched by position.
+    n_inputs : int
+        The number of input columns at fit.
+    columns : tuple of str
+        The columns in use, in order: "x0", "x1", ... for arrays.
+    kinds : tuple of str
+        "number", "category" or "time" for each column in use.
+    left_out : dict
+        The reason for each column that is not in use.
+    """
+
+    names: tuple[str, ...] | None
+    n_inputs: int
+    columns: tuple[str, ...]
+    kinds: tuple[str, ...]
+    left_out: dict[str, str] = field(default_factory=dict, hash=False)
+
+    @property
+    def categorical(self) -> np.ndarray:
+        """Whether each column in use holds categories."""
+        return np.array([kind == CATEGORY for kind in self.kinds])
+
+    @cached_property
+    def _positions(self) -> list[int]:
+        inputs = self.names or _positional_names(self.n_inputs)
+        return [position for position, name in enumerate(inputs) if name not in self.left_out]
+
+    @cached_property
+    def _all_numbers(self) -> bool:
+        return set(self.kinds) == {NUMBER}
+
+    @classmethod
+    def infer(cls, X: Any, *, categorical: Any = None, keep: Any = None) -> Schema:
+        """Decide the schema from training rows, and warn once about any columns that are left out.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame
+        categorical : names, positions or a boolean mask, optional
+            Columns to treat as categories, whatever they hold.
+        keep : names, positions or a boolean mask, optional
+            Columns to use although they look like row numbers, IDs, timestamps or free text.
+        """
+        table = open_input(X)
+        names = table.names or _positional_names(table.shape[1])
+        check_distinct(names)
+        declared, kept = _select(categorical, names, "categorical"), _select(keep, names, "keep")
+        kinds, left_out = {}, {}
+        for position, name in enumerate(names):
+            if position in declared:
+                kinds[name] = CATEGORY
+            elif table.matrix is not None and table.names is None:
+                kinds[name] = NUMBER
+            else:
+                column = table.column(position)
+                kind = infer_kind(column, name)
+                trusted = position in kept or (table.names is None and kind == NUMBER)
+                if not trusted and (reason := reason_to_leave_out(column, name, kind)):
+                    left_out[name] = reason
+                else:
+                    kinds[name] = kind
+        if not kinds and set(left_out.values()) == {"row number"} and len(left_out) == 1:
+            kinds, left_out = dict.fromkeys(left_out, NUMBER), {}  # a lone column is there to be used
+        if not kinds:
+            raise ValueError(f"no column is left to learn from: {describe_left_out(left_out)}; see keep")
+        if left_out:
+            message = f"Left out {describe_left_out(left_out)}. Pass keep=[...] to use a column anyway."
+            warnings.warn(message, ColumnsLeftOutWarning, stacklevel=3)
+        return cls(table.names, len(names), tuple(kinds), tuple(kinds.values()), left_out)
+
+    def bind(self, X: Any) -> Rows:
+        """Match the columns of ``X`` to the schema: by name if both have names, otherwise by position."""
+        if (
+            type(X) is np.ndarray
+            and X.ndim == 2
+            and X.shape[1] == self.n_inputs == len(self.columns)
+            and self._all_numbers
+            and X.dtype.kind in "biuf"
+            and 0 < len(X) <= MAX_ROWS
+        ):
+            return ArrayRows(X)
+        table = open_input(X)
+        positions = self._locate(table)
+        if table.matrix is not None:
+            whole = self._all_numbers and positions == list(range(table.shape[1]))
+            if whole and isinstance(table.matrix, np.ndarray):
+                return ArrayRows(table.matrix)
+            return MatrixRows(table.matrix, positions, self.categorical)
+        columns, category_names = [], {}
+        for position, name, kind in zip(positions, self.columns, self.kinds, strict=True):
+            if kind == CATEGORY:
+                values, names = to_categories(table.column(position))
+                category_names.update(names)
+            else:
+                values = (to_numbers if kind == NUMBER else to_seconds)(table.column(position), name)
+            columns.append(values)
+        return ColumnRows(columns, category_names)
+
+    def _locate(self, table: Input) -> list[int]:
+        if self.names is not None and table.names is not None and table.names != self.names:
+            return find_columns(self.columns, table.names, known=self.names)
+        if table.shape[1] != self.n_inputs:
+            raise ValueError(
+                f"X has {table.shape[1]} features, but twisard is expecting {self.n_inputs} features as input"
+            )
+        return self._positions
+
+    def to_json(self) -> dict[str, Any]:
+        """The schema as plain JSON values."""
+        return {
+            "names": None if self.names is None else list(self.names),
+            "n_inputs": self.n_inputs,
+            "kinds": list(self.kinds),
+            "left_out": dict(self.left_out),
+        }
+
+    @classmethod
+    def from_json(cls, data: Any) -> Schema:
+        """The inverse of `to_json`. Anything inconsistent raises a ValueError."""
+        if not isinstance(data, dict) or set(data) != {"names", "n_inputs", "kinds", "left_out"}:
+            raise ValueError("the schema lacks its fields")
+        names, n_inputs, kinds, left_out = data["names"], data["n_inputs"], data["kinds"], data["left_out"]
+        if type(n_inputs) is not int or not 0 < n_inputs <= MAX_COLUMNS:
+            raise ValueError("the schema's number of columns is invalid")
+        if names is not None and not (_is_texts(names) and len(names) == len(set(names)) == n_inputs):
+            raise ValueError("the schema's column names are invalid")
+        inputs = tuple(names or _positional_names(n_inputs))
+        if not (isinstance(left_out, dict) and _is_texts([*left_out.values()]) and {*left_out} <= {*inputs}):
+            raise ValueError("the schema's left-out columns are invalid")
+        columns = tuple(name for name in inputs if name not in left_out)
+        if not (_is_texts(kinds) and 0 < len(kinds) == len(columns) and set(kinds) <= set(KINDS)):
+            raise ValueError("the schema's column kinds are invalid")
+        left_out = {name: left_out[name] for name in inputs if name in left_out}
+        return cls(None if names is None else inputs, n_inputs, columns, tuple(kinds), left_out)
+
+
+def describe_left_out(left_out: dict[str, str]) -> str:
+    """The columns that are left out, each with its reason, for a message."""
+    return ", ".join(f"{name!r} ({reason})" for name, reason in left_out.items())
+
+
+def _positional_names(count: int) -> tuple[str, ...]:
+    return tuple(f"x{position}" for position in range(count))
+
+
+def _is_texts(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+
+
+def _select(selection: Any, names: tuple[str, ...], parameter: str) -> set[int]:
+    """The positions that a parameter picks by name, position or mask."""
+    if selection is None:
+        return set()
+    items = list(selection) if np.iterable(selection) and not isinstance(selection, str) else [selection]
+    if len(items) == len(names) and all(isinstance(item, bool | np.bool_) for item in items):
+        return {position for position, chosen in enumerate(items) if chosen}
+    positions = [item for item in items if not isinstance(item, str)]
+    for item in positions:
+        if (
+            isinstance(item, bool)
+            or not isinstance(item, numbers.Integral)
+            or not -len(names) <= int(item) < len(names)
+        ):
+            raise ValueError(f"{parameter} takes column names or positions below {len(names)}, got {item!r}")
+    try:
+        named = find_columns([item for item in items if isinstance(item, str)], names)
+    except ValueError as error:
+        raise ValueError(f"{parameter}: {error}") from None
+    return {*named, *(int(item) % len(names) for item in positions)}

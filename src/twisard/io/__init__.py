@@ -1,0 +1,1 @@
+"""Files: the tables that users bring, and the model file."""

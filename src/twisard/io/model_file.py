@@ -1,0 +1,121 @@
+"""The model file: named arrays and one JSON header in a safetensors container, with a checksum.
+
+The container's one metadata entry, "twisard", is the text ``<version> <checksum> <JSON header>``. The
+checksum is the SHA-256 of the whole file with the checksum's own 64 digits set to zero, so it covers every
+byte. Later versions must keep those first two fields, which is how a newer file is told from a damaged one.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from twisard.io.atomic import atomic_write
+
+FORMAT_VERSION = 1
+
+_BLANK = "0" * 64
+_MAGIC = b'{"__metadata__":{"twisard":"'
+_START = 8 + len(_MAGIC)  # the container opens with the length of its table of contents
+_STAMP = re.compile(rb"(\d{1,9}) ([0-9a-f]{64}) ")
+
+
+def write_model(path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    """Write a model file atomically. The same header and arrays give the same bytes."""
+    entry = f"{FORMAT_VERSION} {_BLANK} {json.dumps(header, sort_keys=True, separators=(',', ':'))}"
+    # safetensors copies an array's buffer as it lies in memory, whatever its strides.
+    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    content = safetensors.numpy.save(contiguous, metadata={"twisard": entry})
+    start = content.index(_BLANK.encode(), _START)
+    with atomic_write(path) as stream:
+        stream.write(content[:start])
+        stream.write(hashlib.sha256(content).hexdigest().encode())
+        stream.write(memoryview(content)[start + len(_BLANK) :])
+
+
+def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Read the header and the arrays of a model file. No code is run.
+
+    Raises
+    ------
+    ValueError
+        If the file is not a model file, is truncated or damaged, or comes from a newer version.
+    """
+    with Path(path).open("rb") as stream:
+        opening = stream.read(_START)
+        _check_opening(opening, path)
+        content = opening + stream.read()
+    stamp = _STAMP.match(content, _START)
+    if stamp is None or _checksum(content, *stamp.span(2)) != stamp[2].decode():
+        if _is_cut_short(content):
+            raise ValueError(f"{path} is truncated: the model file ends after {len(content):,} bytes")
+        raise ValueError(f"{path} is damaged: its checksum does not match its contents")
+    if int(stamp[1]) > FORMAT_VERSION:
+        raise ValueError(
+            f"{path} was written by a newer twisard (format {int(stamp[1])}; this one reads format "
+            f"{FORMAT_VERSION}): upgrade twisard"
+        )
+    try:
+        header = json.loads(_contents(content)["__metadata__"]["twisard"].split(" ", 2)[2])
+        arrays = safetensors.numpy.load(content)
+    except (ValueError, KeyError, TypeError, RecursionError, safetensors.SafetensorError) as error:
+        raise ValueError(f"{path} is damaged: its contents are inconsistent ({error})") from None
+    if not isinstance(header, dict):
+        raise ValueError(f"{path} is damaged: its header is not a JSON object")
+    return header, {name: np.require(arrays[name], requirements=["A", "W"]) for name in sorted(arrays)}
+
+
+def is_model_file(path: str | os.PathLike[str]) -> bool:
+    """Whether a regular file opens as a model file does."""
+    if not Path(path).is_file():
+        return False
+    with Path(path).open("rb") as stream:
+        return stream.read(_START)[8:] == _MAGIC
+
+
+def _check_opening(opening: bytes, path: str | os.PathLike[str]) -> None:
+    """Turn a foreign file away before the rest of it is read."""
+    if not opening:
+        raise ValueError(f"{path} is empty: a truncated file, or not a twisard model file")
+    wrong_bytes = sum(ours != theirs for ours, theirs in zip(_MAGIC, opening[8:], strict=False))
+    if len(opening) < _START:
+        if wrong_bytes == 0 and not any(opening[4:8]):
+            raise ValueError(f"{path} is truncated, or not a twisard model file")
+    elif wrong_bytes <= 1:  # one wrong byte is damage, which the checksum reports
+        return
+    raise ValueError(f"{path} is not a twisard model file")
+
+
+def _checksum(content: bytes, start: int, stop: int) -> str:
+    digest = hashlib.sha256(content[:start] + _BLANK.encode())
+    digest.update(memoryview(content)[stop:])
+    return digest.hexdigest()
+
+
+def _contents(content: bytes) -> dict[str, Any]:
+    return json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+
+
+def _is_cut_short(content: bytes) -> bool:
+    """Whether the file is shorter than its own table of contents says."""
+    data_start = 8 + int.from_bytes(content[:8], "little")
+    if data_start > len(content):
+        # A flipped bit in the length looks the same, but then the table of contents is all there.
+        try:
+            _, end = json.JSONDecoder().raw_decode(content[8 : 2**27].decode("latin-1"))
+        except (ValueError, RecursionError):
+            return True
+        return len(content) - 8 - end < 8 and data_start - len(content) < 8
+    try:
+        tensors = [entry for name, entry in _contents(content).items() if name != "__metadata__"]
+        ends = [entry["data_offsets"][1] for entry in tensors]
+        return data_start + max(ends, default=0) > len(content)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return False
