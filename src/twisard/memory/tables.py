@@ -1,0 +1,128 @@
+"""The layout of the RAMs in memory, and the kernels that read it.
+
+Each RAM is an open-addressing hash table of buckets. A bucket is one cache line: four keys, then their four
+words. One word answers for every class that has seen its address:
+
+======  ===========================================================================================
+0       an empty slot
+> 0     one class, in bits 32 to 47, and its count, in bits 48 to 62
+< 0     bits 32 to 62 give where a list starts: its length and room, then (count, class) items by class
+======  ===========================================================================================
+
+In both forms the low 32 bits are a mask of the classes below 32, which is all that a small model needs to
+predict. Tables and lists are cut from one array, the heap, whose first words are a shared empty list.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from twisard.native.jit import inline
+from twisard.native.simd import count_bits, equal_lanes, load, lowest_bit, peek
+
+SLOTS = 4
+BUCKET = 2 * SLOTS
+MASK_CLASSES = 32
+LOW = 2**32 - 1
+LARGEST_INLINE_COUNT = 2**15 - 1
+VACATED = -(2**63)
+"""The word of an address whose counts were all forgotten: it points at the shared empty list."""
+LARGEST_HEAP = 2**33
+"""In words. Lists start at multiples of four, and a word has 31 bits to point at them."""
+LOOKAHEAD = 24
+"""How many rows ahead of its probe a bucket is prefetched."""
+
+# The columns of Tables.rams.
+START, BUCKETS, USED, LIST_NEXT, LIST_END, LIST_WORDS = range(6)
+
+
+class Tables(NamedTuple):
+    """All the RAMs of a memory."""
+
+    heap: np.ndarray
+    """(words,), int64."""
+    top: np.ndarray
+    """(1,), int64: how much of the heap has been handed out."""
+    rams: np.ndarray
+    """(n_rams, 8), int64: a table's start, buckets and used slots; its free room for lists, and room taken."""
+
+
+@inline
+def home(key: int, start: int, buckets: int) -> int:
+    """The first bucket that can hold ``key``. Buckets follow key order, so growing copies in sequence."""
+    return start + BUCKET * np.int64(
+        ((np.uint64(key) >> np.uint64(32)) * np.uint64(buckets)) >> np.uint64(32)
+    )
+
+
+@inline
+def find_slot(heap: np.ndarray, start: int, buckets: int, key: int) -> int:
+    """Where ``key`` is or would go. Its word is ``SLOTS`` further on. Tables are never full."""
+    bucket = home(key, start, buckets)
+    while True:
+        found = equal_lanes(load(heap, bucket, SLOTS), key) | equal_lanes(
+            load(heap, bucket + SLOTS, SLOTS), 0
+        )
+        if found:
+            return bucket + lowest_bit(found)
+        bucket += BUCKET
+        if bucket == start + BUCKET * buckets:
+            bucket = start
+
+
+@inline
+def find_word(heap: np.ndarray, start: int, buckets: int, key: int) -> int:
+    """The word of ``key``, or 0."""
+    return peek(heap, find_slot(heap, start, buckets, key) + SLOTS)
+
+
+@inline
+def class_bit(label: int) -> int:
+    """A class's part of the mask."""
+    return 1 << label if label < MASK_CLASSES else 0
+
+
+@inline
+def list_start(word: int) -> int:
+    return (word >> 32 & (2**31 - 1)) * 4
+
+
+@inline
+def n_items(heap: np.ndarray, word: int) -> int:
+    """How many classes have seen the address."""
+    return peek(heap, list_start(word)) & LOW if word < 0 else np.int64(word > 0)
+
+
+@inline
+def item(heap: np.ndarray, word: int, index: int) -> tuple[int, int]:
+    """The class and count at ``index``, which is below ``n_items``."""
+    if word > 0:
+        return word >> 32 & 0xFFFF, word >> 48
+    packed = peek(heap, list_start(word) + 1 + index)
+    return packed & LOW, packed >> 32
+
+
+@inline
+def place_in_list(heap: np.ndarray, word: int, label: int) -> tuple[int, bool]:
+    """Where in the heap a class's item is or would go, and whether it is there. ``word`` holds a list."""
+    first = list_start(word) + 1
+    if label < MASK_CLASSES:
+        return first + count_bits(word & ((1 << label) - 1)), (word >> label & 1) == 1
+    end = first + (peek(heap, first - 1) & LOW)
+    low, high = first, end
+    while low < high:
+        middle = (low + high) >> 1
+        if peek(heap, middle) & LOW < label:
+            low = middle + 1
+        else:
+            high = middle
+    return low, low < end and peek(heap, low) & LOW == label
+
+
+@inline
+def count_of(heap: np.ndarray, word: int, label: int) -> int:
+    """How many rows of a class have the address."""
+    if word >= 0:
+        return word >> 48 if word >> 32 & 0xFFFF == label else 0
+    at, present = place_in_list(heap, word, label)
+    return peek(heap, at) >> 32 if present else 0

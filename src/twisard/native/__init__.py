@@ -1,0 +1,1 @@
+"""What the kernels stand on: compilation, vector instructions and threads."""

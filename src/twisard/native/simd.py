@@ -1,0 +1,228 @@
+"""Fixed-width vectors for Numba kernels.
+
+These emit LLVM's portable vector operations, which become AVX-512, AVX2 or NEON as the machine allows.
+Indices count elements from the start of a C-ordered array of any shape, and nothing checks bounds.
+Each function is a Numba intrinsic: its body gives the types, and ``build`` gives the instructions.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 64
+"""How many rows a kernel takes at once."""
+
+_INT32 = ir.IntType(32)
+
+
+class Vector(types.Type):
+    """The Numba type of ``lanes`` unsigned integers or floats held in registers."""
+
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(name=f"Vector({dtype} x {lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, at: int = 0) -> Any:
+    """The address of an element, from the arguments ``at`` (an array) and ``at + 1`` (an index)."""
+    data = context.make_array(signature.args[at])(context, builder, args[at]).data
+    return builder.gep(data, [context.cast(builder, args[at + 1], signature.args[at + 1], types.intp)])
+
+
+def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT32, len(order)), order))
+
+
+def _broadcast(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
+    if isinstance(given, Vector):
+        return value
+    empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
+    first = builder.insert_element(empty, context.cast(builder, value, given, vector.dtype), _INT32(0))
+    return _shuffle(builder, first, empty, [0] * vector.lanes)
+
+
+def _define(symbol: Callable[..., Any], on_integers: str, on_floats: str = "") -> None:
+    """Make ``vector <symbol> other`` work lane by lane, where ``other`` is a like vector or a number."""
+
+    @type_callable(symbol)
+    def result_type(_: Any) -> Any:
+        return lambda left, right: left if isinstance(left, Vector) else None
+
+    @lower_builtin(symbol, Vector, Vector)
+    @lower_builtin(symbol, Vector, types.Number)
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector, other = signature.args
+        instruction = getattr(builder, on_floats if isinstance(vector.dtype, types.Float) else on_integers)
+        return instruction(args[0], _broadcast(context, builder, args[1], other, vector))
+
+
+_define(operator.add, "add", "fadd")
+_define(operator.mul, "mul", "fmul")
+_define(operator.or_, "or_")
+_define(operator.xor, "xor")
+_define(operator.lshift, "shl")
+_define(operator.rshift, "lshr")
+
+
+@intrinsic(prefer_literal=True)
+def zeros(_: Any, dtype: Any, lanes: Any) -> Any:
+    """A vector of zeros."""
+    vector = Vector(dtype.instance_type, lanes.literal_value)
+    return vector(dtype, lanes), lambda context, *_: ir.Constant(context.get_value_type(vector), None)
+
+
+@intrinsic(prefer_literal=True)
+def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """The ``lanes`` elements from ``index`` on."""
+    vector = Vector(array.dtype, lanes.literal_value)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = context.get_value_type(vector).as_pointer()
+        return builder.load(builder.bitcast(_address(context, builder, signature, args), pointer), align=1)
+
+    return vector(array, index, lanes), build
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write a vector from ``index`` on."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, args), args[2].type.as_pointer())
+        builder.store(args[2], address, align=1)
+
+    return (types.none(array, index, vector), build) if vector.dtype == array.dtype else None
+
+
+@intrinsic
+def set_where_at_least(_: Any, packed: Any, bit: Any, levels: Any, cut: Any) -> Any:
+    """``packed``, with ``bit`` set in the lanes where ``levels >= cut``."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        reached = builder.icmp_unsigned(">=", args[2], _broadcast(context, builder, args[3], cut, levels))
+        raised = builder.add(args[0], _broadcast(context, builder, args[1], bit, packed))
+        return builder.select(reached, raised, args[0])
+
+    return packed(packed, bit, levels, cut), build
+
+
+@intrinsic
+def join(_: Any, low: Any, high: Any) -> Any:
+    """Lanes of twice the width, each made of a lane of ``low`` and a lane of ``high``."""
+    wide = Vector(types.Integer.from_bitwidth(2 * low.dtype.bitwidth, signed=False), low.lanes)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        order = [lane + half for lane in range(low.lanes) for half in (0, low.lanes)]
+        return builder.bitcast(_shuffle(builder, args[0], args[1], order), context.get_value_type(wide))
+
+    return wide(low, high), build
+
+
+@intrinsic
+def equal_lanes(_: Any, vector: Any, value: Any) -> Any:
+    """An integer whose bit ``i`` says whether lane ``i`` equals ``value``."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        equal = builder.icmp_unsigned("==", args[0], _broadcast(context, builder, args[1], value, vector))
+        return builder.zext(builder.bitcast(equal, ir.IntType(vector.lanes)), ir.IntType(64))
+
+    return types.int64(vector, value), build
+
+
+@intrinsic
+def add_bits(_: Any, vector: Any, mask: Any) -> Any:
+    """``vector``, with bit ``i`` of the integer ``mask`` added to lane ``i``."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.trunc(args[1], ir.IntType(vector.lanes))
+        flags = builder.bitcast(bits, ir.VectorType(ir.IntType(1), vector.lanes))
+        return builder.add(args[0], builder.zext(flags, args[0].type))
+
+    return vector(vector, mask), build
+
+
+@intrinsic
+def transpose(_: Any, source: Any, start: Any, target: Any, to: Any, stride: Any) -> Any:
+    """Copy 64 rows of 16 elements, ``stride`` apart in ``source``, to 16 adjacent rows of 64."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        origin, destination = (_address(context, builder, signature, args, at) for at in (0, 2))
+        piece = ir.VectorType(context.get_value_type(source.dtype), 16).as_pointer()
+
+        def row(number: int) -> Any:
+            address = builder.gep(origin, [builder.mul(args[4], args[4].type(number))])
+            return builder.load(builder.bitcast(address, piece), align=1)
+
+        def glue(first: Any, second: Any) -> Any:
+            return _shuffle(builder, first, second, list(range(2 * first.type.count)))
+
+        # Four 16 x 16 squares lie side by side in each vector; four perfect shuffles transpose them all.
+        vectors = [glue(glue(row(i), row(i + 16)), glue(row(i + 32), row(i + 48))) for i in range(16)]
+        halves = [
+            [square + half + i + side for square in (0, 16, 32, 48) for i in range(8) for side in (0, 64)]
+            for half in (0, 8)
+        ]
+        for _ in range(4):
+            vectors = [_shuffle(builder, vectors[i], vectors[i + 8], h) for i in range(8) for h in halves]
+        for number, vector in enumerate(vectors):
+            address = builder.gep(destination, [_INT32(number * LANES)])
+            builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=1)
+
+    return types.none(source, start, target, to, types.intp), build
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start loading an element's cache line. Harmless for any index."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])
+
+    return types.none(array, index), build
+
+
+@intrinsic
+def lowest_bit(_: Any, value: Any) -> Any:
+    """The position of the lowest set bit, or 64."""
+    return types.int64(types.int64), lambda _, builder, __, args: builder.cttz(args[0], ir.IntType(1)(0))
+
+
+@intrinsic
+def count_bits(_: Any, value: Any) -> Any:
+    """How many bits are set."""
+    return types.int64(types.int64), lambda _, builder, __, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def fetch_and_add(_: Any, array: Any, index: Any, amount: Any) -> Any:
+    """Add to an element atomically, and return what it held."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.atomic_rmw("add", _address(context, builder, signature, args), args[2], "monotonic")
+
+    return array.dtype(array, index, array.dtype), build
+
+
+@intrinsic
+def peek(_: Any, array: Any, index: Any) -> Any:
+    """``array.flat[index]``, without the test for a negative index that ordinary indexing pays."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args))
+
+    return array.dtype(array, index), build

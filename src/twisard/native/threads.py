@@ -1,0 +1,41 @@
+"""Sharing independent pieces of work between threads."""
+
+import numbers
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """Read ``n_jobs`` as scikit-learn does (None is one thread, -1 all cores), up to the cores there are."""
+    if n_jobs is None:
+        return 1
+    if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or a whole number other than 0, got {n_jobs!r}")
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(int(n_jobs), cores) if n_jobs > 0 else max(cores + 1 + int(n_jobs), 1)
+
+
+def spans(total: int, largest: int, threads: int = 1, smallest: int = 1) -> list[tuple[int, int]]:
+    """Cut ``range(total)`` into even spans of at most ``largest``, as many for each thread where it pays."""
+    count = -(-total // largest)
+    count = max(count, min(-(-count // threads) * threads, total // smallest))
+    return [(total * index // count, total * (index + 1) // count) for index in range(count)]
+
+
+def in_threads(work: Callable[[Piece], Result], pieces: Sequence[Piece], threads: int) -> list[Result]:
+    """Apply ``work`` to each piece and return the results in order.
+
+    The pool lives for one call, so a forked child inherits no dead threads.
+    """
+    if threads == 1 or len(pieces) <= 1:
+        return [work(piece) for piece in pieces]
+    pool = ThreadPoolExecutor(min(threads, len(pieces)))
+    try:
+        return list(pool.map(work, pieces))
+    finally:
+        pool.shutdown(cancel_futures=True)
