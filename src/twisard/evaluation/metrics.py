@@ -67,7 +67,8 @@ def _positions(
     return class_positions(y_true, classes), class_positions(y_pred, classes), np.size(classes)
 
 
-def _share(hits: np.ndarray) -> float:
+def share(hits: np.ndarray) -> float:
+    """The mean of ``hits``, and NaN if there are none to count."""
     return float(hits.mean()) if hits.size else math.nan
 
 
@@ -91,32 +92,32 @@ def open_set_f1(
     totals = np.bincount(truth, minlength=size) + np.bincount(answer, minlength=size)
     counted = totals > 0
     counted[unknown] &= include_unknown
-    return _share(2 * hits[counted] / totals[counted])
+    return share(2 * hits[counted] / totals[counted])
 
 
 def known_accuracy(y_true: ArrayLike, y_pred: ArrayLike, classes: ArrayLike) -> float:
     """Share of known rows that are accepted and named correctly; NaN without known rows."""
     truth, answer, unknown = _positions(y_true, y_pred, classes)
-    return _share((truth == answer)[truth != unknown])
+    return share((truth == answer)[truth != unknown])
 
 
 def false_rejection_rate(y_true: ArrayLike, y_pred: ArrayLike, classes: ArrayLike) -> float:
     """Share of known rows that are rejected; NaN without known rows."""
     truth, answer, unknown = _positions(y_true, y_pred, classes)
-    return _share(answer[truth != unknown] == unknown)
+    return share(answer[truth != unknown] == unknown)
 
 
 def rejection_recall(y_true: ArrayLike, y_pred: ArrayLike, classes: ArrayLike) -> float:
     """Share of unknown rows that are rejected; NaN without unknown rows."""
     truth, answer, unknown = _positions(y_true, y_pred, classes)
-    return _share(answer[truth == unknown] == unknown)
+    return share(answer[truth == unknown] == unknown)
 
 
 def rejection_precision(y_true: ArrayLike, y_pred: ArrayLike, classes: ArrayLike) -> float:
     """Share of rejected rows that really are unknown; 0 when nothing is rejected."""
     truth, answer, unknown = _positions(y_true, y_pred, classes)
     rejected = answer == unknown
-    return _share(truth[rejected] == unknown) if rejected.any() else 0.0
+    return share(truth[rejected] == unknown) if rejected.any() else 0.0
 
 
 class OSCRCurve(NamedTuple):

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import ArrayLike
+from scipy.sparse import coo_array
 
 from twisard.report.canvas import BLUE, COLOURS, GREY, ORANGE, axes, plain
 
@@ -85,20 +86,24 @@ def plot_rejection_rates(
 
 
 def plot_confusion(
-    matrix: ArrayLike, classes: ArrayLike, *, most: int = MOST_CLASSES_DRAWN, ax: Axes | None = None
+    matrix: ArrayLike | coo_array,
+    classes: ArrayLike,
+    *,
+    most: int = MOST_CLASSES_DRAWN,
+    ax: Axes | None = None,
 ) -> Axes:
     """A confusion matrix with a row and a column for the unknown, in percent of each row.
 
     Parameters
     ----------
-    matrix : array of shape (classes + 1, classes + 1)
+    matrix : array or sparse matrix of shape (classes + 1, classes + 1)
         Counts, as :func:`twisard.evaluation.open_set_confusion` gives them.
     classes : array of shape (classes,)
     most : int, default=25
         With more classes, those with the most mistakes are drawn, and the others share a row and a column.
     ax : Axes, optional
     """
-    counts = np.asarray(matrix, dtype=np.float64)
+    counts = coo_array(matrix)
     names = [plain(label, 24) for label in np.asarray(classes, dtype=object)]
     if counts.shape != (len(names) + 1,) * 2:
         raise ValueError(
@@ -107,8 +112,7 @@ def plot_confusion(
     if len(names) > most + 1:
         counts, names = _pool_classes(counts, names, most)
     names.append("unknown")
-    totals = counts.sum(axis=1, keepdims=True)
-    shares = counts / np.where(totals > 0, totals, 1)
+    shares = counts.toarray() / np.maximum(counts.sum(axis=1), 1)[:, None]
 
     ax = axes(ax)
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
@@ -128,12 +132,11 @@ def plot_confusion(
     return ax
 
 
-def _pool_classes(counts: np.ndarray, names: list[str], most: int) -> tuple[np.ndarray, list[str]]:
+def _pool_classes(counts: coo_array, names: list[str], most: int) -> tuple[coo_array, list[str]]:
     """Keep the classes with the most mistakes, as truth or as answer, and add up the others."""
-    mistakes = (counts.sum(axis=0) + counts.sum(axis=1) - 2 * np.diag(counts))[:-1]
+    mistakes = (counts.sum(axis=0) + counts.sum(axis=1) - 2 * counts.diagonal())[:-1]
     kept = np.sort(np.argsort(-mistakes, kind="stable")[:most])
-    place = np.full(len(counts), most)
+    place = np.full(len(names) + 1, most)
     place[kept], place[-1] = np.arange(most), most + 1
-    pooled = np.zeros((most + 2, most + 2))
-    np.add.at(pooled, (place[:, None], place[None, :]), counts)
+    pooled = coo_array((counts.data, (place[counts.row], place[counts.col])), shape=(most + 2, most + 2))
     return pooled, [*(names[index] for index in kept), f"any of {len(names) - most:,} others"]
