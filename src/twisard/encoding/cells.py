@@ -69,6 +69,17 @@ def category_code(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=6).digest(), "little")
 
 
+def cast_numbers(text: pa.Array) -> np.ndarray | None:
+    """Strings as float64, NaN for empty, if every one is a plainly spelt number. This is the quick path."""
+    if not pc.min(pc.binary_length(text)).as_py():
+        text = pc.if_else(pc.equal(text, ""), None, text)
+    try:
+        text[:16].cast(pa.float64())  # Arrow is slow to give up on a long column of words
+        return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
+
+
 def parse_numbers(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """Read strings as numbers.
 
@@ -79,10 +90,8 @@ def parse_numbers(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     stray : ndarray of bool
         The cells that hold some other word.
     """
-    try:
-        return text.cast(pa.float64()).to_numpy(zero_copy_only=False), np.zeros(len(text), dtype=bool)
-    except pa.ArrowInvalid:
-        pass
+    if (values := cast_numbers(text)) is not None:
+        return values, np.zeros(len(text), dtype=bool)
     coded = text.fill_null("").dictionary_encode()
     words = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(coded.dictionary)), "\u2212", "-")
     words = pc.if_else(pc.equal(words, "true"), "1", pc.if_else(pc.equal(words, "false"), "0", words))

@@ -8,7 +8,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from twisard.encoding.cells import ISO_TIME, CellError, Column, as_mask, is_text, parse_numbers, to_numbers
+from twisard.encoding.cells import (
+    ISO_TIME,
+    CellError,
+    Column,
+    as_mask,
+    cast_numbers,
+    is_text,
+    parse_numbers,
+    to_numbers,
+)
 
 NUMBER, CATEGORY, TIME = KINDS = ("number", "category", "time")
 
@@ -39,13 +48,17 @@ def infer_kind(column: Column, name: str) -> str:
         return TIME
     if not is_text(column):
         return CATEGORY
+    if _is_plainly_numeric(column):
+        return NUMBER
     cells, counts = _tally(column)
     values, stray = parse_numbers(cells)
     numeric = ~np.isnan(values)
-    if not len(cells) or pc.any(pc.match_substring_regex(cells, r"^0\d+$")).as_py():
+    if not len(cells) or _has_leading_zero(cells):
         return CATEGORY
     if not stray.any():
         return NUMBER
+    if _names_id(_words(name)):
+        return CATEGORY
     mostly_numbers = counts[numeric].sum() > counts[stray].sum() or numeric.sum() > 10 * stray.sum()
     # Amounts such as "12 kg" rarely repeat, so as categories they would pass for IDs and be left out.
     amounts = _share(cells, counts, _QUANTITY) > 0.9 and _share(cells, counts, _TIMESTAMP) < 0.5
@@ -64,7 +77,7 @@ def reason_to_leave_out(column: Column, name: str, kind: str) -> str | None:
     """Why the column would make every new row unknown, or None if it is fit to learn from."""
     if kind == TIME or (isinstance(column, pa.Array) and pa.types.is_time(column.type)):
         return "timestamp"
-    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    words = _words(name)
     if kind == NUMBER:
         return _numeric_reason(to_numbers(column, name), name, words)
     cells, counts = _tally(column.cast(pa.large_string()))
@@ -76,7 +89,7 @@ def reason_to_leave_out(column: Column, name: str, kind: str) -> str | None:
     unseen = _share_seen_once(counts)
     if counts.sum() >= 10 and unseen > 0.5 and _share(cells, counts, r"\S+\s+\S+\s+\S") > 0.5:
         return "free text"
-    enough = 3 if _ID_WORDS.intersection(words) else 10
+    enough = 3 if _names_id(words) else 10
     return "ID" if counts.sum() >= enough and unseen >= 0.9 else None
 
 
@@ -89,13 +102,10 @@ def _numeric_reason(values: np.ndarray, name: str, words: list[str]) -> str | No
     """Numbers are measurements, unless they count the rows exactly or their name and values both say not."""
     if values.dtype.kind == "b" or len(values) < 3:
         return None
-    if _TIME_WORDS.intersection(words):
-        present = values[values == values]
-        in_this_era = (((present > 6e8 * unit) & (present < 4e9 * unit)).all() for unit in (1, 1e3, 1e6, 1e9))
-        if len(present) and (words == ["timestamp"] or any(in_this_era)):
-            return "timestamp"
+    if _TIME_WORDS.intersection(words) and _looks_like_time(values[values == values], words):
+        return "timestamp"
     names_row = " ".join(words) in _ROW_NAMES and not name.strip().isdigit()
-    names_id = bool(words) and (words[-1] in _ID_WORDS or words[0] in _ID_WORDS)
+    names_id = _names_id(words)
     names_serial = bool(words) and words[-1] in _SERIAL_WORDS
     if names_row or names_id or names_serial:
         values = values[values == values]
@@ -113,6 +123,36 @@ def _numeric_reason(values: np.ndarray, name: str, words: list[str]) -> str | No
     # A measurement with this range would be expected to repeat a value at least ten times.
     never_repeats = names_serial and n_rows**2 / (2 * (high - low + 1)) >= 10
     return "row number" if counts_rows else "ID" if never_repeats else None
+
+
+def _looks_like_time(values: np.ndarray, words: list[str]) -> bool:
+    """Whether numbers are Unix times in some unit, dates such as 20240131, or a spreadsheet's day numbers."""
+    ranges = [(6e8 * unit, 4e9 * unit) for unit in (1, 1e3, 1e6, 1e9)]
+    if words[-1] in ("date", "datetime"):
+        ranges += [(19000101, 21001231), (25_000, 60_000)]
+    in_range = (low <= float(values.min()) and float(values.max()) <= high for low, high in ranges)
+    return len(values) > 0 and (words == ["timestamp"] or any(in_range))
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def _names_id(words: list[str]) -> bool:
+    return bool(words) and (words[-1] in _ID_WORDS or words[0] in _ID_WORDS)
+
+
+def _is_plainly_numeric(text: pa.Array) -> bool:
+    """A quick answer for the usual column of a file, which spares tallying its cells."""
+    if cast_numbers(text) is None or text.null_count == len(text):
+        return False
+    return not _has_leading_zero(
+        text.filter(pc.and_not(pc.starts_with(text, "0"), pc.starts_with(text, "0."))).unique()
+    )
+
+
+def _has_leading_zero(cells: pa.Array) -> bool:
+    return bool(pc.any(pc.match_substring_regex(cells, r"^0\d+$")).as_py())
 
 
 def _tally(text: pa.Array) -> tuple[pa.Array, np.ndarray]:

@@ -1,0 +1,132 @@
+"""The list of commands, and the one place where an error becomes a line of text."""
+
+from __future__ import annotations
+
+import io
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import typer
+
+from twisard.cli.demo import demo
+from twisard.cli.evaluate import evaluate
+from twisard.cli.fit import fit
+from twisard.cli.inspect import inspect
+from twisard.cli.predict import predict
+from twisard.cli.terminal import say
+from twisard.cli.update import forget, learn, merge
+
+COMMANDS = (demo, fit, predict, evaluate, learn, forget, merge, inspect)
+
+_LIST_OPTIONS = ("--ignore", "--keep", "--categorical")
+
+# Plain help: drawing it with Rich would take longer than the rest of start-up.
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+for command in COMMANDS:
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"twisard {version('twisard')}")
+        raise typer.Exit
+
+
+@app.callback(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Open set recognition: name the classes you know, answer "unknown" for the rest, and learn them later.
+
+    Start with `twisard demo`.
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status: 0, 1 for bad input, or 2 for bad usage."""
+    words = _spread_lists(list(sys.argv[1:] if arguments is None else arguments)) or ["--help"]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with _warnings_as_lines(), _unwinding_on_terminate():
+            # Typer's own runner would turn a closed pipe into a failure, and an error into a box of text.
+            root = typer.main.get_command(app)
+            with root.make_context("twisard", words) as context:
+                root.invoke(context)
+            sys.stdout.flush()
+            return 0
+    except typer.Exit as stop:
+        return stop.exit_code
+    except BrokenPipeError:  # the reader has all it wants; keep the exit from flushing into the pipe again
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (KeyboardInterrupt, typer.Abort):
+        return 130
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error)
+    except MemoryError as error:
+        return _fail(f"out of memory. {error}")
+    except ValueError as error:
+        return _fail(error)
+    except Exception as error:
+        # Typer's usage errors have no public base class in every supported version.
+        if not hasattr(error, "format_message"):
+            raise
+        usage = getattr(getattr(error, "ctx", None), "command_path", "twisard")
+        _fail(f"{error.format_message()} (see `{usage} --help`)")
+        return 2
+
+
+def _fail(cause: object) -> int:
+    say(f"twisard: {' '.join(line.strip() for line in str(cause).split(chr(10))).strip()}")
+    return 1
+
+
+def _spread_lists(words: list[str]) -> list[str]:
+    """Read `fit TABLE --ignore a b` as `--ignore a --ignore b`. After the table, nothing else fits."""
+    if len(words) < 2 or (words[1].startswith("-") and words[1] != "-"):
+        return words
+    spread: list[str] = []
+    for word in words:
+        if len(spread) >= 2 and spread[-2] in _LIST_OPTIONS and not word.startswith("-"):
+            spread.append(spread[-2])
+        spread.append(word)
+    return spread
+
+
+@contextmanager
+def _warnings_as_lines() -> Iterator[None]:
+    said = set()
+
+    def show_warning(message: Any, *_: Any, **__: Any) -> None:
+        text = str(message).replace("keep=[...]", "--keep COLUMN")
+        if text not in said:
+            said.add(text)
+            say(text)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show_warning
+        yield
+
+
+@contextmanager
+def _unwinding_on_terminate() -> Iterator[None]:
+    """Let `kill` unwind the stack as Ctrl-C does, so that no half-written draft is left behind."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -1,0 +1,67 @@
+"""twisard demo"""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from twisard.cli import options
+from twisard.cli.terminal import progress, show, show_table
+
+_INK = " .:+#"
+
+
+def demo(seed: options.Seed = 0) -> None:
+    """Teach six handwritten digits, then meet all ten."""
+    with progress("Training"):
+        from twisard.demo import TAUGHT, run_demo
+
+        n_training, images, truth, ours, forest = run_demo(seed)
+
+    show(
+        f"Two models were taught the digits {TAUGHT[0]} to {TAUGHT[-1]} from {n_training} handwritten images."
+    )
+    show(f"Then they met {len(truth)} new images of all ten digits. The first of each:")
+    show()
+    firsts = [truth.tolist().index(digit) for digit in range(10)]
+    pictures = [
+        ["".join(_INK[int(ink + 3) // 4] for ink in line[1:7]) for line in images[at]] for at in firsts
+    ]
+    for line in zip(*pictures, strict=True):
+        show((" " * 8 + "".join(f"{part:^7}" for part in line)).rstrip())
+    for name, answers in (("twisard", ours), ("forest", forest)):
+        show(
+            (
+                f"{name:8}" + "".join(f"{answers[at] if answers[at] >= 0 else '?':^7}" for at in firsts)
+            ).rstrip()
+        )
+    show()
+
+    rows = []
+    for digit in range(10):
+        answers, guesses = ours[truth == digit], forest[truth == digit]
+        right, unknown = (answers == digit).sum(), (answers == -1).sum()
+        usual = Counter(guesses.tolist()).most_common(1)[0][0]
+        counts = [len(answers), right, unknown, len(answers) - right - unknown, (guesses == digit).sum()]
+        rows.append([digit, "yes" if digit in TAUGHT else "no", *counts, (guesses != digit).sum(), usual])
+    header = [
+        "digit",
+        "taught",
+        "images",
+        "twisard: right",
+        "unknown",
+        "wrong",
+        "forest: right",
+        "wrong",
+        "mostly",
+    ]
+    show_table(header, rows, left=2)
+
+    known = truth <= TAUGHT[-1]
+    show()
+    for name, answers in (("twisard", ours), ("A random forest", forest)):
+        recognised, rejected = (answers == truth)[known].mean(), (answers == -1)[~known].mean()
+        show(
+            f"{name} recognised {recognised:.0%} of taught digits and rejected {rejected:.0%} of the others."
+        )
+    show()
+    show("On your own table: twisard fit TABLE --label COLUMN -o model.twisard")

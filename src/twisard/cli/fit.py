@@ -1,0 +1,162 @@
+"""twisard fit"""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from twisard.cli import options
+from twisard.cli.opening import check_model_output, check_rate, open_model, open_table, save_model
+from twisard.cli.terminal import count, progress, say
+
+
+class Method(StrEnum):
+    OPEN_SET = "open-set"
+    TWISARD = "twisard"
+    WISARD = "wisard"
+    LATENT = "latent"
+
+
+_MEMORY = {"--n-rams": "n_rams", "--address-bits": "address_bits", "--resolution": "resolution"}
+_MEMORY["--feature-range"] = "feature_range"
+_METHODS = {
+    Method.OPEN_SET: ("OpenSetClassifier", {"--false-reject-rate": "false_reject_rate"}),
+    Method.TWISARD: ("TWiSARD", {**_MEMORY, "--percentile": "threshold", "--optimal": "threshold"}),
+    Method.WISARD: ("WiSARD", {**_MEMORY, "--no-bleaching": "bleaching"}),
+    Method.LATENT: (
+        "LatentClassifier",
+        {"--projection": "projection", "--decision": "decision", "--n-directions": "n_directions"},
+    ),
+}
+"""For each method, its estimator and the parameter that each of its options sets."""
+
+
+def _tuning(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
+def fit(
+    table: options.TableArgument,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
+    label: options.Label = None,
+    false_reject_rate: options.FalseRejectRate = None,
+    group: options.Group = None,
+    ignore: options.Ignore = None,
+    keep: options.Keep = None,
+    categorical: options.Categorical = None,
+    exact_labels: options.ExactLabels = False,
+    like: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="MODEL", help="Use this model's encoding and settings, so that the two can be merged."
+        ),
+    ] = None,
+    method: Annotated[
+        Method | None, _tuning("NAME", "open-set (the default), twisard, wisard (never rejects) or latent.")
+    ] = None,
+    n_rams: Annotated[int | None, _tuning("N", "twisard, wisard: RAMs for each class (delta).")] = None,
+    address_bits: Annotated[int | None, _tuning("N", "twisard, wisard: bits in an address (beta).")] = None,
+    resolution: Annotated[int | None, _tuning("N", "twisard, wisard: cuts for each column (gamma).")] = None,
+    feature_range: Annotated[
+        tuple[float, float] | None, _tuning("LOW HIGH", "twisard, wisard: one range for every column.")
+    ] = None,
+    percentile: Annotated[float | None, _tuning("ALPHA", "twisard: thresholds at this percentile.")] = None,
+    optimal: Annotated[float | None, _tuning("BETA", "twisard: thresholds that maximise F-beta.")] = None,
+    no_bleaching: Annotated[
+        bool,
+        typer.Option("--no-bleaching", help="wisard: do not break ties."),
+    ] = False,
+    projection: Annotated[str | None, _tuning("NAME", "latent: fisher, perceptron or kernel.")] = None,
+    decision: Annotated[str | None, _tuning("NAME", "latent: round or cuts.")] = None,
+    n_directions: Annotated[int | None, _tuning("N", "latent: how many projection directions.")] = None,
+    header: options.Header = None,
+    sheet: options.Sheet = None,
+    delimiter: options.Delimiter = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
+    seed: Annotated[int | None, options.SEED] = None,
+    jobs: options.Jobs = -1,
+) -> None:
+    """Learn the classes of a table. Without --label, learn what its rows are like."""
+    settings = {
+        "--false-reject-rate": false_reject_rate and check_rate(false_reject_rate),
+        "--n-rams": n_rams,
+        "--address-bits": address_bits,
+        "--resolution": resolution,
+        "--feature-range": feature_range,
+        "--percentile": percentile,
+        "--optimal": optimal,
+        "--no-bleaching": False if no_bleaching else None,
+        "--projection": projection,
+        "--decision": decision,
+        "--n-directions": n_directions,
+    }
+    settings = {option: value for option, value in settings.items() if value is not None}
+    check_model_output(output, [table] if like is None else [table, like])
+    if group is not None and method not in (None, Method.OPEN_SET):
+        raise ValueError(f"--group does not apply to --method {method}")
+
+    with progress("Fitting") as report:
+        from twisard.io.frames import ModelColumns, Roles
+        from twisard.streaming import fit_table, learn_table
+
+        roles = Roles(label, group, ignore or (), keep or (), categorical or (), exact_labels)
+        reading = header, sheet, delimiter, decimal, encoding
+        if like is None:
+            opened = open_table(table, *reading, expected=roles.mentioned)
+            if label is not None:
+                opened.position(label)  # a misspelt label is reported before the slow imports
+            model = _new_model(method or Method.OPEN_SET, label is not None, settings)
+            model.set_params(random_state=seed or 0, n_jobs=jobs)
+            opened.on_progress = report
+            n_rows = fit_table(model, opened, roles)
+        else:
+            fixed = {
+                "--method": method,
+                "--keep": keep,
+                "--categorical": categorical,
+                "--seed": seed,
+            } | settings
+            for option in fixed.keys() - {"--false-reject-rate"}:
+                if fixed[option] is not None:
+                    raise ValueError(f"{option} cannot be combined with --like, which takes it from {like}")
+            model = open_model(like, jobs, false_reject_rate, needs="blank").blank()
+            opened = open_table(table, *reading, expected=ModelColumns.expected(model))
+            opened.on_progress = report
+            n_rows = learn_table(model, opened, roles).n_rows
+        save_model(model, output)
+    _report(model, n_rows, output)
+
+
+def _new_model(method: Method, labelled: bool, settings: dict[str, Any]) -> Any:
+    import twisard
+
+    name, accepted = _METHODS[method]
+    for option in settings:
+        if option not in accepted:
+            owners = " or ".join(other for other, (_, known) in _METHODS.items() if option in known)
+            raise ValueError(f"{option} needs --method {owners}")
+    if not labelled and method != Method.OPEN_SET:
+        raise ValueError(f"--method {method} needs --label")
+    if "--percentile" in settings and "--optimal" in settings:
+        raise ValueError("give either --percentile or --optimal")
+    parameters = {accepted[option]: value for option, value in settings.items()}
+    if "threshold" in parameters:
+        from twisard.thresholds import Optimal, Percentile
+
+        value = parameters["threshold"]
+        parameters["threshold"] = Optimal(beta=value) if "--optimal" in settings else Percentile(value)
+    return getattr(twisard, name if labelled else "NoveltyDetector")(**parameters)
+
+
+def _report(model: Any, n_rows: int, output: Path) -> None:
+    from twisard.streaming import is_classifier
+
+    rows = f"{count(n_rows, 'row')} and {count(len(model.schema_.columns), 'column')}"
+    if is_classifier(model):
+        say(f"Learned {count(len(model.classes_), 'class', 'classes')} from {rows}. Wrote {output}.")
+    else:
+        say(f"With no --label, learned {rows} as one class: a novelty detector. Wrote {output}.")

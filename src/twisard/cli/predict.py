@@ -1,0 +1,42 @@
+"""twisard predict"""
+
+from __future__ import annotations
+
+import sys
+
+from twisard.cli import options
+from twisard.cli.opening import check_table_output, open_model, open_table
+from twisard.cli.terminal import count, progress, say
+
+
+def predict(
+    model: options.ModelArgument,
+    table: options.TableArgument,
+    output: options.TableOutput = None,
+    false_reject_rate: options.FalseRejectRate = None,
+    header: options.Header = None,
+    sheet: options.Sheet = None,
+    delimiter: options.Delimiter = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
+    jobs: options.Jobs = -1,
+) -> None:
+    """Give each row a known class or "unknown".
+
+    Writes the input columns, then prediction, nearest (the best known class) and p_value.
+    """
+    check_table_output(output, [model, table])
+    to_file = output is not None and str(output) != "-"
+    with progress("Predicting", bar=to_file or not sys.stdout.isatty()) as report:
+        from twisard.io.frames import ModelColumns
+        from twisard.streaming import UNKNOWN, predict_table
+
+        fitted = open_model(model, jobs, false_reject_rate)
+        expected = ModelColumns.expected(fitted)
+        opened = open_table(
+            table, header, sheet, delimiter, decimal, encoding, expected=expected, single_pass=True
+        )
+        opened.on_progress = report
+        tally = predict_table(fitted, opened, output)
+    if to_file:
+        say(f"{tally[UNKNOWN]:,} of {count(tally.total(), 'row')} are of no known class. Wrote {output}.")

@@ -1,0 +1,86 @@
+"""Everything that is printed for people. Users' text is shown as it is, never read as markup."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: object) -> str:
+    """Text on one line, with control characters spelt out so that they cannot drive the terminal."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(text))
+
+
+def say(message: object) -> None:
+    """One line on standard error, which leaves standard output to the data."""
+    print(printable(message), file=sys.stderr)
+
+
+def show(line: object = "") -> None:
+    """One line of a command's result, on standard output."""
+    print(printable(line))
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
+    """Aligned columns on standard output: the first ``left`` of them to the left, the rest to the right."""
+    from rich.cells import cell_len
+
+    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        cells = (
+            cell + gaps[index] if index < left else gaps[index] + cell for index, cell in enumerate(line)
+        )
+        print("  ".join(cells).rstrip())
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    """Such as "1 row" and "1,200 rows"."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+@contextmanager
+def progress(activity: str, bar: bool = True) -> Iterator[Callable[[int, float | None], None]]:
+    """Show that work is going on, and when kernels are compiling, if standard error is a terminal.
+
+    Yields a function to call with the rows so far and the share that is done, if known. Turn ``bar`` off while
+    data goes to the same terminal.
+    """
+    if not sys.stderr.isatty():
+        yield lambda n_rows, done: None
+        return
+    from numba.core import event
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    class CompileNotice(event.Listener):
+        def on_start(self, _: Any) -> None:
+            _announce_compiling()
+
+        def on_end(self, _: Any) -> None:
+            """The notice stays on the screen."""
+
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
+    display = Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False, disable=not bar
+    )
+    with display, event.install_listener("numba:compile", CompileNotice()):
+        task = display.add_task(activity, total=None)
+
+        def report(n_rows: int, done: float | None) -> None:
+            description = f"{activity}: {count(n_rows, 'row')}"
+            display.update(task, description=description, completed=min(done or 0, 0.999), total=done and 1)
+
+        yield report
+
+
+@cache
+def _announce_compiling() -> None:
+    say("Compiling kernels for this machine. They are kept, so later runs start sooner.")

@@ -1,0 +1,149 @@
+"""twisard learn, forget and merge"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from twisard.cli import options
+from twisard.cli.opening import check_model_output, open_model, open_table, save_model
+from twisard.cli.terminal import count, progress, say
+
+if TYPE_CHECKING:
+    from twisard.streaming import Update
+
+
+def learn(
+    model: options.ModelArgument,
+    table: options.TableArgument,
+    output: options.UpdatedModel,
+    label: options.Label = None,
+    group: options.Group = None,
+    exact_labels: options.ExactLabels = False,
+    header: options.Header = None,
+    sheet: options.Sheet = None,
+    delimiter: options.Delimiter = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
+    jobs: options.Jobs = -1,
+) -> None:
+    """Add rows and new classes to a model.
+
+    TABLE is labelled like the training table, or is the output of `twisard discover` with a name typed on any
+    row of each group to learn.
+    """
+    check_model_output(output, [table])
+    with progress("Learning") as report:
+        from twisard.io.frames import ModelColumns, Roles
+        from twisard.streaming import learn_table
+
+        fitted = open_model(model, jobs, needs="partial_fit")
+        before = _classes(fitted)
+        opened = open_table(
+            table, header, sheet, delimiter, decimal, encoding, expected=ModelColumns.expected(fitted)
+        )
+        opened.on_progress = report
+        update = learn_table(fitted, opened, Roles(label, group, exact_labels=exact_labels))
+        save_model(fitted, output)
+    say(f"Learned {_rows(update)}.{_changes(before, fitted)} Wrote {output}.")
+
+
+def forget(
+    model: options.ModelArgument,
+    output: options.UpdatedModel,
+    table: Annotated[
+        str | None, typer.Argument(metavar="[TABLE]", help="The rows to forget, as they were learned.")
+    ] = None,
+    classes: Annotated[
+        list[str] | None,
+        typer.Option("--class", metavar="LABEL", help="Forget this whole class. Repeatable."),
+    ] = None,
+    label: options.Label = None,
+    group: options.Group = None,
+    header: options.Header = None,
+    sheet: options.Sheet = None,
+    delimiter: options.Delimiter = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
+    jobs: options.Jobs = -1,
+) -> None:
+    """Remove rows or whole classes from a model."""
+    if (table is None) == (not classes):
+        raise ValueError("give either a table of rows to forget or --class LABEL")
+    check_model_output(output, [] if table is None else [table])
+    with progress("Forgetting") as report:
+        from twisard.io.frames import ModelColumns, Roles
+        from twisard.io.labels import find_class
+        from twisard.streaming import forget_table
+
+        fitted = open_model(model, jobs, needs="forget")
+        before = _classes(fitted)
+        if table is None:
+            for name in dict.fromkeys(find_class(text, before) for text in classes or ()):
+                fitted.forget_class(name)
+            done = ""
+        else:
+            expected = ModelColumns.expected(fitted)
+            opened = open_table(table, header, sheet, delimiter, decimal, encoding, expected=expected)
+            opened.on_progress = report
+            done = f"Forgot {_rows(forget_table(fitted, opened, Roles(label, group)))}."
+        save_model(fitted, output)
+    say(f"{done}{_changes(before, fitted)} Wrote {output}.".lstrip())
+
+
+def merge(
+    models: Annotated[list[Path], typer.Argument(metavar="MODEL...", help="Two or more model files.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
+    exact_labels: options.ExactLabels = False,
+    jobs: options.Jobs = -1,
+) -> None:
+    """Combine models that share an encoding: see `fit --like`."""
+    if len(models) < 2:
+        raise ValueError("give at least two models to merge")
+    check_model_output(output, models)
+    for index, path in enumerate(models):
+        if any(path.samefile(earlier) for earlier in models[:index]):
+            raise ValueError(f"{path} is given twice, and its rows would count twice")
+    with progress("Merging"):
+        from twisard.io.labels import Labels
+
+        merged = open_model(models[0], jobs, needs="merge")
+        before = _classes(merged)
+        for path in models[1:]:
+            other = open_model(path, jobs, needs="merge")
+            try:
+                spellings = Labels(_classes(merged), exact=exact_labels)
+                for name in _classes(other):
+                    spellings.resolve(str(name))
+                merged.merge(other)
+            except ValueError as error:
+                raise ValueError(f"cannot merge {path} into {models[0]}: {error}") from None
+        save_model(merged, output)
+    say(f"Merged {len(models)} models.{_changes(before, merged)} Wrote {output}.")
+
+
+def _classes(model: Any) -> list[Any]:
+    from twisard.streaming import is_classifier
+
+    return model.classes_.tolist() if is_classifier(model) else []
+
+
+def _rows(update: Update) -> str:
+    rows = count(update.n_rows, "row")
+    if update.names_column is None:
+        return rows
+    return f"{rows} by the names in {update.names_column!r}, and skipped {update.n_skipped:,} with no name"
+
+
+def _changes(before: list[Any], model: Any) -> str:
+    from twisard.encoding.names import list_names
+
+    after = _classes(model)
+    changes = {"New": sorted({*after} - {*before}), "Removed": sorted({*before} - {*after})}
+    return "".join(
+        f" {word} class{'es' * (len(names) > 1)}: {list_names(names)}."
+        for word, names in changes.items()
+        if names
+    )

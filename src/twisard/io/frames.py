@@ -1,0 +1,253 @@
+"""From a table's cells to the typed data frames that estimators take. Parsing is strict."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from twisard.encoding.cells import CellError, Column, to_numbers, to_seconds
+from twisard.encoding.inputs import check_distinct, from_arrow
+from twisard.encoding.kinds import CATEGORY, NUMBER, infer_kind
+from twisard.encoding.names import fold
+from twisard.io.formulas import unguard
+from twisard.io.labels import Labels, read_texts
+from twisard.io.parts import Chunk, as_text
+from twisard.io.tables import Table
+
+
+class Field(NamedTuple):
+    """One column of a frame: its name there, its position in the table, and its kind."""
+
+    name: str
+    position: int
+    kind: str
+
+
+class Labelled(NamedTuple):
+    """Rows ready for an estimator. ``y`` and ``groups`` are None where the table has no such column."""
+
+    X: pd.DataFrame
+    y: np.ndarray | None
+    groups: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the user says about a training table's columns, each given by name or number."""
+
+    label: str | None = None
+    group: str | None = None
+    ignore: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    exact_labels: bool = False
+
+    @property
+    def mentioned(self) -> list[str]:
+        """Every column that is referred to."""
+        single = [column for column in (self.label, self.group) if column is not None]
+        return [*single, *self.ignore, *self.keep, *self.categorical]
+
+
+class TrainingColumns:
+    """The roles of a table's columns, for fitting a new model.
+
+    Attributes
+    ----------
+    label, group : int or None
+        Positions in the table.
+    features : list of int
+    keep, categorical : list of str or None
+        For the estimator's parameters of those names.
+    """
+
+    def __init__(self, table: Table, roles: Roles) -> None:
+        self.table = table
+        self.label = None if roles.label is None else table.position(roles.label)
+        self.group = None if roles.group is None else table.position(roles.group)
+        if self.label is not None and self.label == self.group:
+            raise ValueError(f"{table.names[self.label]!r} cannot be both the label and the group")
+        unused = {self.label, self.group, *_positions(table, roles.ignore)}
+        self.features = [position for position in range(len(table.names)) if position not in unused]
+        if not self.features:
+            raise ValueError(f"{table.name} has no columns left to learn from")
+        try:
+            check_distinct(tuple(table.names[position] for position in self.features))
+        except ValueError as error:
+            raise ValueError(f"{table.name}: {error}") from None
+        self.keep, self.categorical = (
+            [table.names[position] for position in _positions(table, chosen) if position not in unused]
+            or None
+            for chosen in (roles.keep, roles.categorical)
+        )
+        self.labels = Labels(exact=roles.exact_labels)
+
+    def infer_fields(self, chunk: Chunk) -> list[Field]:
+        """Decide each feature's kind from these rows."""
+        fields, declared = [], set(self.categorical or ())
+        for position in self.features:
+            name = self.table.names[position]
+            try:
+                kind = (
+                    CATEGORY if name in declared else infer_kind(_column(self.table, chunk, position), name)
+                )
+            except CellError as error:
+                raise chunk.explain(error) from None
+            fields.append(Field(name, position, kind))
+        return fields
+
+    def parse(self, chunk: Chunk, fields: Sequence[Field] | None = None) -> Labelled:
+        """These rows as features, labels and groups. Without ``fields``, the kinds are decided from them."""
+        return Labelled(
+            to_frame(self.table, chunk, fields or self.infer_fields(chunk)),
+            None if self.label is None else self.labels.read(chunk, self.label),
+            None if self.group is None else read_texts(chunk, self.group, "group"),
+        )
+
+    def metadata(self) -> dict[str, Any]:
+        """What a model keeps about its training table, so that later tables are read the same way."""
+        names = self.table.names
+        return {
+            "label": None if self.label is None else names[self.label],
+            "group": None if self.group is None else names[self.group],
+            "table_columns": list(names),
+            "header": self.table.has_header,
+            "delimiter": self.table.delimiter,
+            "decimal": self.table.numbers.decimal,
+        }
+
+
+class ModelColumns:
+    """A table's columns matched to a fitted model's: by name, or by position where either has none."""
+
+    def __init__(self, table: Table, model: Any) -> None:
+        self.table, self._schema = table, model.schema_
+        self._metadata = _table_metadata(model)
+        if self._metadata.get("delimiter") == table.delimiter:
+            table.numbers.habit = self._metadata.get("decimal")
+        unnamed = self._schema.names is None or self._metadata.get("header") is False
+        self._by_position: list[str] | None = None
+        if not table.has_header or (unnamed and not set(self._schema.columns) <= set(table.names)):
+            self._by_position = self._names_by_position()
+            lookup = {name: position for position, name in enumerate(self._by_position)}
+            positions = [lookup[name] for name in self._schema.columns]
+        else:
+            positions = table.find(self._schema.columns, known=self._metadata.get("table_columns", ()))
+        self.fields = list(map(Field, self._schema.columns, positions, self._schema.kinds))
+
+    @staticmethod
+    def expected(model: Any) -> list[str]:
+        """The column names to look for when opening a table for ``model``."""
+        return list(model.schema_.columns) if _table_metadata(model).get("header", True) else []
+
+    @property
+    def trained_on(self) -> list[str]:
+        """Every column of the model's training table."""
+        return self._metadata.get("table_columns") or self._inputs()
+
+    def trained_role(self, role: str) -> str | None:
+        """The name of the training table's "label" or "group" column, if it had one."""
+        return self._metadata.get(role)
+
+    def _inputs(self) -> list[str]:
+        return list(self._schema.names or (f"x{index}" for index in range(self._schema.n_inputs)))
+
+    def _names_by_position(self) -> list[str]:
+        trained = self.trained_on
+        unlabelled = [name for name in trained if name != self._metadata.get("label")]
+        for names in (trained, unlabelled, self._inputs(), list(self._schema.columns)):
+            if len(names) == len(self.table.names) and set(self._schema.columns) <= set(names):
+                return names
+        raise ValueError(
+            f"{self.table.name} has {len(self.table.names)} columns, which must be matched by position, "
+            f"but the model was trained on a table of {len(trained)}"
+        )
+
+    def role(self, role: str, given: str | None = None) -> int | None:
+        """Where the "label" or "group" column is: the one given, else the training table's, else None."""
+        if given is not None:
+            return self.table.position(given)
+        name = self._metadata.get(role)
+        if self._by_position is not None:
+            return self._by_position.index(name) if name in self._by_position else None
+        if name is None or fold(name) not in map(fold, self.table.names):
+            return None
+        return self.table.find([name], known=self._schema.columns)[0]
+
+    def frame(self, chunk: Chunk) -> pd.DataFrame:
+        """These rows as the model takes them."""
+        frame = to_frame(self.table, chunk, self.fields)
+        if self._schema.names is None:
+            frame = frame.reindex(columns=self._inputs())
+        return frame
+
+    def passed_through(self, chunk: Chunk) -> pa.Table:
+        """The input columns for an output table: as they came, but with the model's numbers spelt plainly."""
+        columns = chunk.cells.columns
+        for field in self.fields:
+            if field.kind == NUMBER:
+                columns[field.position] = self.table.numbers.plain(chunk, field.position)
+        return pa.table(columns, names=self.table.names)
+
+    @property
+    def number_positions(self) -> list[int]:
+        """Where the model's numeric columns are in the table."""
+        return [field.position for field in self.fields if field.kind == NUMBER]
+
+
+def read_labelled(table: Table, roles: Roles) -> Labelled:
+    """A whole training table in memory."""
+    return TrainingColumns(table, roles).parse(table.read())
+
+
+def to_frame(table: Table, chunk: Chunk, fields: Sequence[Field]) -> pd.DataFrame:
+    """Parse cells as the given kinds. A cell that does not fit is an error with its file, line and column."""
+    columns: dict[str, Any] = {}
+    try:
+        for name, position, kind in fields:
+            if kind == NUMBER:
+                values = to_numbers(_column(table, chunk, position), table.names[position])
+                columns[name] = values.astype(np.float64, copy=False)
+            elif kind == CATEGORY:
+                columns[name] = unguard(as_text(chunk.column(position))).dictionary_encode().to_pandas().array
+            else:
+                seconds = to_seconds(from_arrow(chunk.column(position)), table.names[position])
+                columns[name] = (seconds * 1e6).round().astype("datetime64[us]")
+    except CellError as error:
+        raise chunk.explain(error) from None
+    return pd.DataFrame(columns)
+
+
+def _column(table: Table, chunk: Chunk, position: int) -> Column:
+    try:
+        return from_arrow(table.numbers.plain(chunk, position))
+    except TypeError as error:
+        raise ValueError(f"{table.name}, column {table.names[position]!r}: {error}; see --ignore") from None
+
+
+def _positions(table: Table, columns: Sequence[str]) -> list[int]:
+    """Each entry is a column, or several with commas between them."""
+    names = set(map(fold, table.names))
+    pieces = (piece for entry in columns for piece in ([entry] if fold(entry) in names else entry.split(",")))
+    return [table.position(piece) for piece in pieces]
+
+
+def _table_metadata(model: Any) -> dict[str, Any]:
+    """The entries that `TrainingColumns.metadata` wrote. A library user may have put anything else there."""
+    metadata = getattr(model, "metadata_", {})
+    checks = {
+        "label": lambda value: isinstance(value, str),
+        "group": lambda value: isinstance(value, str),
+        "table_columns": lambda value: (
+            isinstance(value, list) and all(isinstance(name, str) for name in value)
+        ),
+        "header": lambda value: isinstance(value, bool),
+        "delimiter": lambda value: isinstance(value, str),
+        "decimal": lambda value: value in (".", ","),
+    }
+    return {key: metadata[key] for key, is_valid in checks.items() if is_valid(metadata.get(key))}

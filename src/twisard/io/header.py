@@ -1,0 +1,127 @@
+"""Find the header among the first rows of a text file or a sheet."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from twisard.encoding.cells import MISSING_WORDS
+from twisard.encoding.names import fold
+from twisard.limits import MAX_COLUMNS, check_limit
+
+_NUMBER = re.compile(r"\s*[+-]?(\d[\d., ]*|[.,]\d+)([eE][+-]?\d+)?\s*")
+_MOST_TITLE_ROWS = 50
+
+
+class Layout(NamedTuple):
+    """Where the table lies in a file."""
+
+    names: tuple[str, ...]
+    positions: tuple[int, ...]
+    """The field that each column comes from. Every other field must be blank."""
+    n_title_rows: int
+    has_header: bool
+
+
+def find_layout(rows: Sequence[Sequence[str]], header: bool | None, expected: Collection[str]) -> Layout:
+    """Tell titles, header and data apart.
+
+    Parameters
+    ----------
+    rows : the first rows that are not blank
+    header : whether there is a header, or None to work it out
+    expected : column names that the caller looks for, which mark the header where they occur
+    """
+    check_limit("the number of columns", max(map(len, rows)), MAX_COLUMNS)
+    usual_length = Counter(map(len, reversed(rows))).most_common(1)[0][0]
+    width = max(_extent(row) for row in rows if len(row) == usual_length)
+    start = 0
+    if header is not False:
+        named = _row_with_names(rows, width, expected)
+        if named is not None:
+            start, header = named, True
+        else:
+            titles = (_is_title(row, width) for row in rows[:_MOST_TITLE_ROWS])
+            start = next((index for index, is_title in enumerate(titles) if not is_title), 0)
+            if header is None:
+                header = _is_header(rows[start], rows[start + 1 :])
+    if not header:
+        # Without a header a sparse first row is data; only a lone cell on a line of its own is a title.
+        start = next(index for index, row in enumerate(rows) if index == start or len(row) > 1)
+        return Layout(
+            tuple(f"column{index + 1}" for index in range(width)), tuple(range(width)), start, False
+        )
+
+    names = [unicodedata.normalize("NFC", name).strip() for name in rows[start]]
+    body = rows[start + 1 :]
+    positions = [
+        index
+        for index, name in enumerate(names)
+        if name or any(index < len(row) and row[index].strip() for row in body)
+    ]
+    # pandas and R leave the row numbers' name blank; other nameless columns are named as pandas would.
+    labelled = tuple(names[index] or (f"Unnamed: {index}" if index else "") for index in positions)
+    return Layout(labelled, tuple(positions), start, True)
+
+
+def _extent(row: Sequence[str]) -> int:
+    return next((index + 1 for index in reversed(range(len(row))) if row[index].strip()), 0)
+
+
+def _is_title(row: Sequence[str], width: int) -> bool:
+    filled = sum(1 for cell in row if cell.strip())
+    if _extent(row) == width:
+        return filled < width - 1 and filled <= width // 2
+    return filled <= max(2, width // 2) or row[0].startswith("#")
+
+
+def _row_with_names(rows: Sequence[Sequence[str]], width: int, expected: Collection[str]) -> int | None:
+    """The first row that holds the most expected names, preferring one that is as wide as the table."""
+    wanted = {fold(name) for name in expected if not _NUMBER.fullmatch(name)} - {""}
+    scores = [
+        (len(wanted.intersection(map(fold, row))), not _is_title(row, width))
+        for row in (rows[:_MOST_TITLE_ROWS] if wanted else ())
+    ]
+    if not scores or max(scores)[0] == 0:
+        return None
+    best = scores.index(max(scores))
+    # A name that turns up below rows of data is a value, and those rows must not be skipped.
+    above = (row for row in rows[:best] if not _is_title(row, width))
+    return None if any(_NUMBER.fullmatch(cell) for row in above for cell in row) else best
+
+
+def _is_header(first: Sequence[str], body: Sequence[Sequence[str]]) -> bool:
+    """Whether the first row differs from the rows below it as names differ from values."""
+    if not body:
+        return not any(_NUMBER.fullmatch(cell) for cell in first)
+    numbers, words_over_numbers, recurring, words = [], 0, 0, 0
+    for index, cell in enumerate(first[:300]):
+        below = [row[index].strip() for row in body if index < len(row)]
+        filled = [value for value in below[:50] if value.lower() not in MISSING_WORDS]
+        if cell.strip().lower() in MISSING_WORDS:
+            continue
+        if _NUMBER.fullmatch(cell):
+            numbers.append(cell.strip())
+        elif filled and sum(bool(_NUMBER.fullmatch(value)) for value in filled) > len(filled) / 2:
+            words_over_numbers += 1
+        else:
+            words += 1
+            recurring += cell.strip() in below
+    if not numbers:
+        return words_over_numbers > 0 or recurring <= words / 2
+    if words_over_numbers >= len(numbers):
+        return True
+    if recurring or len(set(numbers)) < len(numbers):
+        return False
+    if len(numbers) > 1 and numbers == [str(index) for index in range(len(numbers))]:
+        return True  # as pandas names the columns of an array
+    plain = [float(number) for number in numbers if re.fullmatch(r"\d+(\.\d+)?", number)]
+    steps = {round(after - before, 6) for before, after in pairwise(plain)}
+    ordered = len(plain) == len(numbers) > 2 and (min(steps) > 0 or max(steps) < 0)
+    if words_over_numbers or (ordered and (len(steps) == 1 or len(plain) > 7)):  # years, wavelengths
+        raise ValueError("the first row could be column names or data; say --header or --no-header")
+    return False

@@ -1,0 +1,115 @@
+"""Class labels and group names, as typed."""
+
+from __future__ import annotations
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from twisard.encoding.cells import CellError, cell_text
+from twisard.encoding.names import fold, list_names
+from twisard.io.formulas import unguard
+from twisard.io.parts import Chunk, as_text
+from twisard.limits import MAX_CLASSES, check_limit
+
+_INVISIBLE_EDGES = re.compile(r"^[\s\0\ufeff\u200b]+|[\s\0\ufeff\u200b]+$")
+
+
+def distinct_texts(chunk: Chunk, position: int) -> tuple[list[str], np.ndarray]:
+    """A column's distinct cells without surrounding spaces, and which of them each row holds."""
+    coded = unguard(as_text(chunk.column(position))).dictionary_encode()
+    texts = [
+        unicodedata.normalize("NFC", _INVISIBLE_EDGES.sub("", text)) for text in coded.dictionary.to_pylist()
+    ]
+    return texts, coded.indices.to_numpy()
+
+
+def read_texts(chunk: Chunk, position: int, what: str) -> np.ndarray:
+    """A column of names as an object array. An empty cell is an error that says ``what`` is missing."""
+    texts, indices = distinct_texts(chunk, position)
+    _refuse_blank(chunk, position, texts, indices, what)
+    return np.array(texts, dtype=object)[indices]
+
+
+class Labels:
+    """Reads labels, and stops at one that is probably another spelling of an earlier one.
+
+    Parameters
+    ----------
+    classes : the classes of the model that the labels are for, if there is one already
+    unknown : that model's answer for a rejected row, in any letter case one label
+    exact : whether labels that differ only by case, inner spaces or a final full stop are different classes
+    """
+
+    def __init__(self, classes: Iterable[Any] = (), unknown: Any = "unknown", exact: bool = False) -> None:
+        classes = [label.item() if isinstance(label, np.generic) else label for label in classes]
+        self._exact, self._unknown = exact, unknown
+        self._numeric = bool(classes) and not isinstance(classes[0], str)
+        self._labels = {cell_text(label): label for label in [*classes, unknown]}
+        self._spellings = {_essence(text): text for text in self._labels}
+
+    def read(self, chunk: Chunk, position: int) -> np.ndarray:
+        """The label of each row."""
+        texts, indices = distinct_texts(chunk, position)
+        _refuse_blank(chunk, position, texts, indices, "label")
+        labels = []
+        for index, text in enumerate(texts):
+            try:
+                labels.append(self.resolve(text))
+            except ValueError as error:
+                row = int((indices == index).argmax())
+                raise chunk.explain(CellError(chunk.cells.column_names[position], row, str(error))) from None
+        return self.as_array(labels)[indices]
+
+    def as_array(self, labels: list[Any]) -> np.ndarray:
+        """Resolved labels in the dtype that the model takes."""
+        return np.array(labels, dtype=None if self._numeric else object)
+
+    def resolve(self, text: str) -> Any:
+        """The label that ``text`` stands for."""
+        if text in self._labels:
+            return self._labels[text]
+        earlier = self._spellings.get(_essence(text))
+        if earlier is not None and (
+            self._numeric or (self._labels[earlier] == self._unknown and not self._exact)
+        ):
+            return self._labels[earlier]
+        if self._numeric and not re.fullmatch(r"-?\d{1,18}(\.0+)?", text):
+            raise ValueError(f"the model's classes are whole numbers, and {text!r} is not one")
+        if earlier is not None and not self._exact:
+            raise ValueError(
+                f"the labels {text!r} and {earlier!r} differ only by case, spaces or punctuation; "
+                "spell them alike, or pass --exact-labels to keep them apart"
+            )
+        check_limit("the number of classes", len(self._labels), MAX_CLASSES)
+        self._spellings.setdefault(_essence(text), text)
+        self._labels[text] = int(text.split(".")[0]) if self._numeric else text
+        return self._labels[text]
+
+
+def find_class(text: str, classes: Sequence[Any]) -> Any:
+    """The class that the user means by ``text``: the one spelt so, or else the only one spelt nearly so."""
+    for spelling in (str, _essence):
+        matches = [label for label in classes if spelling(cell_text(label)) == spelling(text)]
+        if len(matches) == 1:
+            return matches[0]
+    if not classes:
+        raise ValueError("the model has no classes")
+    nearest = difflib.get_close_matches(text, list(map(cell_text, classes)), n=1)
+    hint = f"did you mean {nearest[0]!r}?" if nearest else f"its classes are {list_names(classes)}"
+    raise ValueError(f"the model has no class {text!r}; {hint}")
+
+
+def _essence(text: str) -> str:
+    return re.sub(r"(?<=\d)\.0$|(?<=\w)\.$| ", "", fold(unicodedata.normalize("NFKC", text)))
+
+
+def _refuse_blank(chunk: Chunk, position: int, texts: list[str], indices: np.ndarray, what: str) -> None:
+    if "" in texts:
+        row = int((indices == texts.index("")).argmax())
+        problem = f"the {what} is empty; fill it in or remove the row"
+        raise chunk.explain(CellError(chunk.cells.column_names[position], row, problem))

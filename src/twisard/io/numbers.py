@@ -1,0 +1,124 @@
+"""Decimal commas and thousands separators.
+
+A cell such as 12,5 or 1,234.5 shows which mark is the decimal one; 1,234 does not. A column follows its own
+telling cells, and failing those the rest of the table's. Where nothing tells, the user is asked.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from twisard.encoding.cells import NUMBER, CellError, as_mask, is_text
+from twisard.io.parts import Chunk
+
+_GAPS = " '\u00a0\u202f\u2019"
+_AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_OTHER = {".": ",", ",": "."}
+
+
+def _pattern(decimal: str) -> str:
+    whole = rf"\d+|[1-9]\d{{0,2}}([{_OTHER[decimal]}{_GAPS}]\d{{3}})+"
+    return rf"^[-+\x{{2212}}]?(({whole})([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?$"
+
+
+class NumberFormat:
+    """The decimal mark of each column of one table, settled as its cells are seen.
+
+    Attributes
+    ----------
+    habit : str or None
+        The mark to assume where nothing in the table tells, such as the mark of a model's training table.
+    """
+
+    def __init__(self, delimiter: str | None, decimal: str | None) -> None:
+        self._delimiter, self._given = delimiter, decimal
+        self._marks: dict[int, str] = {}
+        self._surveyed: Chunk | None = None
+        self.habit: str | None = None
+
+    @property
+    def decimal(self) -> str | None:
+        """The mark that most columns use, if one leads."""
+        votes = Counter(self._marks.values())
+        return self._given or (None if votes["."] == votes[","] else max(votes, key=votes.__getitem__))
+
+    def plain(self, chunk: Chunk, position: int) -> pa.Array:
+        """A column with its numbers respelt as Python spells them. Other cells stay as they are."""
+        column = chunk.column(position)
+        if not is_text(column) or (buffer := column.buffers()[2]) is None:
+            return column
+        content = buffer.to_pybytes()
+        mark = self._given or self._marks.get(position)
+        unusual = not content.isascii() or any(sign in content for sign in (b",", b" ", b"'"))
+        if not unusual and (mark == "." or b"." not in content):
+            return column
+        text = pc.utf8_trim_whitespace(column)
+        mark = mark or self._settle(chunk, position, text)
+        if mark == "." and not unusual:
+            return column
+        fits = pc.match_substring_regex(text, _pattern(mark))
+        if mark == "," and (foreign := _matches(text, NUMBER) & ~as_mask(fits)).any():
+            problem = "has a decimal point in a column of decimal commas"
+            raise _cell_error(chunk, position, foreign, problem)
+        for separator in _OTHER[mark] + _GAPS:
+            if separator.encode() in content:
+                text = pc.replace_substring(text, separator, "")
+        return pc.if_else(fits, pc.replace_substring(text, ",", "."), column)
+
+    def _settle(self, chunk: Chunk, position: int, text: pa.Array) -> str:
+        mark = _telling_mark(text)
+        if mark is None:
+            ambiguous = _matches(text, _AMBIGUOUS)
+            if not ambiguous.any() or not _is_mostly_numbers(text):
+                return "."
+            mark = self._mark_of_table(chunk, "," if "," in text[int(ambiguous.argmax())].as_py() else ".")
+            if mark is None:
+                problem = (
+                    "could be a fraction or thousands; name the decimal mark with --decimal , or --decimal ."
+                )
+                raise _cell_error(chunk, position, ambiguous, problem)
+        self._marks[position] = mark
+        return mark
+
+    def _mark_of_table(self, chunk: Chunk, seen: str) -> str | None:
+        if self._surveyed is not chunk:
+            self._surveyed = chunk
+            for position in range(chunk.cells.num_columns):
+                column = chunk.column(position)
+                unsettled = position not in self._marks and is_text(column)
+                if unsettled and (mark := _telling_mark(pc.utf8_trim_whitespace(column))):
+                    self._marks[position] = mark
+        if self.decimal == "," and self._delimiter == "," and seen == ".":
+            return None  # the quoted commas may as well be lists
+        # Programs write semicolons because the comma is taken as the decimal mark.
+        usual = "," if self._delimiter == ";" else "."
+        return self.decimal or self.habit or (seen if seen == usual else None)
+
+
+def _matches(text: pa.Array, pattern: str) -> np.ndarray:
+    return as_mask(pc.match_substring_regex(text, pattern))
+
+
+def _is_mostly_numbers(text: pa.Array) -> bool:
+    numbers = _matches(text, _pattern(".")) | _matches(text, _pattern(","))
+    return numbers.sum() > _matches(text, r"\w{4}|\d").sum() / 2
+
+
+def _telling_mark(text: pa.Array) -> str | None:
+    """The decimal mark of most of the cells that can be read in one way only."""
+    for cells in (text[:200], text):  # the first few nearly always tell
+        point, comma = _matches(cells, _pattern(".")), _matches(cells, _pattern(","))
+        only_point, only_comma = (point & ~comma).sum(), (comma & ~point).sum()
+        if (only_point or only_comma) and _is_mostly_numbers(cells):
+            return "." if only_point >= only_comma else ","
+    return None
+
+
+def _cell_error(chunk: Chunk, position: int, faulty: np.ndarray, problem: str) -> CellError:
+    row = int(faulty.argmax())
+    cell = chunk.column(position)[row].as_py()
+    return CellError(chunk.cells.column_names[position], row, f"{cell!r} {problem}")

@@ -1,0 +1,51 @@
+"""A Parquet file, read in batches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+import pyarrow.parquet
+
+from twisard.io.parts import Chunk
+from twisard.io.sources import Source
+from twisard.limits import MAX_COLUMNS, check_limit
+
+BATCH_CELLS = 2**20
+
+
+class ParquetPart:
+    """A Parquet file. Its columns keep their types."""
+
+    has_header = True
+    delimiter = None
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self.notes: list[str] = []
+        with self._open() as file:
+            self.names = tuple(name.strip() for name in file.schema_arrow.names)
+        check_limit(f"the number of columns in {source.name}", len(self.names), MAX_COLUMNS)
+
+    @contextmanager
+    def _open(self) -> Iterator[pyarrow.parquet.ParquetFile]:
+        try:
+            # Reading ahead would hold on to whole row groups, and memory would grow with the file.
+            with pyarrow.parquet.ParquetFile(self._source.path, pre_buffer=False, buffer_size=2**16) as file:
+                yield file
+        except (pa.ArrowException, OSError) as error:
+            raise ValueError(
+                f"{self._source.name} is a truncated or damaged Parquet file ({error})"
+            ) from None
+
+    def chunks(self) -> Iterator[Chunk]:
+        start, size = 0, max(256, BATCH_CELLS // max(len(self.names), 8))
+        with self._open() as file:
+            for batch in file.iter_batches(size, use_threads=False):
+
+                def where(row: int, start: int = start) -> str:
+                    return f"{self._source.name}, row {start + row + 1}"
+
+                start += len(batch)
+                yield Chunk(pa.table(batch.columns, names=self.names), where, start / file.metadata.num_rows)

@@ -1,0 +1,148 @@
+"""A bounded sample of a table that does not depend on the order of its rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from twisard.encoding.cells import cast_numbers, is_text, parse_numbers
+from twisard.encoding.kinds import is_row_count
+from twisard.io.frames import TrainingColumns
+from twisard.io.parts import Chunk, as_text, join_chunks
+
+SAMPLE_ROWS = 50_000
+SAMPLE_CELLS = 2**23
+
+_NO_CUTOFF = np.iinfo(np.uint64).max
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Sampler:
+    """Keeps the distinct rows with the smallest hashes: of the whole table, and a few more of each class.
+
+    Attributes
+    ----------
+    n_rows : int
+        How many rows were offered.
+    """
+
+    def __init__(self, columns: TrainingColumns, size: int | None = None) -> None:
+        self._columns = columns
+        self._size = size or max(500, min(SAMPLE_ROWS, SAMPLE_CELLS // len(columns.table.names)))
+        self._class_numbers: dict[object, int] = {}
+        self._cutoffs = np.empty(0, dtype=np.uint64)
+        self._chunks: list[Chunk] = []
+        self._keys: list[np.ndarray] = []  # for each kept row: its hash, class number and row number
+        self._n_unpruned = 0
+        self._runs = {position: _Run() for position in columns.features}
+        self.n_rows = 0
+
+    def add(self, chunk: Chunk) -> None:
+        """Offer the next rows of the table."""
+        hashes, classes = np.zeros(len(chunk), dtype=np.uint64), np.zeros(len(chunk), dtype=np.intp)
+        for position in self._columns.features:
+            values, bits = _fingerprint(chunk.column(position))
+            hashes = _mix(hashes, bits)
+            if position in self._runs and not self._runs[position].add(values):
+                del self._runs[position]
+        if self._columns.label is not None:
+            indices, labels = pd.factorize(self._columns.labels.read(chunk, self._columns.label))
+            numbers = [self._class_numbers.setdefault(label, len(self._class_numbers)) for label in labels]
+            classes = np.array(numbers)[indices]
+            hashes = _mix(hashes, pd.util.hash_array(labels)[indices])
+        n_new = max(len(self._class_numbers), 1) - len(self._cutoffs)
+        self._cutoffs = np.append(self._cutoffs, np.full(n_new, _NO_CUTOFF, dtype=np.uint64))
+
+        rows = np.flatnonzero(hashes <= self._cutoffs[classes])
+        # The chunk's own way to find a line would keep its whole text alive.
+        self._chunks.append(Chunk(chunk.cells.take(rows), str))
+        self._keys.append(np.array([hashes[rows], classes[rows], rows + self.n_rows], dtype=np.uint64))
+        self.n_rows += len(chunk)
+        self._n_unpruned += len(rows)
+        if self._n_unpruned > self._size or len(self._chunks) > 100:
+            self._prune()
+
+    def _prune(self) -> None:
+        keys = np.concatenate(self._keys, axis=1)
+        hashes, order = np.unique(keys[0], return_index=True)
+        classes = keys[1, order].astype(np.intp)
+        rank_in_class = pd.Series(classes).groupby(classes).cumcount().to_numpy()
+        # The quota only falls as classes turn up, so no row that the final sample needs is dropped early.
+        quota = int(np.clip(self._size // (2 * len(self._cutoffs)), 2, 50))
+        kept = order[(np.arange(len(order)) < self._size) | (rank_in_class < quota)]
+        if len(order) >= self._size:
+            last = rank_in_class == quota - 1
+            self._cutoffs[classes[last]] = np.maximum(hashes[last], hashes[self._size - 1])
+        self._chunks = [Chunk(join_chunks(self._chunks).cells.take(kept), str)]
+        self._keys, self._n_unpruned = [keys[:, kept]], 0
+
+    def sample(self) -> Chunk:
+        """The sample, in order of hash."""
+        self._prune()
+        table, row_numbers = self._columns.table, self._keys[0][2]
+
+        def where(row: int) -> str:
+            remaining = int(row_numbers[row])
+            for chunk in table.chunks():
+                if remaining < len(chunk):
+                    return chunk.where(remaining)
+                remaining -= len(chunk)
+            return table.name
+
+        return Chunk(self._chunks[0].cells, where)
+
+    def row_counts(self) -> list[int]:
+        """The positions of columns that number the rows, which a sample alone cannot show."""
+        return [position for position, run in self._runs.items() if run.is_complete(self.n_rows)]
+
+
+@dataclass
+class _Run:
+    """Enough about a column of whole numbers to tell whether it holds each of a range once."""
+
+    low: float = np.inf
+    high: float = -np.inf
+    checksum: np.ndarray = field(default_factory=lambda: np.zeros(1, dtype=np.uint64))
+
+    def add(self, values: np.ndarray) -> bool:
+        if not (np.abs(values) < 2**53).all() or (values != np.round(values)).any():
+            return False
+        self.low, self.high = min(self.low, values.min()), max(self.high, values.max())
+        self.checksum += _checksum(values)
+        return self.high - self.low + 1 >= len(values)
+
+    def is_complete(self, n_rows: int) -> bool:
+        if not is_row_count(self.low, self.high, n_rows):
+            return False
+        remainder = self.checksum.copy()
+        for start in range(int(self.low), int(self.high) + 1, 2**20):
+            remainder -= _checksum(np.arange(start, min(start + 2**20, int(self.high) + 1)))
+        return not remainder.any()
+
+
+def _checksum(values: np.ndarray) -> np.uint64:
+    return pd.util.hash_array(values.astype(np.int64)).sum()
+
+
+def _fingerprint(column: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The cells as numbers, NaN where they are not, and 64 bits for each that depend on the cell alone."""
+    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+        values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        return values, values.view(np.uint64)
+    text = column if is_text(column) else as_text(column)
+    if (plain := cast_numbers(text)) is not None:
+        return plain, plain.view(np.uint64)
+    coded = text.fill_null("").dictionary_encode()
+    values, stray = parse_numbers(coded.dictionary)
+    bits = values.view(np.uint64).copy()
+    words = coded.dictionary.filter(stray).to_numpy(zero_copy_only=False)
+    bits[stray] = pd.util.hash_array(words, categorize=False)
+    indices = coded.indices.to_numpy()
+    return values[indices], bits[indices]
+
+
+def _mix(hashes: np.ndarray, bits: np.ndarray) -> np.ndarray:
+    return pd.util.hash_array(hashes * _ODD + bits)

@@ -1,0 +1,190 @@
+"""Open a user's table, whatever its form, as chunks of rows."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from twisard.encoding.names import find_columns, list_names
+from twisard.io.delimited import DelimitedPart
+from twisard.io.model_file import is_model_file
+from twisard.io.numbers import NumberFormat
+from twisard.io.parquet import ParquetPart
+from twisard.io.parts import Chunk, Part, ReadOptions, as_text, join_chunks
+from twisard.io.sources import STANDARD_STREAM, Source
+from twisard.io.workbook import WorkbookPart
+
+_PART_NAME = re.compile(r"\.(parquet|parq|pq|(csv|tsv|part)(\.gz)?)$", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt)\W*", re.IGNORECASE)
+
+
+class Table:
+    """A CSV, TSV, xlsx or Parquet file, a folder of such parts, or "-" for standard input.
+
+    Parameters
+    ----------
+    path : str or Path
+    options : ReadOptions, optional
+    expected : collection of str
+        Column names that the caller will look for. They help to find the header and the sheet.
+    single_pass : bool
+        Whether the chunks are wanted once only, so that a pipe need not be copied to a temporary file.
+
+    Attributes
+    ----------
+    name : str
+        What messages call the table.
+    names : tuple of str
+        The columns; "column1", "column2", ... if the file has no header.
+    notes : list of str
+        What the user should hear about how the file was read.
+    on_progress : callable or None
+        Called after each chunk with the rows so far and the share of the table read, if known.
+    """
+
+    def __init__(
+        self,
+        path: str | Path,
+        options: ReadOptions | None = None,
+        *,
+        expected: Collection[str] = (),
+        single_pass: bool = False,
+    ) -> None:
+        self._options, self._expected = options or ReadOptions(), expected
+        _check_options(self._options)
+        is_folder = str(path) != STANDARD_STREAM and Path(path).is_dir()
+        self._folder = Path(path) if is_folder else None
+        self.paths = _list_parts(Path(path)) if is_folder else [path]
+        self.name = "standard input" if str(path) == STANDARD_STREAM else str(path)
+        self._first = self._open(self.paths[0], single_pass)
+        self.names = (*self._first.names, *self._partition(self.paths[0], self._first))
+        self.has_header, self.delimiter = self._first.has_header, self._first.delimiter
+        self.notes = self._first.notes
+        self.numbers = NumberFormat(self.delimiter, self._options.decimal)
+        self.on_progress: Callable[[int, float | None], None] | None = None
+
+    def _open(self, path: str | Path, single_pass: bool = False) -> Part:
+        if is_model_file(path):
+            raise ValueError(f"{path} is a model file, where a table was expected")
+        source = Source(path, single_pass)
+        if source.format == "parquet":
+            return ParquetPart(source)
+        reader = WorkbookPart if source.format == "workbook" else DelimitedPart
+        return reader(source, self._options, self._expected)  # type: ignore[return-value]
+
+    def _partition(self, path: str | Path, part: Part) -> dict[str, str]:
+        """The columns that Spark, Dask and pandas keep in folder names such as ``label=cat``."""
+        folders = Path(path).relative_to(self._folder).parts[:-1] if self._folder else ()
+        pairs = (map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder)
+        return {
+            name: "" if value == "__HIVE_DEFAULT_PARTITION__" else value
+            for name, value in pairs
+            if name not in part.names
+        }
+
+    def position(self, column: str) -> int:
+        """Find a column by its name, or else by its number: 1 is the first and -1 the last."""
+        if column not in self.names and re.fullmatch(r"-?\d+", column):
+            number = int(column)
+            if not 1 <= abs(number) <= len(self.names):
+                raise ValueError(
+                    f"{self.name}: no column {number}; count from 1 to {len(self.names)}, or back from -1"
+                )
+            return number - 1 if number > 0 else len(self.names) + number
+        return self.find([column])[0]
+
+    def find(self, columns: Collection[str], known: Collection[str] = ()) -> list[int]:
+        """Find columns by name, in any letter case."""
+        try:
+            return find_columns(list(columns), self.names, known)
+        except ValueError as error:
+            hint = "" if self.has_header else " (the file seems to have no header: give a column's number)"
+            raise ValueError(f"{self.name}: {error}{hint}") from None
+
+    def chunks(self) -> Iterator[Chunk]:
+        """The rows in order, a few megabytes at a time. No chunk is empty."""
+        n_rows = 0
+        for index in range(len(self.paths)):
+            for chunk in self.chunks_of_part(index):
+                yield chunk
+                n_rows += len(chunk)
+                if self.on_progress is not None:
+                    self.on_progress(n_rows, chunk.done and (index + chunk.done) / len(self.paths))
+
+    def chunks_of_part(self, index: int) -> Iterator[Chunk]:
+        """The chunks of the file ``paths[index]``, with their columns in the table's order."""
+        path = self.paths[index]
+        part = self._open(path) if index else self._first
+        partition = self._partition(path, part)
+        names = (*part.names, *partition)
+        try:
+            order = None if names == self.names else find_columns(self.names, names)
+            if len(names) > len(self.names):
+                raise ValueError(f"it has more columns: {list_names(sorted({*names} - {*self.names}))}")
+        except ValueError as error:
+            raise ValueError(f"{path} does not match {self.paths[0]}: {error}") from None
+        last = None
+        for chunk in filter(len, part.chunks()):
+            cells = chunk.cells
+            for name, value in partition.items():
+                cells = cells.append_column(name, pa.repeat(pa.scalar(value, pa.large_string()), len(cells)))
+            if order is not None:
+                cells = cells.select(order).rename_columns(self.names)
+            yield (last := Chunk(cells, chunk.where, chunk.done))
+        if last is not None and not isinstance(part, ParquetPart):
+            _refuse_totals(last)
+
+    def read(self) -> Chunk:
+        """All the rows as one chunk."""
+        chunks = list(self.chunks())
+        if not chunks:
+            raise self.no_rows()
+        return join_chunks(chunks)
+
+    def no_rows(self) -> ValueError:
+        """The error for a table that has a header and nothing else."""
+        return ValueError(f"{self.name} has no rows below its header")
+
+
+def _check_options(options: ReadOptions) -> None:
+    if options.decimal not in (None, ".", ","):
+        raise ValueError(f"the decimal mark must be '.' or ',', got {options.decimal!r}")
+    if options.delimiter is not None and (
+        len(options.delimiter.encode()) != 1 or options.delimiter in '"\r\n'
+    ):
+        raise ValueError(f"the delimiter must be one character, got {options.delimiter!r}")
+    try:
+        "".encode(codecs.lookup(options.encoding or "utf-8").name)
+    except LookupError:
+        raise ValueError(f"there is no text encoding named {options.encoding!r}") from None
+
+
+def _list_parts(folder: Path) -> list[str | Path]:
+    def is_part(path: Path) -> bool:
+        hidden = any(
+            name.startswith((".", "_")) and "=" not in name for name in path.relative_to(folder).parts
+        )
+        return (
+            not hidden and bool(_PART_NAME.search(path.name)) and path.is_file() and path.stat().st_size > 0
+        )
+
+    def numbered(path: Path) -> list[str]:  # part-2 comes before part-10
+        return [piece.zfill(20) if piece.isdigit() else piece for piece in re.split(r"(\d+)", str(path))]
+
+    parts = sorted(filter(is_part, folder.rglob("*")), key=numbered)
+    if not parts:
+        raise ValueError(f"{folder} is a folder with no CSV, TSV or Parquet files in it")
+    return [*parts]
+
+
+def _refuse_totals(chunk: Chunk) -> None:
+    """A row of sums below a spreadsheet's data would pass for one more example."""
+    for position in range(min(chunk.cells.num_columns, 50) if len(chunk) > 2 else 0):
+        cell = str(chunk.cells.column(position)[-1].as_py()).strip()
+        if _TOTAL.fullmatch(cell) and as_text(chunk.column(position)).to_pylist().count(cell) <= 1:
+            raise ValueError(f"{chunk.where(len(chunk) - 1)}: {cell!r} marks a row of totals; remove the row")

@@ -1,0 +1,95 @@
+"""One sheet of a spreadsheet workbook."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+from twisard.encoding.cells import cell_text
+from twisard.encoding.names import fold, list_names
+from twisard.io.header import find_layout
+from twisard.io.parts import Chunk, ReadOptions
+from twisard.io.sources import Source
+
+MAX_SHEET_CELLS = 2**27
+
+
+class WorkbookPart:
+    """The sheet that is asked for, or else the first visible one that has the most expected columns."""
+
+    delimiter = None
+
+    def __init__(self, source: Source, options: ReadOptions, expected: Collection[str]) -> None:
+        try:
+            with source.path.open("rb") as stream:
+                sheets = _sheets(CalamineWorkbook.from_filelike(stream), options.sheet)
+            wanted = set(map(fold, expected))
+            sheet = max(sheets, key=lambda sheet: len(wanted & _first_cells(sheet)))
+            rows = enumerate(sheet.to_python(), start=sheet.start[0] + 1)
+            filled = [(line, row) for line, row in rows if any(str(cell).strip() for cell in row)]
+            if not filled:
+                raise ValueError("the sheet is empty")
+            head = [[cell_text(cell) for cell in row] for _, row in filled[:200]]
+            layout = find_layout(head, options.header, expected)
+        except CalamineError as error:
+            raise ValueError(f"{source.name} cannot be read as a workbook ({error})") from None
+        except ValueError as error:
+            raise ValueError(f"{source.name}: {error}") from None
+
+        self.names, self.has_header = layout.names, layout.has_header
+        place = f"{source.name}, sheet {sheet.name!r}"
+        self.notes = [f"Reading {place}; choose another with --sheet."] if len(sheets) > 1 else []
+        if layout.n_title_rows:
+            self.notes.append(f"{source.name}: the table starts on row {filled[layout.n_title_rows][0]}.")
+        body = filled[layout.n_title_rows + layout.has_header :]
+        lines = [line for line, _ in body]
+        for index in set(range(len(head[0]))).difference(layout.positions):
+            for line, row in body:
+                if str(row[index]).strip():
+                    raise ValueError(f"{place}, row {line}, has a value in a column with no name")
+        columns = [_typed([row[index] for _, row in body]) for index in layout.positions]
+        self._chunk = Chunk(
+            pa.table(columns, names=self.names), lambda row: f"{place}, row {lines[row]}", 1.0
+        )
+
+    def chunks(self) -> Iterator[Chunk]:
+        yield self._chunk
+
+
+def _sheets(workbook: CalamineWorkbook, chosen: str | None) -> list[Any]:
+    if chosen is None:
+        names = [
+            sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible
+        ]
+    else:
+        names = [name for name in workbook.sheet_names if fold(name) == fold(chosen)]
+        if not names:
+            raise ValueError(f"no sheet named {chosen!r}; the sheets are {list_names(workbook.sheet_names)}")
+    sheets = [sheet for sheet in map(workbook.get_sheet_by_name, names) if sheet.height]
+    if not sheets:
+        raise ValueError("the workbook is empty")
+    if any(sheet.height * sheet.width > MAX_SHEET_CELLS for sheet in sheets):
+        raise ValueError(f"a sheet spans more than the limit of {MAX_SHEET_CELLS:,} cells")
+    return sheets
+
+
+def _first_cells(sheet: Any) -> set[str]:
+    return {fold(str(cell)) for row in sheet.to_python(nrows=50) for cell in row}
+
+
+def _typed(cells: Sequence[Any]) -> pa.Array:
+    """A column keeps its type if all its cells share one, so that it is written out as it came in."""
+    values = [None if cell == "" else cell for cell in cells]
+    types = set(map(type, values)) - {type(None)}
+    if types and types <= {int, float}:
+        whole = all(value is None or (value % 1 == 0 and abs(value) < 2**53) for value in values)
+        return pa.array(values, pa.float64()).cast(pa.int64() if whole else pa.float64())
+    if types == {datetime.date, datetime.datetime}:  # midnight is read as a bare date
+        return pa.array([value and datetime.datetime.fromisoformat(value.isoformat()) for value in values])
+    if len(types) == 1 and str not in types:
+        return pa.array(values)
+    return pa.array([cell_text(cell) for cell in cells], pa.large_string())
