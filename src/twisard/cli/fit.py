@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from enum import StrEnum
+from itertools import compress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -153,9 +154,13 @@ def _new_model(method: Method, labelled: bool, settings: dict[str, Any]) -> Any:
 
 
 def _report(model: Any, n_rows: int, output: Path) -> None:
+    from twisard.encoding.names import list_names
     from twisard.streaming import is_classifier
 
-    rows = f"{count(n_rows, 'row')} and {count(len(model.schema_.columns), 'column')}"
+    schema = model.schema_
+    if schema.categorical.any():
+        say(f"Read as categories: {list_names(list(compress(schema.columns, schema.categorical)))}.")
+    rows = f"{count(n_rows, 'row')} and {count(len(schema.columns), 'column')}"
     if is_classifier(model):
         say(f"Learned {count(len(model.classes_), 'class', 'classes')} from {rows}. Wrote {output}.")
     else:

@@ -50,8 +50,8 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
 def progress(activity: str, bar: bool = True) -> Iterator[Callable[[int, float | None], None]]:
     """Show that work is going on, and when kernels are compiling, if standard error is a terminal.
 
-    Yields a function to call with the rows so far and the share that is done, if known. Turn ``bar`` off while
-    data goes to the same terminal.
+    Yields a function to call with the rows so far and the share that is done, if known. Turn ``bar`` off
+    while data goes to the same terminal.
     """
     if not sys.stderr.isatty():
         yield lambda n_rows, done: None

@@ -33,14 +33,26 @@ _QUANTITY = r"^[-+<>(]?[$€£¥]? ?-?\d[\d.,' ]*\)? ?([%$€£¥]|°?[a-zA-Zµ/
 _ID_WORDS = {"id", "uid", "uuid", "guid", "rowid"}
 _ROW_NAMES = {"", "unnamed", "index", "idx", "row", "rownames", "row names", "index level"}
 _SERIAL_WORDS = {"no", "nr", "num", "number", "key", "serial", "seq", "index", "record", "row", "line"}
-_TIME_WORDS = {"time", "timestamp", "date", "datetime", "ts", "epoch", "unix", "created", "updated", "at"}
+_TIME_WORDS = {
+    "time",
+    "timestamp",
+    "date",
+    "datetime",
+    "ts",
+    "epoch",
+    "unix",
+    "created",
+    "updated",
+    "at",
+    "when",
+}
 
 
 def infer_kind(column: Column, name: str) -> str:
     """Whether a column holds numbers, categories or times.
 
-    Text is numeric when every cell is a number or a word for "missing", unless a number has a leading zero,
-    which marks a code. Mostly numbers with a few other words is ambiguous, and raises a CellError.
+    Text is numeric when every cell is a number or a word for "missing", unless whole numbers have leading
+    zeros, which mark codes. Mostly numbers with a few other words is ambiguous, and raises a CellError.
     """
     if isinstance(column, np.ndarray) or pa.types.is_duration(column.type):
         return NUMBER
@@ -53,7 +65,7 @@ def infer_kind(column: Column, name: str) -> str:
     cells, counts = _tally(column)
     values, stray = parse_numbers(cells)
     numeric = ~np.isnan(values)
-    if not len(cells) or _has_leading_zero(cells):
+    if not len(cells) or (_has_leading_zero(cells) and (values[numeric] == np.round(values[numeric])).all()):
         return CATEGORY
     if not stray.any():
         return NUMBER
@@ -128,7 +140,7 @@ def _numeric_reason(values: np.ndarray, name: str, words: list[str]) -> str | No
 def _looks_like_time(values: np.ndarray, words: list[str]) -> bool:
     """Whether numbers are Unix times in some unit, dates such as 20240131, or a spreadsheet's day numbers."""
     ranges = [(6e8 * unit, 4e9 * unit) for unit in (1, 1e3, 1e6, 1e9)]
-    if words[-1] in ("date", "datetime"):
+    if words[-1] in ("date", "datetime", "when"):
         ranges += [(19000101, 21001231), (25_000, 60_000)]
     in_range = (low <= float(values.min()) and float(values.max()) <= high for low, high in ranges)
     return len(values) > 0 and (words == ["timestamp"] or any(in_range))
@@ -144,7 +156,8 @@ def _names_id(words: list[str]) -> bool:
 
 def _is_plainly_numeric(text: pa.Array) -> bool:
     """A quick answer for the usual column of a file, which spares tallying its cells."""
-    if cast_numbers(text) is None or text.null_count == len(text):
+    values = cast_numbers(text)
+    if values is None or np.isnan(values).all():
         return False
     return not _has_leading_zero(
         text.filter(pc.and_not(pc.starts_with(text, "0"), pc.starts_with(text, "0."))).unique()

@@ -25,6 +25,7 @@ from twisard.io.sources import Source
 from twisard.limits import MAX_COLUMNS, check_limit
 
 BLOCK_BYTES = 2**22
+BLOCK_BYTES_PER_COLUMN = 2**11  # a wide table needs some rows in each block too
 MAX_RECORD_BYTES = 2**25
 
 _DELIMITERS = ("\t", ";", "|", ",")  # a tie goes to the one that is least likely to be part of a value
@@ -44,9 +45,10 @@ class DelimitedPart:
             head += piece
             if max(head.count(b"\n"), head.count(b"\r")) > 20 or len(head) > MAX_RECORD_BYTES:
                 break
+        self._head_bytes = len(head)
         self._unread: Iterator[bytes] | None = chain([head], pieces)
         if head.count(b"\0") > len(head) / 20 or re.match(rb'\s*(\{\s*"|\[\s*[\[{]|<[!?h])', head):
-            raise ValueError(f"{source.name} is not a table in CSV, TSV, xlsx or Parquet form")
+            raise source.not_a_table()
 
         declared = re.match(rb'"?sep=(.)"?[\r\n]', head)  # Excel's way to name the delimiter
         self.delimiter: str = options.delimiter or (
@@ -80,11 +82,13 @@ class DelimitedPart:
 
     def _blocks(self, pieces: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:
         """The text below the header in runs of whole records, each with its first line's number."""
-        size = max(BLOCK_BYTES, 2048 * len(self.names))  # a wide table needs some rows in each block too
+        size = max(BLOCK_BYTES, BLOCK_BYTES_PER_COLUMN * len(self.names))
         line, text, ended = 1, b"", False
         while not ended:
             held, length = [text], 0
-            while length < size and not (ended := (piece := next(pieces, None)) is None):
+            while length < max(size, self._head_bytes * (line == 1)) and not ended:
+                piece = next(pieces, None)
+                ended = piece is None
                 held.append(piece or b"")
                 length += len(held[-1])
             text = b"".join(held)

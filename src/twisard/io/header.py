@@ -9,8 +9,11 @@ from collections.abc import Collection, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from twisard.encoding.cells import MISSING_WORDS
 from twisard.encoding.names import fold
+from twisard.io.formulas import unguard
 from twisard.limits import MAX_COLUMNS, check_limit
 
 _NUMBER = re.compile(r"\s*[+-]?(\d[\d., ]*|[.,]\d+)([eE][+-]?\d+)?\s*")
@@ -56,7 +59,9 @@ def find_layout(rows: Sequence[Sequence[str]], header: bool | None, expected: Co
             tuple(f"column{index + 1}" for index in range(width)), tuple(range(width)), start, False
         )
 
-    names = [unicodedata.normalize("NFC", name).strip() for name in rows[start]]
+    names = [
+        unicodedata.normalize("NFC", name).strip() for name in unguard(pa.array(rows[start])).to_pylist()
+    ]
     body = rows[start + 1 :]
     positions = [
         index

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 import os
 import re
 from pathlib import Path
@@ -115,7 +116,12 @@ def _is_cut_short(content: bytes) -> bool:
         return len(content) - 8 - end < 8 and data_start - len(content) < 8
     try:
         tensors = [entry for name, entry in _contents(content).items() if name != "__metadata__"]
-        ends = [entry["data_offsets"][1] for entry in tensors]
-        return data_start + max(ends, default=0) > len(content)
+        # The size is stated twice, by offsets and by shapes, and a flipped bit changes only one of them.
+        by_offsets = max((entry["data_offsets"][1] for entry in tensors), default=0)
+        bits = [int(re.sub(r"\D", "", entry["dtype"]) or 8) for entry in tensors]
+        by_shapes = sum(
+            math.prod(map(int, entry["shape"])) * size // 8 for entry, size in zip(tensors, bits, strict=True)
+        )
+        return by_offsets == by_shapes > len(content) - data_start
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return False

@@ -61,7 +61,8 @@ class NamedGroups:
                 earlier, place = self._names[group]
                 if name != earlier:
                     raise ValueError(
-                        f"{chunk.where(row)}: group {group} is named {name!r} here and {earlier!r} at {place}; "
+                        f"{chunk.where(row)}: group {group} is named {name!r} here "
+                        f"and {earlier!r} at {place}; "
                         "give it one name, or clear the group number of a row that does not belong"
                     )
 

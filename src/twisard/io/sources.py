@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import gzip
 import io
+import math
 import shutil
 import sys
 import tempfile
@@ -20,7 +21,7 @@ import charset_normalizer
 STANDARD_STREAM = "-"
 READ_BYTES = 2**20
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # strictest first: nearly any bytes are valid cp1252
 _HIGH_BYTES = bytes(range(128, 256))
 
 
@@ -77,7 +78,7 @@ class Source:
                     if self._pipe is None:
                         self.done = raw.tell() / self.path.stat().st_size
                     # Plain ASCII says nothing about the encoding, so the choice waits for other bytes.
-                    if decoder is None and (encoding or not piece.isascii() or b"\0" in piece):
+                    if decoder is None and (encoding or not piece.isascii()):
                         encoding = encoding or self._encoding_of(piece)
                         decoder = codecs.getincrementaldecoder(encoding)()
                     if decoder is not None:
@@ -97,12 +98,16 @@ class Source:
     def _encoding_of(self, piece: bytes) -> str:
         if len(piece) == READ_BYTES:  # the piece may end in the middle of a character
             piece = piece[:-4] + piece[-4:].rstrip(_HIGH_BYTES).ljust(4)
-        best = charset_normalizer.from_bytes(
-            piece, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False
-        ).best()
-        if best is None:
-            raise ValueError(
-                f"{self.name} is not a table in CSV, TSV, xlsx or Parquet form; if it is text in an encoding "
-                "other than UTF-8, UTF-16 and cp1252, name it with --encoding"
-            )
-        return best.encoding
+        fitting = charset_normalizer.from_bytes(
+            piece, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+        )
+        if not fitting:
+            raise self.not_a_table()
+        return min((match.encoding for match in fitting), key=_ENCODINGS.index)
+
+    def not_a_table(self) -> ValueError:
+        """The error for a file of some other kind."""
+        return ValueError(
+            f"{self.name} is not a table in CSV, TSV, xlsx or Parquet form; if it is text in an encoding "
+            "other than UTF-8, UTF-16 with a byte order mark, and cp1252, name it with --encoding"
+        )

@@ -4,10 +4,17 @@ from __future__ import annotations
 
 import datetime
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    CellError,
+    MergedCellsNotSupported,
+    SheetVisibleEnum,
+)
 
 from twisard.encoding.cells import cell_text
 from twisard.encoding.names import fold, list_names
@@ -29,7 +36,7 @@ class WorkbookPart:
                 sheets = _sheets(CalamineWorkbook.from_filelike(stream), options.sheet)
             wanted = set(map(fold, expected))
             sheet = max(sheets, key=lambda sheet: len(wanted & _first_cells(sheet)))
-            rows = enumerate(sheet.to_python(), start=sheet.start[0] + 1)
+            rows = enumerate(_rows(sheet), start=sheet.start[0] + 1)
             filled = [(line, row) for line, row in rows if any(str(cell).strip() for cell in row)]
             if not filled:
                 raise ValueError("the sheet is empty")
@@ -69,12 +76,26 @@ def _sheets(workbook: CalamineWorkbook, chosen: str | None) -> list[Any]:
         names = [name for name in workbook.sheet_names if fold(name) == fold(chosen)]
         if not names:
             raise ValueError(f"no sheet named {chosen!r}; the sheets are {list_names(workbook.sheet_names)}")
-    sheets = [sheet for sheet in map(workbook.get_sheet_by_name, names) if sheet.height]
+    sheets = [workbook.get_sheet_by_name(name, load_merged_cells=True) for name in names]
+    sheets = [sheet for sheet in sheets if sheet.height]
     if not sheets:
         raise ValueError("the workbook is empty")
     if any(sheet.height * sheet.width > MAX_SHEET_CELLS for sheet in sheets):
         raise ValueError(f"a sheet spans more than the limit of {MAX_SHEET_CELLS:,} cells")
     return sheets
+
+
+def _rows(sheet: Any) -> list[list[Any]]:
+    """The cells as the user sees them: an error as text, and a cell merged downwards in each row."""
+    rows = sheet.to_python(preserve_errors=True)
+    rows = [[cell.value if isinstance(cell, CellError) else cell for cell in row] for row in rows]
+    top, left = sheet.start
+    with suppress(MergedCellsNotSupported):
+        for (first, column), (last, _) in sheet.merged_cell_ranges:
+            if 0 <= first - top < len(rows) and 0 <= column - left < sheet.width:
+                for row in rows[first - top + 1 : last - top + 1]:
+                    row[column - left] = rows[first - top][column - left]
+    return rows
 
 
 def _first_cells(sheet: Any) -> set[str]:
