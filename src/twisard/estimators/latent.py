@@ -1,0 +1,232 @@
+"""Smith's method as a scikit-learn classifier."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from twisard.encoding.schema import Schema
+from twisard.estimators import labels
+from twisard.estimators.parameters import check_count, make_generator
+from twisard.estimators.saving import Saveable
+from twisard.latent.cells import LATENT, latent_numbers
+from twisard.latent.decisions import Custom, Rounding
+from twisard.latent.fitting import MAX_DIRECTIONS, Settings, blocks, fit_parts, read_block
+from twisard.latent.parts import Parts, parts_from_arrays
+from twisard.native.threads import count_threads, in_threads
+from twisard.stored import Stored, require
+
+
+class LatentRecognition(NamedTuple):
+    """For each row: its known or latent class, the known class with the nearest mean, and its codes."""
+
+    label: np.ndarray
+    nearest: np.ndarray
+    code: np.ndarray
+
+
+class LatentClassifier(Saveable, ClassifierMixin, BaseEstimator):
+    """Name classes that training never showed, with a decision function in place of ``sign``.
+
+    Smith's ``f(sum_i alpha_i k(x_i, x) + b)``: a row is projected, and f turns the projection into integer
+    codes. Codes that training rows took mean their most frequent class. Every other code is a latent class,
+    between or beyond the known ones.
+
+    Parameters
+    ----------
+    projection : {"fisher", "perceptron", "kernel"} or array-like, default="fisher"
+        Fisher's discriminant, a perceptron, the kernel form with a Gaussian kernel, or your own weights, of
+        shape (columns,) or (directions, columns), for the columns in use in their own units.
+    decision : {"round", "cuts"}, array-like or callable, default="round"
+        ``round(y / step + offset)``; cuts midway between the class means (Eq. 2); your own cuts, of shape
+        (cuts,) or (directions, cuts); or a function from projections, of shape (rows, directions), to whole
+        numbers. A model with a function can be pickled, but not saved.
+    n_directions : int, default=None
+        How many directions to project on; the paper has one. None chooses up to eight by leave-one-out
+        accuracy when the projection, step and offset are all learned, and is otherwise one, or as many as
+        your weights have.
+    step, offset : float or array-like of shape (directions,), default=None
+        For ``decision="round"``. None learns them.
+    gamma : float, default=None
+        For ``projection="kernel"``: the kernel is ``exp(-gamma |x - x'|^2)`` on standardised columns. None
+        takes the inverse of the mean squared distance between two rows.
+    unknown_label : default="auto"
+        Training rows with this label (by default, the text "unknown") are left out.
+    categorical : list of names or positions, default=None
+        Numeric columns to treat as categories.
+    keep : list of names or positions, default=None
+        Columns to use although they look like IDs.
+    random_state : int, default=0
+        Seeds the sample of a large table, the perceptron and the kernel's rows.
+    n_jobs : int, default=None
+        Threads for projecting new rows; -1 for all.
+
+    Attributes
+    ----------
+    classes_, class_counts_ : ndarray of shape (classes,)
+        The known classes, and the training rows of each.
+    n_directions_ : int
+    weights_ : ndarray of shape (directions, features)
+        A weight for each numeric column, in its own units, and for each category. For the kernel form, alpha.
+    bias_ : ndarray of shape (directions,)
+    decision_ : callable
+        The fitted f, with ``step`` and ``offset``, or ``cuts``.
+    class_means_ : ndarray of shape (classes, directions)
+        The mean projection of each class.
+
+    Examples
+    --------
+    >>> model = LatentClassifier([1.0], step=10, offset=0).fit([[0], [1], [30], [31]], list("aabb"))
+    >>> model.predict([[2], [19], [29]]).tolist()
+    ['a', 'latent 2', 'b']
+    """
+
+    def __init__(
+        self,
+        projection: str | ArrayLike = "fisher",
+        decision: str | ArrayLike | Callable[[np.ndarray], np.ndarray] = "round",
+        *,
+        n_directions: int | None = None,
+        step: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        gamma: float | None = None,
+        unknown_label: Any = "auto",
+        categorical: Any = None,
+        keep: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.projection = projection
+        self.decision = decision
+        self.n_directions = n_directions
+        self.step = step
+        self.offset = offset
+        self.gamma = gamma
+        self.unknown_label = unknown_label
+        self.categorical = categorical
+        self.keep = keep
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: ArrayLike) -> Self:
+        """Learn the projection, the decision function, and the codes of the known classes."""
+        settings = Settings(*(getattr(self, name) for name in Settings._fields))
+        settings.check()
+        count_threads(self.n_jobs)
+        if self.n_directions is not None:
+            check_count("n_directions", self.n_directions, MAX_DIRECTIONS)
+        schema = Schema.infer(X, categorical=self.categorical, keep=self.keep)
+        rows = schema.bind(X)
+        non_targeted = labels.non_targeted_label(self.unknown_label)
+        classes, numbers = labels.number_labels(labels.check_labels(y, len(rows)), non_targeted)
+        if not len(classes):
+            raise ValueError("every row is labelled as unknown, so there is no class to learn")
+        numbers[numbers == len(classes)] = -1
+        self._adopt(classes, fit_parts(rows, schema, numbers, settings, make_generator(self.random_state)))
+        self._set_schema(schema)
+        self.metadata_ = {}
+        return self
+
+    def project(self, X: Any) -> np.ndarray:
+        """The projection of each row, of shape (rows, directions)."""
+        check_is_fitted(self)
+        rows, parts = self.schema_.bind(X), self._parts
+
+        def one_block(span: tuple[int, int]) -> np.ndarray:
+            return parts.projection.of(read_block(rows, self.schema_, *span), parts.features)
+
+        width = max(len(parts.features.column), self.weights_.shape[1])
+        return np.concatenate(in_threads(one_block, blocks(len(rows), width), count_threads(self.n_jobs)))
+
+    def codes(self, X: Any) -> np.ndarray:
+        """The integer codes of each row, of shape (rows, directions). They don't depend on the batch."""
+        projected = self.project(X)
+        return self.decision_(projected)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """A known class or a latent class for each row.
+
+        Among text labels a latent class is named by its codes, as ``"latent -2"`` or ``"latent 0 3"``.
+        Among numbers it is a negative number below every known class. Either way it is not in ``classes_``.
+        """
+        return self._label(self.codes(X))
+
+    def recognize(self, X: Any) -> LatentRecognition:
+        """The prediction, the nearest known class and the codes of each row."""
+        projected = self.project(X)
+        codes = self.decision_(projected)
+        return LatentRecognition(self._label(codes), self.classes_[self._nearest(projected)[0]], codes)
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Minus the projected distance to the nearest class mean, in within-class standard deviations."""
+        return -self._nearest(self.project(X))[1]
+
+    def summary(self) -> dict[str, Any]:
+        """What the model holds, as JSON values."""
+        check_is_fitted(self)
+        own = {} if isinstance(self.decision_, Custom) else self.decision_._asdict()
+        return {
+            "model": type(self).__name__,
+            "rows": int(self.class_counts_.sum()),
+            "classes": dict(zip(map(str, self.classes_.tolist()), self.class_counts_.tolist(), strict=True)),
+            "columns": dict(zip(self.schema_.columns, self.schema_.kinds, strict=True)),
+            "left_out": dict(self.schema_.left_out),
+            "projection": self.projection if isinstance(self.projection, str) else "given weights",
+            "decision": "round" if isinstance(self.decision_, Rounding) else "cuts" if own else "function",
+            "n_directions": self.n_directions_,
+            **{name: array.tolist() for name, array in own.items()},
+            "known_codes": len(self._parts.cells.owner),
+            "training_rows_kept": len(self._parts.projection.anchors),
+        }
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def _label(self, codes: np.ndarray) -> np.ndarray:
+        owners = self._parts.cells.owners_of(codes)
+        latent = owners == LATENT
+        distinct, inverse = np.unique(codes[latent], axis=0, return_inverse=True)
+        owners[latent] = len(self.classes_) + inverse.ravel()
+        known = labels.with_unknown(self.classes_, self.unknown_label_)
+        return np.concatenate([known[:-1], _latent_names(distinct, known)])[owners]
+
+    def _nearest(self, projected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        nearest, distance = np.empty(len(projected), dtype=np.intp), np.empty(len(projected))
+        for start, stop in blocks(len(projected), len(self.classes_)):
+            nearest[start:stop], distance[start:stop] = self._parts.classes.nearest(projected[start:stop])
+        return nearest, distance
+
+    def _adopt(self, classes: np.ndarray, parts: Parts) -> None:
+        self.unknown_label_ = labels.choose_unknown(classes, self.unknown_label)
+        self.classes_, self._parts = classes, parts
+        self.weights_, self.bias_ = parts.projection.weights, parts.projection.bias
+        self.n_directions_, self.decision_ = len(self.bias_), parts.decision
+        self.class_means_, self.class_counts_ = parts.classes.means, parts.classes.counts
+
+    def _export(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        if isinstance(self.decision_, Custom):
+            raise ValueError("a decision function of your own can't be saved: a model file holds no code")
+        return {"classes": labels.export_classes(self.classes_)}, self._parts.to_arrays()
+
+    def _restore(self, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+        classes = labels.restore_classes(header["classes"])
+        require(labels.non_targeted_label(self.unknown_label) not in classes.tolist(), "unknown is a class")
+        self._adopt(classes, parts_from_arrays(Stored(arrays), len(self.schema_.columns), len(classes)))
+
+
+def _latent_names(codes: np.ndarray, taken: np.ndarray) -> np.ndarray:
+    """A label for each row of codes, of the same kind as the labels ``taken`` and never one of them."""
+    texts = [label for label in taken.tolist() if isinstance(label, str)]
+    if not texts:
+        numbers = min(int(taken.min()), 0) - 1 - latent_numbers(codes)
+        return numbers.astype(np.result_type(taken, np.int64))
+    prefix = "latent "
+    while any(text.startswith(prefix) for text in texts):
+        prefix = "new " + prefix
+    return np.array([prefix + " ".join(map(str, row)) for row in codes.tolist()], dtype=taken.dtype.kind)

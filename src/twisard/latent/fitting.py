@@ -1,0 +1,216 @@
+"""Learn the stages of Smith's method, one after another, from a table of any length."""
+
+from collections.abc import Callable
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from twisard.encoding.schema import Rows, Schema
+from twisard.latent import decisions, projections
+from twisard.latent.cells import learn_cells
+from twisard.latent.features import Features, learn_features
+from twisard.latent.parts import Classes, Parts
+from twisard.limits import check_limit
+from twisard.native.threads import spans
+
+MAX_DIRECTIONS = 64
+MAX_CLASS_FEATURES = 2**27
+"""The limit on classes times features: the sample that the projection is learned from holds every class."""
+
+_DIRECTIONS_TRIED = 8  # with more, nearly every row has a cell to itself
+_SAMPLE_ROWS = 30_000
+_SAMPLE_VALUES = 2**24
+_ROUNDING_ROWS = 10_000
+_ROWS_FOR_EACH_CLASS = 10
+_BLOCK_VALUES = 2**18
+
+
+class Settings(NamedTuple):
+    """The parameters of :class:`twisard.LatentClassifier` that shape the fit."""
+
+    projection: Any
+    decision: Any
+    n_directions: int | None
+    step: Any
+    offset: Any
+    gamma: float | None
+
+    def check(self) -> None:
+        """Refuse what is wrong whatever the data."""
+        if isinstance(self.projection, str) and self.projection not in ("fisher", "perceptron", "kernel"):
+            raise ValueError(
+                f'projection must be "fisher", "perceptron", "kernel" or weights, got {self.projection!r}'
+            )
+        if isinstance(self.decision, str) and self.decision not in ("round", "cuts"):
+            raise ValueError(
+                f'decision must be "round", "cuts", numbers or a callable, got {self.decision!r}'
+            )
+        if not self.rounds and (self.step is not None or self.offset is not None):
+            raise ValueError('step and offset belong to decision="round"')
+        if self.gamma is not None:
+            if not (isinstance(self.projection, str) and self.projection == "kernel"):
+                raise ValueError('gamma belongs to projection="kernel"')
+            if not isinstance(self.gamma, Real) or not 0 < self.gamma < np.inf:
+                raise ValueError(f"gamma must be a positive number, got {self.gamma!r}")
+
+    @property
+    def rounds(self) -> bool:
+        return isinstance(self.decision, str) and self.decision == "round"
+
+    @property
+    def chooses_directions(self) -> bool:
+        """Whether the number of directions is left to the data."""
+        free = self.n_directions is None and self.step is None and self.offset is None
+        return free and self.rounds and isinstance(self.projection, str)
+
+
+def blocks(n_rows: int, width: int) -> list[tuple[int, int]]:
+    """Cut rows into blocks of bounded size, when work on one row takes ``width`` values."""
+    return spans(n_rows, max(1, _BLOCK_VALUES // width))
+
+
+def read_block(rows: Rows, schema: Schema, start: int, stop: int) -> np.ndarray:
+    """Rows as float64, refusing infinities."""
+    block = np.asarray(rows.block(start, stop), dtype=np.float64)
+    if np.isinf(block).any():
+        row, column = np.argwhere(np.isinf(block))[0]
+        raise ValueError(f"X holds an infinity in row {start + row}, column {schema.columns[column]!r}")
+    return block
+
+
+def fit_parts(
+    rows: Rows, schema: Schema, y: np.ndarray, settings: Settings, random: np.random.Generator
+) -> Parts:
+    """Fit on the rows whose class number in ``y`` is not negative."""
+    n_classes, n_columns = int(y.max()) + 1, len(schema.columns)
+    check_limit(
+        "the number of classes times the number of columns", n_classes * n_columns, MAX_CLASS_FEATURES
+    )
+    order = _sampling_order(y, random)
+
+    def affordable(width: int) -> int:
+        return max(n_classes, min(_SAMPLE_ROWS, _SAMPLE_VALUES // width))
+
+    sample = _gather(rows, schema, order[: affordable(n_columns)], n_columns, lambda block: block)
+    features = learn_features(sample, schema.categorical)
+    width = len(features.column)
+    check_limit("the number of classes times the number of features", n_classes * width, MAX_CLASS_FEATURES)
+
+    y = y[order]
+    if isinstance(settings.projection, str):
+        sample = sample[: affordable(width)]
+        projection = _learn_projection(sample, y[: len(sample)], features, settings, random)
+    else:
+        projection = _given_projection(schema, settings)
+    width += len(projection.anchors)
+    projected = _gather(rows, schema, order, width, lambda block: projection.of(block, features))
+    if np.abs(projected).max() > 1e290:
+        raise ValueError("the projection of a training row overflows: scale the columns or the weights down")
+
+    decision = _learn_decision(projected, y, settings)
+    if isinstance(decision, decisions.Rounding):
+        projection, projected = projection.first(len(decision.step)), projected[:, : len(decision.step)]
+    classes = Classes(
+        projections.class_means(projected, y), decisions.class_spread(projected, y), np.bincount(y)
+    )
+    return Parts(features, projection, decision, learn_cells(decision(projected), y), classes)
+
+
+def _sampling_order(y: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """The labelled rows, so ordered that any head is a sample: a few rounds of each class, then at random."""
+    shuffled = random.permutation(np.flatnonzero(y >= 0))
+    by_class = np.argsort(y[shuffled], kind="stable")
+    labels = y[shuffled][by_class]
+    turn = np.empty(len(shuffled), dtype=np.int64)
+    turn[by_class] = np.arange(len(labels)) - np.searchsorted(labels, labels)
+    return shuffled[np.argsort(np.minimum(turn, _ROWS_FOR_EACH_CLASS), kind="stable")]
+
+
+def _gather(
+    rows: Rows, schema: Schema, wanted: np.ndarray, width: int, function: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """``function`` of the rows numbered ``wanted``, in that order, in one pass over the table."""
+    chosen = np.zeros(len(rows), dtype=bool)
+    chosen[wanted] = True
+    results = [
+        function(read_block(rows, schema, start, stop)[chosen[start:stop]])
+        for start, stop in blocks(len(rows), width)
+    ]
+    return np.concatenate(results)[np.argsort(np.argsort(wanted))]
+
+
+def _learn_projection(
+    sample: np.ndarray, y: np.ndarray, features: Features, settings: Settings, random: np.random.Generator
+) -> projections.Projection:
+    n_classes, kernel = int(y.max()) + 1, settings.projection == "kernel"
+    if n_classes < 2:
+        raise ValueError("learning a projection takes two classes or more, and y has one class")
+    most = min(n_classes - 1, projections.N_ANCHORS if kernel else len(features.column))
+    n_directions = min(most, _DIRECTIONS_TRIED) if settings.chooses_directions else settings.n_directions or 1
+    if n_directions > most:
+        raise ValueError(
+            f"n_directions is {n_directions}, but {n_classes} classes in {len(features.column)} feature(s) "
+            f"give at most {most}"
+        )
+    with np.errstate(over="ignore"):
+        values = features.standardise(features.of(sample))
+    if not np.isfinite(values).all():
+        raise ValueError("a column's range overflows a float: scale it down")
+    if kernel:
+        return projections.kernel_projection(values, y, n_directions, settings.gamma, random)
+    if settings.projection == "fisher":
+        return projections.in_own_units(projections.fisher_weights(values, y, n_directions), features)
+    return projections.in_own_units(projections.perceptron_weights(values, y, n_directions, random), features)
+
+
+def _given_projection(schema: Schema, settings: Settings) -> projections.Projection:
+    weights = np.atleast_2d(_numbers("projection", settings.projection))
+    if schema.categorical.any():
+        column = schema.columns[schema.categorical.argmax()]
+        raise ValueError(f"your own weights need numeric columns, and {column!r} holds categories")
+    if weights.ndim != 2 or weights.shape[1] != len(schema.columns):
+        raise ValueError(
+            f"projection needs a weight for each of the {len(schema.columns)} columns in use; "
+            f"got shape {weights.shape}"
+        )
+    if settings.n_directions not in (None, len(weights)):
+        raise ValueError(f"n_directions is {settings.n_directions}, but the weights have {len(weights)}")
+    check_limit("the number of directions", len(weights), MAX_DIRECTIONS)
+    return projections.linear(weights, np.zeros(len(weights)))
+
+
+def _learn_decision(projected: np.ndarray, y: np.ndarray, settings: Settings) -> decisions.Decision:
+    n_directions = projected.shape[1]
+    if callable(settings.decision):
+        return decisions.Custom(settings.decision)
+    if not isinstance(settings.decision, str):
+        cuts = np.atleast_1d(_numbers("decision", settings.decision))
+        return decisions.Cuts(np.sort(_for_each_direction("decision", cuts, (n_directions, cuts.shape[-1]))))
+    if not settings.rounds:
+        return decisions.midpoint_cuts(projected, y)
+
+    step, offset = (
+        None if value is None else _for_each_direction(name, _numbers(name, value), (n_directions,))
+        for name, value in (("step", settings.step), ("offset", settings.offset))
+    )
+    if step is not None and (step <= 0).any():
+        raise ValueError(f"step must be positive, got {settings.step!r}")
+    head = max(_ROUNDING_ROWS, int(y.max() + 1) * _ROWS_FOR_EACH_CLASS)
+    fewest = 1 if settings.chooses_directions else n_directions
+    return decisions.learn_rounding(
+        projected[:head], y[:head], fewest_directions=fewest, step=step, offset=offset
+    )
+
+
+def _numbers(name: str, value: Any) -> np.ndarray:
+    array = np.asarray(value)
+    if array.dtype.kind not in "iuf" or array.size == 0 or not np.isfinite(array).all():
+        raise ValueError(f"{name} must hold finite numbers, got {value!r}")
+    return array.astype(np.float64)
+
+
+def _for_each_direction(name: str, array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    if array.shape not in (shape, shape[1:]):
+        raise ValueError(f"{name} has shape {array.shape}, which doesn't fit {shape[0]} direction(s)")
+    return np.broadcast_to(array, shape).copy()
