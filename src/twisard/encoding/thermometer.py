@@ -48,6 +48,16 @@ class Thermometer:
         outside = _list_outside(values, strays, self.low, self._scale, self.resolution)
         return Levels(n_rows, self.resolution, tiles, *outside)
 
+    def sum_levels(self, values: np.ndarray, labels: np.ndarray, sums: np.ndarray) -> None:
+        """Add the levels of each row's first channels to ``sums[label]``: int64, (classes, first channels).
+
+        A level is the number of set bits in its thermometer, so these sums are DRASiW's mental images.
+        """
+        if values.dtype == np.uint8 and self._is_identity:
+            _sum_bytes(read_only(values), labels, sums)
+        else:
+            _sum_levels(read_only(values), labels, self.low, self._scale, sums)
+
     def decode(self, levels: np.ndarray) -> np.ndarray:
         """The values that (fractional) levels of shape (..., channels) stand for."""
         return self.low + levels / self._scale
@@ -138,3 +148,23 @@ def _list_outside(
                 outside[at, 0], outside[at, 1], outside[at, 2] = row, whole // resolution, whole % resolution
                 starts[channel + 1] += 1
     return starts[:-1], outside
+
+
+@kernel
+def _sum_levels(
+    values: np.ndarray, labels: np.ndarray, low: np.ndarray, scale: np.ndarray, sums: np.ndarray
+) -> None:
+    for row in range(len(values)):
+        source, target = values[row], sums[labels[row]]
+        for channel in range(len(target)):
+            level = _level(source[channel], low[channel], scale[channel])
+            level = level if level > -(2.0**30) else -(2.0**30)  # So that no sum can overflow.
+            target[channel] += np.int32(level if level < 2.0**30 else 2.0**30)
+
+
+@kernel
+def _sum_bytes(values: np.ndarray, labels: np.ndarray, sums: np.ndarray) -> None:
+    for row in range(len(values)):
+        source, target = values[row], sums[labels[row]]
+        for channel in range(len(target)):
+            target[channel] += source[channel]

@@ -42,16 +42,14 @@ def _scratch(levels: Levels) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def count_hits(
-    tables: Tables, levels: Levels, wiring: Wiring, first: int, last: int, hits: np.ndarray
-) -> None:
-    """Eq. 2a before its division, over the RAMs from ``first`` to ``last``.
+def count_hits(tables: Tables, levels: Levels, wiring: Wiring, hits: np.ndarray) -> None:
+    """Eq. 2a before its division.
 
     Adds to ``hits``, uint16 of shape (rows, classes), with at least ``MASK_CLASSES`` columns.
     """
     heap = tables.heap
     keys, words = _scratch(levels)
-    for ram in range(first, last):
+    for ram in range(len(tables.rams)):
         compute_keys(levels, wiring, ram, keys)
         _look_up(tables, ram, keys, words)
         if hits.shape[1] == MASK_CLASSES:
@@ -84,8 +82,6 @@ def count_exclusive(
     tables: Tables,
     levels: Levels,
     wiring: Wiring,
-    first: int,
-    last: int,
     labels: np.ndarray,
     copies: np.ndarray,
 ) -> np.ndarray:
@@ -95,7 +91,7 @@ def count_exclusive(
     """
     keys, words = _scratch(levels)
     exclusive = np.zeros(levels.n_rows, np.uint16)
-    for ram in range(first, last):
+    for ram in range(len(tables.rams)):
         compute_keys(levels, wiring, ram, keys)
         _look_up(tables, ram, keys, words)
         for row in range(len(words)):
@@ -110,8 +106,6 @@ def discount_groups(
     by_group: Tables,
     levels: Levels,
     wiring: Wiring,
-    first: int,
-    last: int,
     salts: np.ndarray,
     hits: np.ndarray,
 ) -> None:
@@ -121,7 +115,7 @@ def discount_groups(
     """
     keys, words = _scratch(levels)
     own_words = np.empty_like(words)
-    for ram in range(first, last):
+    for ram in range(len(tables.rams)):
         compute_keys(levels, wiring, ram, keys)
         _look_up(tables, ram, keys, words)
         salt_keys(keys, salts)
@@ -183,3 +177,20 @@ def _leader(hits: np.ndarray, ranks: np.ndarray) -> tuple[int, int]:
             if ranks[label] < ranks[best]:
                 best = label
     return best, leaders
+
+
+@kernel
+def top_two(hits: np.ndarray, n_classes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Eq. 2b: each row's first best class among the first ``n_classes``, its hits, and the runner-up's."""
+    result = np.empty((3, len(hits)), np.int64)
+    nearest, best, second = result[0], result[1], result[2]
+    for row in range(len(hits)):
+        # Hits in the high half and the reversed class in the low half: one maximum finds both.
+        line, top, next_best = hits[row], np.uint32(0), np.uint32(0)
+        for label in range(n_classes):
+            top = max(top, np.uint32(line[label] << 16 | 0xFFFF - label))
+        for label in range(n_classes):
+            packed = np.uint32(line[label] << 16 | 0xFFFF - label)
+            next_best = max(next_best, packed if packed != top else np.uint32(0))
+        nearest[row], best[row], second[row] = 0xFFFF - (top & 0xFFFF), top >> 16, next_best >> 16
+    return nearest, best, second

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from twisard.encoding.levels import Levels
-from twisard.limits import MAX_CLASSES
-from twisard.memory import matching, writing
+from twisard.limits import MAX_CLASSES, MAX_ROWS
+from twisard.memory import listing, matching, writing
 from twisard.memory.tables import BUCKET, BUCKETS, LARGEST_HEAP, LIST_WORDS, MASK_CLASSES, START, USED, Tables
 from twisard.memory.wiring import Wiring
-from twisard.memory.writing import DONE, Entries
+from twisard.memory.listing import Entries
+from twisard.memory.writing import DONE
 from twisard.native.jit import aligned_empty
 from twisard.native.threads import in_threads, spans
+from twisard.stored import Stored, require
 
 LARGEST_BLOCK = 65_535
 """The most rows that one call can learn."""
@@ -45,7 +47,7 @@ class Memory:
 
     def add(self, entries: Entries, threads: int = 1) -> None:
         """Add counts: all of them or, after an exception, none."""
-        self.n_classes = max(self.n_classes, int(entries.labels.max(initial=0)) + 1)
+        self.n_classes = max(self.n_classes, int(entries.labels.max()) + 1 if len(entries.labels) else 0)
         progress = np.zeros(self.wiring.n_rams, np.int64)
         try:
             self._write(writing.add_entries, (entries,), progress, len(entries.keys), threads)
@@ -65,8 +67,28 @@ class Memory:
         """Every count in a canonical order, with class ``c`` as ``relabel[c]``, or left out if negative."""
         relabel = np.arange(self.n_classes) if relabel is None else relabel.astype(np.int64)
         padding = np.full(max(self.n_classes - len(relabel), 0), -1)
-        entries: Entries = writing.list_entries(self._tables, np.concatenate([relabel, padding]))
+        entries: Entries = listing.list_entries(self._tables, np.concatenate([relabel, padding]))
         return entries
+
+    @classmethod
+    def restore(cls, stored: Stored, wiring: Wiring, n_classes: int) -> "Memory":
+        """A memory from the saved fields of :meth:`entries`, which are checked first."""
+        starts = stored.take("starts", np.int64, wiring.n_rams + 1, low=0)
+        require(starts[0] == 0 and (np.diff(starts) >= 0).all(), "the RAMs are out of order")
+        size = int(starts[-1])
+        entries = Entries(
+            starts,
+            stored.take("keys", np.uint64, size),
+            stored.take("labels", np.uint16, size, high=n_classes - 1),
+            stored.take("counts", np.uint32, size, low=1, high=MAX_ROWS),
+        )
+        require(listing.is_canonical(entries), "the addresses are out of order or not spread as hashes are")
+        return cls.from_entries(wiring, entries)
+
+    def class_counts(self, n_classes: int) -> np.ndarray | None:
+        """How many rows of each class there are, or None if the RAMs disagree."""
+        counts, agreed = listing.count_rows(self._tables, max(n_classes, self.n_classes))
+        return counts[:n_classes] if agreed else None
 
     @classmethod
     def from_entries(cls, wiring: Wiring, entries: Entries) -> "Memory":
@@ -74,40 +96,28 @@ class Memory:
         memory.add(entries)
         return memory
 
-    def hits(self, levels: Levels, n_classes: int, rams: range | None = None) -> np.ndarray:
-        """In how many of ``rams`` (default: all) each class has each row's address.
+    def hits(self, levels: Levels, n_classes: int) -> np.ndarray:
+        """In how many RAMs each class has each row's address.
 
         uint16 of shape (rows, at least ``n_classes``), zero in the further columns.
         """
-        rams = rams or range(self.wiring.n_rams)
         hits = aligned_empty((levels.n_rows, max(n_classes, self.n_classes, MASK_CLASSES)), np.uint16)
         hits.fill(0)
-        matching.count_hits(self._tables, levels, self.wiring, rams.start, rams.stop, hits)
+        matching.count_hits(self._tables, levels, self.wiring, hits)
         return hits
 
-    def exclusive(
-        self, levels: Levels, labels: np.ndarray, copies: np.ndarray, rams: range | None = None
-    ) -> np.ndarray:
+    def exclusive(self, levels: Levels, labels: np.ndarray, copies: np.ndarray) -> np.ndarray:
         """How many hits in its own class each learned row owes to itself, counting ``copies`` of it."""
-        rams = rams or range(self.wiring.n_rams)
         rows = labels.astype(np.int64), copies.astype(np.int64)
-        exclusive: np.ndarray = matching.count_exclusive(
-            self._tables, levels, self.wiring, rams.start, rams.stop, *rows
-        )
+        exclusive: np.ndarray = matching.count_exclusive(self._tables, levels, self.wiring, *rows)
         return exclusive
 
     def discount_groups(
-        self,
-        by_group: "Memory",
-        levels: Levels,
-        salts: np.ndarray,
-        hits: np.ndarray,
-        rams: range | None = None,
+        self, by_group: "Memory", levels: Levels, salts: np.ndarray, hits: np.ndarray
     ) -> None:
         """Take from the result of :meth:`hits` all that each learned row owes to its own group."""
-        rams = rams or range(self.wiring.n_rams)
         tables = self._tables, by_group._tables
-        matching.discount_groups(*tables, levels, self.wiring, rams.start, rams.stop, salts, hits)
+        matching.discount_groups(*tables, levels, self.wiring, salts, hits)
 
     def bleach(self, levels: Levels, ranks: np.ndarray) -> np.ndarray:
         """Each row's class by bleaching. A tie that outlasts the counts goes to the lowest of ``ranks``."""

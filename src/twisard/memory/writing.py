@@ -4,12 +4,11 @@ Threads take different RAMs and share only the heap's top. A kernel that runs ou
 and records it in ``progress``, so that the caller can make room and call again.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from twisard.encoding.levels import Levels
 from twisard.memory.addressing import compute_keys, salt_keys
+from twisard.memory.listing import Entries
 from twisard.memory.tables import (
     BUCKET,
     BUCKETS,
@@ -41,19 +40,6 @@ from twisard.native.simd import LANES, fetch_and_add, peek, prefetch
 DONE = -1
 # Addresses to a bucket of four. Past the first figure probes overflow often, and the table grows.
 _FULLEST, _ROOMY = 2.5, 1.4
-
-
-class Entries(NamedTuple):
-    """The counts of some RAMs, free of any table layout."""
-
-    starts: np.ndarray
-    """(n_rams + 1,), int64: where each RAM's entries begin."""
-    keys: np.ndarray
-    """(entries,), uint64."""
-    labels: np.ndarray
-    """(entries,), uint16."""
-    counts: np.ndarray
-    """(entries,), uint32."""
 
 
 @inline
@@ -288,42 +274,3 @@ def subtract_entries(tables: Tables, entries: Entries, progress: np.ndarray) -> 
                     heap[later] = heap[later + 1]
                 heap[start] -= 1
                 heap[slot + SLOTS] = word ^ class_bit(label) if heap[start] & LOW else VACATED
-
-
-@kernel
-def list_entries(tables: Tables, relabel: np.ndarray) -> Entries:
-    """Every count, ordered by RAM and key whatever the history of the tables.
-
-    Class ``c`` is listed as ``relabel[c]``, or left out if that is negative. The new numbers set the order
-    within a key.
-    """
-    heap, rams = tables.heap, tables.rams
-    starts = np.zeros(len(rams) + 1, np.int64)
-    for ram in range(len(rams)):
-        end = starts[ram]
-        for bucket in range(rams[ram, START], rams[ram, START] + BUCKET * rams[ram, BUCKETS], BUCKET):
-            for word in heap[bucket + SLOTS : bucket + BUCKET]:
-                for index in range(n_items(heap, word)):
-                    end += relabel[item(heap, word, index)[0]] >= 0
-        starts[ram + 1] = end
-    size = starts[-1]
-    keys, labels, counts = np.empty(size, np.uint64), np.empty(size, np.uint16), np.empty(size, np.uint32)
-    for ram in range(len(rams)):
-        first = end = starts[ram]
-        for bucket in range(rams[ram, START], rams[ram, START] + BUCKET * rams[ram, BUCKETS], BUCKET):
-            for slot in range(bucket, bucket + SLOTS):
-                key, word = np.uint64(heap[slot]), heap[slot + SLOTS]
-                for index in range(n_items(heap, word)):
-                    label, count = item(heap, word, index)
-                    label = relabel[label]
-                    if label < 0:
-                        continue
-                    at = end  # Buckets are nearly in key order, so an insertion sort has little to move.
-                    while at > first and (
-                        keys[at - 1] > key or (keys[at - 1] == key and labels[at - 1] > label)
-                    ):
-                        keys[at], labels[at], counts[at] = keys[at - 1], labels[at - 1], counts[at - 1]
-                        at -= 1
-                    keys[at], labels[at], counts[at] = key, label, count
-                    end += 1
-    return Entries(starts, keys, labels, counts)

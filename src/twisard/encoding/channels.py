@@ -1,0 +1,192 @@
+"""Columns to finite numbers: categories are spelt out and gaps are filled."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from twisard.encoding.fingerprints import as_kernel_input
+from twisard.native.hashing import mix
+from twisard.native.jit import kernel, read_only
+from twisard.stored import Stored
+
+CATEGORY_CHANNELS = 16
+MOST_PROFILES = 256
+
+
+class InfinityError(ValueError):
+    """A block holds an infinity, at ``row`` and ``column``."""
+
+    def __init__(self, row: int, column: int) -> None:
+        super().__init__(row, column)
+        self.row, self.column = row, column
+
+
+@dataclass(frozen=True, eq=False)
+class Channels:
+    """How a row becomes channels: its numeric columns, then its categories, then flags for telling gaps.
+
+    A category is 16 numbers in [0, 1) drawn from its hash. Any two categories are then about equally far
+    apart, and one never seen before needs no change to the encoding. A gap takes the value of the profile
+    (a mean of some training rows) that is nearest in the channels that the row does have.
+    """
+
+    categorical: np.ndarray
+    """(columns,), bool."""
+    flagged: np.ndarray
+    """(flags,), int64: the columns in which a gap says something about the class."""
+    profiles: np.ndarray
+    """(profiles, channels), float64."""
+    most_gaps: np.ndarray
+    """(), int64: a row with more empty cells than this is too empty to recognise."""
+
+    @classmethod
+    def fit(cls, sample: np.ndarray, classes: np.ndarray, categorical: np.ndarray) -> "Channels":
+        """Choose flags from a sample of rows. Each class gives a profile."""
+        gaps = np.isnan(sample) if sample.dtype.kind == "f" else np.zeros((0, len(categorical)), bool)
+        most_gaps = np.array(max(len(categorical) // 2, gaps.sum(axis=1).max(initial=0)), np.int64)
+        bare = cls(categorical, _telling_gaps(gaps, classes), np.empty((0, 0)), most_gaps)
+        return bare.with_profiles(bare.spell(sample), classes)
+
+    def with_profiles(self, values: np.ndarray, clusters: np.ndarray) -> "Channels":
+        """A copy whose profiles are the means of the largest ``clusters`` of rows of channels."""
+        sizes = np.bincount(clusters)
+        largest = np.argsort(-sizes, kind="stable")[: min(MOST_PROFILES, np.count_nonzero(sizes))]
+        numbers = np.full(len(sizes), len(largest))
+        numbers[largest] = np.arange(len(largest))
+        return replace(self, profiles=_means(as_kernel_input(values), numbers[clusters], len(largest)))
+
+    @cached_property
+    def columns(self) -> np.ndarray:
+        """The column behind each channel."""
+        spelt = np.repeat(np.flatnonzero(self.categorical), CATEGORY_CHANNELS)
+        return np.concatenate([np.flatnonzero(~self.categorical), spelt, self.flagged])
+
+    @cached_property
+    def n_numeric(self) -> int:
+        """How many channels, from the first on, are numeric columns as they came."""
+        return int(np.count_nonzero(~self.categorical))
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """How much of a column each channel is. A change of category weighs as a column's whole range."""
+        shares = np.ones(len(self.columns))
+        shares[self.n_numeric : len(shares) - len(self.flagged)] = 3 / CATEGORY_CHANNELS
+        return shares
+
+    @cached_property
+    def _reach(self) -> np.ndarray:
+        spread = np.ptp(self.profiles / 2, axis=0)
+        return np.divide(self.shares, spread, out=np.zeros(len(spread)), where=spread > 1e-300)
+
+    def spell(self, block: np.ndarray) -> np.ndarray:
+        """The channels of a block, with NaN for gaps."""
+        if len(self.columns) == self.n_numeric:
+            return as_kernel_input(block)
+        block = read_only(block.astype(np.float64, copy=False))
+        return read_only(_spell(block, self.columns, self.n_numeric, len(self.flagged)))
+
+    def expand(self, block: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """The finite channels of a block, and which rows are too empty (None if no row has a gap)."""
+        values = self.spell(block)
+        if values.dtype == np.uint8 or _all_finite(values.reshape(-1)):
+            return values, None
+        check_no_infinity(block)
+        filled = values.astype(np.float64)
+        _fill(filled, self.profiles, self._reach)
+        return filled, np.isnan(block).sum(axis=1) > self.most_gaps
+
+    @classmethod
+    def restore(cls, stored: Stored, categorical: np.ndarray) -> "Channels":
+        flagged = stored.take("flagged", np.int64, None, low=0, high=len(categorical) - 1)
+        bare = cls(categorical, flagged, np.empty((0, 0)), stored.take("most_gaps", np.int64, low=0))
+        profiles = stored.take("profiles", np.float64, None, len(bare.columns))
+        if not 0 < len(profiles) <= MOST_PROFILES:
+            raise ValueError("the number of profiles is out of range")
+        return replace(bare, profiles=profiles)
+
+    def export(self) -> dict[str, np.ndarray]:
+        return {"flagged": self.flagged, "profiles": self.profiles, "most_gaps": self.most_gaps}
+
+
+def check_no_infinity(block: np.ndarray) -> None:
+    if block.dtype.kind == "f" and (infinite := np.isinf(block)).any():
+        raise InfinityError(*map(int, np.argwhere(infinite)[0]))
+
+
+def _telling_gaps(gaps: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """The columns in which the class explains over a fifth of the variance of being empty, beyond chance."""
+    candidates = np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0))
+    if not len(candidates):
+        return candidates
+    _, classes, sizes = np.unique(classes, return_inverse=True, return_counts=True)
+    rates = gaps[:, candidates].mean(axis=0)
+    by_class = _means(as_kernel_input(gaps[:, candidates]), classes, len(sizes))
+    explained = sizes @ (by_class - rates) ** 2 / (len(gaps) * rates * (1 - rates))
+    return candidates[explained > 0.2 + 2 * (len(sizes) - 1) / len(gaps)]
+
+
+@kernel
+def _means(values: np.ndarray, clusters: np.ndarray, n_clusters: int) -> np.ndarray:
+    """The means of clusters 0 to ``n_clusters - 1``, skipping gaps; the overall mean where there is none."""
+    sums = np.zeros((n_clusters + 2, values.shape[1]))
+    counts = np.zeros((n_clusters + 2, values.shape[1]))
+    for row in range(len(values)):
+        for cluster in (clusters[row], n_clusters + 1):
+            source, total, count = values[row], sums[cluster], counts[cluster]
+            for channel in range(len(source)):
+                present = abs(np.float64(source[channel])) < 1e300
+                total[channel] += source[channel] if present else 0.0
+                count[channel] += present
+    for cluster in range(n_clusters):
+        for channel in range(values.shape[1]):
+            known = cluster if counts[cluster, channel] else n_clusters + 1
+            sums[cluster, channel] = sums[known, channel] / max(counts[known, channel], 1.0)
+    return sums[:n_clusters].copy()
+
+
+@kernel
+def _all_finite(values: np.ndarray) -> bool:
+    finite = True
+    for index in range(len(values)):
+        finite &= abs(values[index]) < np.inf
+    return finite
+
+
+@kernel
+def _spell(block: np.ndarray, columns: np.ndarray, n_numeric: int, n_flags: int) -> np.ndarray:
+    values = np.empty((len(block), len(columns)))
+    first_flag = len(columns) - n_flags
+    for row in range(len(block)):
+        source, target = block[row], values[row]
+        for channel in range(n_numeric):
+            target[channel] = source[np.uint64(columns[channel])]
+        for start in range(n_numeric, first_flag, CATEGORY_CHANNELS):
+            code = source[columns[start]]
+            seed = mix(np.float64(code).view(np.uint64) + np.uint64(columns[start]))
+            for channel in range(start, start + CATEGORY_CHANNELS):
+                drawn = np.int32(mix(seed + np.uint64(channel)) >> np.uint64(40)) / 2**24
+                target[np.uint64(channel)] = drawn if code == code else np.nan
+        for channel in range(first_flag, len(columns)):
+            target[channel] = source[columns[channel]] != source[columns[channel]]
+    return values
+
+
+@kernel
+def _fill(values: np.ndarray, profiles: np.ndarray, reach: np.ndarray) -> None:
+    """Replace each NaN from the row's nearest profile. No one channel can dominate the distance."""
+    by_channel = np.ascontiguousarray(profiles.T)
+    distances = np.empty(len(profiles))
+    for row in values:
+        if _all_finite(row):
+            continue
+        distances[:] = 0.0
+        for channel in range(len(row)):
+            if row[channel] == row[channel] and reach[channel]:
+                for profile in range(len(profiles)):
+                    gap = min(abs(row[channel] - by_channel[channel, profile]) * reach[channel], 4.0)
+                    distances[profile] += gap * gap
+        nearest = profiles[distances.argmin()]
+        for channel in range(len(row)):
+            if row[channel] != row[channel]:
+                row[channel] = nearest[channel]

@@ -1,0 +1,145 @@
+"""Choosing the views from training rows.
+
+Both maps solve one problem: find the directions in which rows differ much overall and little from rows like
+them, scale each by that small difference, and weigh it by how much of its variance is signal.
+"""
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse
+
+from twisard.encoding.views import WIDTH, Affine, Views, likeness
+from twisard.encoding.warp import Warp
+
+P = dict(nn=3, sh=1.0, k=48, mix=0.0, lm=256, ksh=0.02, kpw=0.5, g=2.0, it=1, pw=1.0, kk=2, knn=0, std=0.0)
+_MOST_PAIRED = 4000
+_WIDEST = 1024
+
+
+def fit_views(warp: Warp, values: np.ndarray, classes: np.ndarray, random: np.random.Generator) -> Views:
+    """Fit the linear and kernel views to distinct rows of finite channels, given in random order."""
+    views = columns_only(warp)
+    warped = tame(views.apply(values))
+    n_classes = len(np.unique(classes))
+    rows, partners = _neighbours(warped, classes)
+    if len(rows) < 30 or warped.shape[1] < 2 or not np.ptp(warped, axis=0).any():
+        return views
+
+    centre = warped.mean(axis=0)
+    centred = warped - centre
+    basis = _leading_subspace(centred, random) if warped.shape[1] > _WIDEST else None
+    reduced = centred if basis is None else centred @ basis
+    noise = _scatter(reduced[rows] - reduced[partners]) / 2
+    if P["mix"]:
+        noise = (1 - P["mix"]) * noise + P["mix"] * _scatter(reduced - _cluster_means(reduced, classes))
+    weights = _signal_directions(reduced, noise, P["sh"], P["k"] * (1 + (n_classes > 64)), P["pw"])
+    weights = _rotate(weights if basis is None else basis @ weights, random)
+    linear = centred @ weights
+    # In these units the kernel needs no width of its own.
+    unit = np.float32(
+        np.sqrt(P["g"] / 4 / max(np.median(_squared_distances(linear[:200], linear[-200:])), 1e-12))
+    )
+    linear, weights = linear * unit, weights * unit
+    views = views._replace(
+        linear=Affine.of(weights, -centre @ weights), landmarks=Affine.nothing(weights.shape[1])
+    )
+    n_landmarks = min(P["lm"], len(linear) // 2 // WIDTH * WIDTH)
+    if n_classes < 2 or not n_landmarks:
+        return views
+
+    clusters = cluster(linear, n_landmarks)
+    landmarks = _cluster_means(linear, clusters)[:n_landmarks]
+    near = likeness(_squared_distances(linear, landmarks))
+    centre = near.mean(axis=0)
+    noise = _scatter(near - _cluster_means(near, classes))
+    if P["knn"]:
+        noise = (1 - P["knn"]) * noise + P["knn"] * _scatter(near[rows] - near[partners]) / 2
+    count = min(P["kk"] * n_classes + 6, P["k"] * (1 + (n_classes > 64)))
+    mixing = _rotate(_signal_directions(near - centre, noise, P["ksh"], count, P["kpw"]), random)
+    return views._replace(
+        landmarks=Affine.of(-2 * landmarks.T, np.square(landmarks).sum(axis=1)),
+        mixing=Affine.of(mixing, -centre @ mixing),
+    )
+
+
+def columns_only(warp: Warp) -> Views:
+    """Views that learn nothing from the rows but each column's scale."""
+    return Views(warp, Affine.nothing(len(warp.low)), Affine.nothing(0), Affine.nothing(0))
+
+
+def tame(warped: np.ndarray) -> np.ndarray:
+    """Warped rows with wild values drawn in, so that they steer no choice. Rows are never encoded so."""
+    return np.clip(warped, -0.25, 1.25)
+
+
+def cluster(points: np.ndarray, count: int) -> np.ndarray:
+    """A quick k-means of rows in random order, seeded with the first ``count`` of them."""
+    clusters = _squared_distances(points, points[:count]).argmin(axis=1)
+    for _ in range(P["it"] - 1):
+        clusters = _squared_distances(points, _cluster_means(points, clusters)[:count]).argmin(axis=1)
+    return clusters
+
+
+def _squared_distances(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    squared = rows @ (-2 * others.T)
+    squared += np.square(rows).sum(axis=1)[:, None]
+    squared += np.square(others).sum(axis=1)
+    return np.abs(squared, out=squared)
+
+
+def _scatter(differences: np.ndarray) -> np.ndarray:
+    return (differences.T @ differences).astype(np.float64) / len(differences)
+
+
+def _cluster_means(points: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    """The mean of each row's cluster."""
+    weights = (1 / np.bincount(clusters)[clusters]).astype(points.dtype)
+    return (scipy.sparse.csr_array((weights, (clusters, np.arange(len(points))))) @ points)[clusters]
+
+
+def _neighbours(points: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of a row and one of its three nearest rows in its class, among the first few thousand rows."""
+    order = np.argsort(classes[:_MOST_PAIRED], kind="stable")
+    rows, partners = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    for members in np.split(order, np.flatnonzero(np.diff(classes[order])) + 1):
+        count = min(P["nn"], len(members) - 1)
+        if count:
+            anchors = members[:1500]
+            distances = _squared_distances(points[anchors], points[members])
+            np.fill_diagonal(distances, np.inf)
+            for _ in range(count):
+                nearest = distances.argmin(axis=1)
+                distances[np.arange(len(anchors)), nearest] = np.inf
+                rows.append(anchors)
+                partners.append(members[nearest])
+    return np.concatenate(rows), np.concatenate(partners)
+
+
+def _leading_subspace(centred: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """An orthonormal basis near the leading principal components, for tables too wide for a covariance."""
+    basis = random.standard_normal((centred.shape[1], min(256, len(centred))), np.float32)
+    for _ in range(2):
+        basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
+    return basis
+
+
+def _signal_directions(
+    centred: np.ndarray, noise: np.ndarray, shrinkage: float, count: int, power: float
+) -> np.ndarray:
+    """The ``count`` directions of most variance against shrunken ``noise``, as weighted columns."""
+    total, size = _scatter(centred), len(noise)
+    floor = shrinkage * np.trace(noise) / size + 1e-5 * np.trace(total) / size + 1e-20
+    shrunken = noise + np.diag(floor * (1 - P["std"]) + P["std"] * shrinkage * np.diag(noise))
+    variances, directions = scipy.linalg.eigh(
+        total, shrunken, subset_by_index=(max(size - count, 0), size - 1)
+    )
+    noise_share = ((noise @ directions) * directions).sum(axis=0) / np.maximum(variances, 1e-8)
+    return directions * np.clip(1 - noise_share, 0.05, 1) ** power
+
+
+def _rotate(directions: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Random orthogonal mixtures of the directions, so that cuts on them measure Euclidean distance."""
+    size = directions.shape[1]
+    width = -(-size // WIDTH) * WIDTH
+    turns = [np.linalg.qr(random.standard_normal((size, size)))[0] for _ in range(-(-width // size))]
+    return (directions @ np.hstack(turns)[:, :width]).astype(np.float32)

@@ -1,0 +1,41 @@
+"""A hash of each row's values: the source of every choice of rows that must not depend on their order."""
+
+import numpy as np
+
+from twisard.native.hashing import mix
+from twisard.native.jit import kernel, read_only
+
+ALL = 2**62
+"""Fingerprints are uniform from 0 up to this, so those below ``share * ALL`` are a random sample."""
+
+
+def as_kernel_input(block: np.ndarray) -> np.ndarray:
+    """A block in one of the three types that kernels are compiled for: uint8, float32 or float64."""
+    if block.dtype == np.bool_:
+        block = block.view(np.uint8)
+    elif block.dtype.kind in "iu" and block.dtype != np.uint8:
+        block = block.astype(np.uint8 if _fits_bytes(read_only(block).reshape(-1)) else np.float64)
+    return read_only(block)
+
+
+def fingerprints(block: np.ndarray) -> np.ndarray:
+    """One int64 for each row. Equal values give equal fingerprints, whatever their dtype."""
+    hashes: np.ndarray = _hash_rows(as_kernel_input(block))
+    return hashes
+
+
+def _fits_bytes(values: np.ndarray) -> bool:
+    return 0 <= np.bitwise_or.reduce(values) <= 255
+
+
+@kernel
+def _hash_rows(block: np.ndarray) -> np.ndarray:
+    hashes = np.empty(len(block), np.int64)
+    for row in range(len(block)):
+        total = np.uint64(0)
+        for column in range(block.shape[1]):
+            value = np.float64(block[row, column]) + 0.0  # Adding zero turns -0.0 into 0.0.
+            bits = np.float64(value).view(np.uint64) if value == value else np.uint64(1)
+            total += mix(bits + np.uint64(column + 1) * np.uint64(0x2545F4914F6CDD1D))
+        hashes[row] = mix(total) >> np.uint64(2)
+    return hashes

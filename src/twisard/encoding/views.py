@@ -1,0 +1,124 @@
+"""Three views of a row, side by side: its columns, a linear map of them, and a kernel map of that.
+
+The arithmetic is written out, in one fixed order. BLAS would round differently for different batch sizes,
+and a row could then cross a cut between being learned and being forgotten.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from twisard.encoding.warp import Warp, warp_row
+from twisard.native.jit import inline, kernel, read_only
+from twisard.native.simd import load, peek, store
+from twisard.stored import Stored, require, section
+
+WIDTH = 32
+"""Maps have a multiple of this many outputs."""
+_CHUNK = 32
+
+
+class Affine(NamedTuple):
+    """``x @ weights + bias``, in float32."""
+
+    weights: np.ndarray
+    bias: np.ndarray
+
+    @classmethod
+    def of(cls, weights: np.ndarray, bias: np.ndarray) -> "Affine":
+        return cls(np.ascontiguousarray(weights, np.float32), np.ascontiguousarray(bias, np.float32))
+
+    @classmethod
+    def nothing(cls, n_inputs: int) -> "Affine":
+        return cls.of(np.empty((n_inputs, 0)), np.empty(0))
+
+    @classmethod
+    def restore(cls, stored: Stored, n_inputs: int) -> "Affine":
+        weights = stored.take("weights", np.float32, n_inputs, None)
+        require(weights.shape[1] % WIDTH == 0 and weights.shape[1] <= 1024, "a map has the wrong width")
+        return cls(weights, stored.take("bias", np.float32, weights.shape[1]))
+
+
+class Views(NamedTuple):
+    """The maps from channels to the three views. Either of the last two views may be empty."""
+
+    warp: Warp
+    linear: Affine
+    """Warped channels to the linear view."""
+    landmarks: Affine
+    """The linear view ``x`` to ``|x - landmark|**2 - |x|**2``, for each landmark."""
+    mixing: Affine
+    """The likeness to each landmark to the kernel view."""
+
+    @property
+    def widths(self) -> tuple[int, int, int]:
+        """How many features each view has."""
+        return len(self.warp.low), len(self.linear.bias), len(self.mixing.bias)
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        """Finite channels (rows, channels) to float32 features (rows, sum of widths)."""
+        features = np.empty((len(values), sum(self.widths)), np.float32)
+        _apply(self, read_only(values.astype(np.float64, copy=False)), features)
+        return features
+
+    def export(self) -> dict[str, np.ndarray]:
+        parts = self._asdict().items()
+        return {key: array for name, part in parts for key, array in section(name, part._asdict()).items()}
+
+    @classmethod
+    def restore(cls, stored: Stored, n_channels: int) -> "Views":
+        linear = Affine.restore(stored.section("linear"), n_channels)
+        landmarks = Affine.restore(stored.section("landmarks"), len(linear.bias))
+        mixing = Affine.restore(stored.section("mixing"), len(landmarks.bias))
+        return cls(Warp.restore(stored.section("warp"), n_channels), linear, landmarks, mixing)
+
+
+def likeness(squared_distance: np.ndarray) -> np.ndarray:
+    """The kernel: a rational quadratic, shaped like a Gaussian but free of any library's ``exp``."""
+    near = np.float32(1) / (np.float32(1) + squared_distance)
+    return (near * near) * (near * near)
+
+
+_likeness = inline(likeness)
+
+
+@inline
+def _map(
+    affine: Affine, source: np.ndarray, source_column: int, target: np.ndarray, target_column: int
+) -> None:
+    """Map rows of ``source`` into rows of ``target``, four rows by 32 outputs at a time."""
+    weights, last = affine.weights, len(target) - 1
+    n_inputs, n_outputs = weights.shape
+    for row in range(0, last + 1, 4):
+        rows = row, min(row + 1, last), min(row + 2, last), min(row + 3, last)
+        for output in range(0, n_outputs, WIDTH):
+            first = second = third = fourth = load(affine.bias, output, WIDTH)
+            for index in range(n_inputs):
+                column, at = load(weights, index * n_outputs + output, WIDTH), source_column + index
+                first = first + column * peek(source, rows[0] * source.shape[1] + at)
+                second = second + column * peek(source, rows[1] * source.shape[1] + at)
+                third = third + column * peek(source, rows[2] * source.shape[1] + at)
+                fourth = fourth + column * peek(source, rows[3] * source.shape[1] + at)
+            for number, result in enumerate((first, second, third, fourth)):
+                store(target, rows[number] * target.shape[1] + target_column + output, result)
+
+
+@kernel
+def _apply(views: Views, values: np.ndarray, features: np.ndarray) -> None:
+    linear_start = values.shape[1]
+    kernel_start = linear_start + len(views.linear.bias)
+    scratch = np.empty((_CHUNK, len(views.landmarks.bias)), np.float32)
+    for start in range(0, len(values), _CHUNK):
+        chunk = features[start : start + _CHUNK]
+        near = scratch[: len(chunk)]
+        for row in range(len(chunk)):
+            warp_row(views.warp, values[start + row], chunk[row])
+        _map(views.linear, chunk, 0, chunk, linear_start)
+        _map(views.landmarks, chunk, linear_start, near, 0)
+        for row in range(len(chunk)):
+            length = np.float32(0)
+            for value in chunk[row, linear_start:kernel_start]:
+                length += value * value
+            for landmark in range(near.shape[1]):
+                near[row, landmark] = _likeness(abs(near[row, landmark] + length))
+        _map(views.mixing, near, 0, chunk, kernel_start)

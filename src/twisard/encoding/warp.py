@@ -1,0 +1,103 @@
+"""Channels to a common scale, with long tails drawn in."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from twisard.native.jit import inline
+from twisard.stored import Stored
+
+_LN2 = float(np.log(2))
+
+
+class Warp(NamedTuple):
+    """A rising map for each channel that takes ``low`` to 0 and ``high`` to 1.
+
+    Between them it is a logarithm of the distance from ``pivot``, nearly straight for a symmetric column.
+    Beyond them it goes on at the column's plain scale, so that leaving the range shows however skewed the
+    column is, and then flattens, so that no finite value overflows. Each field has shape (channels,).
+    """
+
+    low: np.ndarray
+    high: np.ndarray
+    pivot: np.ndarray
+    bend: np.ndarray
+    """One over the distance from the pivot at which the logarithm sets in."""
+    gain: np.ndarray
+    shift: np.ndarray
+    beyond: np.ndarray
+    """One over the plain scale."""
+
+    @classmethod
+    def fit(cls, values: np.ndarray, n_numeric: int) -> "Warp":
+        """Fit to rows of channels with NaN for gaps, of which those from ``n_numeric`` on lie in [0, 1] already."""
+        ordered = np.sort(np.clip(values.astype(np.float64), -1e300, 1e300), axis=0)
+        last = np.count_nonzero(ordered == ordered, axis=0) - 1
+        trim = (last >= 9) + (last + 1) // 2000
+        ranks = np.array([0 * last, trim, last // 2, last - trim, last])
+        least, low, middle, high, most = np.nan_to_num(np.take_along_axis(ordered, ranks, axis=0))
+        rare = high - low < 1e-300
+        low[rare], high[rare] = least[rare], most[rare]
+        low[n_numeric:], middle[n_numeric:], high[n_numeric:] = 0, 0.5, 1
+        span = usable_spans(high - low)
+
+        # Work in spans. The bulk is how far nine in ten of the values that differ from the median stray.
+        strays = np.sort(np.nan_to_num(np.minimum(np.abs(ordered - middle), span) / span), axis=0)
+        bulk = strays[-1 - np.count_nonzero(strays, axis=0) // 10, np.arange(len(span))]
+        bulk[n_numeric:] = 1
+        below = (middle - low) / span
+        near = np.minimum(below, 1 - below)
+        # This distance would take the median to one half, were the pivot at the nearer end.
+        distance = near**2 / np.maximum(1 - 2 * near, 1e-3) + 0.1 * bulk
+        pivot = np.where(below < 0.5, low, high)
+        two_tails = near > 4 * bulk
+        distance[two_tails], pivot[two_tails] = bulk[two_tails], middle[two_tails]
+        bend = 1 / (np.maximum(distance, 1e-6) * np.maximum(span, 1e-290))
+        start, end = (np.sign(x - pivot) * log2p.py_func(np.abs(x - pivot) * bend) for x in (low, high))  # type: ignore[attr-defined]
+        gain = 1 / np.where(end > start, end - start, 1)
+        return cls(low, high, pivot, bend, gain, -start * gain, 1 / span)
+
+    def undo(self, warped: np.ndarray) -> np.ndarray:
+        """The values that warp to ``warped``, of shape (..., channels)."""
+        inside = np.clip(warped, 0, self.high > self.low)
+        bent, excess = (inside - self.shift) / self.gain, (warped - inside) / _LN2
+        values = self.pivot + np.sign(bent) * _undo_log2p(np.abs(bent)) / self.bend
+        return values + np.sign(excess) * _undo_log2p(np.abs(excess)) / self.beyond
+
+    @classmethod
+    def restore(cls, stored: Stored, n_channels: int) -> "Warp":
+        return cls(*(stored.take(name, np.float64, n_channels) for name in cls._fields))
+
+
+def usable_spans(spans: np.ndarray, most: float = np.inf) -> np.ndarray:
+    """Spans to divide by. A constant column has no scale, and borrows the others' median, up to ``most``."""
+    varying = spans >= 1e-300
+    borrowed = min(float(np.median(spans[varying])), most) if varying.any() else 1.0
+    return np.where(varying, np.minimum(spans, 1e307), borrowed)
+
+
+@inline
+def log2p(value: np.ndarray) -> np.ndarray:
+    """log2(1 + value) within 0.01, from the float's bits: vectorisable, and the same on every machine."""
+    bits = np.float64(1.0 + value).view(np.int64)
+    fraction = np.int64(bits & (2**52 - 1) | 1023 << 52).view(np.float64) - 1.0
+    return np.int32((bits >> 52) - 1023) + fraction * (4.0 - fraction) * (1 / 3)  # type: ignore[return-value]
+
+
+def _undo_log2p(logs: np.ndarray) -> np.ndarray:
+    whole = np.floor(np.minimum(logs, 900))
+    return 2**whole * (3 - np.sqrt(4 - 3 * np.minimum(logs - whole, 1))) - 1
+
+
+@inline
+def warp_row(warp: Warp, source: np.ndarray, target: np.ndarray) -> None:
+    """Write the warped channels of one row to the start of ``target``."""
+    low, high, pivot, bend, gain, shift, beyond = warp
+    for channel in range(len(source)):
+        value = np.float64(source[channel])
+        inside = value if value > low[channel] else low[channel]
+        inside = inside if inside < high[channel] else high[channel]
+        offset, excess = inside - pivot[channel], value - inside
+        bent = np.copysign(log2p(abs(offset) * bend[channel]), offset)
+        further = np.copysign(log2p(abs(excess) * beyond[channel]), excess)
+        target[channel] = bent * gain[channel] + shift[channel] + further * _LN2

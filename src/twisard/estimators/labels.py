@@ -1,0 +1,148 @@
+"""Users' labels and groups: checking them, numbering them, and finding a label for "unknown"."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+from sklearn.utils import column_or_1d
+
+from twisard.encoding.cells import category_code, cell_text
+from twisard.knowledge.register import is_text
+from twisard.limits import MAX_CLASSES, check_limit
+
+UNKNOWN = "unknown"
+
+
+def check_labels(y: Any, n_rows: int) -> np.ndarray:
+    """``y`` as an array with one label for each row."""
+    if y is None:
+        raise ValueError("this model requires y to be passed, but the target y is None")
+    labels = _one_each(y, n_rows, "y")
+    if labels.dtype.kind == "f":
+        _check_whole(labels)
+    elif labels.dtype.kind == "S":
+        labels = np.char.decode(labels, "utf-8")
+    elif labels.dtype.kind not in "biuUOT":
+        raise ValueError(f"Unknown label type: labels must be text or whole numbers, got {labels.dtype}")
+    return labels
+
+
+def number_labels(labels: np.ndarray, non_targeted: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted classes, and each row's index in them. Rows labelled ``non_targeted`` come after the last."""
+    if labels.dtype.kind in "biuf":
+        distinct = np.unique(labels)
+        check_limit("the number of classes", len(distinct) - 1, MAX_CLASSES)
+        indices = np.searchsorted(distinct, labels)
+        found = distinct.tolist()
+    else:  # A dictionary is many times quicker than sorting text, and takes a mixture of types.
+        values = labels.tolist()
+        try:
+            found = list(dict.fromkeys(values))
+        except TypeError as error:
+            raise ValueError(f"Unknown label type: labels must be text or whole numbers ({error})") from None
+        index_of = {label: index for index, label in enumerate(found)}
+        indices = np.fromiter(map(index_of.__getitem__, values), np.int64, len(values))
+    for index, label in enumerate(found):
+        if not isinstance(label, str | numbers.Real | np.bool_) or label != label:
+            raise ValueError(f"Unknown label type: row {(indices == index).argmax()} has the label {label!r}")
+    targeted = [label for label in found if non_targeted is None or label != non_targeted]
+    check_limit("the number of classes", len(targeted), MAX_CLASSES)
+    classes = _as_classes(targeted, labels.dtype)
+    place_of = {label: place for place, label in enumerate(classes.tolist())}
+    return classes, np.array([place_of.get(label, len(classes)) for label in found], np.int64)[indices]
+
+
+def non_targeted_label(unknown_label: Any) -> Any:
+    """The label that marks a training row as belonging to no class of interest."""
+    if not isinstance(unknown_label, str | numbers.Real) or unknown_label != unknown_label:
+        raise ValueError(f"unknown_label must be 'auto', text or a number, got {unknown_label!r}")
+    return UNKNOWN if unknown_label == "auto" else unknown_label
+
+
+def choose_unknown(classes: np.ndarray, unknown_label: Any) -> Any:
+    """The answer for a rejected row: for "auto", "unknown" among text, else the first free of -1, -2, ..."""
+    given = non_targeted_label(unknown_label)
+    if unknown_label != "auto" or is_text(classes):
+        return given
+    taken = set(classes.tolist())
+    return next(number for number in range(-1, -len(taken) - 2, -1) if number not in taken)
+
+
+def with_unknown(classes: np.ndarray, unknown: Any) -> np.ndarray:
+    """The classes followed by ``unknown``, in a dtype that keeps each as it is."""
+    values = [*classes.tolist(), unknown]
+    if classes.dtype == object or is_text(classes) != isinstance(unknown, str):
+        return np.array(values, dtype=object)
+    widened = np.array(values)
+    return widened if widened.tolist() == values else np.array(values, dtype=object)
+
+
+def hash_groups(groups: Any, n_rows: int) -> np.ndarray | None:
+    """A uint64 for each row's group that is the same in every batch and on every machine."""
+    if groups is None:
+        return None
+    values = _one_each(groups, n_rows, "groups").tolist()
+    hashes = dict.fromkeys(values, 0)
+    for value in hashes:
+        if (
+            not isinstance(value, str | bytes | numbers.Real)
+            and not hasattr(value, "isoformat")
+            or value != value
+        ):
+            raise ValueError(f"every row needs a group, but one has {value!r}")
+        hashes[value] = category_code(cell_text(value))
+    return np.fromiter(map(hashes.__getitem__, values), np.uint64, n_rows)
+
+
+def export_classes(classes: np.ndarray) -> dict[str, Any]:
+    """Classes as JSON, with enough of their dtype to bring them back the same."""
+    dtype = {"O": "object", "U": "str", "T": "str"}.get(classes.dtype.kind, classes.dtype.name)
+    return {"dtype": dtype, "values": classes.tolist()}
+
+
+def restore_classes(data: Any) -> np.ndarray:
+    """The inverse of :func:`export_classes`, with a ValueError for anything else."""
+    dtypes = {np.dtype(code).name for code in "?bBhHiIqQefd"} | {"object", "str"}
+    if data["dtype"] not in dtypes or not isinstance(data["values"], list):
+        raise ValueError("the classes have an unknown type")
+    classes = np.array(data["values"], dtype=data["dtype"])
+    if classes.ndim != 1 or number_labels(classes)[0].tolist() != data["values"]:
+        raise ValueError("the classes are not distinct and in order")
+    return classes
+
+
+def _one_each(values: Any, n_rows: int, name: str) -> np.ndarray:
+    array = np.asarray(values)
+    if (
+        array.dtype.kind == "U"
+        and isinstance(values, list | tuple)
+        and set(map(type, values)) - {str, np.str_}
+    ):
+        array = np.asarray(values, dtype=object)  # NumPy has turned numbers and NaN into text.
+    if array.ndim != 1:
+        array = column_or_1d(array, warn=True)
+    if len(array) != n_rows:
+        raise ValueError(f"inconsistent numbers of samples: X has {n_rows} rows and {name} has {len(array)}")
+    return array
+
+
+def _check_whole(labels: np.ndarray) -> None:
+    if not np.isfinite(labels).all():
+        raise ValueError(f"Input y contains NaN or infinity: row {np.isfinite(labels).argmin()} has no label")
+    if (fractional := labels != np.floor(labels)).any():
+        raise ValueError(
+            f"Unknown label type: continuous. Labels must be text or whole numbers, got {labels[fractional][0]}"
+        )
+
+
+def _as_classes(labels: list[Any], dtype: np.dtype) -> np.ndarray:
+    texts = [isinstance(label, str) for label in labels]
+    if any(texts) and not all(texts):
+        raise ValueError(
+            "labels must be all text or all numbers, got "
+            f"{labels[texts.index(True)]!r} and {labels[texts.index(False)]!r}"
+        )
+    classes = np.array(sorted(labels), dtype=None if dtype == object and not all(texts) else dtype)
+    if classes.dtype.kind == "f":
+        _check_whole(classes)
+    return classes.astype(str) if classes.dtype.kind == "U" and not labels else classes

@@ -1,0 +1,73 @@
+"""The open set classifier with nothing to tune."""
+
+from typing import Any, Self
+
+from twisard.estimators.calibrated import CalibratedModel
+from twisard.estimators.classifier import Recognizer
+
+
+class OpenSetClassifier(Recognizer, CalibratedModel):
+    """Names the classes that it knows, and answers "unknown" for the rest.
+
+    It chooses its encoding, address lengths and scores from the training rows. A new row of a known class,
+    drawn as the training rows were, is rejected with a probability of about ``false_reject_rate`` at most.
+
+    Parameters
+    ----------
+    false_reject_rate : float, default=0.05
+        The share of known rows that may be rejected. Raising it catches more unknown rows. It can be changed
+        on a fitted model.
+    unknown_label : text or number, default="auto"
+        The answer for a rejected row: by default "unknown" among text labels, and the first free of -1, -2, ...
+        among numbers. Training rows labelled "unknown", or with a label given here, are non-targeted: they
+        never become a class, and rows like them are marked down.
+    categorical, keep, random_state, n_jobs
+        See :class:`~twisard.WiSARD`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> OpenSetClassifier().fit(X[50:], y[50:]).predict(X[[0, 70, 120]]).tolist()
+    [-1, 1, 2]
+    """
+
+    def __init__(
+        self,
+        false_reject_rate: float = 0.05,
+        *,
+        unknown_label: Any = "auto",
+        categorical: Any = None,
+        keep: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.false_reject_rate = false_reject_rate
+        self.unknown_label = unknown_label
+        self.categorical = categorical
+        self.keep = keep
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Choose the encoding from these rows, learn them, and calibrate.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns)
+        y : text or whole numbers, of shape (rows,)
+        groups : array of shape (rows,), optional
+            The person, machine or site that each row comes from. The rate then holds for rows of new groups.
+        """
+        return self._fit(X, y, groups)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, groups: Any = None) -> Self:
+        """Learn more rows, of known or new classes. On an unfitted model, these rows also fix the encoding.
+
+        ``classes`` is not needed. In a model fitted with groups, a row without one is a group of its own.
+        """
+        return self._learn(X, y, groups)
+
+    def forget(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Take learned rows away. If their counts aren't all there, raise a ValueError and change nothing."""
+        return self._forget(X, y, groups)

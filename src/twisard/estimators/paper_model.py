@@ -1,0 +1,35 @@
+"""The parameters that WiSARD and tWiSARD share."""
+
+from typing import Any
+
+from twisard.design.paper import paper_design
+from twisard.encoding.schema import Schema
+from twisard.estimators.base import MemoryModel
+from twisard.estimators.parameters import check_count, make_generator
+from twisard.knowledge.state import Batch, Design
+from twisard.limits import MAX_ADDRESS_BITS, MAX_RAMS, MAX_RESOLUTION, MAX_WIRES, check_limit
+from twisard.native.threads import count_threads
+
+
+class PaperModel(MemoryModel):
+    """A model whose encoding and wiring are the paper's."""
+
+    n_rams: int
+    address_bits: int
+    resolution: int
+    feature_range: Any
+    random_state: Any
+
+    def _shape(self) -> tuple[int, int, int]:
+        n_rams = check_count("n_rams", self.n_rams, MAX_RAMS)
+        address_bits = check_count("address_bits", self.address_bits, MAX_ADDRESS_BITS)
+        check_limit("n_rams times address_bits", n_rams * address_bits, MAX_WIRES)
+        return n_rams, address_bits, check_count("resolution", self.resolution, MAX_RESOLUTION)
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        self._shape()
+
+    def _choose_design(self, batch: Batch, schema: Schema, n_rows: int) -> Design:
+        random, threads = make_generator(self.random_state), count_threads(self.n_jobs)
+        return paper_design(batch, schema.categorical, self._shape(), self.feature_range, random, threads)

@@ -1,0 +1,91 @@
+"""WiSARD, the closed-set classifier."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from twisard.encoding.encoder import Encoded
+from twisard.estimators.classifier import Classifier
+from twisard.estimators.paper_model import PaperModel
+from twisard.limits import MAX_CLASSES
+from twisard.memory.matching import top_two
+
+
+class WiSARD(Classifier, PaperModel):
+    """The n-tuple classifier of Aleksander et al., as in Cardoso et al., section 2.2. It never rejects.
+
+    Parameters
+    ----------
+    n_rams : int, default=200
+        The paper's delta: how many RAMs each class has.
+    address_bits : int, default=28
+        The paper's beta: how many input bits make an address. Longer addresses generalise less.
+    resolution : int, default=32
+        The paper's gamma: how many bits a numeric column becomes. 1 suits data that is already binary.
+    feature_range : (low, high), optional
+        Two numbers, or two arrays with a number for each column. By default each column's training range.
+        Values outside it are never clipped: they get addresses of their own.
+    bleaching : bool, default=True
+        Break a tie by ignoring addresses seen once, then twice, and so on. Without it the first class wins.
+    categorical : names, positions or a mask, optional
+        Numeric columns to treat as categories. Text columns always are.
+    keep : names, positions or a mask, optional
+        Columns to use although they look like row numbers, IDs, timestamps or free text.
+    random_state : int, default=0
+        Seeds the wiring.
+    n_jobs : int, optional
+        How many threads to use: one by default, -1 for all cores. Answers don't depend on it.
+
+    Examples
+    --------
+    >>> WiSARD().fit([[0.0], [0.1], [0.9], [1.0]], ["low", "low", "high", "high"]).predict([[0.05]]).tolist()
+    ['low']
+    """
+
+    _keeps_sample: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        n_rams: int = 200,
+        address_bits: int = 28,
+        resolution: int = 32,
+        *,
+        feature_range: Any = None,
+        bleaching: bool = True,
+        categorical: Any = None,
+        keep: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_rams = n_rams
+        self.address_bits = address_bits
+        self.resolution = resolution
+        self.feature_range = feature_range
+        self.bleaching = bleaching
+        self.categorical = categorical
+        self.keep = keep
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if not isinstance(self.bleaching, bool | np.bool_):
+            raise ValueError(f"bleaching must be True or False, got {self.bleaching!r}")
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Eq. 2b: the class that matches each row best."""
+        return self._trained().register.classes[self._map(X, self._choose)[0]]
+
+    def _choose(self, block: np.ndarray, encoded: Encoded) -> tuple[np.ndarray]:
+        knowledge = self._knowledge
+        nearest, best, second = top_two(knowledge.hits(encoded.levels), len(knowledge.register.classes))
+        if self.bleaching:
+            places, tied = knowledge.register.places, np.flatnonzero((best == second) & (best > 0))
+            step = max(2**20 // knowledge.design.wiring.n_rams, 64)  # Bleaching holds a word for each RAM.
+            for start in range(0, len(tied), step):
+                rows = tied[start : start + step]
+                levels = knowledge.design.encoder.thermometer.encode(encoded.features[rows])
+                nearest[rows] = places[
+                    knowledge.memory.bleach(levels, np.where(places < 0, MAX_CLASSES, places))
+                ]
+        return (nearest,)

@@ -1,0 +1,1 @@
+"""Hits to scores, and scores to verdicts."""

@@ -1,0 +1,151 @@
+"""The score and the p-value of the default models.
+
+Address lengths are spread evenly on a log scale, so matching falls with the logarithm of the distance to a
+class. A difference of matchings is therefore a ratio of distances, and the score needs only sums.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from twisard.encoding.encoder import Encoded
+from twisard.knowledge.blocks import rows_to_read
+from twisard.knowledge.sample import Sample, run_starts
+from twisard.knowledge.state import Knowledge
+from twisard.memory.matching import top_two
+from twisard.native.threads import in_threads, spans
+from twisard.scoring.fence import Fence
+from twisard.scoring.verdict import Verdict
+from twisard.thresholds import Reference
+
+LOWEST = -10.0
+"""The score of a row that matches nothing, is past the fence or is too empty. No other score is as low."""
+
+_CLASS_WEIGHT = 0.5
+_LEAD_WEIGHT = 1.5
+_LEAD_CAP = 1.0
+_PRIOR_ROWS = 5
+
+
+class Evidence(NamedTuple):
+    """What the RAMs say of each row, as shares of them."""
+
+    nearest: np.ndarray
+    best: np.ndarray
+    lead: np.ndarray
+    """Over the next class, or over the non-targeted rows, which can make it negative."""
+    ruled_out: np.ndarray
+
+
+class Familiarity(NamedTuple):
+    """``matching - class offset + weight * min(lead, cap)``, ranked among the held-out scores of known rows.
+
+    The offset makes up for half of a class's being tighter or looser than the others. The lead marks down a
+    row that lies between classes; its cap keeps a row from being accepted only because no rival is near.
+    """
+
+    offsets: np.ndarray
+    """(classes,)."""
+    lead_cap: float
+    fence: Fence
+    reference: Reference
+
+    def judge(self, knowledge: Knowledge, block: np.ndarray, encoded: Encoded, rate: float) -> Verdict:
+        evidence = _weigh(knowledge, knowledge.hits(encoded.levels), block, encoded, self.fence)
+        score = _score(evidence, self.offsets[evidence.nearest], self.lead_cap)
+        p_value = self.reference.p_values(score) * ~evidence.ruled_out
+        return Verdict(evidence.nearest, score, p_value, p_value > rate)
+
+    def left_out(self, knowledge: Knowledge, block: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """The scores of a one-class model's own rows, each left out with its group."""
+        encoded, ones = knowledge.design.encoder.encode(block), np.ones(len(block), np.int64)
+        hits = knowledge.held_out_hits(encoded.levels, ones * knowledge.register.numbers[0], ones, groups)
+        return _score(_weigh(knowledge, hits, block, encoded, self.fence), self.offsets, self.lead_cap)
+
+
+def calibrate(knowledge: Knowledge, threads: int) -> Familiarity:
+    """Score the sampled rows as if each, or its whole group, had not been learned."""
+    register, design = knowledge.register, knowledge.design
+    n_classes = len(register.classes)
+    sample = knowledge.sample
+    sample = sample.select(np.lexsort((sample.groups, register.places[sample.labels], sample.hashes)))
+    sample = sample.select(register.places[sample.labels] < n_classes)
+    fence = Fence.fit(sample.rows, register.places[sample.labels], design.encoder.channels.categorical)
+    # Rows that shaped the views look closer than new rows will, and must not calibrate.
+    sample = sample.select(sample.hashes < design.held_out)
+    copies, weights = _treat_copies(sample)
+    weights = weights / np.minimum(sample.cutoffs, design.held_out)[sample.labels]
+    places = register.places[sample.labels]
+
+    def hold_out(span: tuple[int, int]) -> tuple[np.ndarray, ...]:
+        part = slice(*span)
+        encoded = design.encoder.encode(sample.rows[part])
+        hits = knowledge.held_out_hits(encoded.levels, sample.labels[part], copies[part], sample.groups[part])
+        own = hits[np.arange(len(hits)), places[part]] / design.wiring.n_rams
+        return own, *_weigh(knowledge, hits, sample.rows[part], encoded, fence)
+
+    pieces = (
+        spans(len(sample), rows_to_read(design.encoder, register.size), threads, 256) if len(sample) else []
+    )
+    usable = _has_company(knowledge, sample, copies)
+    if not usable.any():
+        none = np.empty(0)
+        return Familiarity(np.zeros(n_classes), 0.0, fence, Reference.of(none, none))
+    parts = zip(*in_threads(hold_out, pieces, threads), strict=True)
+    own, *fields = (np.concatenate(part)[usable] for part in parts)
+    evidence, places = Evidence(*fields), places[usable]
+
+    # A small class's typical matching is drawn toward that of all classes.
+    totals = np.bincount(places, own, n_classes) + _PRIOR_ROWS * own.mean()
+    sizes = np.bincount(places, minlength=n_classes) + _PRIOR_ROWS
+    typical = totals / sizes
+    lead_cap = _LEAD_CAP * float(np.std(own - typical[places]))
+    # A row has no say in the offset that it is scored with.
+    typical_without = np.where(
+        evidence.nearest == places, (totals[places] - own) / (sizes[places] - 1), typical[evidence.nearest]
+    )
+    scores = _score(evidence, _CLASS_WEIGHT * typical_without, lead_cap)
+    reference = Reference.of(scores, weights[usable])
+    return Familiarity(_CLASS_WEIGHT * typical, lead_cap, fence, reference)
+
+
+def _weigh(
+    knowledge: Knowledge, hits: np.ndarray, block: np.ndarray, encoded: Encoded, fence: Fence
+) -> Evidence:
+    n_classes, n_rams = len(knowledge.register.classes), knowledge.design.wiring.n_rams
+    nearest, best, rival = top_two(hits, n_classes)
+    if knowledge.register.counts[-1]:
+        rival = np.maximum(rival, hits[:, n_classes])
+    ruled_out = fence.crossed(block) | (best == 0)
+    if encoded.too_empty is not None:
+        ruled_out |= encoded.too_empty
+    return Evidence(nearest, best / n_rams, (best - rival) / n_rams, ruled_out)
+
+
+def _score(evidence: Evidence, offsets: np.ndarray, lead_cap: float) -> np.ndarray:
+    score = evidence.best - offsets + _LEAD_WEIGHT * np.minimum(evidence.lead, lead_cap)
+    return np.where(evidence.ruled_out, LOWEST, score)
+
+
+def _treat_copies(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    """How many copies of each row to leave out, and the row's weight.
+
+    Copies usually come from how a table was put together, and new rows won't have them: all are left out
+    together and count once. But where most rows recur often, and not just in multiples of one number, the
+    data are discrete and new rows will be repeats too: each copy is then a row like any other.
+    """
+    ones = np.ones(len(sample), np.int64)
+    if len(sample) and np.median(sample.copies) >= 5 * np.gcd.reduce(sample.copies):
+        return ones, sample.copies
+    return sample.copies, ones
+
+
+def _has_company(knowledge: Knowledge, sample: Sample, copies: np.ndarray) -> np.ndarray:
+    """Whether a row's class is still known once the row, or its group, is left out."""
+    register = knowledge.register
+    if knowledge.by_group is None:
+        return register.counts[register.places[sample.labels]] > copies
+    everyone = knowledge.sample
+    order = np.lexsort((everyone.groups, everyone.labels))
+    pairs = order[run_starts(everyone.labels[order], everyone.groups[order])]
+    return np.bincount(everyone.labels[pairs], minlength=register.size)[sample.labels] > 1

@@ -1,0 +1,77 @@
+"""The outer bound of the accepted region."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from twisard.encoding.fingerprints import as_kernel_input
+from twisard.encoding.warp import usable_spans
+from twisard.native.jit import kernel
+
+_LEAST_MARGIN = 4.0
+
+
+class Fence(NamedTuple):
+    """Limits for each column, far outside what was learned. A value past them makes its row unknown.
+
+    In a wide table one wild value reaches few RAMs, and matching alone would let the row through.
+    """
+
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def fit(cls, rows: np.ndarray, labels: np.ndarray, categorical: np.ndarray) -> "Fence":
+        """Four ranges beyond the range of the classes, or further where tails are so long that rows get there.
+
+        Each class's most extreme value is disregarded, so one wild training value moves nothing.
+        """
+        order = np.argsort(labels, kind="stable")
+        starts = np.append(np.flatnonzero(np.diff(labels[order], prepend=-1)), len(labels))
+        low, high = _trimmed_range(rows, order, starts)
+        bounded = ~categorical & (low <= high)
+        low, high, spans = np.where(bounded, low, -np.inf), np.where(bounded, high, np.inf), np.ones(len(low))
+        with np.errstate(over="ignore", invalid="ignore"):
+            spans[bounded] = usable_spans((high - low)[bounded])
+            worst = np.fmax.reduce(np.fmax(low - rows, rows - high) / spans, axis=1, initial=0)
+            margin = (
+                max(_LEAST_MARGIN, 2 * np.sort(worst)[-2 - len(rows) // 100])
+                if len(rows) > 20
+                else _LEAST_MARGIN
+            )
+            return cls(low - margin * spans, high + margin * spans)
+
+    def crossed(self, block: np.ndarray) -> np.ndarray:
+        """Whether each row has a value past the fence."""
+        crossed: np.ndarray = _crossed(as_kernel_input(block), self.low, self.high)
+        return crossed
+
+
+@kernel
+def _trimmed_range(rows: np.ndarray, order: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's range over the classes ``order[starts[c]:starts[c + 1]]``, less each class's extremes."""
+    low, high = np.full(rows.shape[1], np.inf), np.full(rows.shape[1], -np.inf)
+    for label in range(len(starts) - 1):
+        members = order[starts[label] : starts[label + 1]]
+        for sign, bound in ((-1.0, low), (1.0, high)):
+            first, second = np.full(rows.shape[1], -np.inf), np.full(rows.shape[1], -np.inf)
+            for row in members:
+                for column in range(rows.shape[1]):
+                    value = sign * rows[row, column] if rows[row, column] == rows[row, column] else -np.inf
+                    second[column] = max(second[column], min(first[column], value))
+                    first[column] = max(first[column], value)
+            for column in range(rows.shape[1]):
+                extreme = second[column] if len(members) >= 5 and second[column] > -np.inf else first[column]
+                bound[column] = sign * max(sign * bound[column], extreme)
+    return low, high
+
+
+@kernel
+def _crossed(block: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    crossed = np.empty(len(block), np.bool_)
+    for row in range(len(block)):
+        outside = False
+        for column in range(block.shape[1]):
+            outside |= (block[row, column] < low[column]) | (block[row, column] > high[column])
+        crossed[row] = outside
+    return crossed

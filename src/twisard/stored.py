@@ -1,0 +1,62 @@
+"""Checked access to the arrays of a model file. Kernels don't check bounds, so nothing reaches them unchecked."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+
+class Stored:
+    """Named arrays that may be inconsistent, or crafted to be."""
+
+    def __init__(self, arrays: Mapping[str, np.ndarray], prefix: str = "") -> None:
+        self._arrays, self._prefix = arrays, prefix
+
+    def section(self, name: str) -> "Stored":
+        """The arrays whose names start with ``name`` and a dot."""
+        return Stored(self._arrays, f"{self._prefix}{name}.")
+
+    def __bool__(self) -> bool:
+        return any(name.startswith(self._prefix) for name in self._arrays)
+
+    def take(
+        self,
+        name: str,
+        dtype: type | tuple[type, ...],
+        *shape: int | None,
+        low: float = -np.inf,
+        high: float = np.inf,
+        gaps: bool = False,
+    ) -> np.ndarray:
+        """The array ``name``, if it has this type and shape (None for any length) and is finite and in range.
+
+        ``gaps`` allows NaN. Anything else raises a ValueError.
+        """
+        name = self._prefix + name
+        array = self._arrays.get(name)
+        require(array is not None, f"the array {name} is missing")
+        assert array is not None
+        require(
+            array.dtype in (dtype if isinstance(dtype, tuple) else (dtype,)), f"{name} has the wrong type"
+        )
+        fits = array.ndim == len(shape) and all(
+            n in (None, m) for n, m in zip(shape, array.shape, strict=True)
+        )
+        require(fits, f"{name} has the wrong shape")
+        values = array[~np.isnan(array)] if gaps else array
+        if values.size:
+            least, most = values.min().item(), values.max().item()
+            require(
+                -np.inf < least and low <= least and most <= high and most < np.inf, f"{name} is out of range"
+            )
+        return array
+
+
+def require(condition: object, complaint: str) -> None:
+    """Raise a ValueError unless a model file meets ``condition``."""
+    if not condition:
+        raise ValueError(complaint)
+
+
+def section(name: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Name arrays so that :meth:`Stored.section` finds them."""
+    return {f"{name}.{key}": np.asarray(array) for key, array in arrays.items()}

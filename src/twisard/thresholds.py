@@ -1,0 +1,108 @@
+"""Scores to thresholds and p-values.
+
+A tWiSARD's matching takes only ``n_rams + 1`` values, so its threshold rules work on histograms of hits:
+``own[h]`` rows of a class have ``h`` hits when each is left out, and ``others[h]`` other rows have ``h`` hits.
+"""
+
+import numbers
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+__all__ = ["Optimal", "Percentile"]
+
+
+@dataclass(frozen=True)
+class Percentile:
+    """Manual thresholding (Cardoso et al., Eq. 7): a percentile of the class's leave-one-out matching.
+
+    Parameters
+    ----------
+    alpha : float, default=5
+        From 0 to 100: about the percentage of known rows to reject. 0 is the minimum (Eq. 5).
+    """
+
+    alpha: float = 5
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.alpha, numbers.Real) and 0 <= self.alpha <= 100):
+            raise ValueError(f"alpha must be a number from 0 to 100, got {self.alpha!r}")
+
+    def threshold(self, own: np.ndarray, others: np.ndarray) -> float:
+        """The fewest hits to accept: ``numpy.percentile`` of the rows that ``own`` counts."""
+        reached = np.cumsum(own)
+        # Rounded, or a position that is whole on paper could lift the threshold just past a score.
+        position = round(float(reached[-1] - 1) * self.alpha / 100, 9)
+        below, above = np.searchsorted(reached, [np.floor(position), np.ceil(position)], side="right")
+        return float(below + (above - below) * (position % 1))
+
+
+@dataclass(frozen=True)
+class Optimal:
+    """Optimal thresholding (Cardoso et al., Algorithm 3): the threshold that best tells a class from the rest.
+
+    Parameters
+    ----------
+    beta : float, default=1
+        The F-beta score to maximise. Above 1 it favours recall and rejects less.
+    metric : callable, optional
+        ``metric(labels, predictions)`` to maximise instead. Both are arrays of 0 and 1, where 1 is the class,
+        in no particular row order.
+    """
+
+    beta: float = 1
+    metric: Callable[[np.ndarray, np.ndarray], float] | None = None
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.beta, numbers.Real) and 0 < self.beta < 1e100):
+            raise ValueError(f"beta must be a positive number, got {self.beta!r}")
+        if self.metric is not None and not callable(self.metric):
+            raise ValueError(f"metric must be a function of labels and predictions, got {self.metric!r}")
+
+    def threshold(self, own: np.ndarray, others: np.ndarray) -> float:
+        """Eq. 9, over the scores that occur. The lowest of equally good thresholds wins.
+
+        The terms of Eq. 10 share no threshold, so solving this for each class maximises their sum.
+        """
+        if not others.any():
+            raise ValueError(
+                "Optimal thresholds need rows from outside a class, and there is only 1 class: "
+                "add non-targeted rows labelled 'unknown', or use Percentile"
+            )
+        candidates = np.flatnonzero(own + others)
+        if self.metric is None:
+            true, false = (np.cumsum(counts[::-1])[::-1][candidates] for counts in (own, others))
+            scores = (1 + self.beta**2) * true / (self.beta**2 * own.sum() + true + false)
+        else:
+            counts = np.ceil(np.concatenate([own, others])).astype(np.int64)
+            labels = np.repeat(np.arange(len(counts)) < len(own), counts).astype(np.int64)
+            hits = np.repeat(np.arange(len(counts)) % len(own), counts)
+            scores = np.array([self.metric(labels, (hits >= t).astype(np.int64)) for t in candidates], float)
+        return float(candidates[np.nanargmax(scores)])
+
+
+class Reference(NamedTuple):
+    """The held-out scores of known rows, against which a new score is ranked."""
+
+    scores: np.ndarray
+    """(rows,), rising."""
+    shares: np.ndarray
+    """(rows + 1,): the p-value of a score that reaches that many of them."""
+
+    @classmethod
+    def of(cls, scores: np.ndarray, weights: np.ndarray) -> "Reference":
+        """``weights`` say how many rows each score stands for. A new row counts as the heaviest does."""
+        order = np.argsort(scores, kind="stable")
+        reached = np.cumsum(np.concatenate([[1.0], weights[order] / weights.max(initial=1e-300)]))
+        return cls(scores[order], reached / reached[-1])
+
+    def p_values(self, scores: np.ndarray) -> np.ndarray:
+        """The conformal p-value: with equal weights, (1 + known scores at most as high) / (1 + known scores)."""
+        return self.shares[self.scores.searchsorted(scores, side="right")]
+
+    def least_accepted(self, rate: float) -> float:
+        """The lowest score whose p-value is above ``rate``."""
+        rejected = int(np.searchsorted(self.shares, rate, side="right"))
+        return float(self.scores[rejected - 1]) if rejected else -np.inf
