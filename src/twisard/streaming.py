@@ -52,7 +52,10 @@ def fit_table(model: Any, table: Table, roles: Roles) -> int:
         held.append(chunk)
         n_rows += len(chunk)
         if n_rows * len(table.names) > IN_MEMORY_CELLS and hasattr(model, "fit_encoding"):
-            n_rows, fields = fit_encoding(model, columns, chain(_drain(held), chunks))
+            sampler = Sampler(columns)
+            for rows in chain(_drain(held), chunks):
+                sampler.add(rows)
+            n_rows, fields = sampler.n_rows, fit_encoding(model, columns, sampler)
             for batch in _batches(table.chunks()):
                 _call(model.partial_fit, columns.parse(batch, fields))
             break
@@ -64,21 +67,18 @@ def fit_table(model: Any, table: Table, roles: Roles) -> int:
     return n_rows
 
 
-def fit_encoding(model: Any, columns: TrainingColumns, chunks: Iterable[Chunk]) -> tuple[int, list[Field]]:
-    """Fix the encoding from a sample of the chunks. Returns their number of rows and the columns in use."""
-    sampler = Sampler(columns)
-    for chunk in chunks:
-        sampler.add(chunk)
+def fit_encoding(model: Any, columns: TrainingColumns, sampler: Sampler) -> list[Field]:
+    """Fix the model's encoding from a sample of a table, and return the columns that it uses."""
     if not sampler.n_rows:
         raise columns.table.no_rows()
-    sample = sampler.sample()
+    sample = sampler.sample(columns.table)
     fields = columns.infer_fields(sample)
-    X, y, _ = columns.parse(sample, fields)
+    X, y, groups = columns.parse(sample, fields)
     wanted = {*(columns.keep or ()), *(columns.categorical or ())}
     for name in {columns.table.names[position] for position in sampler.row_counts()} - wanted:
         X[name] = np.arange(len(X))  # sampling left gaps in these row numbers, which would hide what they are
-    model.fit_encoding(*([X] if y is None else [X, y]), n_rows=sampler.n_rows)
-    return sampler.n_rows, [field for field in fields if field.name not in model.schema_.left_out]
+    model.fit_encoding(X, y, n_rows=sampler.n_rows, groups=groups)
+    return [field for field in fields if field.name not in model.schema_.left_out]
 
 
 def learn_table(model: Any, table: Table, roles: Roles) -> Update:

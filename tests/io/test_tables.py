@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from twisard.encoding.schema import Schema
 from twisard.io import delimited, sources
 from twisard.io.frames import Roles, read_labelled
 from twisard.io.parts import ReadOptions
@@ -173,6 +174,19 @@ def test_labels_that_nearly_agree_get_a_message(read, other):
 def test_the_header_is_told_from_titles_and_data(read, text, label, names, n_rows):
     X = read(text, label).X
     assert (X.columns.tolist(), len(X)) == (names, n_rows)
+
+
+def test_names_that_are_numbers_are_recognised_when_a_model_looks_for_them(tmp_path):
+    (tmp_path / "t.csv").write_text("400,402,404\n5.1,3.5,1\n")
+    assert Table(tmp_path / "t.csv", expected=["400", "402", "404"]).names == ("400", "402", "404")
+
+
+def test_an_impossible_date_matters_only_in_a_column_that_is_kept(read):
+    text = "day,a,label\n2024-01-31,1,x\nNA,2,x\n0000-00-00,3,y\n"
+    with pytest.warns(UserWarning, match=r"'day' \(timestamp\)"):
+        Schema.infer(read(text).X)
+    with pytest.raises(ValueError, match="line 4, column 'day': '0000-00-00' is not a time"):
+        read(text, roles={"keep": ["day"]})
 
 
 def test_a_first_row_that_could_be_either(read):

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from twisard.cli import options
-from twisard.cli.opening import check_model_output, check_rate, open_model, open_table, save_model
+from twisard.cli.opening import check_model_output, check_rate, open_model, open_table
 from twisard.cli.terminal import count, progress, say
 
 
@@ -128,7 +128,7 @@ def fit(
             opened = open_table(table, *reading, expected=ModelColumns.expected(model))
             opened.on_progress = report
             n_rows = learn_table(model, opened, roles).n_rows
-        save_model(model, output)
+        model.save(output)
     _report(model, n_rows, output)
 
 
@@ -162,6 +162,8 @@ def _report(model: Any, n_rows: int, output: Path) -> None:
         say(f"Read as categories: {list_names(list(compress(schema.columns, schema.categorical)))}.")
     rows = f"{count(n_rows, 'row')} and {count(len(schema.columns), 'column')}"
     if is_classifier(model):
+        if n_examples := n_rows - int(model.class_counts_.sum()):
+            say(f"Took {count(n_examples, 'row')} labelled 'unknown' as examples of what to reject.")
         say(f"Learned {count(len(model.classes_), 'class', 'classes')} from {rows}. Wrote {output}.")
     else:
         say(f"With no --label, learned {rows} as one class: a novelty detector. Wrote {output}.")

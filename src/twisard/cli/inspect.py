@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
 from typing import Any
 
 from twisard.cli import options
 from twisard.cli.terminal import show, show_table
 
 _MOST_SHOWN = 30
+_TABLES = {
+    "classes": (("class", "rows"), 1),
+    "columns": (("column", "kind"), 2),
+    "left_out": (("left out", "reason"), 2),
+}
+"""The entries of a summary that are tables: each one's header, and how many of its columns are text."""
 
 
 def inspect(model: options.ModelArgument, as_json: options.Json = False) -> None:
     """Show a model's classes, columns and settings."""
     from twisard import load
+    from twisard.streaming import is_classifier
 
     fitted = load(model)
     summary = {**fitted.summary(), "file_bytes": model.stat().st_size}
@@ -24,27 +30,21 @@ def inspect(model: options.ModelArgument, as_json: options.Json = False) -> None
     if as_json:
         print(json.dumps(summary, indent=2))
         return
-    tables = {key: value for key, value in summary.items() if _is_table(value)}
-    for line in _outline({key: value for key, value in summary.items() if key not in tables}):
-        show(line)
-    for key, rows in tables.items():
-        show()
-        show(f"{_title(key)}:")
-        show_table(
-            [_title(name) for name in rows[0]], [map(_brief, row.values()) for row in rows[:_MOST_SHOWN]]
-        )
-        if len(rows) > _MOST_SHOWN:
-            show(f"and {len(rows) - _MOST_SHOWN:,} more, which --json lists")
-
-
-def _is_table(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(row, dict) for row in value)
-
-
-def _outline(summary: dict[str, Any]) -> Iterator[str]:
+    if not is_classifier(fitted):
+        summary.pop("classes")
+    tables = {key: summary.pop(key) for key in _TABLES if isinstance(summary.get(key), dict)}
     width = max(map(len, summary)) + 2
     for key, value in summary.items():
-        yield f"{_title(key) + ':':{width}}{_brief(value)}"
+        show(f"{_title(key) + ':':{width}}{_brief(value)}")
+    for key, entries in tables.items():
+        if entries:
+            header, n_texts = _TABLES[key]
+            show()
+            show_table(
+                header, [(name, _brief(value)) for name, value in entries.items()][:_MOST_SHOWN], n_texts
+            )
+        if len(entries) > _MOST_SHOWN:
+            show(f"and {len(entries) - _MOST_SHOWN:,} more, which --json lists")
 
 
 def _title(key: str) -> str:
@@ -57,4 +57,6 @@ def _brief(value: Any) -> str:
     if isinstance(value, list):
         more = f" and {len(value) - _MOST_SHOWN:,} more" if len(value) > _MOST_SHOWN else ""
         return ", ".join(map(_brief, value[:_MOST_SHOWN])) + more if value else "none"
+    if type(value) is int:
+        return f"{value:,}"
     return f"{value:.4g}" if isinstance(value, float) else "none" if value is None else str(value)

@@ -86,8 +86,3 @@ def check_model_output(output: Path, inputs: Iterable[str | Path]) -> None:
 def with_standard_input(inputs: Iterable[str | Path]) -> list[str | Path]:
     """Standard input may be redirected from the very file that is to be written."""
     return ["/dev/stdin" if str(path) == "-" and sys.stdin is sys.__stdin__ else path for path in inputs]
-
-
-def save_model(model: Any, output: Path) -> None:
-    """Save a model without this command's thread count, so that the file's bytes do not depend on it."""
-    model.set_params(n_jobs=None).save(output)

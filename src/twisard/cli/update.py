@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from twisard.cli import options
-from twisard.cli.opening import check_model_output, open_model, open_table, save_model
+from twisard.cli.opening import check_model_output, open_model, open_table
 from twisard.cli.terminal import count, progress, say
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def learn(
         )
         opened.on_progress = report
         update = learn_table(fitted, opened, Roles(label, group, exact_labels=exact_labels))
-        save_model(fitted, output)
+        fitted.save(output)
     say(f"Learned {_rows(update)}.{_changes(before, fitted)} Wrote {output}.")
 
 
@@ -89,7 +89,7 @@ def forget(
             opened = open_table(table, header, sheet, delimiter, decimal, encoding, expected=expected)
             opened.on_progress = report
             done = f"Forgot {_rows(forget_table(fitted, opened, Roles(label, group)))}."
-        save_model(fitted, output)
+        fitted.save(output)
     say(f"{done}{_changes(before, fitted)} Wrote {output}.".lstrip())
 
 
@@ -120,7 +120,7 @@ def merge(
                 merged.merge(other)
             except ValueError as error:
                 raise ValueError(f"cannot merge {path} into {models[0]}: {error}") from None
-        save_model(merged, output)
+        merged.save(output)
     say(f"Merged {len(models)} models.{_changes(before, merged)} Wrote {output}.")
 
 

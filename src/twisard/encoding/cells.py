@@ -43,7 +43,7 @@ def is_text(column: Column) -> bool:
 
 def as_mask(flags: pa.Array) -> np.ndarray:
     """Arrow booleans as a NumPy mask in which missing is False."""
-    return flags.fill_null(False).to_numpy(zero_copy_only=False)
+    return (flags.fill_null(False) if flags.null_count else flags).to_numpy(zero_copy_only=False)
 
 
 def cell_text(value: Any) -> str:
@@ -147,7 +147,7 @@ def to_categories(column: Column) -> tuple[np.ndarray, dict[int, str]]:
         positions = coded.indices.cast(pa.int64()).fill_null(len(texts)).to_numpy()
         texts.append("")
     codes = np.full(len(texts), np.nan)
-    names = {}
+    names: dict[int, str] = {}
     for position in np.flatnonzero(np.bincount(positions, minlength=len(texts))):
         if text := texts[position]:
             codes[position] = code = category_code(text)

@@ -30,6 +30,8 @@ _DATE = (
 _TIMESTAMP = rf"(?i)^(([a-z]{{3,9}},? )?({_DATE})([t, ]+{_CLOCK})?|{_CLOCK})$"
 _QUANTITY = r"^[-+<>(]?[$€£¥]? ?-?\d[\d.,' ]*\)? ?([%$€£¥]|°?[a-zA-Zµ/]{1,4})?$"
 
+_ZERO_THEN_DIGIT = pa.array([f"0{digit}" for digit in range(10)], pa.large_string())
+
 _ID_WORDS = {"id", "uid", "uuid", "guid", "rowid"}
 _ROW_NAMES = {"", "unnamed", "index", "idx", "row", "rownames", "row names", "index level"}
 _SERIAL_WORDS = {"no", "nr", "num", "number", "key", "serial", "seq", "index", "record", "row", "line"}
@@ -90,12 +92,12 @@ def reason_to_leave_out(column: Column, name: str, kind: str) -> str | None:
     if kind == TIME or (isinstance(column, pa.Array) and pa.types.is_time(column.type)):
         return "timestamp"
     words = _words(name)
-    if kind == NUMBER:
+    if kind == NUMBER or isinstance(column, np.ndarray):
         return _numeric_reason(to_numbers(column, name), name, words)
     cells, counts = _tally(column.cast(pa.large_string()))
     if not len(cells):
         return "empty" if len(column) >= 10 else None
-    if _share(cells, counts, _TIMESTAMP) > 0.9:
+    if _share(cells, counts, _TIMESTAMP) > 0.9 * counts[parse_numbers(cells)[1]].sum() / counts.sum():
         return "timestamp"
     # The share of rows whose value occurs once estimates how often a new row brings an unseen one.
     unseen = _share_seen_once(counts)
@@ -159,9 +161,7 @@ def _is_plainly_numeric(text: pa.Array) -> bool:
     values = cast_numbers(text)
     if values is None or np.isnan(values).all():
         return False
-    return not _has_leading_zero(
-        text.filter(pc.and_not(pc.starts_with(text, "0"), pc.starts_with(text, "0."))).unique()
-    )
+    return not pc.is_in(pc.utf8_slice_codeunits(text, 0, 2), _ZERO_THEN_DIGIT).true_count
 
 
 def _has_leading_zero(cells: pa.Array) -> bool:

@@ -66,7 +66,7 @@ class MatrixRows(Rows):
 
     def block(self, start: int, stop: int) -> np.ndarray:
         values = self._values(start, stop)
-        block = values.astype(np.float64, order="C")
+        block: np.ndarray = values.astype(np.float64, order="C")
         for column in self._categorical:
             block[:, column] = to_categories(values[:, column])[0]
         return block

@@ -131,7 +131,7 @@ class DelimitedPart:
         if self.delimiter == " " or not all(_is_blank(cells.column(index)).all() for index in spare):
             return None
         cells = cells.select(self._positions).rename_columns(self.names)
-        blank = np.ones(len(cells), dtype=bool)
+        blank: np.ndarray = np.ones(len(cells), dtype=bool)
         for column in cells.itercolumns():
             blank &= _is_blank(column)
             if not blank.any():

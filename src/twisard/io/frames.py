@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from twisard.encoding.cells import CellError, Column, to_numbers, to_seconds
 from twisard.encoding.inputs import check_distinct, from_arrow
-from twisard.encoding.kinds import CATEGORY, NUMBER, infer_kind
+from twisard.encoding.kinds import CATEGORY, NUMBER, TIME, infer_kind
 from twisard.encoding.names import fold
 from twisard.io.formulas import unguard
 from twisard.io.labels import Labels, read_texts
@@ -98,6 +98,8 @@ class TrainingColumns:
                 )
             except CellError as error:
                 raise chunk.explain(error) from None
+            if kind == TIME and name not in (self.keep or ()):
+                kind = CATEGORY  # it will be left out, so an impossible date in it must not stop the fit
             fields.append(Field(name, position, kind))
         return fields
 

@@ -87,6 +87,8 @@ def _is_title(row: Sequence[str], width: int) -> bool:
 def _row_with_names(rows: Sequence[Sequence[str]], width: int, expected: Collection[str]) -> int | None:
     """The first row that holds the most expected names, preferring one that is as wide as the table."""
     wanted = {fold(name) for name in expected if not _NUMBER.fullmatch(name)} - {""}
+    if len(expected) >= max(3, width / 2) and {*expected} <= {cell.strip() for cell in rows[0]}:
+        return 0  # even names that are numbers, such as wavelengths
     scores = [
         (len(wanted.intersection(map(fold, row))), not _is_title(row, width))
         for row in (rows[:_MOST_TITLE_ROWS] if wanted else ())

@@ -6,7 +6,9 @@ telling cells, and failing those the rest of the table's. Where nothing tells, t
 
 from __future__ import annotations
 
+import re
 from collections import Counter
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -16,13 +18,16 @@ from twisard.encoding.cells import NUMBER, CellError, as_mask, is_text
 from twisard.io.parts import Chunk
 
 _GAPS = " '\u00a0\u202f\u2019"
+_MINUS = "\u2212"
+_FEW = 16
 _AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _OTHER = {".": ",", ",": "."}
 
 
+@cache
 def _pattern(decimal: str) -> str:
     whole = rf"\d+|[1-9]\d{{0,2}}([{_OTHER[decimal]}{_GAPS}]\d{{3}})+"
-    return rf"^[-+\x{{2212}}]?(({whole})([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?$"
+    return rf"^[-+{_MINUS}]?(({whole})([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?$"
 
 
 class NumberFormat:
@@ -100,6 +105,10 @@ class NumberFormat:
 
 
 def _matches(text: pa.Array, pattern: str) -> np.ndarray:
+    if len(text) <= _FEW:  # Arrow compiles the pattern at each call, which adds up over a wide table
+        return np.array(
+            [bool(re.search(pattern, cell or "", re.ASCII)) for cell in text.to_pylist()], dtype=bool
+        )
     return as_mask(pc.match_substring_regex(text, pattern))
 
 
@@ -110,7 +119,7 @@ def _is_mostly_numbers(text: pa.Array) -> bool:
 
 def _telling_mark(text: pa.Array) -> str | None:
     """The decimal mark of most of the cells that can be read in one way only."""
-    for cells in (text[:200], text):  # the first few nearly always tell
+    for cells in (text[:_FEW], text):  # the first few nearly always tell
         point, comma = _matches(cells, _pattern(".")), _matches(cells, _pattern(","))
         only_point, only_comma = (point & ~comma).sum(), (comma & ~point).sum()
         if (only_point or only_comma) and _is_mostly_numbers(cells):

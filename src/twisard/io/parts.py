@@ -67,8 +67,10 @@ class Part(Protocol):
 
     names: tuple[str, ...]
     has_header: bool
-    delimiter: str | None
     notes: list[str]
+
+    @property
+    def delimiter(self) -> str | None: ...
 
     def chunks(self) -> Iterator[Chunk]: ...
 
@@ -102,4 +104,4 @@ def as_text(column: pa.Array) -> pa.Array:
         text = pa.array(
             [None if cell is None else str(cell) for cell in column.to_pylist()], pa.large_string()
         )
-    return text.fill_null("")
+    return text.fill_null("") if text.null_count else text

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,6 +13,7 @@ from twisard.encoding.cells import cast_numbers, is_text, parse_numbers
 from twisard.encoding.kinds import is_row_count
 from twisard.io.frames import TrainingColumns
 from twisard.io.parts import Chunk, as_text, join_chunks
+from twisard.io.tables import Table
 
 SAMPLE_ROWS = 50_000
 SAMPLE_CELLS = 2**23
@@ -23,6 +25,8 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 class Sampler:
     """Keeps the distinct rows with the smallest hashes: of the whole table, and a few more of each class.
 
+    Samplers of a table's parts can be pickled and merged, and then give the sample of the whole.
+
     Attributes
     ----------
     n_rows : int
@@ -30,10 +34,10 @@ class Sampler:
     """
 
     def __init__(self, columns: TrainingColumns, size: int | None = None) -> None:
-        self._columns = columns
+        self._features, self._label, self._labels = columns.features, columns.label, columns.labels
         self._size = size or max(500, min(SAMPLE_ROWS, SAMPLE_CELLS // len(columns.table.names)))
         self._class_numbers: dict[object, int] = {}
-        self._cutoffs = np.empty(0, dtype=np.uint64)
+        self._cutoffs: np.ndarray = np.full(1, _NO_CUTOFF, dtype=np.uint64)
         self._chunks: list[Chunk] = []
         self._keys: list[np.ndarray] = []  # for each kept row: its hash, class number and row number
         self._n_unpruned = 0
@@ -42,19 +46,17 @@ class Sampler:
 
     def add(self, chunk: Chunk) -> None:
         """Offer the next rows of the table."""
-        hashes, classes = np.zeros(len(chunk), dtype=np.uint64), np.zeros(len(chunk), dtype=np.intp)
-        for position in self._columns.features:
+        hashes: np.ndarray = np.zeros(len(chunk), dtype=np.uint64)
+        classes: np.ndarray = np.zeros(len(chunk), dtype=np.intp)
+        for position in self._features:
             values, bits = _fingerprint(chunk.column(position))
             hashes = _mix(hashes, bits)
             if position in self._runs and not self._runs[position].add(values):
                 del self._runs[position]
-        if self._columns.label is not None:
-            indices, labels = pd.factorize(self._columns.labels.read(chunk, self._columns.label))
-            numbers = [self._class_numbers.setdefault(label, len(self._class_numbers)) for label in labels]
-            classes = np.array(numbers)[indices]
+        if self._label is not None:
+            indices, labels = pd.factorize(self._labels.read(chunk, self._label))
+            classes = self._number(labels)[indices]
             hashes = _mix(hashes, pd.util.hash_array(labels)[indices])
-        n_new = max(len(self._class_numbers), 1) - len(self._cutoffs)
-        self._cutoffs = np.append(self._cutoffs, np.full(n_new, _NO_CUTOFF, dtype=np.uint64))
 
         rows = np.flatnonzero(hashes <= self._cutoffs[classes])
         # The chunk's own way to find a line would keep its whole text alive.
@@ -64,6 +66,25 @@ class Sampler:
         self._n_unpruned += len(rows)
         if self._n_unpruned > self._size or len(self._chunks) > 100:
             self._prune()
+
+    def merge(self, other: Sampler) -> Sampler:
+        """Take in a sampler of the rows that follow this one's, and return this one."""
+        numbers = self._number([self._labels.resolve(str(label)) for label in other._class_numbers])
+        for hashes, classes, rows in other._keys:
+            classes = numbers[classes] if len(numbers) else classes
+            self._keys.append(np.array([hashes, classes, rows + self.n_rows], dtype=np.uint64))
+        self._chunks += other._chunks
+        self._runs = {at: run.join(other._runs[at]) for at, run in self._runs.items() if at in other._runs}
+        self.n_rows += other.n_rows
+        if self._chunks:
+            self._prune()
+        return self
+
+    def _number(self, labels: Iterable[object]) -> np.ndarray:
+        numbers = [self._class_numbers.setdefault(label, len(self._class_numbers)) for label in labels]
+        n_new = max(len(self._class_numbers) - len(self._cutoffs), 0)
+        self._cutoffs = np.append(self._cutoffs, np.full(n_new, _NO_CUTOFF, dtype=np.uint64))
+        return np.array(numbers, dtype=np.intp)
 
     def _prune(self) -> None:
         keys = np.concatenate(self._keys, axis=1)
@@ -79,10 +100,10 @@ class Sampler:
         self._chunks = [Chunk(join_chunks(self._chunks).cells.take(kept), str)]
         self._keys, self._n_unpruned = [keys[:, kept]], 0
 
-    def sample(self) -> Chunk:
-        """The sample, in order of hash."""
+    def sample(self, table: Table) -> Chunk:
+        """The sample, in order of hash. The table is read again if an error needs a row's line."""
         self._prune()
-        table, row_numbers = self._columns.table, self._keys[0][2]
+        row_numbers = self._keys[0][2]
 
         def where(row: int) -> str:
             remaining = int(row_numbers[row])
@@ -114,6 +135,9 @@ class _Run:
         self.checksum += _checksum(values)
         return self.high - self.low + 1 >= len(values)
 
+    def join(self, other: _Run) -> _Run:
+        return _Run(min(self.low, other.low), max(self.high, other.high), self.checksum + other.checksum)
+
     def is_complete(self, n_rows: int) -> bool:
         if not is_row_count(self.low, self.high, n_rows):
             return False
@@ -137,7 +161,7 @@ def _fingerprint(column: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         return plain, plain.view(np.uint64)
     coded = text.fill_null("").dictionary_encode()
     values, stray = parse_numbers(coded.dictionary)
-    bits = values.view(np.uint64).copy()
+    bits: np.ndarray = values.view(np.uint64).copy()
     words = coded.dictionary.filter(stray).to_numpy(zero_copy_only=False)
     bits[stray] = pd.util.hash_array(words, categorize=False)
     indices = coded.indices.to_numpy()

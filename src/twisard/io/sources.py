@@ -14,7 +14,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import charset_normalizer
 
@@ -63,7 +63,7 @@ class Source:
         return "workbook" if self.opening.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) else "text"
 
     @contextmanager
-    def _open(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+    def _open(self) -> Iterator[tuple[Any, Any]]:
         with ExitStack() as stack:
             raw = self._pipe or stack.enter_context(self.path.open("rb"))
             zipped = self.opening.startswith(b"\x1f\x8b")

@@ -74,8 +74,9 @@ class Table:
         source = Source(path, single_pass)
         if source.format == "parquet":
             return ParquetPart(source)
-        reader = WorkbookPart if source.format == "workbook" else DelimitedPart
-        return reader(source, self._options, self._expected)  # type: ignore[return-value]
+        if source.format == "workbook":
+            return WorkbookPart(source, self._options, self._expected)
+        return DelimitedPart(source, self._options, self._expected)
 
     def _partition(self, path: str | Path, part: Part) -> dict[str, str]:
         """The columns that Spark, Dask and pandas keep in folder names such as ``label=cat``."""

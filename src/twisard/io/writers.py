@@ -96,7 +96,7 @@ def write_table(path: str | Path | None, chunks: Iterable[pa.Table], numbers: Co
     chosen = output_format(path)
     if path is None or str(path) == STANDARD_STREAM:
         sys.stdout.flush()
-        _write_delimited(sys.stdout.buffer, chunks, ",", terminal=sys.stdout.isatty())
+        _write_delimited(sys.stdout.buffer, chunks, numbers, ",", terminal=sys.stdout.isatty())
         sys.stdout.buffer.flush()
         return
     with ExitStack() as stack:
@@ -108,30 +108,35 @@ def write_table(path: str | Path | None, chunks: Iterable[pa.Table], numbers: Co
         else:
             if str(path).lower().endswith(".gz"):
                 stream = stack.enter_context(gzip.GzipFile("", "wb", 3, stream, mtime=0))
-            _write_delimited(stream, chunks, "\t" if chosen == "tsv" else ",")
+            _write_delimited(stream, chunks, numbers, "\t" if chosen == "tsv" else ",")
 
 
 def _write_delimited(
-    stream: IO[bytes], chunks: Iterable[pa.Table], delimiter: str, terminal: bool = False
+    stream: IO[bytes],
+    chunks: Iterable[pa.Table],
+    numbers: Collection[int],
+    delimiter: str,
+    terminal: bool = False,
 ) -> None:
     separator, nothing = pa.scalar(delimiter, pa.large_string()), pa.scalar("", pa.large_string())
+    parsed = set(numbers)
     for index, cells in enumerate(chunks):
         if index == 0:
             names = _fields(pa.array(cells.column_names, pa.large_string()), delimiter, terminal)
             stream.write(f"{delimiter.join(names.to_pylist())}\n".encode())
         if len(cells):
-            fields = [_fields(column.combine_chunks(), delimiter, terminal) for column in cells.columns]
+            fields = [as_text(column.combine_chunks()) for column in cells.columns]
+            for position, (text, kind) in enumerate(zip(fields, cells.schema.types, strict=True)):
+                if not (pa.types.is_primitive(kind) or _is_numeric(text, position in parsed)):
+                    fields[position] = _fields(text, delimiter, terminal)
             fields[-1] = pc.binary_join_element_wise(fields[-1], nothing, pa.scalar("\n", pa.large_string()))
             lines = pc.binary_join_element_wise(*fields, separator)
             # The lines lie end to end in the array's buffer, which is therefore the file's text.
             stream.write(memoryview(lines.buffers()[2])[: pc.sum(pc.binary_length(lines)).as_py()])
 
 
-def _fields(column: pa.Array, delimiter: str, terminal: bool) -> pa.Array:
-    """A column as the fields of a text file: guarded against formulas, and quoted where needed."""
-    text = as_text(column)
-    if pa.types.is_primitive(column.type) or _is_numeric(text):
-        return text
+def _fields(text: pa.Array, delimiter: str, terminal: bool) -> pa.Array:
+    """Strings as the fields of a text file: guarded against formulas, and quoted where needed."""
     coded = text.dictionary_encode()
     cells = guard(coded.dictionary)
     if terminal:
@@ -142,7 +147,10 @@ def _fields(column: pa.Array, delimiter: str, terminal: bool) -> pa.Array:
     return pc.if_else(needs_quotes, quoted, cells).take(coded.indices)
 
 
-def _is_numeric(text: pa.Array) -> bool:
+def _is_numeric(text: pa.Array, parsed: bool) -> bool:
+    """Whether the cells can be written as they are. Cells that were ``parsed`` once need only a glance."""
+    if parsed and not bytes(text.buffers()[2] or b"").translate(None, b"0123456789.eE+-"):
+        return True
     values = cast_numbers(text)
     return values is not None and not np.isinf(values).any()  # a spreadsheet would run -inf
 

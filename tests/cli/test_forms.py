@@ -1,0 +1,148 @@
+"""A table gives the same answers however it was saved, at fit and at predict."""
+
+import gzip
+from pathlib import Path
+
+import openpyxl
+import pandas as pd
+import pytest
+
+ANSWERS = ["prediction", "nearest", "p_value"]
+
+
+def csv(frame, **options):
+    return frame.to_csv(index=False, lineterminator="\n", **options)
+
+
+def european(frame):
+    return csv(
+        frame.assign(weight=frame["weight"].map("{:_}".format).str.replace("_", ".")), sep=";", decimal=","
+    )
+
+
+TEXTS = {
+    "tabs": lambda frame: csv(frame, sep="\t"),
+    "semicolons": lambda frame: csv(frame, sep=";"),
+    "bars": lambda frame: csv(frame, sep="|"),
+    "decimal commas": lambda frame: csv(frame, sep=";", decimal=","),
+    "quoted decimal commas": lambda frame: csv(frame, decimal=","),
+    "thousands points": european,
+    "thousands commas": lambda frame: csv(frame.assign(weight=frame["weight"].map("{:,}".format))),
+    "gzip": lambda frame: gzip.compress(csv(frame).encode()),
+    "BOM": lambda frame: csv(frame).encode("utf-8-sig"),
+    "cp1252": lambda frame: csv(frame).encode("cp1252"),
+    "UTF-16": lambda frame: csv(frame, sep="\t").encode("utf-16"),
+    "UTF-16 big-endian": lambda frame: ("\ufeff" + csv(frame)).encode("utf-16-be"),
+    "CRLF": lambda frame: csv(frame).replace("\n", "\r\n"),
+    "CR": lambda frame: csv(frame).replace("\n", "\r"),
+    "blank rows": lambda frame: "\n" + csv(frame).replace("\n", "\n\n  \n", 5) + ",,,\n\n",
+    "title": lambda frame: "Animals, 2024\n\n" + csv(frame),
+    "padded title": lambda frame: "Animals,,,\nExported by,Ann,,\n,,,\n" + csv(frame),
+    "sep line": lambda frame: "sep=;\n" + csv(frame, sep=";"),
+    "trailing separators": lambda frame: csv(frame).replace("\n", ",\n"),
+    "trailing separators below the header": lambda frame: (
+        csv(frame).replace("\n", ",\n").replace(",\n", "\n", 1)
+    ),
+    "trailing separator in the header": lambda frame: csv(frame).replace("\n", ",\n", 1),
+    "headers with spaces and capitals": lambda frame: csv(
+        frame.rename(columns=lambda name: f" {name.upper()} ")
+    ),
+    "spaces after commas": lambda frame: csv(frame, quoting=2).replace(",", ", "),
+    "all quoted": lambda frame: csv(frame, quoting=1),
+    "row numbers": lambda frame: frame.to_csv(),
+}
+
+
+def titled_workbook(frame, path):
+    book = openpyxl.Workbook()
+    for row in [["Animals"], [], list(frame.columns), [], *frame.to_numpy().tolist()]:
+        book.active.append(row)
+    book.save(path)
+
+
+def parts(frame, path):
+    Path(path).mkdir()
+    frame[:25].to_csv(Path(path, "a.csv.gz"), index=False)
+    frame[25:].to_parquet(Path(path, "b.parquet"), index=False)
+
+
+FILES = {
+    "t.xlsx": lambda frame, path: frame.to_excel(path, index=False),
+    "titled.XLSX": titled_workbook,
+    "t.parquet": lambda frame, path: frame.astype({"colour": "category"}).to_parquet(path),
+    "parts": parts,
+    "partitioned": lambda frame, path: frame.to_parquet(path, partition_cols=["kind"], index=False),
+}
+
+
+def save(form, frame, stem):
+    if form in FILES:
+        FILES[form](frame, f"{stem}-{form}")
+        return f"{stem}-{form}"
+    content = TEXTS[form](frame)
+    Path(f"{stem}-form.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return f"{stem}-form.csv"
+
+
+@pytest.fixture
+def clean(run, model):
+    answers = run("predict m new.csv").table[ANSWERS]
+    assert set(answers["prediction"]) == {"cat", "dog", "unknown"}
+    return answers
+
+
+@pytest.mark.parametrize("form", [*TEXTS, *FILES])
+def test_each_form_gives_the_clean_answer(run, animals, clean, form):
+    new = save(form, animals("cat dog emu", seed=1), "new")
+    assert run("predict m", new).table[ANSWERS].equals(clean)
+    run("fit --label kind -o other", save(form, animals(), "train"))
+    assert run("predict other new.csv").table[ANSWERS].equals(clean)
+
+
+@pytest.mark.parametrize("form", ["decimal commas", "gzip", "t.xlsx", "t.parquet"])
+def test_standard_input(run, animals, clean, form):
+    run("fit - --label kind -o other", stdin=Path(save(form, animals(), "train")).read_bytes())
+    new = Path(save(form, animals("cat dog emu", seed=1), "new")).read_bytes()
+    assert run("predict other -", stdin=new).table[ANSWERS].equals(clean)
+
+
+@pytest.mark.parametrize(("order", "label"), [([0, 1, 2, 3], "4"), ([0, 1, 2, 3], "-1"), ([3, 0, 1, 2], "1")])
+def test_no_header(run, animals, clean, order, label):
+    animals().iloc[:, order].to_csv("bare.csv", index=False, header=False)
+    run("fit bare.csv -o other --label", label)
+    new = animals("cat dog emu", seed=1).iloc[:, order]
+    for frame in (new, new.drop(columns="kind")):
+        for header in (False, True):
+            assert (
+                run("predict other -", stdin=csv(frame, header=header).encode()).table[ANSWERS].equals(clean)
+            )
+
+
+def test_columns_in_another_order_and_extra_ones(run, animals, clean):
+    frame = animals("cat dog emu", seed=1).iloc[:, ::-1].assign(note="007", prediction="mine")
+    table = run("predict m -", stdin=csv(frame).encode()).table
+    assert table.columns.tolist() == [*frame.columns, "prediction_2", "nearest", "p_value"]
+    assert table.iloc[:, :6].equals(frame.astype(str))
+    assert table["prediction_2"].tolist() == clean["prediction"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "reader"),
+    [
+        ("o.csv.gz", lambda path: pd.read_csv(path)),
+        ("o.tsv", lambda path: pd.read_csv(path, sep="\t")),
+        ("o.xlsx", lambda path: pd.read_excel(path, engine="openpyxl")),
+        ("o.parquet", lambda path: pd.read_parquet(path)),
+    ],
+)
+def test_each_output_format(run, animals, clean, name, reader):
+    new = animals("cat dog emu", seed=1)
+    assert run("predict m", save("thousands points", new, "new"), "-o", name).out == ""
+    expected = pd.concat([new, clean.astype({"p_value": float})], axis=1)
+    pd.testing.assert_frame_equal(reader(name), expected, check_dtype=False)
+
+
+def test_one_ambiguous_row_follows_the_training_table(run, animals):
+    run("fit --label kind -o m", save("thousands points", animals(), "train"))
+    table = run("predict m -", stdin=b"length;weight;colour\n2;1.000;red\n").table
+    assert table.loc[0, ["weight", "prediction"]].tolist() == ["1000", "cat"]

@@ -1,0 +1,99 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from twisard import load
+
+
+def counts(path):
+    model = load(path)
+    return dict(zip(model.classes_.tolist(), model.class_counts_.tolist(), strict=True))
+
+
+@pytest.fixture
+def found(animals):
+    """A table as `discover` writes it: ten known rows, then two groups of twenty."""
+    frame = animals("cat emu fox", n_each=20, seed=2)[10:].drop(columns="kind").reset_index(drop=True)
+    return frame.assign(group=[""] * 10 + ["0"] * 20 + ["1"] * 20, name="")
+
+
+def test_learn_then_forget(run, model, animals):
+    animals("emu", seed=2).to_csv("emus.csv", index=False)
+    before = Path("m").read_bytes()
+    assert "New class: 'emu'" in run("learn m emus.csv -o grown").err
+    assert Path("m").read_bytes() == before
+    assert (run("predict grown new.csv").table["prediction"][80:] == "emu").mean() > 0.8
+    new = animals("cat dog emu", seed=1)
+    for how in ("emus.csv", "--class EMU"):
+        run(f"forget grown {how} -o shrunk")
+        np.testing.assert_array_equal(load("shrunk").matching(new), load("m").matching(new))
+        assert set(run("predict shrunk new.csv").table["prediction"][80:]) == {"unknown"}
+
+
+def test_rows_that_were_never_learned_cannot_be_forgotten(run, model):
+    before = Path("m").read_bytes()
+    run("forget m new.csv -o m", fails="twisard:")
+    assert Path("m").read_bytes() == before
+
+
+def test_models_fitted_apart_merge_into_the_one_that_learned_everything(run, model, animals):
+    animals("dog emu", seed=2).to_csv("more.csv", index=False)
+    run("fit more.csv --like m -o apart")
+    assert counts("apart") == {"dog": 40, "emu": 40}
+    run("merge m apart -o merged")
+    run("learn m more.csv -o learned")
+    assert counts("merged") == {"cat": 40, "dog": 80, "emu": 40}
+    assert run("predict merged new.csv").out == run("predict learned new.csv").out
+    run("fit more.csv --label kind -o foreign")
+    run("merge m foreign -o x", fails="cannot merge foreign into m")
+
+
+def test_another_spelling_of_a_class_gets_a_message(run, model, animals):
+    animals("cat").assign(kind="Cat").to_csv("more.csv", index=False)
+    run("learn m more.csv -o x", fails="the labels 'Cat' and 'cat' differ only by case")
+    run("fit more.csv --like m -o apart")
+    run("merge m apart -o x", fails="the labels 'Cat' and 'cat'")
+    run("learn m more.csv --exact-labels -o x")
+    assert counts("x") == {"Cat": 40, "cat": 40, "dog": 40}
+
+
+@pytest.mark.parametrize(
+    ("column", "rows"), [("name", [17]), ("name", [10, 29]), ("group", list(range(10, 30)))]
+)
+@pytest.mark.parametrize("path", ["found.csv", "found.xlsx"])
+def test_a_named_group_is_learned_whole_and_the_rest_skipped(run, model, found, column, rows, path):
+    found.loc[rows, column] = " emu"
+    (found.to_csv if path.endswith("csv") else found.to_excel)(path, index=False)
+    assert "skipped 30" in run("learn m -o m", path).err
+    assert counts("m") == {"cat": 40, "dog": 40, "emu": 20}
+
+
+def test_names_win_over_a_label_column_that_passed_through(run, model, found):
+    found.insert(3, "kind", "dog")
+    found.insert(0, "name", "Rex", allow_duplicates=True)
+    found.columns = [*found.columns[:-1], "name_2"]
+    found.loc[[0, 30], "name_2"] = ["cat", "fox"]
+    found.to_csv("found.csv", index=False)
+    run("learn m found.csv -o x")
+    assert counts("x") == {"cat": 41, "dog": 40, "fox": 20}
+    run("learn m found.csv --label kind -o x")
+    assert counts("x") == {"cat": 40, "dog": 90}
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        ({}, "no group has a name yet"),
+        ({10: "emu", 12: "rhea"}, "line 14: group 0 is named 'rhea' here and 'emu' at found.csv, line 12"),
+        ({10: "Dog"}, "line 12: the labels 'Dog' and 'dog'"),
+    ],
+)
+def test_names_that_cannot_be_learned(run, model, found, names, message):
+    found.assign(name=found.index.map(names)).to_csv("found.csv", index=False)
+    run("learn m found.csv -o x", fails=message)
+
+
+def test_an_unlabelled_table_is_refused(run, model, found):
+    found.drop(columns=["group", "name"]).to_csv("t.csv", index=False)
+    run("learn m t.csv -o x", fails="has no column 'kind'")

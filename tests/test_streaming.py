@@ -1,0 +1,71 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from twisard import NoveltyDetector, OpenSetClassifier, TWiSARD, streaming
+from twisard.io import delimited, sample, sources
+from twisard.io.frames import Roles
+from twisard.io.tables import Table
+
+pytestmark = pytest.mark.filterwarnings("ignore:Left out")
+
+
+@pytest.fixture(autouse=True)
+def small_memory(monkeypatch):
+    """Thresholds so low that a few thousand rows are a large file."""
+    monkeypatch.setattr(sources, "READ_BYTES", 2**14)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 2**14)
+    monkeypatch.setattr(sample, "SAMPLE_ROWS", 600)
+    monkeypatch.setattr(streaming, "IN_MEMORY_CELLS", 5000)
+    monkeypatch.setattr(streaming, "BATCH_CELLS", 5000)
+
+
+def blobs(n_each, seed, classes=(0, 1, 2)):
+    """Sorted by class, and each class in a range of its own."""
+    labels = np.repeat(classes, n_each)
+    X = np.random.default_rng(seed).normal(size=(len(labels), 4)) + 8 * labels[:, None]
+    return pd.DataFrame(X.round(4), columns=list("abcd")).assign(label=[f"class {label}" for label in labels])
+
+
+def fit(model, frame, path, roles=None):
+    frame.to_csv(path, index=False)
+    assert streaming.fit_table(model, Table(path), roles or Roles("label")) == len(frame)
+    return model
+
+
+@pytest.mark.parametrize("estimator", [OpenSetClassifier, TWiSARD])
+def test_a_sorted_file_gives_the_same_model_as_a_shuffled_one(tmp_path, estimator):
+    train, fresh = blobs(1500, seed=0).assign(n=range(4500)), blobs(1000, seed=1, classes=(0, 1, 2, 3))
+    ordered = fit(estimator(), train, tmp_path / "t.csv")
+    shuffled = fit(estimator(), train.sample(frac=1, random_state=0), tmp_path / "t.csv")
+    assert ordered.class_counts_.tolist() == [1500] * 3 and ordered.schema_.left_out == {"n": "row number"}
+    np.testing.assert_array_equal(ordered.matching(fresh), shuffled.matching(fresh))
+    for model in (ordered, shuffled):
+        answers = model.predict(fresh)
+        assert 0.92 < (answers == fresh["label"])[:3000].mean() < 0.98
+        assert set(answers[3000:]) == {"unknown"}
+
+
+def test_a_detector_streams_too(tmp_path):
+    detector = fit(NoveltyDetector(), blobs(1500, seed=0), tmp_path / "t.csv", Roles(ignore=["label"]))
+    assert 0.02 < (detector.predict(blobs(1000, seed=1)) == -1).mean() < 0.08
+
+
+def test_a_stray_word_outside_the_sample_is_still_found(tmp_path):
+    train = blobs(1500, seed=0).astype(str)
+    train.loc[4321, "c"] = "oops"
+    with pytest.raises(ValueError, match="line 4323, column 'c': 'oops'"):
+        fit(OpenSetClassifier(), train, tmp_path / "t.csv")
+
+
+def test_predict_holds_one_chunk_at_a_time_and_loses_no_row(tmp_path, monkeypatch):
+    train = blobs(1500, seed=0)
+    model = OpenSetClassifier().fit(train[::10].drop(columns="label"), train["label"][::10])
+    train.to_csv(tmp_path / "t.csv", index=False)
+    table, written = Table(tmp_path / "t.csv"), []
+    table.on_progress = lambda n_rows, done: written.extend(
+        path.stat().st_size for path in tmp_path.glob(".o*")
+    )
+    streaming.predict_table(model, table, tmp_path / "o.csv")
+    assert len(set(written)) > 5 and written == sorted(written)
+    assert pd.read_csv(tmp_path / "o.csv")["prediction"].tolist() == model.predict(train).tolist()
