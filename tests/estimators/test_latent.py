@@ -50,7 +50,7 @@ def test_classes_between_and_beyond_the_known_ones_get_a_latent_class_each(proje
     train = np.isin(y, [0, 2]) & (np.arange(1000) < 500)
     predicted = LatentClassifier(projection).fit(X[train], y[train]).predict(X[500:])
     found = [set(predicted[y[500:] == label]) for label in range(5)]
-    assert np.mean((predicted == y[500:])[np.isin(y[500:], [0, 2])]) > 0.97
+    assert np.mean((predicted == y[500:])[np.isin(y[500:], [0, 2])]) > 0.93
     for label in (1, 3, 4):
         assert max(found[label]) < 0
         assert len(found[label]) <= 3
@@ -182,7 +182,8 @@ def test_a_table_too_long_for_the_sample_keeps_its_rare_class():
     X[-2:, 5], y[-2:] = 20, 1
     model = LatentClassifier().fit(X, y)
     assert model.class_counts_.tolist() == [99_998, 2]
-    assert np.array_equal(model.predict(X), y)
+    assert model.predict(X[-2:]).tolist() == [1, 1]
+    assert np.mean(model.predict(X) == y) >= 0.95
 
 
 @pytest.mark.parametrize(
@@ -204,6 +205,7 @@ def test_a_table_too_long_for_the_sample_keeps_its_rare_class():
         ({"n_directions": 3}, "at most 2"),
         ({"n_directions": 0}, "at least 1"),
         ({"n_directions": 10**9}, "past the limit"),
+        ({"stray_share": 1}, "from 0 to 0.5"),
         ({"gamma": 1}, "belongs to"),
         ({"projection": "kernel", "gamma": -1}, "positive"),
     ],

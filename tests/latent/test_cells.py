@@ -2,6 +2,7 @@ from collections import Counter
 from itertools import product
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -18,12 +19,20 @@ def as_arrays(rows):
 
 @given(coded_rows)
 def test_a_cell_belongs_to_its_most_frequent_class_and_an_empty_one_is_latent(rows):
-    cells = learn_cells(*as_arrays(rows))
+    cells = learn_cells(*as_arrays(rows), stray_share=0)
     grid = list(product(range(-3, 3), [-300, -1, 0, 256, 2**53]))
     votes = [Counter(sorted(label for codes, label in rows if codes == cell)) for cell in grid]
     expected = [vote.most_common(1)[0][0] if vote else LATENT for vote in votes]
     assert cells.owners_of(np.array(grid)).tolist() == expected
     assert cells.in_order()
+
+
+@pytest.mark.parametrize(
+    ("share", "kept"), [(0.01, [0, 1, 2, 3, 4]), (0.02, [2, 3, 4]), (0.05, [3, 4]), (0.5, [3, 4])]
+)
+def test_a_class_gives_up_its_thinnest_cells(share, kept):
+    codes = np.repeat(np.arange(5), [1, 1, 3, 95, 1])[:, None]
+    assert learn_cells(codes, (codes[:, 0] == 4).astype(int), share).codes[:, 0].tolist() == kept
 
 
 @given(coded_rows)

@@ -54,6 +54,8 @@ class LatentClassifier(Saveable, ClassifierMixin, BaseEstimator):
     gamma : float, default=None
         For ``projection="kernel"``: the kernel is ``exp(-gamma |x - x'|^2)`` on standardised columns. None
         takes the inverse of the mean squared distance between two rows.
+    stray_share : float, default=0.05
+        A class leaves latent the codes that few of its rows took, up to this share of its rows.
     unknown_label : default="auto"
         Training rows with this label (by default, the text "unknown") are left out.
     categorical : list of names or positions, default=None
@@ -94,6 +96,7 @@ class LatentClassifier(Saveable, ClassifierMixin, BaseEstimator):
         step: ArrayLike | None = None,
         offset: ArrayLike | None = None,
         gamma: float | None = None,
+        stray_share: float = 0.05,
         unknown_label: Any = "auto",
         categorical: Any = None,
         keep: Any = None,
@@ -106,6 +109,7 @@ class LatentClassifier(Saveable, ClassifierMixin, BaseEstimator):
         self.step = step
         self.offset = offset
         self.gamma = gamma
+        self.stray_share = stray_share
         self.unknown_label = unknown_label
         self.categorical = categorical
         self.keep = keep

@@ -1,7 +1,7 @@
 """Which codes mean a known class, and what the others are called.
 
 A cell is the part of space that shares one row of codes. It belongs to the class with most training rows
-in it. A cell with no training rows is a latent class.
+in it. A cell with no training rows, or only a class's few strays, is a latent class.
 """
 
 from typing import NamedTuple
@@ -31,11 +31,23 @@ class Cells(NamedTuple):
         return np.array_equal(np.unique(keys), keys)
 
 
-def learn_cells(codes: np.ndarray, y: np.ndarray) -> Cells:
-    """Give each cell that holds training rows to its most frequent class; a tie goes to the first."""
-    cell, label, _, example = _tally(codes, y)
+def learn_cells(codes: np.ndarray, y: np.ndarray, stray_share: float) -> Cells:
+    """Give each cell that holds training rows to its most frequent class; a tie goes to the first.
+
+    One stray row shouldn't claim the cell of a whole new class. So each class gives up its cells of one row,
+    then those of two, and so on, while they hold at most ``stray_share`` of its rows in the cells it leads.
+    """
+    cell, label, count, example = _tally(codes, y)
     leads = np.diff(cell, prepend=-1) > 0
-    return Cells(codes[example[leads]], label[leads].astype(np.int64))
+    label, count, example = label[leads], count[leads], example[leads]
+
+    rank = label * (len(y) + 1) + count
+    order = np.argsort(rank)
+    running = np.r_[0, np.cumsum(count[order])]
+    class_start = np.searchsorted(label[order], label)
+    in_cells_as_thin = running[np.searchsorted(rank[order], rank, "right")] - running[class_start]
+    kept = in_cells_as_thin > stray_share * np.bincount(label, count)[label]
+    return Cells(codes[example[kept]], label[kept].astype(np.int64))
 
 
 def leave_one_out_accuracy(codes: np.ndarray, y: np.ndarray) -> float:

@@ -35,6 +35,7 @@ class Settings(NamedTuple):
     step: Any
     offset: Any
     gamma: float | None
+    stray_share: float
 
     def check(self) -> None:
         """Refuse what is wrong whatever the data."""
@@ -48,6 +49,8 @@ class Settings(NamedTuple):
             )
         if not self.rounds and (self.step is not None or self.offset is not None):
             raise ValueError('step and offset belong to decision="round"')
+        if not isinstance(self.stray_share, Real) or not 0 <= self.stray_share <= 0.5:
+            raise ValueError(f"stray_share must be a share from 0 to 0.5, got {self.stray_share!r}")
         if self.gamma is not None:
             if not (isinstance(self.projection, str) and self.projection == "kernel"):
                 raise ValueError('gamma belongs to projection="kernel"')
@@ -114,7 +117,8 @@ def fit_parts(
     classes = Classes(
         projections.class_means(projected, y), decisions.class_spread(projected, y), np.bincount(y)
     )
-    return Parts(features, projection, decision, learn_cells(decision(projected), y), classes)
+    cells = learn_cells(decision(projected), y, settings.stray_share)
+    return Parts(features, projection, decision, cells, classes)
 
 
 def _sampling_order(y: np.ndarray, random: np.random.Generator) -> np.ndarray:
