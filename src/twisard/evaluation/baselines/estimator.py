@@ -1,0 +1,138 @@
+"""One scikit-learn estimator around all the classic methods."""
+
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_consistent_length, check_random_state, check_scalar
+from sklearn.utils.validation import check_is_fitted
+
+from twisard.estimators.classifier import Recognition
+from twisard.estimators.labels import (
+    check_labels,
+    choose_unknown,
+    non_targeted_label,
+    number_labels,
+    with_unknown,
+)
+from twisard.evaluation.baselines import confidence, detectors, distances
+from twisard.evaluation.baselines.scaling import TableScaler
+from twisard.evaluation.splitters import hold_out_rows
+from twisard.thresholds import Reference
+
+CLASSIFIERS: dict[str, Any] = {
+    "nearest_neighbour": distances.NearestNeighbour,
+    "osnn": distances.OSNN,
+    "evm": distances.ExtremeValueMachine,
+    "random_forest": confidence.Forest,
+    "logistic_regression": confidence.Logistic,
+    "svm": confidence.OneVsRestSVM,
+}
+DETECTORS: dict[str, Any] = {
+    "one_class_svm": detectors.OneClassSVM,
+    "isolation_forest": detectors.IsolationForest,
+    "lof": detectors.LocalOutlierFactor,
+}
+METHODS = CLASSIFIERS | DETECTORS
+CALIBRATION_SHARE = 0.2
+
+
+def methods_for(n_classes: int) -> list[str]:
+    """The names of the methods that can be trained on so many classes."""
+    if n_classes > 1:
+        return list(CLASSIFIERS)
+    return [name for name, method in METHODS.items() if method.fewest_classes == 1]
+
+
+class Baseline(ClassifierMixin, BaseEstimator):
+    """A classic open set method that takes the same tables as twisard's models, and answers as they do.
+
+    Parameters
+    ----------
+    method : str, default="nearest_neighbour"
+        A key of ``CLASSIFIERS``, or for a single class a key of ``DETECTORS``.
+    false_reject_rate : float or None, default=0.05
+        The share of known rows to reject. A first fit scores a held-out fifth of the rows (or groups) to
+        calibrate it, and a second fit uses all rows, so the share is approximate. None skips the first fit,
+        and leaves only :meth:`rank` and :meth:`score_samples`.
+    unknown_label : label, default="auto"
+        The answer for a rejected row. These methods have no use for training rows that carry it.
+    categorical, keep : names or positions, optional
+        Columns to treat as categories, and columns to use although they look like IDs.
+    random_state : int, RandomState or None, default=0
+    """
+
+    def __init__(
+        self,
+        method: str = "nearest_neighbour",
+        *,
+        false_reject_rate: float | None = 0.05,
+        unknown_label: Any = "auto",
+        categorical: Any = None,
+        keep: Any = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.method = method
+        self.false_reject_rate = false_reject_rate
+        self.unknown_label = unknown_label
+        self.categorical = categorical
+        self.keep = keep
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Learn from the rows. With ``groups``, the threshold is calibrated on whole held-out groups."""
+        if self.method not in METHODS:
+            raise ValueError(f"method must be one of {', '.join(METHODS)}, got {self.method!r}")
+        if self.false_reject_rate is not None:
+            check_scalar(self.false_reject_rate, "false_reject_rate", Real, min_val=0, max_val=1)
+        check_consistent_length(X, y, groups)
+        scaler = TableScaler(self.categorical, self.keep).fit(X)
+        rows = scaler.transform(X)
+        classes, codes = number_labels(check_labels(y, len(rows)), non_targeted_label(self.unknown_label))
+        targeted = codes < len(classes)
+        rows, codes = rows[targeted], codes[targeted]
+        if not len(classes) or self.method not in methods_for(len(classes)):
+            raise ValueError(f"method={self.method!r} cannot be trained on {len(classes)} class(es)")
+
+        rng = check_random_state(self.random_state)
+        build, seed = METHODS[self.method], self.random_state
+        calibration = None
+        if self.false_reject_rate is not None:
+            kept_groups = None if groups is None else np.asarray(groups)[targeted]
+            held_out = hold_out_rows(codes, kept_groups, CALIBRATION_SHARE, rng)
+            if not held_out.any():
+                raise ValueError("every class has 1 sample, so none can be held out to set the threshold")
+            _, scores = build(rows[~held_out], codes[~held_out], seed).rank(rows[held_out])
+            calibration = Reference.of(scores, np.ones(len(scores)))
+        self.unknown_label_ = choose_unknown(classes, self.unknown_label)
+        self.model_, self.calibration_ = build(rows, codes, seed), calibration
+        self.scaler_, self.classes_, self.n_features_in_ = scaler, classes, scaler.schema.n_inputs
+        return self
+
+    def _rank(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        check_is_fitted(self)
+        return self.model_.rank(self.scaler_.transform(X))
+
+    def rank(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Give each row's nearest class and its :meth:`score_samples`, in one pass."""
+        codes, scores = self._rank(X)
+        return self.classes_[codes], scores
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """One number for each row; higher is more familiar."""
+        return self._rank(X)[1]
+
+    def recognize(self, X: Any) -> Recognition:
+        """Give each row's label, nearest class and p-value."""
+        codes, scores = self._rank(X)
+        if self.calibration_ is None or self.false_reject_rate is None:
+            raise ValueError("there is no threshold: fit with a false_reject_rate, or use rank")
+        p_value = self.calibration_.p_values(scores)
+        answers = with_unknown(self.classes_, self.unknown_label_)
+        label = answers[np.where(p_value <= self.false_reject_rate, len(self.classes_), codes)]
+        return Recognition(label, self.classes_[codes], p_value)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Give each row a class, or ``unknown_label_``."""
+        return self.recognize(X).label
