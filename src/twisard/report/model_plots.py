@@ -101,7 +101,7 @@ def plot_proximity(
     filled = ax.contourf(across, up, proximity, np.linspace(0, 1, 11), cmap="Blues")
     if 0.01 < np.mean(proximity == 0) < 1:
         ax.contour(across, up, proximity > 0, [0.5], colors=GREY, linestyles=":", linewidths=1)
-    ax.scatter(*sample.T, s=9, color=ORANGE, edgecolors="white", linewidths=0.3)
+    ax.scatter(sample[:, 0], sample[:, 1], s=9, color=ORANGE, edgecolors="white", linewidths=0.3)
     ax.set(xlim=bounds[:2], ylim=bounds[2:])
     if title is not None:
         ax.set_title(plain(title, 60))

@@ -1,0 +1,127 @@
+"""twisard evaluate: how well open set recognition works on the user's own table."""
+
+from __future__ import annotations
+
+import json
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from twisard.cli import options
+from twisard.cli.opening import check_rate, open_table, with_standard_input
+from twisard.cli.terminal import progress, say, show, show_table
+
+if TYPE_CHECKING:
+    from twisard.evaluation import Evaluation
+
+CLASSES_SHOWN = 10
+
+Compare = Annotated[bool, typer.Option("--compare", help="Also rank the classic methods. This takes longer.")]
+Report = Annotated[
+    Path | None, typer.Option("--report", metavar="FILE.html", help="Also write a page with plots.")
+]
+MaxRows = Annotated[
+    int | None,
+    typer.Option(
+        "--max-rows",
+        metavar="N",
+        min=10,
+        help="Sample a larger table. Default: 50,000, and fewer if it is wide.",
+    ),
+]
+
+
+def evaluate(
+    table: options.TableArgument,
+    label: options.Label = None,
+    group: options.Group = None,
+    ignore: options.Ignore = None,
+    keep: options.Keep = None,
+    categorical: options.Categorical = None,
+    exact_labels: options.ExactLabels = False,
+    false_reject_rate: options.FalseRejectRate = None,
+    compare: Compare = False,
+    report: Report = None,
+    as_json: options.Json = False,
+    max_rows: MaxRows = None,
+    seed: options.Seed = 0,
+    jobs: options.Jobs = -1,
+    header: options.Header = None,
+    sheet: options.Sheet = None,
+    delimiter: options.Delimiter = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
+) -> None:
+    """Hide each class in turn, and tell how well known rows are recognised and unseen ones caught."""
+    from twisard.io.atomic import check_output
+    from twisard.io.frames import Roles, TrainingColumns
+
+    rate = check_rate(0.05 if false_reject_rate is None else false_reject_rate)
+    if report is not None:
+        check_output(report, with_standard_input([table]))
+        if report.suffix.lower() not in (".html", ".htm"):
+            raise ValueError(f"the report is a web page, so give it a name such as report.html, not {report}")
+    roles = Roles(label, group, ignore or (), keep or (), categorical or (), exact_labels)
+    source = open_table(
+        table, header, sheet, delimiter, decimal, encoding, expected=roles.mentioned, single_pass=True
+    )
+    columns = TrainingColumns(source, roles)
+    with progress("Evaluating") as advance:
+        import twisard
+        from twisard import evaluation
+
+        X, y, groups = columns.parse(source.read())
+        model = twisard.NoveltyDetector if y is None else twisard.OpenSetClassifier
+        result = evaluation.evaluate(
+            X,
+            y,
+            groups=groups,
+            false_reject_rate=rate,
+            compare=compare,
+            model=model(random_state=seed, n_jobs=jobs),
+            categorical=columns.categorical,
+            keep=columns.keep,
+            max_rows=max_rows,
+            random_state=seed,
+            progress=lambda done, total: advance(len(X), done / total),
+        )
+    if y is None:
+        say("Without --label, all rows are taken as one class.")
+    if compare and not result.comparison:
+        say("No methods were compared, since no class could be hidden.")
+    # Before the printing, which a closed pipe would cut short.
+    if report is not None:
+        from twisard.report.page import write_report
+
+        write_report(result, report, title=Path(source.name).name)
+        say(f"Wrote {report}")
+    if as_json:
+        print(json.dumps(result.to_json(), indent=2, allow_nan=False))
+    else:
+        _show(result)
+
+
+def _show(result: Evaluation) -> None:
+    from twisard.evaluation import wording
+
+    for paragraph in wording.answer(result):
+        _show_paragraph(paragraph)
+    if len(result.classes) > 1:
+        classes = wording.classes_table(result)
+        show()
+        show_table(classes.header, classes.rows[:CLASSES_SHOWN], classes.n_word_columns)
+        if len(classes.rows) > CLASSES_SHOWN:
+            show(f"These are the hardest to catch; --json and --report give all {len(classes.rows):,}.")
+    for table in (wording.rates_table(result), wording.comparison_table(result)):
+        if table.rows:
+            show()
+            show_table(table.header, table.rows)
+    show()
+    _show_paragraph(" ".join(wording.procedure(result)))
+
+
+def _show_paragraph(text: str) -> None:
+    for line in textwrap.wrap(text, 100, break_long_words=False, break_on_hyphens=False):
+        show(line)

@@ -1,0 +1,156 @@
+"""How well does open set recognition work on this table? Hide its classes in turn, and see."""
+
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import check_random_state, check_scalar
+
+import twisard
+from twisard.encoding.schema import Schema
+from twisard.estimators.labels import check_labels, non_targeted_label, number_labels
+from twisard.evaluation.baselines import METHODS, Baseline, methods_for
+from twisard.evaluation.results import Evaluation, Ranking
+from twisard.evaluation.rounds import Answers, full_splits, hiding_splits, play
+from twisard.evaluation.sample import NON_TARGETED, Sample, choose_rows, gather, number_groups
+from twisard.evaluation.splitters import Split
+from twisard.limits import check_limit
+
+MOST_ROWS = 50_000
+MOST_CELLS = 20_000_000
+# Most baselines take time, and one takes memory, in proportion to the square of the rows.
+MOST_ROWS_COMPARED = 6_000
+MOST_CLASSES_COMPARED = 1_000
+FEWEST_ROWS = 10
+
+
+def evaluate(
+    X: Any,
+    y: Any = None,
+    *,
+    groups: Any = None,
+    false_reject_rate: float = 0.05,
+    compare: bool = False,
+    model: Any = None,
+    categorical: Any = None,
+    keep: Any = None,
+    max_rows: int | None = None,
+    random_state: Any = 0,
+    progress: Callable[[int, int], None] | None = None,
+) -> Evaluation:
+    """Measure how many known rows are recognised, and how many rows of an unseen class are caught.
+
+    Three rounds train on every class and test on held-out rows. Up to ten more hide each class once. The time
+    is therefore bounded, however many rows and classes the table has.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame
+    y : array of shape (rows,), optional
+        Labels. Rows labelled "unknown" are non-targeted. Without labels all rows are one class, and only the
+        false rejection rate can be measured.
+    groups : array of shape (rows,), optional
+        No group is both trained and tested on, and the model calibrates on whole groups.
+    false_reject_rate : float, default=0.05
+    compare : bool, default=False
+        Also rank the classic methods, on a sample of at most 6,000 rows.
+    model : estimator, optional
+        By default an ``OpenSetClassifier``, or without labels a ``NoveltyDetector``. Pass one of these to set
+        its ``n_jobs``, or a :class:`~twisard.evaluation.Baseline`. Its rate and columns are set from here.
+    categorical, keep : names or positions, optional
+        Columns to treat as categories, and columns to use although they look like IDs.
+    max_rows : int, optional
+        A larger table is sampled. By default 50,000, and fewer past 400 columns.
+    random_state : int, RandomState or None, default=0
+        Seeds the sample and the splits.
+    progress : callable, optional
+        Called after each fit with the number of fits done and the number in all.
+    """
+    check_scalar(
+        false_reject_rate, "false_reject_rate", Real, min_val=0, max_val=1, include_boundaries="left"
+    )
+    schema = Schema.infer(X, categorical=categorical, keep=keep)
+    rows = schema.bind(X)
+    if max_rows is None:
+        max_rows = min(MOST_ROWS, max(1_000, MOST_CELLS // len(schema.columns)))
+    check_scalar(max_rows, "max_rows", Integral, min_val=FEWEST_ROWS)
+    classes, codes = _number_classes(y, len(rows), getattr(model, "unknown_label", "auto"))
+    if compare:
+        check_limit("the number of classes for a comparison", len(classes), MOST_CLASSES_COMPARED)
+    group_numbers = number_groups(groups, len(rows))
+
+    rng = check_random_state(random_state)
+    chosen = choose_rows(codes, max_rows, rng)
+    chosen_groups = None if group_numbers is None else group_numbers[chosen]
+    sample = Sample(gather(rows, chosen, schema.columns), schema.categorical, codes[chosen], chosen_groups)
+    if model is None:
+        model = twisard.NoveltyDetector() if y is None else twisard.OpenSetClassifier()
+    model = clone(model).set_params(false_reject_rate=false_reject_rate, keep=None)
+    name = METHODS[model.method].title if isinstance(model, Baseline) else type(model).__name__
+
+    full, hiding = full_splits(sample, rng), hiding_splits(sample, len(classes), rng)
+    jobs = [(model, sample, full), (model, sample, hiding)]
+    rivals: dict[str, Any] = {}
+    small, small_hiding = sample, hiding
+    if compare and hiding:
+        keys = methods_for(len(classes) - 1)
+        rivals = {METHODS[key].title: Baseline(key, false_reject_rate=None) for key in keys}
+        rivals.pop(name, None)
+        if len(sample) > MOST_ROWS_COMPARED:
+            small = sample.take(choose_rows(sample.codes, MOST_ROWS_COMPARED, rng))
+            small_hiding, rivals = hiding_splits(small, len(classes), rng), {name: model} | rivals
+        jobs += [(rival, small, small_hiding) for rival in rivals.values()]
+    full_rounds, hiding_rounds, *rival_rounds = _play_all(jobs, progress)
+
+    compared = {name: hiding_rounds} | dict(zip(rivals, rival_rounds, strict=True)) if rivals else {}
+    rankings = {title: Ranking.of(rounds, false_reject_rate) for title, rounds in compared.items()}
+    return Evaluation(
+        method=name,
+        classes=classes,
+        class_counts=np.bincount(codes[codes != NON_TARGETED]),
+        false_reject_rate=float(false_reject_rate),
+        n_rows=len(rows),
+        n_rows_used=len(sample),
+        n_rows_compared=len(small) if rivals else 0,
+        n_groups=None if chosen_groups is None else len(np.unique(chosen_groups)),
+        left_out=dict(schema.left_out),
+        full_rounds=full_rounds,
+        hiding_rounds=hiding_rounds,
+        comparison={title: ranking for title, ranking in rankings.items() if ranking is not None},
+    )
+
+
+def _number_classes(y: Any, n_rows: int, unknown_label: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The classes, and each row's class number."""
+    if y is None:
+        classes, codes = np.array(["all rows"]), np.zeros(n_rows, dtype=np.int64)
+    else:
+        classes, codes = number_labels(check_labels(y, n_rows), non_targeted_label(unknown_label))
+    counts = np.bincount(codes)[: len(classes)]
+    if counts.sum() < FEWEST_ROWS:
+        raise ValueError(
+            f"an evaluation takes at least {FEWEST_ROWS} rows of known classes, got {counts.sum()}"
+        )
+    if 2 * (alone := np.count_nonzero(counts == 1)) > counts.sum():
+        raise ValueError(
+            f"{alone:,} of {counts.sum():,} rows are the only row of their class, and cannot be both trained "
+            "and tested on: are the labels IDs or measurements?"
+        )
+    return classes, np.where(codes < len(classes), codes, NON_TARGETED)
+
+
+def _play_all(
+    jobs: list[tuple[Any, Sample, list[Split]]], progress: Callable[[int, int], None] | None
+) -> list[list[Answers]]:
+    total, done = sum(len(splits) for _, _, splits in jobs), 0
+    results: list[list[Answers]] = []
+    for model, sample, splits in jobs:
+        results.append([])
+        for split in splits:
+            results[-1].append(play(model, sample, split))
+            done += 1
+            if progress is not None:
+                progress(done, total)
+    return results

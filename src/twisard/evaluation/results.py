@@ -1,0 +1,183 @@
+"""The figures that an evaluation yields."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+
+from twisard.evaluation.metrics import OSCRCurve, share, sweep_threshold
+from twisard.evaluation.rounds import Answers, pooled
+from twisard.evaluation.sample import NON_TARGETED
+
+OTHER_RATES = (0.01, 0.02, 0.05, 0.1, 0.2)
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """How well a method's scores put known rows above unseen ones, averaged over the rounds.
+
+    Attributes
+    ----------
+    oscr, auroc : float
+    unseen_caught : float
+        The share of unseen rows below the threshold that rejects exactly the chosen share of known test rows.
+    curve : OSCRCurve
+    """
+
+    oscr: float
+    auroc: float
+    unseen_caught: float
+    curve: OSCRCurve
+
+    @classmethod
+    def of(cls, rounds: list[Answers], rate: float) -> "Ranking | None":
+        """Average over the rounds that have both known and unseen test rows; None if none has."""
+        rounds = [answers.where(answers.truth != NON_TARGETED) for answers in rounds]
+        rounds = [answers for answers in rounds if answers.known.any() and not answers.known.all()]
+        if not rounds:
+            return None
+        curves = [sweep_threshold(each.known, each.truth == each.nearest, each.score) for each in rounds]
+        rocs = [sweep_threshold(each.known, each.known, each.score) for each in rounds]
+        grid = np.linspace(0, 1, 401)
+        return cls(
+            oscr=float(np.mean([curve.area for curve in curves])),
+            auroc=float(np.mean([roc.area for roc in rocs])),
+            unseen_caught=float(np.mean([1 - np.interp(1 - rate, roc[1], roc[0]) for roc in rocs])),
+            curve=OSCRCurve(grid, np.mean([np.interp(grid, *curve) for curve in curves], axis=0)),
+        )
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """What :func:`twisard.evaluation.evaluate` found.
+
+    Attributes
+    ----------
+    method : str
+        The model's name.
+    classes : array
+        The labels, in the order of the class numbers in the answers.
+    class_counts : array of shape (classes,)
+        Rows of each class in the whole table.
+    false_reject_rate : float
+    n_rows, n_rows_used, n_rows_compared : int
+        Rows in the table, in the sample that was evaluated, and in the one on which methods were compared.
+    n_groups : int or None
+    left_out : dict
+        The reason for each column that was not used.
+    full_rounds, hiding_rounds : list of Answers
+        The rounds with every class in training, and those with some hidden.
+    comparison : dict of method to Ranking
+        Empty unless a comparison was asked for and there were classes to hide.
+    """
+
+    method: str
+    classes: np.ndarray
+    class_counts: np.ndarray
+    false_reject_rate: float
+    n_rows: int
+    n_rows_used: int
+    n_rows_compared: int
+    n_groups: int | None
+    left_out: dict[str, str]
+    full_rounds: list[Answers]
+    hiding_rounds: list[Answers]
+    comparison: dict[str, Ranking]
+
+    @cached_property
+    def known(self) -> Answers:
+        """Test rows of known classes, from the rounds with every class in training."""
+        answers = pooled(self.full_rounds)
+        return answers.where(answers.known)
+
+    @cached_property
+    def unseen(self) -> Answers:
+        """Test rows of each class, from the round in which it was hidden."""
+        answers = pooled(self.hiding_rounds or self.full_rounds)
+        return answers.where(~answers.known & (answers.truth != NON_TARGETED))
+
+    @cached_property
+    def ranking(self) -> Ranking | None:
+        """OSCR and AUROC; None where no class could be hidden."""
+        return Ranking.of(self.hiding_rounds, self.false_reject_rate)
+
+    def at_rate(self, rate: float) -> dict[str, float]:
+        """The shares of rows that a false rejection rate gives. One with no rows to count is NaN."""
+        rejected, right = self.known.p_value <= rate, self.known.nearest == self.known.truth
+        full = pooled(self.full_rounds)
+        return {
+            "false_reject_rate": rate,
+            "known_recognised": share(~rejected & right),
+            "known_misnamed": share(~rejected & ~right),
+            "known_rejected": share(rejected),
+            "unseen_caught": share(self.unseen.p_value <= rate),
+            "non_targeted_rejected": share(full.p_value[full.truth == NON_TARGETED] <= rate),
+        }
+
+    def other_rates(self) -> list[dict[str, float]]:
+        """:meth:`at_rate` for the chosen rate and some usual ones, in rising order."""
+        return [self.at_rate(rate) for rate in sorted({*OTHER_RATES, self.false_reject_rate})]
+
+    def _confusion(self, answers: Answers, rows: np.ndarray) -> coo_array:
+        size = len(self.classes) + 1
+        columns = np.where(answers.p_value <= self.false_reject_rate, size - 1, answers.nearest)
+        return coo_array((np.ones(len(rows), dtype=np.int64), (rows, columns)), shape=(size, size))
+
+    def confusion(self) -> coo_array:
+        """Sparse counts by true class and answer. The last row and column are the unknown."""
+        last = np.full(len(self.unseen.truth), len(self.classes))
+        return (self._confusion(self.known, self.known.truth) + self._confusion(self.unseen, last)).tocoo()
+
+    @cached_property
+    def by_class(self) -> pd.DataFrame:
+        """One row for each class: what became of its rows while it was known, and while it was hidden."""
+        known = self._confusion(self.known, self.known.truth).tocsr()[:-1]
+        hidden = self._confusion(self.unseen, self.unseen.truth).tocsr()[:-1]
+        n_known, n_hidden = (pd.Series(counts.sum(axis=1)).replace(0, np.nan) for counts in (known, hidden))
+        accepted = hidden[:, :-1]
+        most = accepted.max(axis=1).toarray().ravel()
+        passes_for = self.classes.astype(object)[np.ravel(accepted.argmax(axis=1))]
+        return pd.DataFrame(
+            {
+                "label": pd.Series(self.classes.tolist(), dtype=object),
+                "rows": self.class_counts,
+                "recognised": known.diagonal() / n_known,
+                "rejected": known[:, [-1]].toarray().ravel() / n_known,
+                "caught_when_hidden": hidden[:, [-1]].toarray().ravel() / n_hidden,
+                "passes_for": pd.Series(np.where(most > 0, passes_for, np.array(None)), dtype=object),
+                "passes_for_share": most / n_hidden,
+            }
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        """Every figure as plain JSON values. Shares run from 0 to 1, and an unmeasured one is None."""
+        figures = {
+            "method": self.method,
+            "rows": self.n_rows,
+            "rows_used": self.n_rows_used,
+            "groups": self.n_groups,
+            "columns_left_out": self.left_out,
+            **self.at_rate(self.false_reject_rate),
+            "oscr": self.ranking and self.ranking.oscr,
+            "auroc": self.ranking and self.ranking.auroc,
+            "rates": self.other_rates(),
+            "classes": self.by_class.to_dict("records"),
+            "rows_compared": self.n_rows_compared,
+            "comparison": [
+                {"method": name, "oscr": each.oscr, "auroc": each.auroc, "unseen_caught": each.unseen_caught}
+                for name, each in self.comparison.items()
+            ],
+        }
+        return _without_nan(figures)
+
+
+def _without_nan(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nan(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_nan(item) for item in value]
+    return None if isinstance(value, float) and math.isnan(value) else value

@@ -1,0 +1,84 @@
+"""The bounded sample of a table on which an evaluation runs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import gen_batches
+
+from twisard.encoding.cells import CellError
+from twisard.encoding.schema import Rows
+from twisard.evaluation.splitters import ranks_within
+
+NON_TARGETED = -1
+"""The class number of training rows that are labelled "unknown"."""
+FEWEST_ROWS_OF_A_CLASS = 10
+BLOCK_CELLS = 2**22
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows whose columns have been decided once, so that every round uses the same ones.
+
+    Attributes
+    ----------
+    cells : array of shape (rows, columns)
+    categorical : boolean array of shape (columns,)
+    codes : array of shape (rows,)
+        Classes numbered from 0, or ``NON_TARGETED``.
+    groups : array of shape (rows,) or None
+    """
+
+    cells: np.ndarray
+    categorical: np.ndarray
+    codes: np.ndarray
+    groups: np.ndarray | None
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def take(self, rows: np.ndarray) -> "Sample":
+        """The sample of just these rows."""
+        groups = None if self.groups is None else self.groups[rows]
+        return Sample(self.cells[rows], self.categorical, self.codes[rows], groups)
+
+
+def choose_rows(codes: np.ndarray, most: int, rng: np.random.RandomState) -> np.ndarray:
+    """Choose about ``most`` rows at random, in proportion to the classes, without losing a small class."""
+    if len(codes) <= most:
+        return np.arange(len(codes))
+    _, numbers, counts = np.unique(codes, return_inverse=True, return_counts=True)
+    reserved = np.minimum(counts, np.clip(most // len(counts), 2, FEWEST_ROWS_OF_A_CLASS))
+    spare = counts - reserved
+    quota = reserved + spare * max(most - reserved.sum(), 0) // max(spare.sum(), 1)
+    return np.flatnonzero(ranks_within(numbers, rng) < quota[numbers])
+
+
+def gather(rows: Rows, chosen: np.ndarray, columns: tuple[str, ...]) -> np.ndarray:
+    """Collect the rows at the sorted positions ``chosen``. A sparse table is never dense all at once."""
+    blocks = []
+    for batch in gen_batches(len(rows), max(1, BLOCK_CELLS // len(columns))):
+        block = rows.block(batch.start, batch.stop)
+        # Checked here, since a model would miss an unsampled row, and would number the others differently.
+        if np.isinf(block).any():
+            row, column = np.argwhere(np.isinf(block))[0]
+            raise CellError(columns[column], batch.start + int(row), "the value is an infinity")
+        first, last = np.searchsorted(chosen, [batch.start, batch.stop])
+        blocks.append(block[chosen[first:last] - batch.start])
+    return np.concatenate(blocks)
+
+
+def number_groups(groups: Any, n_rows: int) -> np.ndarray | None:
+    """Number the groups from 0."""
+    if groups is None:
+        return None
+    names = np.asarray(groups, dtype=object)
+    if names.shape != (n_rows,):
+        raise ValueError(f"groups needs one value for each of {n_rows:,} rows, got shape {names.shape}")
+    numbers, distinct = pd.factorize(names)
+    if (numbers < 0).any():
+        raise ValueError(f"{np.count_nonzero(numbers < 0):,} rows have no group")
+    if len(distinct) < 3:
+        raise ValueError(f"training on some groups and testing on others takes 3 groups, got {len(distinct)}")
+    return numbers
