@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from twisard.io.frames import Field, Labelled, ModelColumns, Roles, TrainingColumns
 from twisard.io.labels import Labels, read_texts
-from twisard.io.named_groups import NamedGroups, find_named_groups
+from twisard.io.named_groups import GROUP_COLUMN, NAME_COLUMN, NamedGroups, find_named_groups
 from twisard.io.parts import Chunk, join_chunks
 from twisard.io.sample import Sampler
 from twisard.io.tables import Table
@@ -149,7 +149,10 @@ def _label_column(labels: np.ndarray) -> pa.Array:
 
 
 def _update(model: Any, method: Callable[..., Any], table: Table, roles: Roles) -> Update:
-    columns, labelled = ModelColumns(table, model), is_classifier(model)
+    aside = [] if roles.label is None else [table.position(roles.label)]
+    if table.names[-2:] == (GROUP_COLUMN, NAME_COLUMN):
+        aside += [len(table.names) - 2, len(table.names) - 1]
+    columns, labelled = ModelColumns(table, model, aside), is_classifier(model)
     labels = Labels(exact=roles.exact_labels)
     if labelled:
         labels = Labels(model.classes_, getattr(model, "unknown_label_", UNKNOWN), roles.exact_labels)

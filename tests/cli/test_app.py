@@ -1,5 +1,6 @@
 import os
 import pty
+import resource
 import subprocess
 import sys
 from importlib.metadata import version
@@ -69,6 +70,27 @@ def test_a_closed_pipe_ends_quietly(model, capsys, monkeypatch):
         patch.setattr(sys, "stdout", pipe)
         assert main(["predict", model, "new.csv"]) == 0
     assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "predict m new.csv -o o.csv",
+        "predict m new.csv -o o.xlsx",
+        "predict m new.csv -o o.parquet",
+        "learn m new.csv -o o",
+    ],
+)
+def test_a_full_disk_leaves_the_earlier_file(run, model, command):
+    run(command)
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        run(command, fails=f"{command.split()[-1]}: File too large")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
 def test_text_is_never_markup_or_an_escape_code(run, animals):

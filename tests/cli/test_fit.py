@@ -4,9 +4,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from twisard.thresholds import Optimal, Percentile
 
 from twisard import OpenSetClassifier, load
+from twisard.thresholds import Optimal, Percentile
 
 
 def test_the_command_gives_the_librarys_answers(run, model, animals):
@@ -28,6 +28,9 @@ def test_the_bytes_depend_on_the_seed_and_not_on_the_threads(run, model):
 def test_without_a_label_it_is_a_novelty_detector(run, model):
     assert "novelty detector" in run("fit train.csv --ignore kind -o detector").err
     table = run("predict detector new.csv").table
+    assert (table["prediction"] == "known").tolist() == (
+        load("detector").predict(pd.read_csv("new.csv")) == 1
+    ).tolist()
     assert table.columns.tolist()[4:] == ["prediction", "p_value"]
     assert set(table["prediction"][80:]) == {"unknown"} and (table["prediction"][:80] == "known").mean() > 0.8
 
@@ -87,8 +90,9 @@ def test_a_model_that_was_fitted_on_arrays(run, animals):
     fitted.save("m")
     table = run("predict m -", stdin=pd.DataFrame(X, columns=["a", "b"]).to_csv(index=False).encode()).table
     assert table["prediction"].map(int).tolist() == fitted.predict(X).tolist()
-    run("learn m - --label y -o m", stdin=b"x0,x1,y\n20,9000,7\n2,1000,3.0\n")
-    assert load("m").classes_.tolist() == [3, 5, 7]
+    run("learn m - --label y -o m", stdin=b"y,a,b\n7,20,9000\n3.0,2,1000\n")
+    run("learn m - -o m", stdin=b"a,b,group,name\n-9,6000,0,8\n")
+    assert load("m").classes_.tolist() == [3, 5, 7, 8]
 
 
 def test_inspect(run, model):

@@ -48,7 +48,7 @@ def inspect(model: options.ModelArgument, as_json: options.Json = False) -> None
 
 
 def _title(key: str) -> str:
-    return key.removeprefix("n_").replace("_", " ")
+    return key.removeprefix("n_").replace("_", " ").replace("rams", "RAMs")
 
 
 def _brief(value: Any) -> str:

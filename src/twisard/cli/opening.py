@@ -67,7 +67,10 @@ def check_table_output(output: Path | None, inputs: Iterable[str | Path]) -> Non
     from twisard.io.model_file import is_model_file
     from twisard.io.writers import output_format
 
-    if output is not None and str(output) != "-":
+    if output is None or str(output) == "-":
+        if sys.stdout is sys.__stdout__ and Path("/dev/stdout").is_file():
+            check_output("/dev/stdout", with_standard_input(inputs))  # appending to an input would never end
+    else:
         output_format(output)
         check_output(output, with_standard_input(inputs))
         if is_model_file(output):

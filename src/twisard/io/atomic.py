@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import secrets
 import stat
 from collections.abc import Iterable, Iterator
@@ -19,8 +20,8 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     file's permissions are kept. A device or a pipe, which cannot be replaced, is written directly.
     """
     given = Path(path)
-    if given.exists() and not given.is_file():
-        with given.open("wb") as stream:
+    if given.exists() and (not given.is_file() or re.fullmatch(r"/dev/(std(out|err)|fd/\d+)", str(given))):
+        with given.open("ab") as stream:
             yield stream
         return
     target = given.resolve()

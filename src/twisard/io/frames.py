@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -125,19 +125,21 @@ class TrainingColumns:
 
 
 class ModelColumns:
-    """A table's columns matched to a fitted model's: by name, or by position where either has none."""
+    """A table's columns matched to a fitted model's: by name, or by position where either has none.
 
-    def __init__(self, table: Table, model: Any) -> None:
+    ``aside`` are the positions of columns, such as a label, that a match by position may skip.
+    """
+
+    def __init__(self, table: Table, model: Any, aside: Collection[int] = ()) -> None:
         self.table, self._schema = table, model.schema_
         self._metadata = _table_metadata(model)
         if self._metadata.get("delimiter") == table.delimiter:
             table.numbers.habit = self._metadata.get("decimal")
         unnamed = self._schema.names is None or self._metadata.get("header") is False
-        self._by_position: list[str] | None = None
+        self._by_position: dict[str, int] | None = None
         if not table.has_header or (unnamed and not set(self._schema.columns) <= set(table.names)):
-            self._by_position = self._names_by_position()
-            lookup = {name: position for position, name in enumerate(self._by_position)}
-            positions = [lookup[name] for name in self._schema.columns]
+            self._by_position = self._names_by_position(aside)
+            positions = [self._by_position[name] for name in self._schema.columns]
         else:
             positions = table.find(self._schema.columns, known=self._metadata.get("table_columns", ()))
         self.fields = list(map(Field, self._schema.columns, positions, self._schema.kinds))
@@ -159,12 +161,14 @@ class ModelColumns:
     def _inputs(self) -> list[str]:
         return list(self._schema.names or (f"x{index}" for index in range(self._schema.n_inputs)))
 
-    def _names_by_position(self) -> list[str]:
+    def _names_by_position(self, aside: Collection[int]) -> dict[str, int]:
         trained = self.trained_on
         unlabelled = [name for name in trained if name != self._metadata.get("label")]
-        for names in (trained, unlabelled, self._inputs(), list(self._schema.columns)):
-            if len(names) == len(self.table.names) and set(self._schema.columns) <= set(names):
-                return names
+        positions = [position for position in range(len(self.table.names)) if position not in aside]
+        layouts = [unlabelled, self._inputs(), list(self._schema.columns)]
+        for names in [*layouts, trained] if aside else [trained, *layouts]:
+            if len(names) == len(positions) and set(self._schema.columns) <= set(names):
+                return dict(zip(names, positions, strict=True))
         raise ValueError(
             f"{self.table.name} has {len(self.table.names)} columns, which must be matched by position, "
             f"but the model was trained on a table of {len(trained)}"
@@ -176,7 +180,7 @@ class ModelColumns:
             return self.table.position(given)
         name = self._metadata.get(role)
         if self._by_position is not None:
-            return self._by_position.index(name) if name in self._by_position else None
+            return None if name is None else self._by_position.get(name)
         if name is None or fold(name) not in map(fold, self.table.names):
             return None
         return self.table.find([name], known=self._schema.columns)[0]

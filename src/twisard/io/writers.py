@@ -9,7 +9,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -186,7 +186,7 @@ def _write_workbook(stream: IO[bytes], chunks: Iterator[pa.Table]) -> None:
 
     with tempfile.TemporaryDirectory(prefix="twisard-") as scratch:
         options = {"constant_memory": True, "tmpdir": scratch, "remove_timezone": True, "use_zip64": True}
-        with xlsxwriter.Workbook(Path(scratch, "table.xlsx"), options) as workbook:
+        with _naming_disk_errors(), xlsxwriter.Workbook(Path(scratch, "table.xlsx"), options) as workbook:
             sheet = workbook.add_worksheet()
             sheet.freeze_panes(1, 0)
             formats = {
@@ -205,6 +205,16 @@ def _write_workbook(stream: IO[bytes], chunks: Iterator[pa.Table]) -> None:
                         _write_cell(sheet, line, position, value, formats)
                     line += 1
         stream.write(Path(scratch, "table.xlsx").read_bytes())
+
+
+@contextmanager
+def _naming_disk_errors() -> Iterator[None]:
+    from xlsxwriter.exceptions import FileCreateError
+
+    try:
+        yield
+    except FileCreateError as error:
+        raise error.args[0] from None  # the OSError that it wraps
 
 
 def _write_cell(sheet: Any, line: int, position: int, value: Any, formats: Mapping[Any, Any]) -> None:
