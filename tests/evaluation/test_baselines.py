@@ -77,6 +77,13 @@ def test_detectors_rank_their_class_first_although_its_rows_repeat(method):
     assert open_set_auroc(labels[100:], model.score_samples(rows[100:]), [0]) > 0.95
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("method", [*CLASSIFIERS, *DETECTORS])
+def test_the_largest_float_gets_a_finite_score(method):
+    model = Baseline(method, false_reject_rate=None).fit(X / 100, y * (method in CLASSIFIERS))
+    assert np.isfinite(model.score_samples([[1.7e308, 0, -1.7e308]])).all()
+
+
 def test_the_threshold_rejects_about_the_chosen_share_of_new_known_rows():
     rows, labels = make_blobs(5000, n_features=6, centers=3, random_state=0)
     model = Baseline(false_reject_rate=0.1).fit(rows[:3000], labels[:3000])

@@ -64,6 +64,13 @@ def test_groups_expose_a_model_that_only_remembers_people():
     assert grouped["known_rejected"] < 0.4
 
 
+def test_a_class_from_one_group_is_hidden_but_is_never_the_only_one_to_learn_from():
+    X, y = table({"normal": 0, "rare": 30})
+    result = evaluate(X, y, groups=np.r_[np.arange(100) // 10, [10] * 100])
+    assert [row["caught_when_hidden"] for row in result.to_json()["classes"]] == [None, 1]
+    assert "Classes that the groups did not allow to be tested while hidden: 1." in wording.procedure(result)
+
+
 def test_many_classes_and_rows_take_13_fits_on_a_sample_and_every_class_is_hidden():
     calls = []
     X, y = table({index: 10 * index for index in range(150)}, 200)
@@ -151,6 +158,7 @@ ROWS, LABELS = table({"a": 0, "b": 5}, 10)
         ({"y": np.arange(20)}, "IDs or measurements"),
         ({"y": ["unknown"] * 20}, "rows of known classes, got 0"),
         ({"groups": np.arange(20) % 2}, "3 groups"),
+        ({"groups": np.repeat([0, 1, 2], [5, 5, 10])}, "some class needs rows in 3 groups"),
         ({"groups": [None, *range(19)]}, "have no group"),
         ({"groups": [1, 2, 3]}, "one value for each"),
         ({"false_reject_rate": 5}, "false_reject_rate"),

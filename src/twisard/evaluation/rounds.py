@@ -48,7 +48,13 @@ def full_splits(sample: Sample, rng: np.random.RandomState) -> list[Split]:
     """Splits with every class in training, as it would be in use."""
     numbers = np.unique(sample.codes, return_inverse=True)[1]
     masks = [hold_out_rows(numbers, sample.groups, TEST_SIZE, rng) for _ in range(FULL_ROUNDS)]
-    return [(np.flatnonzero(~held_out), np.flatnonzero(held_out)) for held_out in masks]
+    splits = [(np.flatnonzero(~held_out), np.flatnonzero(held_out)) for held_out in masks]
+    if not (splits := _with_groups_to_calibrate_on(sample, splits)):
+        raise ValueError(
+            "there are too few groups: some class needs rows in 3 groups or more, "
+            "so that one can be tested on while two are left to calibrate on"
+        )
+    return splits
 
 
 def hiding_splits(sample: Sample, n_classes: int, rng: np.random.RandomState) -> list[Split]:
@@ -60,9 +66,22 @@ def hiding_splits(sample: Sample, n_classes: int, rng: np.random.RandomState) ->
     )
     splits = list(folds.split(sample.cells, sample.codes, sample.groups))
     if sample.groups is not None:
-        return splits
+        return _with_groups_to_calibrate_on(sample, splits)
     # Nothing trains on a hidden class, so all its rows can be tested, which steadies its figures.
     return [(train, np.setdiff1d(np.arange(len(sample)), train)) for train, _ in splits]
+
+
+def _with_groups_to_calibrate_on(sample: Sample, splits: list[Split]) -> list[Split]:
+    """The splits that train on at least two groups of some class."""
+    if sample.groups is None:
+        return splits
+    pairs = np.c_[sample.codes, sample.groups]
+    usable = []
+    for train, test in splits:
+        classes = np.unique(pairs[train[sample.codes[train] != NON_TARGETED]], axis=0)[:, 0]
+        if len(np.unique(classes)) < len(classes):
+            usable.append((train, test))
+    return usable
 
 
 def play(prototype: Any, sample: Sample, split: Split) -> Answers:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from twisard.encoding.schema import describe_left_out
 from twisard.evaluation.results import Evaluation
-from twisard.evaluation.rounds import TEST_SIZE
+from twisard.evaluation.rounds import MOST_HIDING_ROUNDS, TEST_SIZE
 
 
 class TextTable(NamedTuple):
@@ -112,10 +112,10 @@ def procedure(result: Evaluation) -> list[str]:
         f"Each round tested on about {TEST_SIZE:.0%} of the {held_out}."
     ]
     if result.hiding_rounds:
-        manner = "singly" if len(result.hiding_rounds) == len(result.classes) else "several at a time"
+        manner = "singly" if len(result.classes) <= MOST_HIDING_ROUNDS else "several at a time"
         sentences.append(
-            f"In {len(result.hiding_rounds)} more rounds the {len(result.classes):,} classes were hidden "
-            f"in turn, {manner}. A really new class may be easier or harder to catch than these."
+            f"In further rounds the {len(result.classes):,} classes were hidden from training, {manner}. "
+            "A really new class may be easier or harder to catch than these."
         )
     if result.n_rows_used < result.n_rows:
         sentences.append(f"A random sample of {result.n_rows_used:,} of the {result.n_rows:,} rows was used.")
@@ -123,6 +123,8 @@ def procedure(result: Evaluation) -> list[str]:
         sentences.append(f"The methods were compared on the same {result.n_rows_compared:,} rows.")
     if untested := int(result.by_class["recognised"].isna().sum()):
         sentences.append(f"Classes with no row to test while they were known: {untested:,}.")
+    if len(result.classes) > 1 and (untested := int(result.by_class["caught_when_hidden"].isna().sum())):
+        sentences.append(f"Classes that the groups did not allow to be tested while hidden: {untested:,}.")
     if result.left_out:
         sentences.append(f"Columns left out: {describe_left_out(result.left_out)}.")
     if result.n_groups is None:

@@ -39,8 +39,7 @@ class Forest:
             self.forest = RandomForestClassifier(100, random_state=seed).fit(rows, codes)
 
     def rank(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        largest = np.finfo(np.float32).max
-        probabilities = self.forest.predict_proba(np.clip(rows, -largest, largest))
+        probabilities = self.forest.predict_proba(rows)
         return probabilities.argmax(axis=1), probabilities.max(axis=1)
 
 

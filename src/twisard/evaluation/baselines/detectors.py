@@ -16,8 +16,7 @@ class _Detector:
     model: Any
 
     def rank(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        largest = np.finfo(np.float32).max
-        return np.zeros(len(rows), dtype=np.intp), self.model.score_samples(np.clip(rows, -largest, largest))
+        return np.zeros(len(rows), dtype=np.intp), self.model.score_samples(rows)
 
 
 class OneClassSVM(_Detector):

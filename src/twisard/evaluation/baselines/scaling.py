@@ -11,6 +11,8 @@ from sklearn.preprocessing import MinMaxScaler, OneHotEncoder
 from twisard.encoding.schema import Schema
 
 MOST_CATEGORIES = 100
+# In training ranges. Much further out, squared distances and the float32 of the forests would overflow.
+FARTHEST = 1e30
 
 
 class TableScaler:
@@ -39,7 +41,9 @@ class TableScaler:
 
     def transform(self, X: Any) -> np.ndarray:
         """Give the scaled rows, as float64."""
-        return np.ascontiguousarray(self._columns.transform(self._cells(X)))
+        with np.errstate(over="ignore"):
+            rows = self._columns.transform(self._cells(X))
+        return np.ascontiguousarray(np.clip(rows, -FARTHEST, FARTHEST))
 
     def _cells(self, X: Any) -> np.ndarray:
         rows = self.schema.bind(X)
