@@ -56,6 +56,7 @@ def fit_table(model: Any, table: Table, roles: Roles) -> int:
             for rows in chain(_drain(held), chunks):
                 sampler.add(rows)
             n_rows, fields = sampler.n_rows, fit_encoding(model, columns, sampler)
+            pa.default_memory_pool().release_unused()  # or Arrow keeps the room that the held chunks took
             for batch in _batches(table.chunks()):
                 _call(model.partial_fit, columns.parse(batch, fields))
             break
