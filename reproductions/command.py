@@ -10,6 +10,8 @@ from matplotlib.figure import Figure
 
 from benchmarks.datasets import DatasetUnavailableError
 
+MOST_ROWS_SHOWN = 40
+
 
 class InputError(ValueError):
     """The experiment can't run on what it was given."""
@@ -57,8 +59,12 @@ def execute(
         parser.exit(1, f"{parser.prog}: {error}\n")
     for name, table in results.tables.items():
         table.to_csv(options.folder / f"{name}.csv")
-        print(f"{name}\n{table.round(3).to_string()}\n")
     for name, figure in results.figures.items():
         figure.savefig(options.folder / f"{name}.png", dpi=40 if options.quick else 110)
+    for name, table in results.tables.items():
+        shown = (
+            table.round(3).to_string() if len(table) <= MOST_ROWS_SHOWN else f"{len(table)} rows, not shown"
+        )
+        print(f"{name}.csv\n{shown}\n")
     print(f"Written to {options.folder}")
     return results

@@ -62,7 +62,7 @@ def score_methods(
 
     scores, path = pd.DataFrame(rows), options.folder / "scores.csv"
     if options.only and path.exists():
-        earlier = pd.read_csv(path, float_precision="round_trip")
+        earlier = pd.read_csv(path)
         scores = pd.concat([earlier[~earlier["method"].isin(list(chosen))], scores], ignore_index=True)
     scores.to_csv(path, index=False)
     return scores

@@ -34,7 +34,7 @@ ACTIVITIES = {
     "STANDING": "Standing",
     "LAYING": "Laying",
 }
-QUICK_STRIDE = 12
+QUICK_STRIDE = 8
 PRINTED_TABLE_3 = pd.DataFrame(
     [
         [0.029, 0.185, 0.368, 0.004, 0.111, 0.107],
@@ -125,7 +125,9 @@ def run(options: argparse.Namespace) -> Results:
     data = load("har46", options.data)
     stride = QUICK_STRIDE if options.quick else 1
     X, y = data.X.to_numpy()[::stride], np.array([ACTIVITIES[label] for label in data.y[::stride]])
-    scores = score_methods(methods(X), trials(X, y, options.repeats, options.quick), measure, options)
+    scores = score_methods(
+        methods(data.X.to_numpy()), trials(X, y, options.repeats, options.quick), measure, options
+    )
     means, deviations = (by_method_and_task(scores, "macro F1", statistic) for statistic in ("mean", "std"))
 
     figure = Figure((11, 4.5), layout="constrained")

@@ -55,18 +55,19 @@ def new_species(X: np.ndarray, y: np.ndarray, seed: int) -> np.ndarray:
     return np.random.default_rng(seed).multivariate_normal(parent.mean(axis=0), np.cov(parent.T), 50) / 2
 
 
-def draw(model: LatentClassifier, X: np.ndarray, y: np.ndarray, known: np.ndarray, title: str) -> Figure:
+def draw(model: LatentClassifier, X: np.ndarray, y: np.ndarray, title: str) -> Figure:
     """Two of the four measurements, beside the projection with the model's bands."""
     figure = Figure((11, 4.2), layout="constrained")
     left, right = figure.subplots(1, 2, width_ratios=(2, 3))
     for name, colour in zip(dict.fromkeys(y), COLOURS, strict=False):
         left.scatter(*X[y == name][:, [0, 2]].T, s=14, color=colour)
     left.set(xlabel="Sepal length (cm)", ylabel="Petal length (cm)")
+    answers = zip(*model.recognize(X), strict=True)
     plot_projection(
         model.project(X),
         y,
         lambda line: model.decision_(line[:, None]),
-        known=dict(zip(model.codes(known)[:, 0], model.predict(known), strict=True)),
+        known={code: label for label, _, (code,) in answers if label in model.classes_},
         ax=right,
     )
     figure.suptitle(title)
@@ -99,8 +100,8 @@ def run(options: argparse.Namespace) -> Results:
         "decisions": pd.DataFrame(decisions).T,
     }
     figures = {
-        "fig1": draw(MODELS[EQUATION_2], X, y, X, "Fig. 1: Fisher's irises under the cuts of Eq. 2"),
-        "fig2": draw(MODELS[CORRECTED], *with_new, X, f"Fig. 2: a new species under {CORRECTED}"),
+        "fig1": draw(MODELS[EQUATION_2], X, y, "Fig. 1: Fisher's irises under the cuts of Eq. 2"),
+        "fig2": draw(MODELS[CORRECTED], *with_new, f"Fig. 2: a new species under {CORRECTED}"),
     }
     return Results(tables, figures)
 
