@@ -224,6 +224,13 @@ def test_merged_cells_and_error_cells(tmp_path):
         read_labelled(Table(tmp_path / "t.xlsx"), Roles("label"))
 
 
+@pytest.mark.parametrize("cells", [[[1], [2]], [b"\xff", b"a"]])
+def test_a_parquet_column_of_lists_or_bytes_is_named(tmp_path, cells):
+    pd.DataFrame({"blob": cells, "a": 0.5, "label": "x"}).to_parquet(tmp_path / "t.parquet")
+    with pytest.raises(ValueError, match=r"column 'blob'.*--ignore"):
+        read_labelled(Table(tmp_path / "t.parquet"), Roles("label"))
+
+
 def test_parts_may_differ_in_order_and_type_but_not_in_columns(tmp_path):
     pd.DataFrame({"a": [1], "label": [7]}).to_parquet(tmp_path / "part-2.parquet")
     (tmp_path / "part-10.csv").write_text("label,a\n7,2.5\n")

@@ -232,7 +232,7 @@ def to_frame(table: Table, chunk: Chunk, fields: Sequence[Field]) -> pd.DataFram
 def _column(table: Table, chunk: Chunk, position: int) -> Column:
     try:
         return from_arrow(table.numbers.plain(chunk, position))
-    except TypeError as error:
+    except (TypeError, pa.ArrowInvalid) as error:
         raise ValueError(f"{table.name}, column {table.names[position]!r}: {error}; see --ignore") from None
 
 
