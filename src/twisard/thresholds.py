@@ -92,10 +92,16 @@ class Reference(NamedTuple):
     """(rows + 1,): the p-value of a score that reaches that many of them."""
 
     @classmethod
-    def of(cls, scores: np.ndarray, weights: np.ndarray) -> "Reference":
-        """``weights`` say how many rows each score stands for. A new row counts as the heaviest does."""
+    def of(
+        cls, scores: np.ndarray, weights: np.ndarray, repeats: np.ndarray | int = 1, least_p: float = 0.0
+    ) -> "Reference":
+        """Each score was observed ``repeats`` times, and each observation stands for ``weights`` rows.
+
+        A new row weighs as much as the heaviest observation, or the share ``least_p`` of all if that is more.
+        """
         order = np.argsort(scores, kind="stable")
-        reached = np.cumsum(np.concatenate([[1.0], weights[order] / weights.max(initial=1e-300)]))
+        masses = (weights * repeats)[order] / weights.max(initial=1e-300)
+        reached = np.cumsum(np.concatenate([[max(1.0, masses.sum() * least_p / (1 - least_p))], masses]))
         return cls(scores[order], reached / reached[-1])
 
     def p_values(self, scores: np.ndarray) -> np.ndarray:

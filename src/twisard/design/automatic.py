@@ -18,7 +18,6 @@ from twisard.native.threads import in_threads, spans
 
 N_RAMS = 512
 RESOLUTION = 255
-SHARES = [1, 1, 1]
 _MOST_ENTRIES = 20_000_000
 """About 0.7 GB of tables."""
 _FEWEST_FOR_VIEWS = 300
@@ -37,7 +36,10 @@ def automatic_design(
     with threadpool_limits(1):
         channels, warp = _fit_columns(sample, classes, categorical)
         values = channels.expand(sample)[0]
-        views = columns_only(warp) if held_out == ALL else fit_views(warp, values, classes, random)
+        views = columns_only(warp)
+        if held_out < ALL:
+            # The kernel view learns the groups themselves, so held-out groups would not look new in it.
+            views = fit_views(warp, values, classes, random, with_kernel=batch.groups is None)
     features = views.apply(values)
     thermometer, weights = _fit_cuts(features, views, channels)
 
@@ -45,7 +47,8 @@ def automatic_design(
     groups = None if batch.groups is None else batch.groups[chosen]
     edges = np.cumsum([0, *views.widths])
     in_use = [view for view, width in enumerate(views.widths) if width]
-    shares = np.array(SHARES)[in_use]
+    # One class has no rival to tell its useful columns by, and the whitened view serves it best.
+    shares = np.array([1, 3 if len(batch.classes) == 1 else 1, 1])[in_use]
     wirings = []
     for view, n_rams in zip(in_use, np.diff(np.cumsum([0, *shares]) * N_RAMS // shares.sum()), strict=True):
         own = weights * (

@@ -6,8 +6,10 @@ from twisard.encoding.levels import Levels
 from twisard.memory.rams import Memory
 from twisard.memory.wiring import Wiring
 
-Q = dict(centre=0.5, width=3.0, top=128)
-_TRIALS = np.array([1, 2, 4, 7, 11, 17, 26, 40, 60, 90, 135, 200, 400])
+_SPREAD = 3
+"""The shortest address is the centre divided by this, and the longest the centre times this."""
+_LONGEST_CENTRE = 64
+_TRIALS = np.array([1, 2, 4, 7, 11, 17, 26, 40, 60, 90, 135, 200])
 _TRIAL_RAMS = 4
 
 
@@ -42,10 +44,10 @@ def choose_ladder(
         [_try_length(levels, classes, groups, weights, n_rows, n, random) for n in _TRIALS]
     )
     logs = np.log(_TRIALS)
-    centre = min(np.exp(np.interp(-Q["centre"], -np.minimum.accumulate(matching), logs)), Q["top"])
+    centre = min(np.exp(np.interp(-0.5, -np.minimum.accumulate(matching), logs)), _LONGEST_CENTRE)
     if matching[0] == 0:  # No class has two rows, so nothing tells how far apart rows of a class lie.
         centre = 16
-    steps = np.geomspace(1 / Q["width"], Q["width"], n_rams)
+    steps = np.geomspace(1 / _SPREAD, _SPREAD, n_rams)
     growth = np.log(np.maximum.accumulate(entries))
     while centre > 2 and np.exp(np.interp(np.log(centre * steps), logs, growth)).mean() > most_entries:
         centre *= 0.95

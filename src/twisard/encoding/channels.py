@@ -12,6 +12,7 @@ from twisard.stored import Stored
 
 CATEGORY_CHANNELS = 16
 MOST_PROFILES = 256
+_FEWEST_IN_PROFILE = 3
 
 
 class InfinityError(ValueError):
@@ -49,9 +50,14 @@ class Channels:
         return bare.with_profiles(bare.spell(sample), classes)
 
     def with_profiles(self, values: np.ndarray, clusters: np.ndarray) -> "Channels":
-        """A copy whose profiles are the means of the largest ``clusters`` of rows of channels."""
+        """A copy whose profiles are the means of the largest ``clusters`` of rows of channels.
+
+        Profiles outlive ``forget``, so a cluster too small to hide its rows gives none.
+        """
         sizes = np.bincount(clusters)
-        largest = np.argsort(-sizes, kind="stable")[: min(MOST_PROFILES, np.count_nonzero(sizes))]
+        if sizes.max() < _FEWEST_IN_PROFILE:
+            clusters, sizes = np.zeros_like(clusters), np.array([_FEWEST_IN_PROFILE])
+        largest = np.argsort(-sizes, kind="stable")[: min(MOST_PROFILES, (sizes >= _FEWEST_IN_PROFILE).sum())]
         numbers = np.full(len(sizes), len(largest))
         numbers[largest] = np.arange(len(largest))
         return replace(self, profiles=_means(as_kernel_input(values), numbers[clusters], len(largest)))

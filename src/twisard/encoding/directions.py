@@ -1,7 +1,8 @@
 """Choosing the views from training rows.
 
 Both maps solve one problem: find the directions in which rows differ much overall and little from rows like
-them, scale each by that small difference, and weigh it by how much of its variance is signal.
+them (their nearest neighbours for the linear view, their class for the kernel view), scale each by that small difference,
+and weigh it by how much of its variance is signal.
 """
 
 import numpy as np
@@ -11,12 +12,16 @@ import scipy.sparse
 from twisard.encoding.views import WIDTH, Affine, Views, likeness
 from twisard.encoding.warp import Warp
 
-P = dict(nn=3, sh=1.0, k=48, mix=0.0, lm=256, ksh=0.02, kpw=0.5, g=2.0, it=1, pw=1.0, kk=2, knn=0, std=0.0)
+_NEIGHBOURS = 3
 _MOST_PAIRED = 4000
 _WIDEST = 1024
+"""A table with more channels is first reduced to its leading components."""
+_ONE_CLASS_WIDTH = 128
 
 
-def fit_views(warp: Warp, values: np.ndarray, classes: np.ndarray, random: np.random.Generator) -> Views:
+def fit_views(
+    warp: Warp, values: np.ndarray, classes: np.ndarray, random: np.random.Generator, *, with_kernel: bool
+) -> Views:
     """Fit the linear and kernel views to distinct rows of finite channels, given in random order."""
     views = columns_only(warp)
     warped = tame(views.apply(values))
@@ -30,32 +35,33 @@ def fit_views(warp: Warp, values: np.ndarray, classes: np.ndarray, random: np.ra
     basis = _leading_subspace(centred, random) if warped.shape[1] > _WIDEST else None
     reduced = centred if basis is None else centred @ basis
     noise = _scatter(reduced[rows] - reduced[partners]) / 2
-    if P["mix"]:
-        noise = (1 - P["mix"]) * noise + P["mix"] * _scatter(reduced - _cluster_means(reduced, classes))
-    weights = _signal_directions(reduced, noise, P["sh"], P["k"] * (1 + (n_classes > 64)), P["pw"])
+    most_directions = 64 if n_classes <= 64 else 96
+    if n_classes == 1:
+        weights = _whitening(reduced, noise, random)
+    else:
+        weights = _signal_directions(reduced, noise, most_directions, shrinkage=0.5, power=1)
     weights = _rotate(weights if basis is None else basis @ weights, random)
     linear = centred @ weights
     # In these units the kernel needs no width of its own.
-    unit = np.float32(
-        np.sqrt(P["g"] / 4 / max(np.median(_squared_distances(linear[:200], linear[-200:])), 1e-12))
-    )
+    typical = max(np.median(_squared_distances(linear[:200], linear[-200:])), 1e-12)
+    unit = np.float32(np.sqrt(0.75 / typical))
     linear, weights = linear * unit, weights * unit
     views = views._replace(
         linear=Affine.of(weights, -centre @ weights), landmarks=Affine.nothing(weights.shape[1])
     )
-    n_landmarks = min(P["lm"], len(linear) // 2 // WIDTH * WIDTH)
-    if n_classes < 2 or not n_landmarks:
-        return views
 
-    clusters = cluster(linear, n_landmarks)
-    landmarks = _cluster_means(linear, clusters)[:n_landmarks]
+    # A wide table pays more for its linear view, and can afford more landmarks beside it.
+    n_landmarks = min(max(256, 2 * warped.shape[1]), 768, len(linear) // 2) // WIDTH * WIDTH
+    if not with_kernel or n_classes == 1 or not n_landmarks:
+        return views
+    landmarks = _cluster_means(linear, cluster(linear, n_landmarks))[:n_landmarks]
     near = likeness(_squared_distances(linear, landmarks))
     centre = near.mean(axis=0)
-    noise = _scatter(near - _cluster_means(near, classes))
-    if P["knn"]:
-        noise = (1 - P["knn"]) * noise + P["knn"] * _scatter(near[rows] - near[partners]) / 2
-    count = min(P["kk"] * n_classes + 6, P["k"] * (1 + (n_classes > 64)))
-    mixing = _rotate(_signal_directions(near - centre, noise, P["ksh"], count, P["kpw"]), random)
+    within_classes = _scatter(near - _cluster_means(near, classes))
+    count = min(2 * n_classes + 6, most_directions)
+    mixing = _rotate(
+        _signal_directions(near - centre, within_classes, count, shrinkage=0.003, power=0.5), random
+    )
     return views._replace(
         landmarks=Affine.of(-2 * landmarks.T, np.square(landmarks).sum(axis=1)),
         mixing=Affine.of(mixing, -centre @ mixing),
@@ -73,11 +79,8 @@ def tame(warped: np.ndarray) -> np.ndarray:
 
 
 def cluster(points: np.ndarray, count: int) -> np.ndarray:
-    """A quick k-means of rows in random order, seeded with the first ``count`` of them."""
-    clusters = _squared_distances(points, points[:count]).argmin(axis=1)
-    for _ in range(P["it"] - 1):
-        clusters = _squared_distances(points, _cluster_means(points, clusters)[:count]).argmin(axis=1)
-    return clusters
+    """Each row's nearest among the first ``count``: the first step of k-means, for rows in random order."""
+    return _squared_distances(points, points[:count]).argmin(axis=1)
 
 
 def _squared_distances(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -102,7 +105,7 @@ def _neighbours(points: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np
     order = np.argsort(classes[:_MOST_PAIRED], kind="stable")
     rows, partners = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
     for members in np.split(order, np.flatnonzero(np.diff(classes[order])) + 1):
-        count = min(P["nn"], len(members) - 1)
+        count = min(_NEIGHBOURS, len(members) - 1)
         if count:
             anchors = members[:1500]
             distances = _squared_distances(points[anchors], points[members])
@@ -124,17 +127,30 @@ def _leading_subspace(centred: np.ndarray, random: np.random.Generator) -> np.nd
 
 
 def _signal_directions(
-    centred: np.ndarray, noise: np.ndarray, shrinkage: float, count: int, power: float
+    centred: np.ndarray, noise: np.ndarray, count: int, *, shrinkage: float, power: float
 ) -> np.ndarray:
     """The ``count`` directions of most variance against shrunken ``noise``, as weighted columns."""
     total, size = _scatter(centred), len(noise)
-    floor = shrinkage * np.trace(noise) / size + 1e-5 * np.trace(total) / size + 1e-20
-    shrunken = noise + np.diag(floor * (1 - P["std"]) + P["std"] * shrinkage * np.diag(noise))
-    variances, directions = scipy.linalg.eigh(
-        total, shrunken, subset_by_index=(max(size - count, 0), size - 1)
-    )
+    floor = (shrinkage * np.trace(noise) + 1e-5 * np.trace(total)) / size + 1e-20
+    leading = (max(size - count, 0), size - 1)
+    variances, directions = scipy.linalg.eigh(total, noise + floor * np.eye(size), subset_by_index=leading)
     noise_share = ((noise @ directions) * directions).sum(axis=0) / np.maximum(variances, 1e-8)
     return directions * np.clip(1 - noise_share, 0.05, 1) ** power
+
+
+def _whitening(centred: np.ndarray, noise: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Directions for one class. None is dropped: what is new may lie just where the class varies least.
+
+    A wide table is sketched at random, after evening out its variance so that no component fills the sketch.
+    """
+    wide = len(noise) > _ONE_CLASS_WIDTH
+    variances, directions = np.linalg.eigh(_scatter(centred) if wide else noise)
+    directions /= np.sqrt(np.abs(variances) + variances.mean() + 1e-20)
+    return (
+        directions @ np.linalg.qr(random.standard_normal((len(noise), _ONE_CLASS_WIDTH)))[0]
+        if wide
+        else directions
+    )
 
 
 def _rotate(directions: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -33,7 +33,9 @@ class Warp(NamedTuple):
         """Fit to rows of channels with NaN for gaps, of which those from ``n_numeric`` on lie in [0, 1] already."""
         ordered = np.sort(np.clip(values.astype(np.float64), -1e300, 1e300), axis=0)
         last = np.count_nonzero(ordered == ordered, axis=0) - 1
-        trim = (last >= 9) + (last + 1) // 2000
+        # A few extremes are disregarded, but not in a column whose few unusual values are all that it has.
+        unusual = np.count_nonzero(np.abs(ordered - ordered[last // 2, np.arange(len(last))]) > 0, axis=0)
+        trim = np.minimum((unusual + 10) // 20, 3) + unusual // 2000
         ranks = np.array([0 * last, trim, last // 2, last - trim, last])
         least, low, middle, high, most = np.nan_to_num(np.take_along_axis(ordered, ranks, axis=0))
         rare = high - low < 1e-300
@@ -42,16 +44,23 @@ class Warp(NamedTuple):
         span = usable_spans(high - low)
 
         # Work in spans. The bulk is how far nine in ten of the values that differ from the median stray.
-        strays = np.sort(np.nan_to_num(np.minimum(np.abs(ordered - middle), span) / span), axis=0)
-        bulk = strays[-1 - np.count_nonzero(strays, axis=0) // 10, np.arange(len(span))]
-        bulk[n_numeric:] = 1
-        below = (middle - low) / span
+        scaled = (np.clip(ordered, low, high) - low) / span
+        bulk = _stray(scaled, (middle - low) / span, 0.9)
+        below = np.nansum(scaled, axis=0) / np.maximum(last + 1, 1)
         near = np.minimum(below, 1 - below)
-        # This distance would take the median to one half, were the pivot at the nearer end.
-        distance = near**2 / np.maximum(1 - 2 * near, 1e-3) + 0.1 * bulk
+        # The nearer the mean is to one end, the sooner the logarithm sets in from that end.
+        distance = 0.3 * near**2 / np.maximum(1 - 2 * near, 1e-3) + 0.1 * bulk
         pivot = np.where(below < 0.5, low, high)
-        two_tails = near > 4 * bulk
-        distance[two_tails], pivot[two_tails] = bulk[two_tails], middle[two_tails]
+        # A column that spans orders of magnitude is measured from its densest point instead.
+        reach = max(len(ordered) // 8, 1) if len(ordered) > 1 else 0
+        densest = (
+            np.nan_to_num(scaled[reach:] - scaled[: len(scaled) - reach], nan=2).argmin(axis=0) + reach // 2
+        )
+        mode = np.nan_to_num(scaled[densest, np.arange(len(span))])
+        core = _stray(scaled, mode, 0.25)
+        heavy = (core < 0.005) & (bulk < 0.3) | (near > 4 * bulk)
+        distance[heavy], pivot[heavy] = core[heavy], (low + mode * span)[heavy]
+        distance[n_numeric:] = 1e3
         bend = 1 / (np.maximum(distance, 1e-6) * np.maximum(span, 1e-290))
         start, end = (np.sign(x - pivot) * log2p.py_func(np.abs(x - pivot) * bend) for x in (low, high))  # type: ignore[attr-defined]
         gain = 1 / np.where(end > start, end - start, 1)
@@ -67,6 +76,13 @@ class Warp(NamedTuple):
     @classmethod
     def restore(cls, stored: Stored, n_channels: int) -> "Warp":
         return cls(*(stored.take(name, np.float64, n_channels) for name in cls._fields))
+
+
+def _stray(scaled: np.ndarray, centre: np.ndarray, share: float) -> np.ndarray:
+    """For each column, a quantile of the distance from ``centre`` among the values that differ from it."""
+    strays = np.sort(np.nan_to_num(np.abs(scaled - centre)), axis=0)
+    found = strays[-1 - (np.count_nonzero(strays, axis=0) * (1 - share)).astype(int), np.arange(len(centre))]
+    return np.where(found > 0, found, 1)
 
 
 def usable_spans(spans: np.ndarray, most: float = np.inf) -> np.ndarray:

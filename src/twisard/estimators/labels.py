@@ -85,8 +85,8 @@ def hash_groups(groups: Any, n_rows: int) -> np.ndarray | None:
     hashes = dict.fromkeys(values, 0)
     for value in hashes:
         if (
-            not isinstance(value, str | bytes | numbers.Real)
-            and not hasattr(value, "isoformat")
+            (not isinstance(value, str | bytes | numbers.Real)
+            and not hasattr(value, "isoformat"))
             or value != value
         ):
             raise ValueError(f"every row needs a group, but one has {value!r}")

@@ -9,7 +9,7 @@ from twisard.estimators.calibrated import CalibratedModel
 from twisard.estimators.parameters import check_rate
 from twisard.knowledge.blocks import rows_to_read
 from twisard.native.threads import spans
-from twisard.scoring.familiarity import LOWEST, Familiarity
+from twisard.scoring.familiarity import RULED_OUT, Familiarity
 
 
 class NoveltyDetector(OutlierMixin, CalibratedModel):
@@ -63,7 +63,7 @@ class NoveltyDetector(OutlierMixin, CalibratedModel):
     def offset_(self) -> float:
         """The lowest ``score_samples`` that counts as normal."""
         least = self._calibration().reference.least_accepted(check_rate(self.false_reject_rate))
-        return max(float(least), LOWEST / 2)
+        return max(float(least), RULED_OUT)
 
     def predict(self, X: Any) -> np.ndarray:
         """1 for a normal row, and -1 for a novel one."""

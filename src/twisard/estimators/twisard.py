@@ -16,8 +16,6 @@ from twisard.scoring.verdict import Verdict
 from twisard.stored import Stored, section
 from twisard.thresholds import Optimal, Percentile
 
-_DEFAULT_THRESHOLD = Percentile(5)
-
 
 class TWiSARD(Recognizer, PaperModel):
     """The open set recogniser of Cardoso, Gama and França (2017), section 3.
@@ -29,8 +27,10 @@ class TWiSARD(Recognizer, PaperModel):
     ----------
     n_rams, address_bits, resolution, feature_range
         The paper's delta, beta and gamma, and the range of the encoding: see :class:`~twisard.WiSARD`.
-    threshold : Percentile or Optimal, default=Percentile(5)
-        How each class's threshold is chosen. ``fit`` uses every row; after any later change the thresholds
+    threshold : Percentile or Optimal, optional
+        How each class's threshold is chosen; by default ``Percentile(5)``, except that a class of under
+        20 rows, too few to show its fifth percentile, accepts any row that matches it at all.
+        ``fit`` uses every row; after any later change the thresholds
         come from the calibration sample, which is every row of a table of up to about 8,000.
     unknown_label : text or number, default="auto"
         The answer for a rejected row: by default "unknown" among text labels, and the first free of -1, -2, ...
@@ -51,7 +51,7 @@ class TWiSARD(Recognizer, PaperModel):
         address_bits: int = 28,
         resolution: int = 32,
         *,
-        threshold: Percentile | Optimal = _DEFAULT_THRESHOLD,
+        threshold: Percentile | Optimal | None = None,
         feature_range: Any = None,
         unknown_label: Any = "auto",
         categorical: Any = None,
@@ -87,20 +87,27 @@ class TWiSARD(Recognizer, PaperModel):
         return np.concatenate(hits)[:, : len(self.classes_)] / knowledge.design.wiring.n_rams
 
     def summary(self) -> dict[str, Any]:
-        summary = super().summary() | {"threshold": repr(self.threshold)}
+        summary = super().summary() | {"threshold": repr(self._rule)}
         thresholds = self.thresholds_.tolist() if len(self.classes_) else []
         return summary | {"thresholds": dict(zip(summary["classes"], thresholds, strict=True))}
 
+    @property
+    def _rule(self) -> Percentile | Optimal:
+        return Percentile() if self.threshold is None else self.threshold
+
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        if not isinstance(self.threshold, Percentile | Optimal):
+        if not isinstance(self._rule, Percentile | Optimal):
             raise ValueError(f"threshold must be a Percentile or an Optimal, got {self.threshold!r}")
         if isinstance(metric := getattr(self.threshold, "metric", None), UnsavedMetric):
             metric()
 
     def _calibrate(self, knowledge: Knowledge, batch: Batch | None = None) -> Thresholds:
         self._check_parameters()
-        return fit_thresholds(knowledge, self.threshold, batch, count_threads(self.n_jobs))
+        thresholds = fit_thresholds(knowledge, self._rule, batch, count_threads(self.n_jobs))
+        if self.threshold is None:
+            thresholds.least_hits[knowledge.register.counts[:-1] < 20] = 0
+        return thresholds
 
     def _judge(self, block: np.ndarray, encoded: Encoded) -> Verdict:
         thresholds: Thresholds = self._calibration()

@@ -1,5 +1,6 @@
 """Everything that a model has learned under one encoding."""
 
+import copy
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -60,6 +61,11 @@ class Knowledge:
         """The text of the category codes in the sample."""
         self.calibration: Any = None
         """Whatever the model derives from the above. Each change clears it."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Joblib may hand arrays back as read-only memory maps, and a copy of one is an ordinary array.
+        for name, value in state.items():
+            setattr(self, name, value if isinstance(value, Memory) else copy.deepcopy(value))
 
     def blank(self) -> "Knowledge":
         return Knowledge(self.design, sampled=bool(self.samples), grouped=self.by_group is not None)

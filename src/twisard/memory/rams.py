@@ -8,9 +8,9 @@ import numpy as np
 from twisard.encoding.levels import Levels
 from twisard.limits import MAX_CLASSES, MAX_ROWS
 from twisard.memory import listing, matching, writing
+from twisard.memory.listing import Entries
 from twisard.memory.tables import BUCKET, BUCKETS, LARGEST_HEAP, LIST_WORDS, MASK_CLASSES, START, USED, Tables
 from twisard.memory.wiring import Wiring
-from twisard.memory.listing import Entries
 from twisard.memory.writing import DONE
 from twisard.native.jit import aligned_empty
 from twisard.native.threads import in_threads, spans

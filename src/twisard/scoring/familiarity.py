@@ -18,13 +18,14 @@ from twisard.scoring.fence import Fence
 from twisard.scoring.verdict import Verdict
 from twisard.thresholds import Reference
 
-LOWEST = -10.0
-"""The score of a row that matches nothing, is past the fence or is too empty. No other score is as low."""
+RULED_OUT = -2.0
+"""A row scores below this if, and only if, it matches nothing, is past the fence or is too empty."""
 
-_CLASS_WEIGHT = 0.5
-_LEAD_WEIGHT = 1.5
-_LEAD_CAP = 1.0
+_CLASS_WEIGHT = 0.25
+_LEAD_WEIGHT = 0.75
+_LEAD_CAP = 1.5
 _PRIOR_ROWS = 5
+_MOST_DOUBT = 0.025
 
 
 class Evidence(NamedTuple):
@@ -40,7 +41,7 @@ class Evidence(NamedTuple):
 class Familiarity(NamedTuple):
     """``matching - class offset + weight * min(lead, cap)``, ranked among the held-out scores of known rows.
 
-    The offset makes up for half of a class's being tighter or looser than the others. The lead marks down a
+    The offset makes up for part of a class's being tighter or looser than the others. The lead marks down a
     row that lies between classes; its cap keeps a row from being accepted only because no rival is near.
     """
 
@@ -73,8 +74,8 @@ def calibrate(knowledge: Knowledge, threads: int) -> Familiarity:
     fence = Fence.fit(sample.rows, register.places[sample.labels], design.encoder.channels.categorical)
     # Rows that shaped the views look closer than new rows will, and must not calibrate.
     sample = sample.select(sample.hashes < design.held_out)
-    copies, weights = _treat_copies(sample)
-    weights = weights / np.minimum(sample.cutoffs, design.held_out)[sample.labels]
+    copies, repeats = _treat_copies(sample)
+    weights = 1 / np.minimum(sample.cutoffs, design.held_out)[sample.labels]
     places = register.places[sample.labels]
 
     def hold_out(span: tuple[int, int]) -> tuple[np.ndarray, ...]:
@@ -105,7 +106,8 @@ def calibrate(knowledge: Knowledge, threads: int) -> Familiarity:
         evidence.nearest == places, (totals[places] - own) / (sizes[places] - 1), typical[evidence.nearest]
     )
     scores = _score(evidence, _CLASS_WEIGHT * typical_without, lead_cap)
-    reference = Reference.of(scores, weights[usable])
+    least_p = 0.0 if knowledge.by_group is None else _doubt_from_groups(scores, sample.groups[usable])
+    reference = Reference.of(scores, weights[usable], repeats[usable], least_p)
     return Familiarity(_CLASS_WEIGHT * typical, lead_cap, fence, reference)
 
 
@@ -124,11 +126,25 @@ def _weigh(
 
 def _score(evidence: Evidence, offsets: np.ndarray, lead_cap: float) -> np.ndarray:
     score = evidence.best - offsets + _LEAD_WEIGHT * np.minimum(evidence.lead, lead_cap)
-    return np.where(evidence.ruled_out, LOWEST, score)
+    return score + 2 * RULED_OUT * evidence.ruled_out
+
+
+def _doubt_from_groups(scores: np.ndarray, groups: np.ndarray) -> float:
+    """The least p-value that rows in so few groups can support.
+
+    If a group's rows all scored alike, a new row would be one of ``groups + 1``. That is scaled by how much
+    the rows of a group really do agree on scoring low, and capped so that a few groups can still reject.
+    """
+    _, members, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    low = scores <= np.quantile(scores, 0.1)
+    if low.all():
+        return 0.0
+    between = sizes @ (np.bincount(members, low) / sizes - low.mean()) ** 2 / len(low)
+    return min(float(between / low.var()) / (len(sizes) + 1), _MOST_DOUBT)
 
 
 def _treat_copies(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
-    """How many copies of each row to leave out, and the row's weight.
+    """How many copies of each row to leave out, and how often the row counts.
 
     Copies usually come from how a table was put together, and new rows won't have them: all are left out
     together and count once. But where most rows recur often, and not just in multiples of one number, the

@@ -24,7 +24,7 @@ class Fence(NamedTuple):
     def fit(cls, rows: np.ndarray, labels: np.ndarray, categorical: np.ndarray) -> "Fence":
         """Four ranges beyond the range of the classes, or further where tails are so long that rows get there.
 
-        Each class's most extreme value is disregarded, so one wild training value moves nothing.
+        A range from under 100 rows says less, and the margin grows to match. Each class's most extreme value is disregarded, so one wild training value moves nothing.
         """
         order = np.argsort(labels, kind="stable")
         starts = np.append(np.flatnonzero(np.diff(labels[order], prepend=-1)), len(labels))
@@ -34,11 +34,8 @@ class Fence(NamedTuple):
         with np.errstate(over="ignore", invalid="ignore"):
             spans[bounded] = usable_spans((high - low)[bounded])
             worst = np.fmax.reduce(np.fmax(low - rows, rows - high) / spans, axis=1, initial=0)
-            margin = (
-                max(_LEAST_MARGIN, 2 * np.sort(worst)[-2 - len(rows) // 100])
-                if len(rows) > 20
-                else _LEAST_MARGIN
-            )
+            seen = np.sort(np.append(worst, [0, 0]))[-2 - len(rows) // 100]
+            margin = max(_LEAST_MARGIN, 2 * seen) * max(1, 100 / max(len(rows), 1))
             return cls(low - margin * spans, high + margin * spans)
 
     def crossed(self, block: np.ndarray) -> np.ndarray:

@@ -1,0 +1,160 @@
+"""Learning, forgetting and merging."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.base import clone
+from sklearn.datasets import make_blobs
+from sklearn.exceptions import NotFittedError
+
+from twisard import NoveltyDetector, OpenSetClassifier, TWiSARD, WiSARD, load
+from twisard.thresholds import Optimal
+
+X, y = make_blobs(1200, 4, centers=40, random_state=0)
+FRAME = pd.DataFrame(X * (1 + 5 * (y[:, None] > 30)), columns=list("abcd")).assign(
+    kind=[f"k{n % 7}" for n in y]
+)
+FRAME.loc[::17, "b"] = np.nan
+LABELS = np.where(y == 39, "unknown", np.char.add("c", y.astype(str)))
+
+
+@pytest.fixture(scope="module", params=[WiSARD(20, 14), TWiSARD(20, 14), OpenSetClassifier()], ids=repr)
+def blank(request):
+    """An encoding that has seen neither the later classes' range nor most categories."""
+    return clone(request.param).fit_encoding(
+        FRAME[y % 7 < 3][y[y % 7 < 3] < 31], LABELS[(y % 7 < 3) & (y < 31)]
+    )
+
+
+def saved(model, folder):
+    model.save(folder / "model")
+    return (folder / "model").read_bytes()
+
+
+@settings(max_examples=20)
+@given(
+    st.lists(st.sampled_from(["learn", "merge", "forget", "forget_class", "reload"]), max_size=9),
+    st.integers(0, 999),
+)
+def test_any_history_equals_one_fit_on_the_surviving_rows(blank, tmp_path_factory, steps, seed):
+    random, folder = np.random.default_rng(seed), tmp_path_factory.mktemp("history")
+    model, held = blank.blank(), np.empty(0, int)
+    for step in ["learn", *steps, "learn"]:
+        new = random.integers(len(X), size=random.choice([1, 5, 200]))
+        if step == "learn":
+            model.partial_fit(FRAME.iloc[new], LABELS[new])
+            held = np.append(held, new)
+        elif step == "merge":
+            assert model.merge(blank.blank().partial_fit(FRAME.iloc[new], LABELS[new])) is model
+            held = np.append(held, new)
+        elif step == "reload":
+            saved(model, folder)
+            model = load(folder / "model")
+        elif step == "forget" and len(held):
+            gone, held = np.split(random.permutation(held), [random.integers(1, len(held) + 1)])
+            model.forget(FRAME.iloc[gone], LABELS[gone])
+        elif len(held):
+            label = LABELS[random.choice(held)]
+            model.forget_class(label)
+            held = held[LABELS[held] != label]
+    fresh = blank.blank().partial_fit(FRAME.iloc[np.sort(held)], LABELS[np.sort(held)])
+    assert model.classes_.tolist() == fresh.classes_.tolist()
+    assert np.array_equal(model.matching(FRAME), fresh.matching(FRAME))
+    if len(fresh.classes_):
+        assert (model.predict(FRAME) == fresh.predict(FRAME)).all()
+    assert saved(model, folder) == saved(fresh, folder)
+
+
+@pytest.mark.parametrize(
+    "model", [WiSARD(), TWiSARD(), TWiSARD(threshold=Optimal()), OpenSetClassifier()], ids=repr
+)
+def test_fit_is_blank_then_partial_fit(model, tmp_path):
+    model = clone(model).fit(FRAME, LABELS)
+    assert saved(model.blank().partial_fit(FRAME, LABELS), tmp_path) == saved(model, tmp_path)
+
+
+def test_a_forgotten_class_leaves_no_name_category_or_value_in_the_file(tmp_path):
+    secret = FRAME[y == 5].assign(kind="secret-kind", a=lambda rows: rows["a"] + 1e-7)
+    model = OpenSetClassifier().fit(FRAME, LABELS)
+    before = saved(model, tmp_path)
+    for forget in (
+        lambda: model.forget_class("secret-class"),
+        lambda: model.forget(secret, ["secret-class"] * 30),
+    ):
+        assert b"secret-kind" in saved(model.partial_fit(secret, ["secret-class"] * 30), tmp_path)
+        assert saved(forget(), tmp_path) == before
+
+
+def test_forgetting_what_is_not_there_is_refused_whole(blank, tmp_path):
+    model = blank.blank().partial_fit(FRAME[:600], LABELS[:600])
+    before = saved(model, tmp_path)
+    for rows, labels in [
+        (FRAME[590:620].assign(a=99.0), LABELS[590:620]),
+        (FRAME[:2], LABELS[:2][::-1]),
+        (FRAME.iloc[[0] * 50], LABELS[[0] * 50]),
+        (FRAME[:1], ["never seen"]),
+    ]:
+        with pytest.raises(ValueError, match="can't forget"):
+            model.forget(rows, labels)
+    with pytest.raises(ValueError, match="no such class"):
+        model.forget_class("never seen")
+    assert saved(model, tmp_path) == before
+
+
+def test_a_blank_model_has_nothing_to_predict(blank):
+    with pytest.raises(NotFittedError, match="no classes"):
+        blank.blank().predict(FRAME)
+
+
+@pytest.mark.parametrize(
+    ("other", "reason"),
+    [
+        (lambda: TWiSARD().fit(X[:500], y[:500]), "fitted to different rows"),
+        (lambda: TWiSARD(random_state=1).fit(X, y), "wirings differ"),
+        (lambda: TWiSARD(resolution=9).fit(X, y), "resolutions differ"),
+        (lambda: TWiSARD().fit(X[:, :3], y), "columns differ"),
+        (lambda: WiSARD().fit(X, y), "a WiSARD into a TWiSARD"),
+    ],
+)
+def test_models_with_different_encodings_are_refused_with_the_reason(other, reason):
+    with pytest.raises(ValueError, match=reason):
+        TWiSARD().fit(X, y).merge(other())
+
+
+def test_models_with_one_given_range_merge_without_a_blank():
+    first, second, whole = (
+        TWiSARD(feature_range=(-9, 9)).fit(X[part], y[part]) for part in (y < 9, y >= 9, y >= 0)
+    )
+    assert (first.merge(second).matching(X + 1) == whole.matching(X + 1)).all()
+    assert first.thresholds_.tolist() == whole.thresholds_.tolist()
+
+
+@pytest.mark.parametrize("model", [TWiSARD(100, 30, 200), OpenSetClassifier(), NoveltyDetector()], ids=repr)
+def test_the_rate_holds_after_each_change_with_a_bounded_sample(model):
+    rows, labels = make_blobs([24_000, 4000, 4000, 1000], 6, cluster_std=[1, 0.3, 2, 1], random_state=0)
+    new = np.arange(len(rows)) >= 25_000
+    first, second = np.flatnonzero(~new & (labels < 2)), np.flatnonzero(~new & (labels >= 2))
+
+    def rejected(known):
+        return (model.predict(rows[new & np.isin(labels, known)]) == -1).mean()
+
+    model = clone(model).fit(rows[first[:2000]], labels[first[:2000]])
+    model.partial_fit(rows[first[2000:]], labels[first[2000:]])
+    assert 0.025 < rejected([0, 1]) < 0.065
+    model.merge(model.blank().partial_fit(rows[second], labels[second]))
+    assert 0.025 < rejected([0, 1, 2, 3]) < 0.065
+    assert model.summary()["training_rows_kept"] < 8400
+    model.forget(rows[first], labels[first])
+    assert 0.025 < rejected([2, 3]) < 0.075
+    assert rejected([0, 1]) > 0.9
+
+
+def test_the_sample_does_not_depend_on_how_rows_arrive(tmp_path):
+    rows, labels = make_blobs([20_000, 3000, 30], 3, random_state=0)
+    whole = OpenSetClassifier().fit(rows, labels)
+    pieces = whole.blank()
+    for part in np.array_split(np.argsort(labels), 7):
+        pieces.partial_fit(rows[part], labels[part])
+    assert saved(pieces, tmp_path) == saved(whole, tmp_path)
