@@ -15,14 +15,16 @@ from typing import Annotated, Any
 import typer
 
 from twisard.cli.demo import demo
+from twisard.cli.discover import discover
 from twisard.cli.evaluate import evaluate
+from twisard.cli.explain import explain
 from twisard.cli.fit import fit
 from twisard.cli.inspect import inspect
 from twisard.cli.predict import predict
 from twisard.cli.terminal import say
 from twisard.cli.update import forget, learn, merge
 
-COMMANDS = (demo, fit, predict, evaluate, learn, forget, merge, inspect)
+COMMANDS = (demo, fit, predict, explain, evaluate, discover, learn, forget, merge, inspect)
 
 _LIST_OPTIONS = ("--ignore", "--keep", "--categorical")
 

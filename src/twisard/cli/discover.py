@@ -1,0 +1,97 @@
+"""twisard discover"""
+
+from __future__ import annotations
+
+import sys
+from contextlib import redirect_stdout
+from typing import TYPE_CHECKING, Any
+
+from twisard.cli import options
+from twisard.cli.opening import check_table_output, open_model, open_table
+from twisard.cli.terminal import count, progress, say, show
+
+if TYPE_CHECKING:
+    from twisard.discovery.description import Group
+    from twisard.io.frames import ModelColumns
+    from twisard.io.parts import Chunk
+
+_MOST_DESCRIBED = 30
+_MOST_CELLS = 6
+_LONGEST_CELL = 40
+
+
+def discover(
+    model: options.ModelArgument,
+    table: options.TableArgument,
+    output: options.TableOutput = None,
+    false_reject_rate: options.FalseRejectRate = None,
+    header: options.Header = None,
+    sheet: options.Sheet = None,
+    delimiter: options.Delimiter = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
+    jobs: options.Jobs = -1,
+) -> None:
+    """Group the unknown rows into candidate classes.
+
+    Describes each group, and writes the input columns, then group and an empty name. Type a name on any row
+    of a group, and give the table to `twisard learn`.
+    """
+    check_table_output(output, [model, table])
+    with progress("Grouping") as report:
+        import numpy as np
+        import pyarrow as pa
+
+        from twisard.io.frames import ModelColumns
+        from twisard.io.named_groups import GROUP_COLUMN, NAME_COLUMN
+        from twisard.io.writers import add_columns, write_table
+
+        fitted = open_model(model, jobs, false_reject_rate, needs="discover")
+        expected = ModelColumns.expected(fitted)
+        opened = open_table(
+            table, header, sheet, delimiter, decimal, encoding, expected=expected, single_pass=True
+        )
+        opened.on_progress = report
+        columns, chunk = ModelColumns(opened, fitted), opened.read()
+        X = columns.frame(chunk)
+        groups = fitted.discover(X)
+        described = fitted.describe_groups(X, np.where(groups < _MOST_DESCRIBED, groups, -1))
+    added = {
+        GROUP_COLUMN: pa.array(groups, mask=groups < 0),
+        NAME_COLUMN: pa.nulls(len(groups), pa.large_string()),
+    }
+    write_table(output, [add_columns(columns.passed_through(chunk), added)], columns.number_positions)
+
+    to_file = output is not None and str(output) != "-"
+    with redirect_stdout(sys.stdout if to_file else sys.stderr):
+        for group in described:
+            _show_group(group, columns, chunk)
+    n_groups, n_grouped = int(groups.max()) + 1, int(np.count_nonzero(groups >= 0))
+    found = f"Found {count(n_groups, 'group')}, with {n_grouped:,} of {count(len(groups), 'row')}"
+    if n_groups > len(described):
+        found += f"; the largest {len(described)} are shown"
+    if not n_groups:
+        found = "Found no group: the rows are of known classes, or too few and scattered"
+    say(f"{found}." + f" Wrote {output}." * to_file)
+    if n_groups and to_file:
+        say("Type a name on any row of each group to learn, then run `twisard learn`.")
+
+
+def _show_group(group: Group, columns: ModelColumns, chunk: Chunk) -> None:
+    """Typical rows show the telling columns, then those that the model doesn't use, such as IDs."""
+    positions, names = {field.name: field.position for field in columns.fields}, columns.table.names
+    unused = sorted({*range(len(names))} - {*positions.values()})
+    telling = [positions[contrast.column] for contrast in group.contrasts]
+    shown = sorted(list(dict.fromkeys([*telling, *unused, *positions.values()]))[:_MOST_CELLS])
+    for line in group.lines():
+        show(line)
+    show("  typical rows:")
+    for row in group.typical_rows:
+        cells = (f"{names[position]} {_cell(chunk.cells[position][row].as_py())}" for position in shown)
+        show(f"    {chunk.where(row)}: {', '.join(cells)}")
+    show()
+
+
+def _cell(value: Any) -> str:
+    text = "(empty)" if value is None or value == "" else str(value)
+    return text if len(text) <= _LONGEST_CELL else f"{text[: _LONGEST_CELL - 3]}..."

@@ -1,0 +1,1 @@
+"""Grouping rejected rows into candidate classes."""

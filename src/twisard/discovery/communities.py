@@ -1,0 +1,68 @@
+"""Small, pure groups of rows: communities in the graph of nearest neighbours, by the Louvain method."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from twisard.native.jit import kernel
+
+RESOLUTION = 3.0
+"""Well above the usual 1, so that a community seldom spans two classes. Joining them comes afterwards."""
+_MOST_SWEEPS = 30
+
+
+def neighbour_graph(neighbours: np.ndarray) -> csr_array:
+    """A symmetric graph in which a row's r-th neighbour, in ``neighbours`` (rows, k), has weight 1 / r."""
+    n_rows, k = neighbours.shape
+    weights = np.tile(1 / np.arange(1, k + 1), n_rows)
+    graph = csr_array((weights, neighbours.flatten(), np.arange(n_rows + 1) * k), shape=(n_rows, n_rows))
+    return graph + graph.T
+
+
+def contract(graph: csr_array, groups: np.ndarray) -> csr_array:
+    """The graph with one node for each group, and the weights between and within groups added up."""
+    members = csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
+    return (members @ graph @ members.T).tocsr()
+
+
+def communities(graph: csr_array, resolution: float = RESOLUTION) -> np.ndarray:
+    """Each node's community, numbered from 0, at a local maximum of modularity."""
+    groups = np.arange(graph.shape[0])
+    while True:
+        moved = _move(graph.indptr.astype(np.int64), graph.indices.astype(np.int64), graph.data, resolution)
+        distinct, moved = np.unique(moved, return_inverse=True)
+        if len(distinct) == len(moved):
+            return groups
+        groups, graph = moved[groups], contract(graph, moved)
+
+
+@kernel
+def _move(starts: np.ndarray, targets: np.ndarray, weights: np.ndarray, resolution: float) -> np.ndarray:
+    """Move each node of a CSR graph in turn to the community that gains most, until none gains."""
+    n_nodes = len(starts) - 1
+    degrees = np.zeros(n_nodes)
+    for node in range(n_nodes):
+        for edge in range(starts[node], starts[node + 1]):
+            degrees[node] += weights[edge]
+    groups, volumes, links = np.arange(n_nodes), degrees.copy(), np.zeros(n_nodes)
+    price = resolution / degrees.sum()
+    for _ in range(_MOST_SWEEPS):
+        settled = True
+        for node in range(n_nodes):
+            for edge in range(starts[node], starts[node + 1]):
+                if targets[edge] != node:
+                    links[groups[targets[edge]]] += weights[edge]
+            best = groups[node]
+            volumes[best] -= degrees[node]
+            most = links[best] - price * degrees[node] * volumes[best]
+            for edge in range(starts[node], starts[node + 1]):
+                group = groups[targets[edge]]
+                gain = links[group] - price * degrees[node] * volumes[group]
+                if gain > most + 1e-12:
+                    best, most = group, gain
+                links[group] = 0.0
+            settled &= best == groups[node]
+            groups[node] = best
+            volumes[best] += degrees[node]
+        if settled:
+            break
+    return groups

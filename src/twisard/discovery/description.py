@@ -1,0 +1,96 @@
+"""What a person needs to see in order to name a group."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from twisard.discovery.space import Space
+from twisard.encoding.rows import Rows
+from twisard.encoding.schema import Schema
+from twisard.explanation.known import Known
+from twisard.explanation.usual import Usual
+from twisard.knowledge.blocks import take_rows
+from twisard.knowledge.state import Knowledge
+
+_MOST_ROWS = 1000
+_CONTRASTS = 3
+_TYPICAL_ROWS = 3
+
+
+class Contrast(NamedTuple):
+    """One column, in a group and in the group's nearest class."""
+
+    column: str
+    here: Usual
+    usual: Usual
+
+    def __str__(self) -> str:
+        return f"{self.column} is {self.here}, usually {self.usual}"
+
+
+class Group(NamedTuple):
+    """A candidate class."""
+
+    number: int
+    size: int
+    nearest: Any
+    """The known class that is nearest to most of its rows."""
+    contrasts: tuple[Contrast, ...]
+    """Up to three columns that set it apart from that class, the clearest first."""
+    typical_rows: tuple[int, ...]
+    """The positions of up to three rows near its centre."""
+
+    def lines(self) -> list[str]:
+        """The size and nearest class, then the contrasts, indented."""
+        heading = f"group {self.number}: {self.size:,} rows, nearest to {self.nearest!r}"
+        return [heading, *(f"  {contrast}" for contrast in self.contrasts)]
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines())
+
+
+def describe(
+    knowledge: Knowledge, schema: Schema, rows: Rows, nearest: np.ndarray, groups: np.ndarray
+) -> list[Group]:
+    """Describe each group that has a number of 0 or more, given each row's ``nearest`` class."""
+    known, classes = Known(knowledge), knowledge.register.classes.tolist()
+    space, names = Space(known), rows.category_names() | knowledge.sampled_names()
+    described = []
+    for number in np.unique(groups[groups >= 0]).tolist():
+        members = np.flatnonzero(groups == number)
+        place = int(np.bincount(nearest[members]).argmax())
+        seen = members[:: -(-len(members) // _MOST_ROWS)]
+        block, theirs = take_rows(rows, seen).astype(np.float64), known.rows[known.members(place)]
+        gaps = _differences(known, block, theirs)
+        clearest = np.argsort(-gaps, kind="stable")[:_CONTRASTS]
+        contrasts = tuple(
+            Contrast(
+                schema.columns[column],
+                *(Usual.of(side[:, column], schema.kinds[column], names) for side in (block, theirs)),
+            )
+            for column in clearest[gaps[clearest] >= min(gaps.max(), 1)]
+        )
+        points = space.locate(block)
+        central = np.argsort(np.square(points - np.median(points, axis=0)).sum(axis=1), kind="stable")
+        typical = tuple(seen[central[:_TYPICAL_ROWS]].tolist())
+        described.append(Group(number, len(members), classes[place], contrasts, typical))
+    return described
+
+
+def _differences(known: Known, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """How far apart two sets of rows are in each column, in standard deviations."""
+
+    def apart(first: np.ndarray, second: np.ndarray, least_variance: float) -> np.ndarray:
+        variance = (first.var(axis=0) + second.var(axis=0)) / 2 + least_variance
+        return np.abs(first.mean(axis=0) - second.mean(axis=0)) / np.sqrt(variance)
+
+    categorical, differences = known.channels.categorical, np.zeros(ours.shape[1])
+    differences[~categorical] = apart(known.warp(ours), known.warp(theirs), 1e-4)
+    for column in np.flatnonzero(categorical):
+        sides = ours[:, column], theirs[:, column]
+        commonest = [
+            values[counts.argmax()]
+            for values, counts in (np.unique(side, return_counts=True) for side in sides)
+        ]
+        differences[column] = apart(*(side[:, None] == commonest for side in sides), 0.01).max()
+    return np.maximum(differences, apart(np.isnan(ours), np.isnan(theirs), 0.01))

@@ -1,0 +1,137 @@
+"""The whole way from rejected rows to numbered groups.
+
+A few thousand distinct rows, the anchors, are grouped, and every other row follows its nearest anchor, so
+time grows in step with the rows. Anchors are chosen and ordered by fingerprint: row order has no effect.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from twisard.discovery.chance import Chance
+from twisard.discovery.communities import communities, neighbour_graph
+from twisard.discovery.joining import Clusters, join
+from twisard.discovery.space import Space, principal_axes
+from twisard.encoding.fingerprints import fingerprints
+from twisard.encoding.rows import Rows
+from twisard.explanation.known import Known, nearest_rows
+from twisard.knowledge.blocks import take_rows
+from twisard.knowledge.state import Knowledge
+from twisard.native.threads import spans
+from twisard.scoring.verdict import Verdict
+
+LONER = -1
+SMALLEST_GROUP = 3
+MOST_ANCHORS = 4000
+_MANY_COPIES = 5
+_NEIGHBOURS = 25
+_ISOLATION = 3.0
+_LEANING = 1.5
+
+
+class Anchors(NamedTuple):
+    """What is found out about each anchor."""
+
+    groups: np.ndarray
+    to_known: np.ndarray
+    """The distance to the nearest known row."""
+    to_peer: np.ndarray
+    """The distance to the nearest other anchor."""
+
+
+def discover(knowledge: Knowledge, rows: Rows, verdict: Verdict) -> np.ndarray:
+    """Each row's group, from 0 for the largest, or -1 for an accepted row or a loner."""
+    groups, rejected = np.full(len(rows), LONER), np.flatnonzero(~verdict.accepted)
+    if len(rejected) < SMALLEST_GROUP:
+        return groups
+    space = Space(Known(knowledge))
+    step = max(2**21 // space.known.shape[1], 64)
+    hashes = np.concatenate(
+        [fingerprints(take_rows(rows, rejected[a:b])) for a, b in spans(len(rejected), step)]
+    )
+    _, firsts, copy_of = np.unique(hashes, return_index=True, return_inverse=True)
+    distinct = rejected[firsts]
+    chosen, leaders = _choose_anchors(space, rows, distinct, step)
+    anchors = _group_anchors(space, _take(rows, distinct[chosen]))
+
+    # A row that is unlike any other but keeps coming back is a group in itself.
+    found = np.append(anchors.groups, LONER)[leaders]
+    repeated = (found == LONER) & (leaders >= 0) & (np.bincount(copy_of) >= _MANY_COPIES)
+    found[repeated] = len(chosen) + leaders[repeated]
+    found, leaders = found[copy_of], leaders[copy_of]
+
+    chance, candidates = Chance(verdict, space.radius), []
+    for group in np.unique(found[found != LONER]):
+        members, led_by = rejected[found == group], leaders[found == group]
+        to_known = float(np.median(anchors.to_known[led_by]))
+        to_peer = float(np.median(anchors.to_peer[led_by])) if group < len(chosen) else 0.0
+        if len(members) >= SMALLEST_GROUP and not chance.explains(members, to_known, to_peer):
+            candidates.append(members)
+    for number, members in enumerate(sorted(candidates, key=len, reverse=True)):
+        groups[members] = number
+    return groups
+
+
+def _take(rows: Rows, chosen: np.ndarray) -> np.ndarray:
+    order = np.argsort(chosen)
+    return take_rows(rows, chosen[order])[np.argsort(order)]
+
+
+def _choose_anchors(
+    space: Space, rows: Rows, distinct: np.ndarray, step: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The anchors, as positions in ``distinct``, and the anchor that each distinct row follows, or -1.
+
+    The first are a uniform sample. Rows that are far from all of those supply some more, so that a rare class
+    is not lost among many rows.
+    """
+    most = int(np.clip(2**24 // space.known.shape[1], 500, MOST_ANCHORS))
+    if len(distinct) <= most:
+        return np.arange(len(distinct)), np.arange(len(distinct))
+    sample = space.locate(_take(rows, distinct[:most]))
+    centre, axes, order = sample.mean(axis=0), principal_axes(sample), np.argsort(distinct)
+    points = np.empty((len(distinct), axes.shape[1] + 1))
+    for start, stop in spans(len(order), step):
+        centred = space.locate(take_rows(rows, distinct[order[start:stop]])) - centre
+        along = centred @ axes
+        # What the axes miss may be all that sets a rare class apart.
+        missed = np.sqrt(np.abs(np.square(centred).sum(axis=1) - np.square(along).sum(axis=1)))
+        points[order[start:stop]] = np.column_stack([along, missed])
+
+    chosen, leaders, strays = np.arange(0), np.full(len(distinct), -1), np.arange(len(distinct))
+    for count in (most, most // 4):
+        new, strays = strays[:count], strays[count:]
+        leaders[new] = len(chosen) + np.arange(len(new))
+        chosen = np.append(chosen, new)
+        if len(strays):
+            reach = _reach(*nearest_rows(points[chosen], None, 5))
+            distances, nearest = (part[:, 0] for part in nearest_rows(points[strays], points[chosen], 1))
+            near = distances <= reach[nearest]
+            leaders[strays[near]], strays = nearest[near], strays[~near]
+    return chosen, leaders
+
+
+def _reach(distances: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """How far a row can be from the next and still belong, going by how far apart its neighbours are."""
+    return _ISOLATION * np.median(distances[:, -1][neighbours], axis=1)
+
+
+def _group_anchors(space: Space, block: np.ndarray) -> Anchors:
+    points, groups = space.locate(block), np.full(len(block), LONER)
+    to_known = nearest_rows(points, space.known, 1)[0][:, 0]
+    if len(points) < SMALLEST_GROUP:
+        return Anchors(groups, to_known, np.zeros(len(points)))
+    distances, neighbours = nearest_rows(points, None, min(5, len(points) - 1))
+    to_peer = distances[:, 0]
+    reach = np.maximum(_reach(distances, neighbours), np.sqrt(space.class_variance))
+    # A loner is much nearer to the known rows than to any rejected one, or far from everything.
+    kept = (to_peer <= _LEANING * to_known) & (to_peer <= reach)
+    if kept.sum() >= SMALLEST_GROUP:
+        axes, plain = principal_axes(points[kept]), space.locate_plainly(block[kept])
+        points, deviations = points[kept] @ axes, space.deviations @ axes
+        graph = neighbour_graph(nearest_rows(points, None, min(_NEIGHBOURS, len(points) - 1))[1])
+        small = communities(graph)
+        within = deviations.T @ deviations / len(deviations)
+        clusters = Clusters(points, small, graph, within, space.class_variance)
+        groups[kept] = join(clusters, small, plain @ principal_axes(plain))
+    return Anchors(groups, to_known, to_peer)

@@ -1,0 +1,78 @@
+"""The space in which rejected rows are compared."""
+
+import numpy as np
+from sklearn.utils.extmath import randomized_svd
+
+from twisard.encoding.directions import cluster, tame
+from twisard.explanation.known import Known
+
+DIMENSIONS = 32
+_FARTHEST = 1e6
+_PIECES = 16
+
+
+class Space:
+    """The model's views of a row, each scaled to the same variance over the known rows.
+
+    Attributes
+    ----------
+    known : ndarray of shape (sampled rows, features)
+    deviations : ndarray of shape (sampled rows, features)
+        Each known row less the mean of its class.
+    class_variance : float
+        The mean squared distance of a row from the centre of its class, in a middling class.
+    radius : float
+        The root of that, but for a lone class taken whole.
+    """
+
+    def __init__(self, known: Known) -> None:
+        self._views, self._channels = known.views, known.channels
+        widths, shares = self._views.widths, self._channels.shares
+        self._weights = np.sqrt(np.append(shares, np.ones(sum(widths[1:]))))
+        variances = self.locate(known.rows).var(axis=0)
+        totals = np.array([view.sum() for view in np.split(variances, np.cumsum(widths)[:-1])])
+        self._weights /= np.repeat(np.sqrt(np.where(totals > 1e-12, totals, 1)), widths)
+        self.known = self.locate(known.rows)
+
+        self.deviations, self.class_variance = _within(self.known, _kinds(known))
+        self.radius = float(np.sqrt(_within(self.known, known.places)[1]))
+
+    def locate(self, block: np.ndarray) -> np.ndarray:
+        """Rows as points of shape (rows, features)."""
+        return self._views.apply(self._channels.expand(block)[0]) * self._weights
+
+    def locate_plainly(self, block: np.ndarray) -> np.ndarray:
+        """Rows with each column merely scaled. The views bend a cloud that lies far from the known rows."""
+        warp = self._views.warp
+        with np.errstate(over="ignore"):
+            scaled = (self._channels.expand(block)[0] - warp.low) * warp.beyond
+        return np.clip(scaled, -_FARTHEST, _FARTHEST) * np.sqrt(self._channels.shares)
+
+
+def _within(points: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, float]:
+    _, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    deviations = points - group_means(points, classes)[classes]
+    squares = np.bincount(classes, np.square(deviations).sum(axis=1))
+    return deviations, float(np.median(squares / np.maximum(sizes - 1, 1)))
+
+
+def _kinds(known: Known) -> np.ndarray:
+    """The known rows' classes. A lone one, such as "normal", may hold many kinds, so it is cut up."""
+    if np.ptp(known.places) or not known.channels.n_numeric:
+        return known.places
+    return cluster(tame(known.warped), int(np.clip(len(known.places) // 10, 1, _PIECES)))
+
+
+def principal_axes(points: np.ndarray) -> np.ndarray:
+    """The leading principal directions of ``points``, as orthonormal columns."""
+    if points.shape[1] <= DIMENSIONS:
+        return np.eye(points.shape[1])
+    return randomized_svd(points - points.mean(axis=0), min(DIMENSIONS, len(points)), random_state=0)[2].T
+
+
+def group_means(points: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The mean of each group, for groups numbered from 0 without a gap."""
+    sizes = np.bincount(groups)
+    return (
+        np.add.reduceat(points[np.argsort(groups, kind="stable")], np.cumsum(sizes) - sizes) / sizes[:, None]
+    )

@@ -1,0 +1,1 @@
+"""Saying which columns make a row unfamiliar."""

@@ -1,0 +1,187 @@
+"""Ranking a row's columns by how much of its strangeness each accounts for.
+
+A class is taken as a kernel density around its sampled rows, with a kernel shaped like the differences
+between neighbours. A column's score is the log-likelihood that the row gains when that column is left out. So
+a value can be blamed although it is common in the class, if it doesn't go with the rest of the row. The
+column that gains most stays out while the next is chosen, which spares those that merely correlate with it.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import diags_array
+
+from twisard.encoding.directions import tame
+from twisard.explanation.known import Known, nearest_rows
+from twisard.native.threads import spans
+
+_NEIGHBOURS = 32
+_PARTNERS = 5
+_MOST_PAIRED = 1000
+_WIDEST = 1024
+"""Past this many numeric columns their correlations are ignored."""
+_BANDWIDTH = 3.0
+_LEAST_VARIANCE = 1e-5
+_TOO_EMPTY = 1000.0
+"""The score of each gap in a row that is rejected for having too many."""
+
+
+class Blame(NamedTuple):
+    """Each field has shape (rows, ranks)."""
+
+    columns: np.ndarray
+    scores: np.ndarray
+    expected: np.ndarray
+    """The value that would suit the rest of the row best, or NaN for a category."""
+
+
+class Differences(NamedTuple):
+    """How rows differ from their nearest neighbours."""
+
+    n_rows: int
+    covariance: np.ndarray
+    """Of the numeric columns: a matrix, or just its diagonal in a wide table."""
+    mismatches: np.ndarray
+    """How often each symbol differs."""
+
+    @classmethod
+    def among(cls, numbers: np.ndarray, symbols: np.ndarray) -> "Differences":
+        n_rows, count = min(len(numbers), _MOST_PAIRED), min(_PARTNERS, len(numbers) - 1)
+        width = numbers.shape[1]
+        covariance = np.zeros((width, width) if width <= _WIDEST else width)
+        mismatches = np.zeros(symbols.shape[1])
+        if count:
+            # Without numbers to go by, any rows will do as partners.
+            points = numbers if width else np.arange(len(numbers), dtype=float)[:, None]
+            for partners in nearest_rows(points[:n_rows], points, count + 1)[1].T[1:]:
+                steps = numbers[:n_rows] - numbers[partners]
+                covariance += steps.T @ steps if width <= _WIDEST else np.square(steps).sum(axis=0)
+                mismatches += (symbols[:n_rows] != symbols[partners]).sum(axis=0)
+        pairs = max(n_rows * count, 1)
+        return cls(n_rows - 1, covariance / pairs, (mismatches + 1) / (pairs + 1))
+
+
+class Blamer:
+    """Ranks the columns of rows against the known classes."""
+
+    def __init__(self, known: Known) -> None:
+        self._known, channels = known, known.channels
+        self._numeric = np.flatnonzero(~channels.categorical)
+        self._symbolic = np.concatenate([np.flatnonzero(channels.categorical), channels.flagged])
+        self._symbols = self._to_symbols(known.rows)
+        # One wild training value must not pass for the usual difference between neighbours.
+        self._tamed = tame(known.warped)
+        self._overall = Differences.among(self._tamed, self._symbols)
+
+    def blame(self, block: np.ndarray, nearest: np.ndarray, count: int) -> Blame:
+        """The ``count`` columns most to blame in each row of ``block``, against its ``nearest`` class."""
+        shape = len(block), count
+        result = Blame(np.empty(shape, np.int64), np.empty(shape), np.empty(shape))
+        block = block.astype(np.float64)
+        for place in np.unique(nearest):
+            members, rows = self._known.members(place), np.flatnonzero(nearest == place)
+            precision, mismatches = self._kernel(members)
+            pulls = self._known.warped[members] @ precision
+            largest = max(2**21 // max(_NEIGHBOURS * block.shape[1], len(members)), 1)
+            for start, stop in spans(len(rows), largest):
+                part = self._rank(block[rows[start:stop]], members, precision, pulls, mismatches, count)
+                for whole, values in zip(result, part, strict=True):
+                    whole[rows[start:stop]] = values
+        return result
+
+    def _to_symbols(self, block: np.ndarray) -> np.ndarray:
+        """What is just the same or not: categories (NaN if empty), and which flagged cells are empty."""
+        channels = self._known.channels
+        return np.hstack([block[:, channels.categorical], np.isnan(block[:, channels.flagged])])
+
+    def _kernel(self, members: np.ndarray) -> tuple[Any, np.ndarray]:
+        """A class's precision matrix and rates of mismatch. A small class borrows from all the others."""
+        own, overall = Differences.among(self._tamed[members], self._symbols[members]), self._overall
+        share = 0.85 * own.n_rows / (own.n_rows + 20 + len(self._numeric))
+        covariance = _BANDWIDTH * (share * own.covariance + (1 - share) * overall.covariance)
+        mismatches = share * own.mismatches + (1 - share) * overall.mismatches
+        if covariance.ndim == 1:
+            return diags_array(1 / (covariance + _LEAST_VARIANCE), format="csr"), mismatches
+        ridge = (0.05 + len(covariance) / (2 + 2 * overall.n_rows)) * covariance.diagonal() + _LEAST_VARIANCE
+        return np.linalg.inv(covariance + np.diag(ridge)), mismatches
+
+    def _symbol_costs(
+        self, symbols: np.ndarray, members: np.ndarray, mismatches: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Minus the log-likelihood of each symbol beside a neighbour that shares it, and one that doesn't."""
+        shares = np.empty(symbols.shape)
+        for index, column in enumerate(self._symbols[members].T):
+            values, counts = np.unique(column, return_counts=True)
+            at = np.minimum(np.searchsorted(values, symbols[:, index]), len(values) - 1)
+            # Good and Turing: new values are about as common as those that were seen once.
+            unseen = 0.5 + np.count_nonzero(counts == 1)
+            shares[:, index] = np.where(values[at] == symbols[:, index], counts[at], unseen)
+        by_chance = mismatches * shares / (len(members) + 1)
+        present = ~np.isnan(symbols)
+        return -np.log(1 - mismatches + by_chance) * present, -np.log(by_chance) * present
+
+    def _rank(
+        self,
+        block: np.ndarray,
+        members: np.ndarray,
+        precision: Any,
+        pulls: np.ndarray,
+        mismatches: np.ndarray,
+        count: int,
+    ) -> Blame:
+        known, rows, numeric = self._known, np.arange(len(block)), self._numeric
+        numbers, symbols, theirs = known.warp(block), self._to_symbols(block), known.warped[members]
+        same, different = self._symbol_costs(symbols, members, mismatches)
+        own_pulls = numbers @ precision
+        costs = ((own_pulls * numbers).sum(1)[:, None] + (pulls * theirs).sum(1)) / 2 - own_pulls @ theirs.T
+        for index, column in enumerate(self._symbols[members].T):
+            costs += np.where(symbols[:, [index]] == column, same[:, [index]], different[:, [index]])
+        near = np.argpartition(costs, min(_NEIGHBOURS, len(members)) - 1, axis=1)[:, :_NEIGHBOURS]
+        costs = np.take_along_axis(costs, near, axis=1)
+
+        # From here on, arrays are (rows, neighbours, columns).
+        slopes = own_pulls[:, None] - pulls[near]
+        curvature = np.tile(precision.diagonal(), (len(block), 1))
+        symbol_costs = np.where(
+            symbols[:, None] == self._symbols[members[near]], same[:, None], different[:, None]
+        )
+        gaps = np.isnan(block)
+        too_empty = gaps & (gaps.sum(axis=1) > known.channels.most_gaps)[:, None]
+        channel_of = np.cumsum(~known.channels.categorical) - 1
+        taken, removed, ranks = np.zeros(block.shape, bool), [], []
+        for _ in range(count):
+            savings = np.zeros((*near.shape, block.shape[1]))
+            # The model fills a gap with a plausible value, so the value itself is never to blame.
+            savings[..., numeric] = np.square(slopes) * (~gaps[:, numeric] / (2 * curvature))[:, None]
+            for index, column in enumerate(self._symbolic):
+                savings[..., column] += symbol_costs[..., index]
+            gains = _log_sum_exp(savings - costs[..., None]) - _log_sum_exp(-costs)[:, None]
+            gains[too_empty] = _TOO_EMPTY
+            chosen = np.where(taken, -1, gains).argmax(axis=1)
+            taken[rows, chosen] = True
+            costs = costs - savings[rows, :, chosen]
+            expected = np.full(len(block), np.nan)
+            if len(numeric):
+                channel = channel_of[chosen]
+                is_number = ~known.channels.categorical[chosen] & ~gaps[rows, chosen]
+                slope, bend = slopes[rows, :, channel], curvature[rows, channel]
+                weights = np.exp(-costs - _log_sum_exp(-costs)[:, None])
+                best = numbers[rows, channel] - (weights * slope).sum(axis=1) / bend
+                best = np.clip(best, theirs[:, channel].min(axis=0), theirs[:, channel].max(axis=0))
+                expected[is_number] = known.unwarp(best, channel)[is_number]
+                # Leaving a column out of a Gaussian is one step of elimination on its precision matrix.
+                line = (
+                    precision[channel] if isinstance(precision, np.ndarray) else precision[channel].toarray()
+                )
+                line = line - sum(earlier * earlier[rows, channel][:, None] for earlier in removed)
+                removed.append(line * (is_number / np.sqrt(bend))[:, None])
+                slopes = slopes - (slope / np.sqrt(bend)[:, None])[..., None] * removed[-1][:, None]
+                curvature = np.maximum(curvature - np.square(removed[-1]), 1e-6)
+            ranks.append((chosen, gains[rows, chosen], expected))
+        return Blame(*(np.column_stack(field) for field in zip(*ranks, strict=True)))
+
+
+def _log_sum_exp(values: np.ndarray) -> np.ndarray:
+    """Over the neighbours, which are the second axis."""
+    top = values.max(axis=1)
+    return top + np.log(np.exp(values - top[:, None]).sum(axis=1))

@@ -1,0 +1,39 @@
+"""From rows and their verdicts to explanations."""
+
+from functools import cache
+
+from twisard.encoding.rows import Rows
+from twisard.encoding.schema import Schema
+from twisard.explanation.blame import Blamer
+from twisard.explanation.known import Known
+from twisard.explanation.results import Explanation, Explanations, Reason
+from twisard.explanation.usual import Usual, to_value
+from twisard.knowledge.state import Knowledge
+from twisard.native.threads import spans
+from twisard.scoring.verdict import Verdict
+
+
+def explain(knowledge: Knowledge, schema: Schema, rows: Rows, verdict: Verdict, count: int) -> Explanations:
+    """Explain each row by its ``count`` least familiar columns."""
+    known, classes = Known(knowledge), knowledge.register.classes.tolist()
+    blamer, names = Blamer(known), rows.category_names() | knowledge.sampled_names()
+
+    @cache
+    def usual(place: int, column: int) -> Usual:
+        return Usual.of(known.rows[known.members(place), column], schema.kinds[column], names)
+
+    def reason(place: int, value: float, column: int, score: float, expected: float) -> Reason:
+        shown, suited = (to_value(number, schema.kinds[column], names) for number in (value, expected))
+        return Reason(schema.columns[column], shown, usual(place, column), suited, score)
+
+    explanations = Explanations()
+    for start, stop in spans(len(rows), max(2**23 // len(schema.columns), 1)):
+        block = rows.block(start, stop)
+        blame = blamer.blame(block, verdict.nearest[start:stop], min(count, len(schema.columns)))
+        for row, values, *ranks in zip(range(start, stop), block, *(f.tolist() for f in blame), strict=True):
+            place = int(verdict.nearest[row])
+            reasons = tuple(reason(place, float(values[rank[0]]), *rank) for rank in zip(*ranks, strict=True))
+            explanations.append(
+                Explanation(classes[place], float(verdict.p_value[row]), not verdict.accepted[row], reasons)
+            )
+    return explanations
