@@ -176,6 +176,17 @@ def test_units_and_constant_columns_change_nothing(scale, shift):
     assert model.score_samples(absurd)[0] < model.score_samples(X).min()
 
 
+@pytest.mark.parametrize("projection", [*PROJECTIONS, PRINTED_WEIGHTS])
+@pytest.mark.parametrize("decision", ["round", "cuts"])
+@pytest.mark.parametrize("wild", [14, 999, -1e12])
+def test_one_wild_training_value_spoils_nothing(projection, decision, wild):
+    X = IRIS.copy()
+    X[7, 2] = wild
+    model = LatentClassifier(projection, decision)
+    clean = model.fit(IRIS, SPECIES).score(IRIS, SPECIES)
+    assert model.fit(X, SPECIES).score(IRIS, SPECIES) >= clean - 0.03 > 0.8
+
+
 def test_a_table_too_long_for_the_sample_keeps_its_rare_class():
     X = np.random.default_rng(0).normal(size=(100_000, 12))
     y = np.zeros(100_000, dtype=int)

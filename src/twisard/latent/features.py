@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 MAX_INDICATORS = 256
 """How many categories of one column, the most frequent, get a feature."""
 
+_WILD = 5  # times the distance from the class's median that 99% of a column's values stay within
 _NO_CATEGORY = -1.0  # codes are never negative
 
 
@@ -56,6 +58,18 @@ def learn_features(sample: np.ndarray, categorical: np.ndarray) -> Features:
         else:
             features.append((column, np.nan, *_mean_and_scale(present)))
     return Features(*(np.array(field) for field in zip(*features, strict=True)))
+
+
+def tame(values: np.ndarray, y: np.ndarray, numeric: np.ndarray | bool = True) -> np.ndarray:
+    """Replace each wild value in the ``numeric`` columns by its class's median.
+
+    Means and variances follow a single mistyped value, and every cell would then hold every class.
+    """
+    medians = pd.DataFrame(values).groupby(y).transform("median").to_numpy()
+    with np.errstate(over="ignore", invalid="ignore"):
+        distance = np.nan_to_num(np.abs(values - medians))
+        usual = np.quantile(distance, 0.99, axis=0, method="lower")
+        return np.where(numeric & (usual > 0) & (distance > _WILD * usual), medians, values)
 
 
 def _mean_and_scale(values: np.ndarray) -> tuple[float, float]:

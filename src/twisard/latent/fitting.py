@@ -9,7 +9,7 @@ import numpy as np
 from twisard.encoding.schema import Rows, Schema
 from twisard.latent import decisions, projections
 from twisard.latent.cells import learn_cells
-from twisard.latent.features import Features, learn_features
+from twisard.latent.features import Features, learn_features, tame
 from twisard.latent.parts import Classes, Parts
 from twisard.limits import check_limit
 from twisard.native.threads import spans
@@ -96,11 +96,12 @@ def fit_parts(
         return max(n_classes, min(_SAMPLE_ROWS, _SAMPLE_VALUES // width))
 
     sample = _gather(rows, schema, order[: affordable(n_columns)], n_columns, lambda block: block)
+    y = y[order]
+    sample = tame(sample, y[: len(sample)], ~schema.categorical)
     features = learn_features(sample, schema.categorical)
     width = len(features.column)
     check_limit("the number of classes times the number of features", n_classes * width, MAX_CLASS_FEATURES)
 
-    y = y[order]
     if isinstance(settings.projection, str):
         sample = sample[: affordable(width)]
         projection = _learn_projection(sample, y[: len(sample)], features, settings, random)
@@ -111,12 +112,12 @@ def fit_parts(
     if np.abs(projected).max() > 1e290:
         raise ValueError("the projection of a training row overflows: scale the columns or the weights down")
 
-    decision = _learn_decision(projected, y, settings)
+    tamed = tame(projected, y)
+    decision = _learn_decision(tamed, y, settings)
     if isinstance(decision, decisions.Rounding):
-        projection, projected = projection.first(len(decision.step)), projected[:, : len(decision.step)]
-    classes = Classes(
-        projections.class_means(projected, y), decisions.class_spread(projected, y), np.bincount(y)
-    )
+        used = len(decision.step)
+        projection, projected, tamed = projection.first(used), projected[:, :used], tamed[:, :used]
+    classes = Classes(projections.class_means(tamed, y), decisions.class_spread(tamed, y), np.bincount(y))
     cells = learn_cells(decision(projected), y, settings.stray_share)
     return Parts(features, projection, decision, cells, classes)
 
