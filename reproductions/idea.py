@@ -10,7 +10,7 @@ from matplotlib.colors import ListedColormap, to_rgba
 from matplotlib.figure import Figure
 from sklearn.base import BaseEstimator
 from sklearn.datasets import make_blobs
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
 
 from reproductions.command import Results, execute, make_parser
 from twisard import OpenSetClassifier
@@ -36,7 +36,7 @@ def draw(ax: Axes, model: BaseEstimator, X: np.ndarray, y: np.ndarray, new: np.n
     ax.scatter(*new.T, s=16, marker="x", color="black", linewidths=0.9)
     answer = pd.Series(model.predict(new)).mode()[0]
     verdict = "unknown" if answer < 0 else NAMES[answer]
-    ax.text(NEW_CENTRE[0], -0.5, f"never seen:\n“{verdict}”", ha="center", va="bottom", fontsize="large")
+    ax.text(NEW_CENTRE[0], -0.6, f"never seen,\ncalled “{verdict}”", ha="center", va="bottom")
     ax.set(xticks=[], yticks=[])
     ax.spines[:].set_color(GREY)
 
@@ -45,10 +45,10 @@ def run(options: argparse.Namespace) -> Results:
     X, y = make_blobs(900, centers=CENTRES, cluster_std=0.62, random_state=0)
     new = make_blobs(40, centers=[NEW_CENTRE], cluster_std=0.5, random_state=1)[0]
     models = {
-        "An ordinary classifier always names a class": RandomForestClassifier(20, random_state=0),
+        "An ordinary classifier always names a class": LogisticRegression(),
         "OpenSetClassifier says “unknown” elsewhere": OpenSetClassifier(),
     }
-    figure, rejected = Figure((8.4, 3.3), layout="constrained"), {}
+    figure, rejected = Figure((8.4, 3.4), layout="constrained"), {}
     for ax, (title, model) in zip(figure.subplots(1, 2), models.items(), strict=True):
         draw(ax, model.fit(X, y), X, y, new, 40 if options.quick else 450)
         ax.set_title(title)

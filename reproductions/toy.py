@@ -34,7 +34,7 @@ SHAPES: dict[str, Callable[[int, int], np.ndarray]] = {
 def proximities(X: np.ndarray, seed: int) -> dict[str, Score]:
     """Each method's score, fitted on points in the unit square. The paper gives no settings."""
     one_class = np.zeros(len(X), dtype=int)
-    wisard = WiSARD(n_rams=200, address_bits=20, resolution=100, feature_range=(0, 1), random_state=seed)
+    wisard = WiSARD(n_rams=200, address_bits=40, resolution=100, feature_range=(0, 1), random_state=seed)
     wisard.fit(X, one_class)
     open_set = OpenSetClassifier(random_state=seed).fit(X, one_class)
     covariance = EmpiricalCovariance().fit(X)

@@ -34,7 +34,7 @@ def test_toy_wisard_is_local_where_mahalanobis_and_naive_bayes_are_not(quick):
 
 def test_the_readmes_picture_shows_what_happens(quick):
     rejected = quick(idea)["new_rows"]["rejected"]
-    assert rejected.to_dict() == {"RandomForestClassifier": 0, "OpenSetClassifier": 1}
+    assert rejected.to_dict() == {"LogisticRegression": 0, "OpenSetClassifier": 1}
 
 
 def test_iris(quick):
