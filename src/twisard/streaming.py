@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -39,6 +39,13 @@ class Update:
     """The column that the names came from, if the table was one that `discover` wrote."""
 
 
+class Answered(NamedTuple):
+    """Rows as `twisard predict` writes them."""
+
+    cells: pa.Table
+    n_unknown: int
+
+
 def fit_table(model: Any, table: Table, roles: Roles) -> int:
     """Fit ``model`` on a table of any size, and return the number of rows.
 
@@ -57,13 +64,13 @@ def fit_table(model: Any, table: Table, roles: Roles) -> int:
                 sampler.add(rows)
             n_rows, fields = sampler.n_rows, fit_encoding(model, columns, sampler)
             pa.default_memory_pool().release_unused()  # or Arrow keeps the room that the held chunks took
-            for batch in _batches(table.chunks()):
-                _call(model.partial_fit, columns.parse(batch, fields))
+            count_chunks(model, columns, fields, table.chunks())
+            calibrate(model)
             break
     else:
         if not held:
             raise table.no_rows()
-        _call(model.fit, columns.parse(join_chunks(list(_drain(held)))))
+        call_with(model.fit, columns.parse(join_chunks(list(_drain(held)))))
     model.metadata_ = {**getattr(model, "metadata_", {}), **columns.metadata()}
     return n_rows
 
@@ -82,6 +89,19 @@ def fit_encoding(model: Any, columns: TrainingColumns, sampler: Sampler) -> list
     return [field for field in fields if field.name not in model.schema_.left_out]
 
 
+def count_chunks(model: Any, columns: TrainingColumns, fields: list[Field], chunks: Iterable[Chunk]) -> None:
+    """Learn rows of the table whose sample gave the model its encoding and these ``fields``."""
+    for batch in _batches(chunks):
+        call_with(model.partial_fit, columns.parse(batch, fields))
+
+
+def calibrate(model: Any) -> None:
+    """End a fit that was made in pieces: calibrate now, and refuse what ``fit`` would have refused."""
+    summary = model.summary()
+    if summary.get("calibrated_on") == "groups" and not summary["calibration_rows"]:
+        raise ValueError("to calibrate on held-out groups, some class must have rows in at least 2 groups")
+
+
 def learn_table(model: Any, table: Table, roles: Roles) -> Update:
     """Add the rows of a labelled table, or the named groups of a table that `discover` wrote."""
     return _update(model, model.partial_fit, table, roles)
@@ -94,13 +114,27 @@ def forget_table(model: Any, table: Table, roles: Roles) -> Update:
 
 def predict_table(model: Any, table: Table, output: str | Path | None) -> Counter[str]:
     """Write the table's columns and the model's answers. Returns how many rows were known and unknown."""
-    columns, tally = ModelColumns(table, model), Counter[str]()
+    columns = ModelColumns(table, model)
+    return write_answers(model, columns, answer_chunks(model, columns, table.chunks()), output)
+
+
+def answer_chunks(model: Any, columns: ModelColumns, chunks: Iterable[Chunk]) -> Iterator[Answered]:
+    """Each chunk with the model's answers beside it."""
+    for chunk in chunks:
+        answers, n_unknown = answer(model, columns.frame(chunk))
+        yield Answered(add_columns(columns.passed_through(chunk), answers), n_unknown)
+
+
+def write_answers(
+    model: Any, columns: ModelColumns, chunks: Iterable[Answered], output: str | Path | None
+) -> Counter[str]:
+    """Write answered chunks, or just the header if there are none, and tally the known and unknown rows."""
+    table, tally = columns.table, Counter[str]()
 
     def answered() -> Iterator[pa.Table]:
-        for chunk in table.chunks():
-            answers, n_unknown = answer(model, columns.frame(chunk))
-            tally.update({KNOWN: len(chunk) - n_unknown, UNKNOWN: n_unknown})
-            yield add_columns(columns.passed_through(chunk), answers)
+        for cells, n_unknown in chunks:
+            tally.update({KNOWN: len(cells) - n_unknown, UNKNOWN: n_unknown})
+            yield cells
         if not tally:
             nothing = pa.array([], pa.large_string())
             header = pa.table([nothing] * len(table.names), names=table.names)
@@ -187,7 +221,7 @@ def _update(model: Any, method: Callable[..., Any], table: Table, roles: Roles) 
             y = labels.read(chunk, label)
         if len(chunk):
             groups = None if group is None else read_texts(chunk, group, "group")
-            _call(method, Labelled(columns.frame(chunk), y if labelled else None, groups))
+            call_with(method, Labelled(columns.frame(chunk), y if labelled else None, groups))
             update.n_rows += len(chunk)
             update.class_counts.update(y.tolist() if labelled and y is not None else ())
     if not update.n_rows and update.n_skipped:
@@ -200,7 +234,8 @@ def _update(model: Any, method: Callable[..., Any], table: Table, roles: Roles) 
     return update
 
 
-def _call(method: Callable[..., Any], rows: Labelled) -> None:
+def call_with(method: Callable[..., Any], rows: Labelled) -> None:
+    """Call ``fit`` or one of its kin with the labels and groups that these rows have."""
     arguments = [rows.X] if rows.y is None else [rows.X, rows.y]
     method(*arguments, **({} if rows.groups is None else {"groups": rows.groups}))
 

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from twisard.cli import options
+from twisard.cli.cluster import table_runner
 from twisard.cli.opening import check_model_output, check_rate, open_model, open_table
 from twisard.cli.terminal import count, progress, say
 
@@ -80,6 +81,7 @@ def fit(
     encoding: options.Encoding = None,
     seed: Annotated[int | None, options.SEED] = None,
     jobs: options.Jobs = -1,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Learn the classes of a table. Without --label, learn what its rows are like."""
     settings = {
@@ -99,10 +101,12 @@ def fit(
     check_model_output(output, [table] if like is None else [table, like])
     if group is not None and method not in (None, Method.OPEN_SET):
         raise ValueError(f"--group does not apply to --method {method}")
+    if scheduler is not None and (like is not None or method == Method.LATENT):
+        raise ValueError(f"--scheduler cannot be combined with {'--like' if like else '--method latent'}")
 
     with progress("Fitting") as report:
         from twisard.io.frames import ModelColumns, Roles
-        from twisard.streaming import fit_table, learn_table
+        from twisard.streaming import learn_table
 
         roles = Roles(label, group, ignore or (), keep or (), categorical or (), exact_labels)
         reading = header, sheet, delimiter, decimal, encoding
@@ -113,7 +117,8 @@ def fit(
             model = _new_model(method or Method.OPEN_SET, label is not None, settings)
             model.set_params(random_state=seed or 0, n_jobs=jobs)
             opened.on_progress = report
-            n_rows = fit_table(model, opened, roles)
+            with table_runner(scheduler, "fit_table") as fit_table:
+                n_rows = fit_table(model, opened, roles)
         else:
             fixed = {
                 "--method": method,

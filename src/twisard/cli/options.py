@@ -90,4 +90,12 @@ FalseRejectRate = Annotated[
 SEED = typer.Option("--seed", min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same result.")
 Seed = Annotated[int, SEED]
 Jobs = Annotated[int, typer.Option("--jobs", "-j", metavar="N", help="Threads; -1 uses every core.")]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="Share a folder's parts among the workers of this Dask scheduler.",
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]

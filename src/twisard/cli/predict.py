@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 
 from twisard.cli import options
+from twisard.cli.cluster import table_runner
 from twisard.cli.opening import check_table_output, open_model, open_table
 from twisard.cli.terminal import count, progress, say
 
@@ -20,6 +21,7 @@ def predict(
     decimal: options.Decimal = None,
     encoding: options.Encoding = None,
     jobs: options.Jobs = -1,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Give each row a known class or "unknown".
 
@@ -29,7 +31,7 @@ def predict(
     to_file = output is not None and str(output) != "-"
     with progress("Predicting", bar=to_file or not sys.stdout.isatty()) as report:
         from twisard.io.frames import ModelColumns
-        from twisard.streaming import UNKNOWN, predict_table
+        from twisard.streaming import UNKNOWN
 
         fitted = open_model(model, jobs, false_reject_rate)
         expected = ModelColumns.expected(fitted)
@@ -37,6 +39,7 @@ def predict(
             table, header, sheet, delimiter, decimal, encoding, expected=expected, single_pass=True
         )
         opened.on_progress = report
-        tally = predict_table(fitted, opened, output)
+        with table_runner(scheduler, "predict_table") as predict_table:
+            tally = predict_table(fitted, opened, output)
     if to_file:
         say(f"{tally[UNKNOWN]:,} of {count(tally.total(), 'row')} are of no known class. Wrote {output}.")

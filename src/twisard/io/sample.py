@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Generic, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -21,11 +23,14 @@ SAMPLE_CELLS = 2**23
 _NO_CUTOFF = np.iinfo(np.uint64).max
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
+Rows = TypeVar("Rows")
 
-class Sampler:
+
+class HashSampler(ABC, Generic[Rows]):
     """Keeps the distinct rows with the smallest hashes: of the whole table, and a few more of each class.
 
-    Samplers of a table's parts can be pickled and merged, and then give the sample of the whole.
+    Samplers of a table's parts can be pickled and merged, and then give the sample of the whole. A subclass
+    says how its rows are held.
 
     Attributes
     ----------
@@ -33,50 +38,56 @@ class Sampler:
         How many rows were offered.
     """
 
-    def __init__(self, columns: TrainingColumns, size: int | None = None) -> None:
-        self._features, self._label, self._labels = columns.features, columns.label, columns.labels
-        self._size = size or max(500, min(SAMPLE_ROWS, SAMPLE_CELLS // len(columns.table.names)))
+    def __init__(self, features: Sequence[int], n_columns: int, size: int | None = None) -> None:
+        self._features = features
+        self._size = size or max(500, min(SAMPLE_ROWS, SAMPLE_CELLS // n_columns))
         self._class_numbers: dict[object, int] = {}
         self._cutoffs: np.ndarray = np.full(1, _NO_CUTOFF, dtype=np.uint64)
-        self._chunks: list[Chunk] = []
+        self._pieces: list[Rows] = []
         self._keys: list[np.ndarray] = []  # for each kept row: its hash, class number and row number
         self._n_unpruned = 0
-        self._runs = {position: _Run() for position in columns.features}
+        self._runs = {position: _Run() for position in features}
         self.n_rows = 0
 
-    def add(self, chunk: Chunk) -> None:
-        """Offer the next rows of the table."""
-        hashes: np.ndarray = np.zeros(len(chunk), dtype=np.uint64)
-        classes: np.ndarray = np.zeros(len(chunk), dtype=np.intp)
+    @abstractmethod
+    def _take(self, rows: Rows, chosen: np.ndarray) -> Rows: ...
+
+    @abstractmethod
+    def _join(self, pieces: list[Rows]) -> Rows: ...
+
+    def _offer(
+        self, rows: Rows, n_rows: int, column: Callable[[int], pa.Array], y: np.ndarray | None
+    ) -> None:
+        hashes: np.ndarray = np.zeros(n_rows, dtype=np.uint64)
+        classes: np.ndarray = np.zeros(n_rows, dtype=np.intp)
         for position in self._features:
-            values, bits = _fingerprint(chunk.column(position))
+            values, bits = _fingerprint(column(position))
             hashes = _mix(hashes, bits)
             if position in self._runs and not self._runs[position].add(values):
                 del self._runs[position]
-        if self._label is not None:
-            indices, labels = pd.factorize(self._labels.read(chunk, self._label))
+        if y is not None:
+            indices, labels = pd.factorize(y)
             classes = self._number(labels)[indices]
-            hashes = _mix(hashes, pd.util.hash_array(labels)[indices])
+            hashes = _mix(hashes, pd.util.hash_array(labels.astype(object))[indices])
 
-        rows = np.flatnonzero(hashes <= self._cutoffs[classes])
-        # The chunk's own way to find a line would keep its whole text alive.
-        self._chunks.append(Chunk(chunk.cells.take(rows), str))
-        self._keys.append(np.array([hashes[rows], classes[rows], rows + self.n_rows], dtype=np.uint64))
-        self.n_rows += len(chunk)
-        self._n_unpruned += len(rows)
-        if self._n_unpruned > self._size or len(self._chunks) > 100:
+        chosen = np.flatnonzero(hashes <= self._cutoffs[classes])
+        self._pieces.append(self._take(rows, chosen))
+        self._keys.append(np.array([hashes[chosen], classes[chosen], chosen + self.n_rows], dtype=np.uint64))
+        self.n_rows += n_rows
+        self._n_unpruned += len(chosen)
+        if self._n_unpruned > self._size or len(self._pieces) > 100:
             self._prune()
 
-    def merge(self, other: Sampler) -> Sampler:
+    def merge(self, other: Self) -> Self:
         """Take in a sampler of the rows that follow this one's, and return this one."""
-        numbers = self._number([self._labels.resolve(str(label)) for label in other._class_numbers])
+        numbers = self._number(other._class_numbers)
         for hashes, classes, rows in other._keys:
             classes = numbers[classes] if len(numbers) else classes
             self._keys.append(np.array([hashes, classes, rows + self.n_rows], dtype=np.uint64))
-        self._chunks += other._chunks
+        self._pieces += other._pieces
         self._runs = {at: run.join(other._runs[at]) for at, run in self._runs.items() if at in other._runs}
         self.n_rows += other.n_rows
-        if self._chunks:
+        if self._pieces:
             self._prune()
         return self
 
@@ -86,7 +97,8 @@ class Sampler:
         self._cutoffs = np.append(self._cutoffs, np.full(n_new, _NO_CUTOFF, dtype=np.uint64))
         return np.array(numbers, dtype=np.intp)
 
-    def _prune(self) -> None:
+    def _prune(self) -> Rows:
+        """Drop the rows that cannot be in the sample, and return the rest in order of hash."""
         keys = np.concatenate(self._keys, axis=1)
         hashes, order = np.unique(keys[0], return_index=True)
         classes = keys[1, order].astype(np.intp)
@@ -97,12 +109,35 @@ class Sampler:
         if len(order) >= self._size:
             last = rank_in_class == quota - 1
             self._cutoffs[classes[last]] = np.maximum(hashes[last], hashes[self._size - 1])
-        self._chunks = [Chunk(join_chunks(self._chunks).cells.take(kept), str)]
+        self._pieces = [self._take(self._join(self._pieces), kept)]
         self._keys, self._n_unpruned = [keys[:, kept]], 0
+        return self._pieces[0]
+
+    def row_counts(self) -> list[int]:
+        """The positions of columns that number the rows, which a sample alone cannot show."""
+        return [position for position, run in self._runs.items() if run.is_complete(self.n_rows)]
+
+
+class Sampler(HashSampler[Chunk]):
+    """Samples the chunks of a file."""
+
+    def __init__(self, columns: TrainingColumns, size: int | None = None) -> None:
+        super().__init__(columns.features, len(columns.table.names), size)
+        self._label, self._labels = columns.label, columns.labels
+
+    def add(self, chunk: Chunk) -> None:
+        """Offer the next rows of the table."""
+        y = None if self._label is None else self._labels.read(chunk, self._label)
+        self._offer(chunk, len(chunk), chunk.column, y)
+
+    def merge(self, other: Self) -> Self:
+        for label in other._class_numbers:  # two parts may spell one class differently
+            self._labels.resolve(str(label))
+        return super().merge(other)
 
     def sample(self, table: Table) -> Chunk:
         """The sample, in order of hash. The table is read again if an error needs a row's line."""
-        self._prune()
+        cells = self._prune().cells
         row_numbers = self._keys[0][2]
 
         def where(row: int) -> str:
@@ -113,11 +148,14 @@ class Sampler:
                 remaining -= len(chunk)
             return table.name
 
-        return Chunk(self._chunks[0].cells, where)
+        return Chunk(cells, where)
 
-    def row_counts(self) -> list[int]:
-        """The positions of columns that number the rows, which a sample alone cannot show."""
-        return [position for position, run in self._runs.items() if run.is_complete(self.n_rows)]
+    def _take(self, rows: Chunk, chosen: np.ndarray) -> Chunk:
+        # The chunk's own way to find a line would keep its whole text alive.
+        return Chunk(rows.cells.take(chosen), str)
+
+    def _join(self, pieces: list[Chunk]) -> Chunk:
+        return join_chunks(pieces)
 
 
 @dataclass

@@ -1,0 +1,68 @@
+"""The tasks that every distributed job shares.
+
+Dask runs a task again when its worker dies, and hands one input to many tasks. So no task changes an input:
+that alone keeps a row from being counted twice.
+"""
+
+import copy
+import pickle
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import cloudpickle
+import dask
+from dask.delayed import Delayed
+
+from twisard.streaming import calibrate
+
+FAN_IN = 4
+"""How many results one task merges. Each level of the tree copies the counts, and holds this many at once."""
+
+
+def check_mergeable(model: Any) -> None:
+    """Refuse a model that cannot be fitted in pieces."""
+    if not hasattr(model, "merge"):
+        raise ValueError(f"{type(model).__name__} cannot be fitted in partitions, because it has no merge")
+
+
+def ship(model: Any) -> Delayed:
+    """The model as it is now, for tasks to share. It gets one thread, as Dask runs a task on each core.
+
+    It travels as bytes in the graph: scattered data would be lost with the worker that held it.
+    """
+    packed = cloudpickle.dumps(copy.copy(model).set_params(n_jobs=None))
+    return dask.delayed(pickle.loads, pure=False)(packed)
+
+
+def merge_samplers(samplers: Sequence[Delayed], client: Any) -> Any:
+    """The sampler of all partitions, in their order."""
+    return _tree(samplers, copy.deepcopy).compute(scheduler=client)
+
+
+def merge_counts(models: Sequence[Delayed], client: Any) -> Any:
+    """One model with the rows of all these."""
+    return _tree(models, lambda first: first.blank().merge(first)).compute(scheduler=client)
+
+
+def finish_fit(model: Any, counted: Any, n_rows: int) -> None:
+    """Calibrate the ``counted`` model and, only if all is well, put it in the place of ``model``."""
+    calibrate(counted.set_params(n_jobs=model.n_jobs))
+    if (n_counted := counted.summary()["rows"]) != n_rows:
+        raise ValueError(f"the data changed during the fit: it had {n_rows:,} rows, and then {n_counted:,}")
+    vars(model).clear()
+    vars(model).update(vars(counted))
+
+
+def _tree(level: Sequence[Delayed], duplicate: Callable[[Any], Any]) -> Delayed:
+    merge = dask.delayed(_merge, pure=False)
+    while len(level) > 1:
+        runs = (level[start : start + FAN_IN] for start in range(0, len(level), FAN_IN))
+        level = [merge(duplicate, *run) if len(run) > 1 else run[0] for run in runs]
+    return level[0]
+
+
+def _merge(duplicate: Callable[[Any], Any], first: Any, *others: Any) -> Any:
+    total = duplicate(first)
+    for other in others:
+        total.merge(other)
+    return total
