@@ -65,21 +65,22 @@ def explain(
         )
         opened.on_progress = report
         columns = ModelColumns(opened, fitted)
-        explained = _explain_chunks(fitted, columns, rows, top)
+        explained = _explain_chunks(fitted, columns, rows, top, only_unknown=output is None and not rows)
         if output is not None:
             top = min(top, len(columns.fields))
             write_table(
                 output, (_as_table(columns, *part[1:], top) for part in explained), columns.number_positions
             )
-            summary = f"Wrote {output}." * to_file
         else:
-            summary = _show(explained, every=bool(rows))
-    if summary:
-        say(summary)
+            n_shown = _show(explained)
+    if to_file:
+        say(f"Wrote {output}.")
+    elif output is None and not rows:
+        say(f"Found {count(n_shown, 'row')} of no known class.")
 
 
 def _explain_chunks(
-    model: Any, columns: ModelColumns, wanted: list[int] | None, top: int
+    model: Any, columns: ModelColumns, wanted: list[int] | None, top: int, only_unknown: bool
 ) -> Iterator[tuple[list[int], Chunk, Explanations]]:
     """The numbers of some rows, the rows, and their explanations."""
     n_rows = 0
@@ -88,8 +89,11 @@ def _explain_chunks(
         numbers = list(range(first, n_rows + 1))
         if wanted:
             numbers = sorted({number for number in wanted if first <= number <= n_rows})
-            chunk = chunk.take([number - first for number in numbers])
+        elif only_unknown:
+            unknown = model.predict(columns.frame(chunk)) == getattr(model, "unknown_label_", -1)
+            numbers = (first + unknown.nonzero()[0]).tolist()
         if numbers:
+            chunk = chunk.take([number - first for number in numbers])
             yield numbers, chunk, model.explain(columns.frame(chunk), top)
     if not n_rows:
         raise columns.table.no_rows()
@@ -97,16 +101,15 @@ def _explain_chunks(
         raise ValueError(f"{columns.table.name} has {count(n_rows, 'row')}, so there is no row {max(wanted)}")
 
 
-def _show(explained: Iterator[tuple[list[int], Chunk, Explanations]], every: bool) -> str:
-    n_rows = n_unknown = 0
+def _show(explained: Iterator[tuple[list[int], Chunk, Explanations]]) -> int:
+    n_shown = 0
     for numbers, _, explanations in explained:
+        n_shown += len(numbers)
         for number, explanation in zip(numbers, explanations, strict=True):
-            n_rows, n_unknown = n_rows + 1, n_unknown + explanation.rejected
-            if every or explanation.rejected:
-                heading, *reasons = explanation.lines()
-                for line in (f"row {number}: {heading}", *reasons):
-                    show(line)
-    return "" if every else f"{n_unknown:,} of {count(n_rows, 'row')} are of no known class."
+            heading, *reasons = explanation.lines()
+            for line in (f"row {number}: {heading}", *reasons):
+                show(line)
+    return n_shown
 
 
 def _as_table(columns: ModelColumns, chunk: Chunk, explanations: Explanations, top: int) -> pa.Table:

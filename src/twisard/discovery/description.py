@@ -11,6 +11,7 @@ from twisard.explanation.known import Known
 from twisard.explanation.usual import Usual
 from twisard.knowledge.blocks import take_rows
 from twisard.knowledge.state import Knowledge
+from twisard.scoring.verdict import Verdict
 
 _MOST_ROWS = 1000
 _CONTRASTS = 3
@@ -50,23 +51,24 @@ class Group(NamedTuple):
 
 
 def describe(
-    knowledge: Knowledge, schema: Schema, rows: Rows, nearest: np.ndarray, groups: np.ndarray
+    knowledge: Knowledge, schema: Schema, rows: Rows, verdict: Verdict, groups: np.ndarray
 ) -> list[Group]:
-    """Describe each group that has a number of 0 or more, given each row's ``nearest`` class."""
+    """Describe each group that has a number of 0 or more."""
     known, classes = Known(knowledge), knowledge.register.classes.tolist()
     space, names = Space(known), rows.category_names() | knowledge.sampled_names()
     described = []
     for number in np.unique(groups[groups >= 0]).tolist():
         members = np.flatnonzero(groups == number)
-        place = int(np.bincount(nearest[members]).argmax())
         seen = members[:: -(-len(members) // _MOST_ROWS)]
-        block, theirs = take_rows(rows, seen).astype(np.float64), known.rows[known.members(place)]
-        gaps = _differences(known, block, theirs)
+        block = take_rows(rows, seen).astype(np.float64)
+        place = int(np.bincount(known.nearest(block, verdict.nearest[seen], verdict.p_value[seen])).argmax())
+        gaps = _differences(known, block, known.rows[known.members(place)])
         clearest = np.argsort(-gaps, kind="stable")[:_CONTRASTS]
         contrasts = tuple(
             Contrast(
                 schema.columns[column],
-                *(Usual.of(side[:, column], schema.kinds[column], names) for side in (block, theirs)),
+                Usual.of(block[:, column], schema.kinds[column], names),
+                known.usual(place, column, schema.kinds[column], names),
             )
             for column in clearest[gaps[clearest] >= min(gaps.max(), 1)]
         )
@@ -92,5 +94,7 @@ def _differences(known: Known, ours: np.ndarray, theirs: np.ndarray) -> np.ndarr
             values[counts.argmax()]
             for values, counts in (np.unique(side, return_counts=True) for side in sides)
         ]
-        differences[column] = apart(*(side[:, None] == commonest for side in sides), 0.01).max()
+        differences[column] = apart(
+            ours[:, [column]] == commonest, theirs[:, [column]] == commonest, 0.01
+        ).max()
     return np.maximum(differences, apart(np.isnan(ours), np.isnan(theirs), 0.01))

@@ -44,7 +44,8 @@ def discover(knowledge: Knowledge, rows: Rows, verdict: Verdict) -> np.ndarray:
     groups, rejected = np.full(len(rows), LONER), np.flatnonzero(~verdict.accepted)
     if len(rejected) < SMALLEST_GROUP:
         return groups
-    space = Space(Known(knowledge))
+    known = Known(knowledge)
+    space = Space(known)
     step = max(2**21 // space.known.shape[1], 64)
     hashes = np.concatenate(
         [fingerprints(take_rows(rows, rejected[a:b])) for a, b in spans(len(rejected), step)]
@@ -52,7 +53,8 @@ def discover(knowledge: Knowledge, rows: Rows, verdict: Verdict) -> np.ndarray:
     _, firsts, copy_of = np.unique(hashes, return_index=True, return_inverse=True)
     distinct = rejected[firsts]
     chosen, leaders = _choose_anchors(space, rows, distinct, step)
-    anchors = _group_anchors(space, _take(rows, distinct[chosen]))
+    block = _take(rows, distinct[chosen])
+    anchors = _group_anchors(space, block)
 
     # A row that is unlike any other but keeps coming back is a group in itself.
     found = np.append(anchors.groups, LONER)[leaders]
@@ -60,12 +62,15 @@ def discover(knowledge: Knowledge, rows: Rows, verdict: Verdict) -> np.ndarray:
     found[repeated] = len(chosen) + leaders[repeated]
     found, leaders = found[copy_of], leaders[copy_of]
 
-    chance, candidates = Chance(verdict, space.radius), []
+    chance, candidates = Chance(verdict, known, space), []
     for group in np.unique(found[found != LONER]):
         members, led_by = rejected[found == group], leaders[found == group]
         to_known = float(np.median(anchors.to_known[led_by]))
         to_peer = float(np.median(anchors.to_peer[led_by])) if group < len(chosen) else 0.0
-        if len(members) >= SMALLEST_GROUP and not chance.explains(members, to_known, to_peer):
+        if len(members) >= SMALLEST_GROUP and (
+            not chance.explains(members)
+            or chance.stands_out(members, block[np.unique(led_by)[:100]], to_known, to_peer)
+        ):
             candidates.append(members)
     for number, members in enumerate(sorted(candidates, key=len, reverse=True)):
         groups[members] = number

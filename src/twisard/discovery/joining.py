@@ -8,8 +8,7 @@ from twisard.discovery.space import group_means
 
 LEAST_SEPARATION = 2.8
 """In standard deviations. The two halves of a normal distribution are 2.65 apart."""
-_KNOWN_SPREAD = 0.5
-_LEAST_SPREAD = 0.02
+_LEAST_SPREAD = 0.01
 _TYPICAL_CONTACT = 0.06
 _CONTACT_POWER = 0.1
 _PRICE_OF_A_MEAN = 0.75
@@ -48,7 +47,7 @@ class Clusters:
             chance += np.trace(covariance, axis1=1, axis2=2) / self._sizes[side]
         variance = np.maximum(
             variance + _LEAST_SPREAD * self._class_variance * lengths,
-            _KNOWN_SPREAD * (steps @ self._within * steps).sum(axis=1),
+            (steps @ self._within * steps).sum(axis=1),
         )
         # Groups that are each other's neighbours count as a little closer.
         volumes = self._edges.sum(axis=1)
@@ -106,7 +105,7 @@ def is_one_cloud(points: np.ndarray, groups: np.ndarray) -> bool:
     """
     _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     whitened, spreads, _ = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
-    rank = min(np.count_nonzero(spreads > 1e-4 * spreads[0]), max((len(points) - len(sizes)) // 3, 1))
+    rank = min(int(np.sum(spreads > 1e-4 * spreads[0])), max((len(points) - len(sizes)) // 3, 1))
     between = group_means(whitened[:, :rank], groups) * np.sqrt(sizes)[:, None]
     unexplained = np.maximum(1 - np.linalg.svd(between, compute_uv=False) ** 2, 1e-6)
     shares = sizes / len(points)

@@ -76,4 +76,4 @@ class Rejecting(MemoryModel):
             raise ValueError(
                 f"groups must be {len(rows):,} whole numbers, one for each row, as discover gives"
             )
-        return describe(self._knowledge, self.schema_, rows, self._verdict_on(rows).nearest, groups)
+        return describe(self._knowledge, self.schema_, rows, self._verdict_on(rows), groups)

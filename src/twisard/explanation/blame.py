@@ -13,6 +13,7 @@ from scipy.sparse import diags_array
 
 from twisard.encoding.directions import tame
 from twisard.explanation.known import Known, nearest_rows
+from twisard.explanation.residuals import Residuals
 from twisard.native.threads import spans
 
 _NEIGHBOURS = 32
@@ -20,6 +21,7 @@ _PARTNERS = 5
 _MOST_PAIRED = 1000
 _WIDEST = 1024
 """Past this many numeric columns their correlations are ignored."""
+_MOST_GAPS = 32
 _BANDWIDTH = 3.0
 _LEAST_VARIANCE = 1e-5
 _TOO_EMPTY = 1000.0
@@ -109,14 +111,15 @@ class Blamer:
         self, symbols: np.ndarray, members: np.ndarray, mismatches: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Minus the log-likelihood of each symbol beside a neighbour that shares it, and one that doesn't."""
-        shares = np.empty(symbols.shape)
+        shares, copies = np.empty(symbols.shape), self._known.copies[members]
         for index, column in enumerate(self._symbols[members].T):
-            values, counts = np.unique(column, return_counts=True)
+            values, which = np.unique(column, return_inverse=True)
+            counts = np.bincount(which, copies)
             at = np.minimum(np.searchsorted(values, symbols[:, index]), len(values) - 1)
             # Good and Turing: new values are about as common as those that were seen once.
             unseen = 0.5 + np.count_nonzero(counts == 1)
             shares[:, index] = np.where(values[at] == symbols[:, index], counts[at], unseen)
-        by_chance = mismatches * shares / (len(members) + 1)
+        by_chance = mismatches * shares / (copies.sum() + 1)
         present = ~np.isnan(symbols)
         return -np.log(1 - mismatches + by_chance) * present, -np.log(by_chance) * present
 
@@ -140,19 +143,23 @@ class Blamer:
         costs = np.take_along_axis(costs, near, axis=1)
 
         # From here on, arrays are (rows, neighbours, columns).
-        slopes = own_pulls[:, None] - pulls[near]
-        curvature = np.tile(precision.diagonal(), (len(block), 1))
+        gaussian = Residuals(own_pulls[:, None] - pulls[near], precision)
         symbol_costs = np.where(
             symbols[:, None] == self._symbols[members[near]], same[:, None], different[:, None]
         )
         gaps = np.isnan(block)
         too_empty = gaps & (gaps.sum(axis=1) > known.channels.most_gaps)[:, None]
         channel_of = np.cumsum(~known.channels.categorical) - 1
-        taken, removed, ranks = np.zeros(block.shape, bool), [], []
+        taken, ranks = np.zeros(block.shape, bool), []
+        # The model fills a gap with a plausible value, which must neither take nor pass on any blame.
+        unfilled = gaps[:, numeric]
+        for _ in range(min(unfilled.sum(axis=1).max(), _MOST_GAPS)):
+            channel = unfilled.argmax(axis=1)
+            costs = costs - gaussian.leave_out(channel, unfilled[rows, channel])
+            unfilled[rows, channel] = False
         for _ in range(count):
             savings = np.zeros((*near.shape, block.shape[1]))
-            # The model fills a gap with a plausible value, so the value itself is never to blame.
-            savings[..., numeric] = np.square(slopes) * (~gaps[:, numeric] / (2 * curvature))[:, None]
+            savings[..., numeric] = gaussian.savings() * ~gaps[:, None, numeric]
             for index, column in enumerate(self._symbolic):
                 savings[..., column] += symbol_costs[..., index]
             gains = _log_sum_exp(savings - costs[..., None]) - _log_sum_exp(-costs)[:, None]
@@ -164,19 +171,11 @@ class Blamer:
             if len(numeric):
                 channel = channel_of[chosen]
                 is_number = ~known.channels.categorical[chosen] & ~gaps[rows, chosen]
-                slope, bend = slopes[rows, :, channel], curvature[rows, channel]
                 weights = np.exp(-costs - _log_sum_exp(-costs)[:, None])
-                best = numbers[rows, channel] - (weights * slope).sum(axis=1) / bend
+                best = numbers[rows, channel] - (weights * gaussian.excess(channel)).sum(axis=1)
                 best = np.clip(best, theirs[:, channel].min(axis=0), theirs[:, channel].max(axis=0))
                 expected[is_number] = known.unwarp(best, channel)[is_number]
-                # Leaving a column out of a Gaussian is one step of elimination on its precision matrix.
-                line = (
-                    precision[channel] if isinstance(precision, np.ndarray) else precision[channel].toarray()
-                )
-                line = line - sum(earlier * earlier[rows, channel][:, None] for earlier in removed)
-                removed.append(line * (is_number / np.sqrt(bend))[:, None])
-                slopes = slopes - (slope / np.sqrt(bend)[:, None])[..., None] * removed[-1][:, None]
-                curvature = np.maximum(curvature - np.square(removed[-1]), 1e-6)
+                gaussian.leave_out(channel, is_number)
             ranks.append((chosen, gains[rows, chosen], expected))
         return Blame(*(np.column_stack(field) for field in zip(*ranks, strict=True)))
 

@@ -20,7 +20,7 @@ def explain(knowledge: Knowledge, schema: Schema, rows: Rows, verdict: Verdict, 
 
     @cache
     def usual(place: int, column: int) -> Usual:
-        return Usual.of(known.rows[known.members(place), column], schema.kinds[column], names)
+        return known.usual(place, column, schema.kinds[column], names)
 
     def reason(place: int, value: float, column: int, score: float, expected: float) -> Reason:
         shown, suited = (to_value(number, schema.kinds[column], names) for number in (value, expected))
@@ -29,9 +29,10 @@ def explain(knowledge: Knowledge, schema: Schema, rows: Rows, verdict: Verdict, 
     explanations = Explanations()
     for start, stop in spans(len(rows), max(2**23 // len(schema.columns), 1)):
         block = rows.block(start, stop)
-        blame = blamer.blame(block, verdict.nearest[start:stop], min(count, len(schema.columns)))
+        nearest = known.nearest(block, verdict.nearest[start:stop], verdict.p_value[start:stop])
+        blame = blamer.blame(block, nearest, min(count, len(schema.columns)))
         for row, values, *ranks in zip(range(start, stop), block, *(f.tolist() for f in blame), strict=True):
-            place = int(verdict.nearest[row])
+            place = int(nearest[row - start])
             reasons = tuple(reason(place, float(values[rank[0]]), *rank) for rank in zip(*ranks, strict=True))
             explanations.append(
                 Explanation(classes[place], float(verdict.p_value[row]), not verdict.accepted[row], reasons)

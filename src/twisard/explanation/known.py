@@ -5,8 +5,9 @@ from functools import cached_property
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
-from twisard.encoding.directions import columns_only
+from twisard.encoding.directions import columns_only, tame
 from twisard.encoding.warp import Warp
+from twisard.explanation.usual import Usual
 from twisard.knowledge.state import Knowledge
 
 
@@ -18,6 +19,7 @@ class Known:
     rows : ndarray of shape (rows, columns)
     places : ndarray of shape (rows,)
         Each row's index in the model's classes.
+    copies : ndarray of shape (rows,)
     views : Views
         The model's own, or for a model without any, the columns on a common scale.
     """
@@ -30,6 +32,7 @@ class Known:
         if not len(order):
             raise ValueError("every training row that the model had kept is forgotten: learn some more rows")
         self.rows, self.places, self.channels = sample.rows[order], places[order], encoder.channels
+        self.copies = sample.copies[order]
         self.views = encoder.views or columns_only(
             Warp.fit(self.channels.spell(self.rows), self.channels.n_numeric)
         )
@@ -41,8 +44,24 @@ class Known:
 
     def warp(self, block: np.ndarray) -> np.ndarray:
         """The numeric columns of a block, gaps filled, on a scale on which the training range is 0 to 1."""
-        warped = columns_only(self.views.warp).apply(self.channels.expand(block)[0])
-        return warped[:, : self.channels.n_numeric].astype(np.float64)
+        return self._warp_channels(block)[:, : self.channels.n_numeric].astype(np.float64)
+
+    def _warp_channels(self, block: np.ndarray) -> np.ndarray:
+        return columns_only(self.views.warp).apply(self.channels.expand(block)[0])
+
+    def nearest(self, block: np.ndarray, places: np.ndarray, p_values: np.ndarray) -> np.ndarray:
+        """The model's nearest classes, ``places``. Where it sees no likeness at all, the nearest row's."""
+        places, lost = places.copy(), p_values == 0
+        if lost.any():
+            weights = np.sqrt(self.channels.shares)
+            ours, theirs = (tame(self._warp_channels(rows)) * weights for rows in (block[lost], self.rows))
+            places[lost] = self.places[nearest_rows(ours, theirs, 1)[1][:, 0]]
+        return places
+
+    def usual(self, place: int, column: int, kind: str, names: dict[int, str]) -> Usual:
+        """What a class usually has in one column."""
+        members = self.members(place)
+        return Usual.of(self.rows[members, column], kind, names, self.copies[members])
 
     def unwarp(self, warped: np.ndarray, channels: np.ndarray) -> np.ndarray:
         """Values of the numeric ``channels``, one for each, back in the user's units."""

@@ -29,23 +29,25 @@ class Usual(NamedTuple):
     """The share of the filled cells that hold a category not in ``categories``."""
 
     @classmethod
-    def of(cls, values: np.ndarray, kind: str, names: dict[int, str]) -> "Usual":
+    def of(
+        cls, values: np.ndarray, kind: str, names: dict[int, str], copies: np.ndarray | None = None
+    ) -> "Usual":
         """Describe one column of a block. ``names`` has the text of its categories."""
-        present = values[~np.isnan(values)]
-        empty = 1 - len(present) / len(values)
-        if not len(present):
+        present = ~np.isnan(values)
+        copies = np.ones(len(values)) if copies is None else copies
+        empty = float(np.average(~present, weights=copies))
+        if not present.any():
             return cls(None, None, (), empty)
+        distinct, which = np.unique(values[present], return_inverse=True)
+        counts = np.bincount(which, copies[present])
+        total = counts.sum()
         if kind != CATEGORY:
-            ordered, trim = np.sort(present), len(present) // 20
-            return cls(
-                to_value(ordered[trim], kind, names), to_value(ordered[-1 - trim], kind, names), (), empty
-            )
-        codes, counts = np.unique(present, return_counts=True)
+            ends = distinct[np.searchsorted(np.cumsum(counts), [total // 20 + 1, total - total // 20])]
+            return cls(to_value(ends[0], kind, names), to_value(ends[1], kind, names), (), empty)
         order = np.argsort(-counts, kind="stable")
-        needed = 1 + np.searchsorted(np.cumsum(counts[order]), 0.9 * len(present))
-        commonest = codes[order[: min(needed, _MOST_CATEGORIES)]]
-        texts = tuple(str(to_value(code, kind, names)) for code in commonest)
-        return cls(None, None, texts, empty, float(1 - np.isin(present, commonest).mean()))
+        commonest = order[: min(1 + int(np.sum(np.cumsum(counts[order]) < 0.9 * total)), _MOST_CATEGORIES)]
+        texts = tuple(str(to_value(code, kind, names)) for code in distinct[commonest])
+        return cls(None, None, texts, empty, float(1 - counts[commonest].sum() / total))
 
     def covers(self, value: Value) -> bool:
         """Whether ``value`` is among the usual ones."""
