@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from itertools import pairwise
 
 
 class LiteralWiSARD:
@@ -12,7 +13,7 @@ class LiteralWiSARD:
         scale, (starts, channels, cuts) = design.encoder.thermometer, design.wiring
         self.low, self.span, self.gamma = scale.low.tolist(), scale.span.tolist(), scale.resolution
         wires = list(zip(channels.tolist(), cuts.tolist(), strict=True))
-        self.mapping = [wires[start:stop] for start, stop in zip(starts[:-1], starts[1:], strict=True)]
+        self.mapping = [wires[start:stop] for start, stop in pairwise(starts)]
         self.nodes = {}
 
     def addressing(self, row):

@@ -12,7 +12,7 @@ from twisard.thresholds import Optimal, Percentile
 
 
 @st.composite
-def problems(draw, most_rows=150, classes=(1, 2, 5, 32, 33, 70)):
+def problems(draw, most_rows=150, classes=(1, 2, 5, 32, 33, 70, 900)):
     """Parameters, training rows with repeats, labels, and new rows of which some are out of range."""
     random = np.random.default_rng(draw(st.integers(0, 2**32)))
     n_rows, n_columns = draw(st.integers(2, most_rows)), draw(st.sampled_from([1, 3, 16, 17, 40]))
@@ -134,14 +134,20 @@ def test_thousands_of_classes_with_long_addresses_and_fine_resolution():
 
 def test_tables_that_outgrow_their_heap_keep_every_count():
     random = np.random.default_rng(0)
-    X, y = random.normal(size=(3000, 5)), random.integers(40, size=3000)
+    X, y = random.normal(size=(3000, 5)), random.integers(2 + np.arange(3000) // 8)
     whole = WiSARD(6, 12, 30).fit(X, y)
     grown = whole.blank()
     for start in range(0, 3000, 30):
         grown.partial_fit(X[start : start + 30], y[start : start + 30])
+    oracle = LiteralWiSARD(whole).fit(X[500:], y[500:])
+    assert np.array_equal(grown.matching(X), whole.matching(X))
+    for model in (grown, whole):
+        assert model.forget(X[:500], y[:500]).matching(X[::60]).tolist() == [
+            oracle.matching(x) for x in X[::60]
+        ]
     for ours, theirs in zip(
         grown._knowledge.memory.entries(grown._knowledge.register.places),
-        whole._knowledge.memory.entries(),
+        whole._knowledge.memory.entries(whole._knowledge.register.places),
         strict=True,
     ):
         assert np.array_equal(ours, theirs)

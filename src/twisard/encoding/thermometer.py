@@ -164,7 +164,18 @@ def _sum_levels(
 
 @kernel
 def _sum_bytes(values: np.ndarray, labels: np.ndarray, sums: np.ndarray) -> None:
+    """Bytes are added up in 16 bits, where 257 of them fit and a vector holds four times as many."""
+    partial, added = np.zeros(sums.shape, np.uint16), np.zeros(len(sums), np.int64)
     for row in range(len(values)):
-        source, target = values[row], sums[labels[row]]
+        label = labels[row]
+        source, target = values[row], partial[label]
         for channel in range(len(target)):
-            target[channel] += source[channel]
+            target[channel] += np.uint16(source[channel])
+        added[label] += 1
+        if added[label] % 256 == 0:
+            for channel in range(len(target)):
+                sums[label, channel] += target[channel]
+                target[channel] = 0
+    for label in range(len(sums)):
+        for channel in range(sums.shape[1]):
+            sums[label, channel] += partial[label, channel]

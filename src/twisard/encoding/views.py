@@ -10,7 +10,7 @@ import numpy as np
 
 from twisard.encoding.warp import Warp, warp_row
 from twisard.native.jit import inline, kernel, read_only
-from twisard.native.simd import load, peek, store
+from twisard.native.simd import load, multiply_add, peek, store
 from twisard.stored import Stored, require, section
 
 WIDTH = 32
@@ -95,10 +95,10 @@ def _map(
             first = second = third = fourth = load(affine.bias, output, WIDTH)
             for index in range(n_inputs):
                 column, at = load(weights, index * n_outputs + output, WIDTH), source_column + index
-                first = first + column * peek(source, rows[0] * source.shape[1] + at)
-                second = second + column * peek(source, rows[1] * source.shape[1] + at)
-                third = third + column * peek(source, rows[2] * source.shape[1] + at)
-                fourth = fourth + column * peek(source, rows[3] * source.shape[1] + at)
+                first = multiply_add(first, column, peek(source, rows[0] * source.shape[1] + at))
+                second = multiply_add(second, column, peek(source, rows[1] * source.shape[1] + at))
+                third = multiply_add(third, column, peek(source, rows[2] * source.shape[1] + at))
+                fourth = multiply_add(fourth, column, peek(source, rows[3] * source.shape[1] + at))
             for number, result in enumerate((first, second, third, fourth)):
                 store(target, rows[number] * target.shape[1] + target_column + output, result)
 
@@ -116,9 +116,11 @@ def _apply(views: Views, values: np.ndarray, features: np.ndarray) -> None:
         _map(views.linear, chunk, 0, chunk, linear_start)
         _map(views.landmarks, chunk, linear_start, near, 0)
         for row in range(len(chunk)):
-            length = np.float32(0)
-            for value in chunk[row, linear_start:kernel_start]:
-                length += value * value
-            for landmark in range(near.shape[1]):
-                near[row, landmark] = _likeness(abs(near[row, landmark] + length))
+            linear, distances = chunk[row, linear_start:kernel_start], near[row]
+            even = odd = np.float32(0)
+            for index in range(0, len(linear), 4):
+                even += linear[index] * linear[index] + linear[index + 2] * linear[index + 2]
+                odd += linear[index + 1] * linear[index + 1] + linear[index + 3] * linear[index + 3]
+            for landmark in range(len(distances)):
+                distances[landmark] = _likeness(abs(distances[landmark] + (even + odd)))
         _map(views.mixing, near, 0, chunk, kernel_start)

@@ -12,7 +12,7 @@ from twisard.encoding.levels import Levels
 from twisard.memory.wiring import Wiring
 from twisard.native.hashing import mix
 from twisard.native.jit import inline, kernel
-from twisard.native.simd import LANES, join, load, peek, set_where_at_least, store, zeros
+from twisard.native.simd import LANES, join, load, peek, prefetch, set_where_at_least, store, zeros
 
 
 @inline
@@ -65,8 +65,12 @@ def compute_keys(levels: Levels, wiring: Wiring, ram: int, keys: np.ndarray) -> 
     """Write each row's key in one RAM to ``keys``: uint64, with room for whole tiles."""
     tiles, channels, cuts = levels.tiles, wiring.channels, wiring.cuts
     start, end = wiring.starts[ram], wiring.starts[ram + 1]
+    scattered = tiles.nbytes > 2**21  # Past the cache, and in no order that the processor could foresee.
     for number in range(len(tiles)):
         tile = number * tiles.shape[1] * LANES
+        if scattered:
+            for wire in range(start, end):
+                prefetch(tiles, tile + (2 * tiles.shape[1] + peek(channels, wire)) * LANES)
         key = zeros(np.uint64, LANES)
         for wire in range(start, end, 64):
             low = _read_half(tiles, tile, channels, cuts, wire, end)

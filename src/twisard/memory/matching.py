@@ -9,12 +9,14 @@ from twisard.encoding.levels import Levels
 from twisard.memory.addressing import compute_keys, salt_keys
 from twisard.memory.tables import (
     BUCKETS,
+    FIELD,
     LOOKAHEAD,
     MASK_CLASSES,
     START,
     Tables,
     count_of,
     find_word,
+    first_item,
     home,
     item,
     list_start,
@@ -23,6 +25,8 @@ from twisard.memory.tables import (
 from twisard.memory.wiring import Wiring
 from twisard.native.jit import inline, kernel
 from twisard.native.simd import LANES, add_bits, load, peek, prefetch, store
+
+_GATHERED = 32
 
 
 @inline
@@ -42,39 +46,60 @@ def _scratch(levels: Levels) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def count_hits(tables: Tables, levels: Levels, wiring: Wiring, hits: np.ndarray) -> None:
-    """Eq. 2a before its division.
-
-    Adds to ``hits``, uint16 of shape (rows, classes), with at least ``MASK_CLASSES`` columns.
-    """
-    heap = tables.heap
+def count_few(tables: Tables, levels: Levels, wiring: Wiring, hits: np.ndarray) -> None:
+    """Eq. 2a before its division. Adds to ``hits``: uint16, (rows, MASK_CLASSES)."""
     keys, words = _scratch(levels)
     for ram in range(len(tables.rams)):
         compute_keys(levels, wiring, ram, keys)
         _look_up(tables, ram, keys, words)
-        if hits.shape[1] == MASK_CLASSES:
-            for row in range(len(words)):
-                at = row * MASK_CLASSES
-                store(hits, at, add_bits(load(hits, at, MASK_CLASSES), words[row]))
-        else:
-            _count_listed(heap, words, hits)
+        for row in range(len(words)):
+            at = row * MASK_CLASSES
+            store(hits, at, add_bits(load(hits, at, MASK_CLASSES), words[row]))
+
+
+@kernel
+def count_many(tables: Tables, levels: Levels, wiring: Wiring, hits: np.ndarray) -> None:
+    """:func:`count_few` for any number of classes. The width of ``hits`` is a multiple of 64.
+
+    The words of several RAMs are gathered first, so that a row's hits are fetched once for all of them.
+    """
+    heap, n_rows = tables.heap, levels.n_rows
+    keys, _ = _scratch(levels)
+    words = np.zeros(
+        (_GATHERED, (n_rows + 8) // 16 * 16 + 24), np.int64
+    )  # An odd number of cache lines wide.
+    lists = np.empty(_GATHERED, np.int64)
+    for first in range(0, len(tables.rams), _GATHERED):
+        gathered = min(_GATHERED, len(tables.rams) - first)
+        for index in range(gathered):
+            compute_keys(levels, wiring, first + index, keys)
+            _look_up(tables, first + index, keys, words[index, :n_rows])
+        for row in range(n_rows):
+            line, n_lists = hits[row], 0
+            for index in range(gathered):  # Lists wait for the next loop, so that this one has no branch.
+                word, coming = words[index, row], words[index, row + 1]
+                line[np.uint64(word >> 32 & 0xFFFF & -np.int64(word > 0))] += np.uint16(word > 0)
+                lists[np.uint64(n_lists)] = list_start(word)
+                n_lists += word < 0
+                for offset in (0, 8, 16):
+                    prefetch(heap, (list_start(coming) + offset) & coming >> 63)
+            for index in range(n_lists):
+                _count_list(heap, lists[index], line)
 
 
 @inline
-def _count_listed(heap: np.ndarray, words: np.ndarray, hits: np.ndarray) -> None:
-    """Add a hit for each class of each word. Lists wait for a second loop, so that the first has no branch."""
-    waiting = 0
-    for row in range(len(words)):
-        word = words[row]
-        hits[row, np.uint64(word >> 32 & 0xFFFF if word > 0 else 0)] += np.uint16(word > 0)
-        start = list_start(word) if word < 0 else 0
-        prefetch(heap, start)
-        words[np.uint64(waiting)] = start << 24 | row
-        waiting += word < 0
-    for index in range(waiting):
-        start, row = words[index] >> 24, np.uint64(words[index] & 0xFFFFFF)
-        for at in range(start + 1, start + 1 + (peek(heap, start) & 0xFFFFFFFF)):
-            hits[row, np.uint64(peek(heap, at) & 0xFFFF)] += np.uint16(1)
+def _count_list(heap: np.ndarray, start: int, line: np.ndarray) -> None:
+    """Add a hit for each class in a list: from its wide mask, and from its items where that ends."""
+    first = first_item(heap, start)
+    covered = 64 * (first - start - 1)
+    for at in range(0, covered, 64):
+        store(line, at, add_bits(load(line, at, 64), peek(heap, start + 1 + at // 64)))
+    if covered < len(line):
+        for at in range(first + (peek(heap, start) & FIELD) - 1, first - 1, -1):
+            label = peek(heap, at) & 0xFFFF
+            if label < covered:
+                break
+            line[np.uint64(label)] += np.uint16(1)
 
 
 @kernel

@@ -101,9 +101,11 @@ class Memory:
 
         uint16 of shape (rows, at least ``n_classes``), zero in the further columns.
         """
-        hits = aligned_empty((levels.n_rows, max(n_classes, self.n_classes, MASK_CLASSES)), np.uint16)
+        width = max(n_classes, self.n_classes)
+        few = width <= MASK_CLASSES
+        hits = aligned_empty((levels.n_rows, MASK_CLASSES if few else -(-width // 64) * 64), np.uint16)
         hits.fill(0)
-        matching.count_hits(self._tables, levels, self.wiring, hits)
+        (matching.count_few if few else matching.count_many)(self._tables, levels, self.wiring, hits)
         return hits
 
     def exclusive(self, levels: Levels, labels: np.ndarray, copies: np.ndarray) -> np.ndarray:
@@ -151,6 +153,7 @@ class Memory:
         spare = min(6 * size, 2**25 + self.nbytes // 8)
         if not self._tables.rams[:, USED].any():
             self._tables = _empty_tables(len(progress), spare)
+        self._tables.top[1] = -(-self.n_classes // 64) if self.n_classes > MASK_CLASSES else 0
         while True:
             in_threads(lambda piece: write(self._tables, progress, *piece, *job), pieces, threads)
             if (progress == DONE).all():
@@ -161,10 +164,11 @@ class Memory:
     def _move(self, spare: int) -> None:
         """Copy the tables to a new heap, leaving behind what growing and forgetting have abandoned."""
         old = self._tables
-        needed = int((6 * old.rams[:, USED] + 2 * old.rams[:, LIST_WORDS] + 8 * BUCKET).sum())
+        needed = int((6 * old.rams[:, USED] + 3 * old.rams[:, LIST_WORDS] + 8 * BUCKET).sum())
         if needed + spare > LARGEST_HEAP:
             raise MemoryError("the model would pass 64 GB: use fewer RAMs or shorter addresses")
         new = _empty_tables(len(old.rams), min(2 * needed + spare, LARGEST_HEAP - 2**20))
+        new.top[1] = old.top[1]
         if not all(writing.rebuild(new, ram, old, 0) for ram in range(len(old.rams))):
             raise MemoryError("the RAM tables could not be moved to a larger heap")
         self._tables = new
@@ -177,7 +181,7 @@ def _empty_tables(n_rams: int, spare: int) -> Tables:
     heap[:used] = 0
     rams = np.zeros((n_rams, 8), np.int64)
     rams[:, START], rams[:, BUCKETS] = np.arange(BUCKET, used, BUCKET), 1
-    return Tables(heap, np.array([used]), rams)
+    return Tables(heap, np.array([used, 0]), rams)
 
 
 def _unpickle(wiring: tuple[np.ndarray, ...], entries: tuple[np.ndarray, ...]) -> Memory:

@@ -6,14 +6,16 @@ words. One word answers for every class that has seen its address:
 ======  ===========================================================================================
 0       an empty slot
 > 0     one class, in bits 32 to 47, and its count, in bits 48 to 62
-< 0     bits 32 to 62 give where a list starts: its length and room, then (count, class) items by class
+< 0     bits 32 to 62 give where a list starts: a header, a wide mask, then (count, class) items by class
 ======  ===========================================================================================
 
 In both forms the low 32 bits are a mask of the classes below 32, which is all that a small model needs to
-predict. Tables and lists are cut from one array, the heap, whose first words are a shared empty list.
+predict. A list that is long for its model also has a wide mask of the classes, which is added to a row's hits
+64 classes at a time. Its header has its length (bits 0 to 19), its room (20 to 39) and the mask's words
+(from 40). Tables and lists are cut from one array, the heap, whose first words are a shared empty list.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +26,7 @@ SLOTS = 4
 BUCKET = 2 * SLOTS
 MASK_CLASSES = 32
 LOW = 2**32 - 1
+FIELD = 2**20 - 1
 LARGEST_INLINE_COUNT = 2**15 - 1
 VACATED = -(2**63)
 """The word of an address whose counts were all forgotten: it points at the shared empty list."""
@@ -42,13 +45,13 @@ class Tables(NamedTuple):
     heap: np.ndarray
     """(words,), int64."""
     top: np.ndarray
-    """(1,), int64: how much of the heap has been handed out."""
+    """(2,), int64: how much of the heap has been handed out, and the words of a wide mask of every class."""
     rams: np.ndarray
-    """(n_rams, 8), int64: a table's start, buckets and used slots; its free room for lists, and room taken."""
+    """(n_rams, 8), int64: a table's start, buckets and used slots; the room that its lists have."""
 
 
 @inline
-def home(key: int, start: int, buckets: int) -> int:
+def home(key: Any, start: int, buckets: int) -> Any:
     """The first bucket that can hold ``key``. Buckets follow key order, so growing copies in sequence."""
     return start + BUCKET * np.int64(
         ((np.uint64(key) >> np.uint64(32)) * np.uint64(buckets)) >> np.uint64(32)
@@ -88,9 +91,22 @@ def list_start(word: int) -> int:
 
 
 @inline
-def n_items(heap: np.ndarray, word: int) -> int:
+def first_item(heap: np.ndarray, start: int) -> int:
+    """Where the items of the list at ``start`` begin."""
+    return start + 1 + (peek(heap, start) >> 40)
+
+
+@inline
+def flip_in_mask(heap: np.ndarray, start: int, label: int) -> None:
+    """Enter a class in a list's wide mask or strike it out, if the mask reaches that far."""
+    if label >> 6 < peek(heap, start) >> 40:
+        heap[start + 1 + (label >> 6)] ^= 1 << (label & 63)
+
+
+@inline
+def n_items(heap: np.ndarray, word: int) -> Any:
     """How many classes have seen the address."""
-    return peek(heap, list_start(word)) & LOW if word < 0 else np.int64(word > 0)
+    return peek(heap, list_start(word)) & FIELD if word < 0 else np.int64(word > 0)
 
 
 @inline
@@ -98,17 +114,17 @@ def item(heap: np.ndarray, word: int, index: int) -> tuple[int, int]:
     """The class and count at ``index``, which is below ``n_items``."""
     if word > 0:
         return word >> 32 & 0xFFFF, word >> 48
-    packed = peek(heap, list_start(word) + 1 + index)
+    packed = peek(heap, first_item(heap, list_start(word)) + index)
     return packed & LOW, packed >> 32
 
 
 @inline
 def place_in_list(heap: np.ndarray, word: int, label: int) -> tuple[int, bool]:
     """Where in the heap a class's item is or would go, and whether it is there. ``word`` holds a list."""
-    first = list_start(word) + 1
+    first = first_item(heap, list_start(word))
     if label < MASK_CLASSES:
         return first + count_bits(word & ((1 << label) - 1)), (word >> label & 1) == 1
-    end = first + (peek(heap, first - 1) & LOW)
+    end = first + n_items(heap, word)
     low, high = first, end
     while low < high:
         middle = (low + high) >> 1

@@ -4,6 +4,8 @@ Threads take different RAMs and share only the heap's top. A kernel that runs ou
 and records it in ``progress``, so that the caller can make room and call again.
 """
 
+from typing import Any
+
 import numpy as np
 
 from twisard.encoding.levels import Levels
@@ -12,6 +14,7 @@ from twisard.memory.listing import Entries
 from twisard.memory.tables import (
     BUCKET,
     BUCKETS,
+    FIELD,
     LARGEST_INLINE_COUNT,
     LIST_END,
     LIST_NEXT,
@@ -27,6 +30,8 @@ from twisard.memory.tables import (
     count_of,
     find_slot,
     find_word,
+    first_item,
+    flip_in_mask,
     home,
     item,
     list_start,
@@ -38,8 +43,9 @@ from twisard.native.jit import inline, kernel
 from twisard.native.simd import LANES, fetch_and_add, peek, prefetch
 
 DONE = -1
+_UNSEEN = 65_535
 # Addresses to a bucket of four. Past the first figure probes overflow often, and the table grows.
-_FULLEST, _ROOMY = 2.5, 1.4
+_FULLEST, _ROOMY, _FIRST = 2.5, 1.4, 1.9
 
 
 @inline
@@ -51,9 +57,10 @@ def _claim(tables: Tables, words: int) -> int:
 
 @inline
 def _new_list(tables: Tables, ram: int, length: int, least_room: int) -> int:
-    """Start a list in the RAM's own stretch of the heap, which keeps its lists close. 0 if there is no room."""
+    """Start a list in the RAM's own stretch of the heap, to keep its lists close. 0 if out of room."""
     rams = tables.rams
-    words = (least_room + 4) // 4 * 4
+    mask = tables.top[1] if least_room >= tables.top[1] // 2 else 0
+    words = (mask + least_room + 4) // 4 * 4
     if rams[ram, LIST_NEXT] + words > rams[ram, LIST_END]:
         stretch = (words + rams[ram, LIST_WORDS] // 8 + 31) // BUCKET * BUCKET
         start = _claim(tables, stretch)
@@ -63,20 +70,23 @@ def _new_list(tables: Tables, ram: int, length: int, least_room: int) -> int:
         rams[ram, LIST_WORDS] += stretch
     start = rams[ram, LIST_NEXT]
     rams[ram, LIST_NEXT] += words
-    tables.heap[start] = (words - 1) << 32 | length
+    tables.heap[start] = mask << 40 | (words - 1 - mask) << 20 | length
+    for index in range(mask):
+        tables.heap[start + 1 + index] = 0
     return start
 
 
 @inline
 def _relist(tables: Tables, ram: int, source: np.ndarray, word: int, room: int) -> int:
-    """Copy a word's items from the heap ``source`` to a new list, and return its word. 0 if there is no room."""
+    """Copy a word's items from the heap ``source`` to a new list, and return its word. 0 if out of room."""
     length = n_items(source, word)
     start = _new_list(tables, ram, length, room)
     if not start:
         return 0
     for index in range(length):
         label, count = item(source, word, index)
-        tables.heap[start + 1 + index] = count << 32 | label
+        tables.heap[first_item(tables.heap, start) + index] = count << 32 | label
+        flip_in_mask(tables.heap, start, label)
     return VACATED | start // 4 << 32 | word & LOW
 
 
@@ -89,7 +99,7 @@ def rebuild(tables: Tables, ram: int, source: Tables, extra: int) -> bool:
     heap, old = tables.heap, source.heap
     old_start = source.rams[ram, START]
     old_end = old_start + BUCKET * source.rams[ram, BUCKETS]
-    buckets = int((source.rams[ram, USED] + extra) / _ROOMY) + 1
+    buckets = int((source.rams[ram, USED] + extra) / (_ROOMY if source.rams[ram, USED] else _FIRST)) + 1
     start = _claim(tables, BUCKET * buckets)
     if not start:
         return False
@@ -117,13 +127,18 @@ def rebuild(tables: Tables, ram: int, source: Tables, extra: int) -> bool:
 
 
 @inline
-def _with_count(tables: Tables, ram: int, word: int, label: int, count: int) -> int:
+def _inline_word(label: Any, count: Any) -> int:
+    return count << 48 | label << 32 | class_bit(label)
+
+
+@inline
+def _with_count(tables: Tables, ram: int, word: int, label: Any, count: Any) -> int:
     """The word after adding ``count`` rows of a class. 0 if there is no room."""
     heap = tables.heap
     if word == 0 or word == VACATED or (word > 0 and word >> 32 & 0xFFFF == label):
         total = count + (word >> 48 if word > 0 else 0)
         if total <= LARGEST_INLINE_COUNT:
-            return total << 48 | label << 32 | class_bit(label)
+            return _inline_word(label, total)
     if word >= 0:
         word = _relist(tables, ram, heap, word, 2)
         if not word:
@@ -133,16 +148,17 @@ def _with_count(tables: Tables, ram: int, word: int, label: int, count: int) -> 
         heap[at] += count << 32
         return word
     start = list_start(word)
-    length = heap[start] & LOW
-    if length == heap[start] >> 32:
+    length, place = heap[start] & FIELD, at - first_item(heap, start)
+    if length == heap[start] >> 20 & FIELD:
         word = _relist(tables, ram, heap, word, 2 * length + 1)
         if not word:
             return 0
-        at += list_start(word) - start
         start = list_start(word)
-    carried = count << 32 | label
-    for index in range(at, start + length + 2):
-        heap[index], carried = carried, heap[index]
+    items = heap[first_item(heap, start) :]
+    for index in range(length, place, -1):
+        items[np.uint64(index)] = items[np.uint64(index - 1)]
+    items[place] = count << 32 | label
+    flip_in_mask(heap, start, label)
     heap[start] += 1
     return word | class_bit(label)
 
@@ -163,7 +179,11 @@ def _insert(
         key = np.int64(peek(keys, index))
         slot = find_slot(heap, start, buckets, key)
         before = peek(heap, slot + SLOTS)
-        word = _with_count(tables, ram, before, np.int64(peek(labels, index)), np.int64(peek(counts, index)))
+        label, count = np.int64(peek(labels, index)), np.int64(peek(counts, index))
+        if before == 0 and count <= LARGEST_INLINE_COUNT:
+            word = _inline_word(label, count)
+        else:
+            word = _with_count(tables, ram, before, label, count)
         if not word:
             reached = index
             break
@@ -174,29 +194,31 @@ def _insert(
 
 
 @inline
-def _tally(keys: np.ndarray, labels: np.ndarray, seen: np.ndarray, tally: Entries) -> int:
-    """Count each distinct (key, class) into ``tally`` from index 1 on, and return where they end.
+def _tally(
+    keys: np.ndarray, labels: np.ndarray, seen: np.ndarray, counts: np.ndarray, firsts: np.ndarray
+) -> Any:
+    """List the first row of each distinct (key, class) in ``firsts``, and return how many there are.
 
-    This runs in cache, and tells how large the table must be before any of it is touched. A row is written
-    as the next entry before it is looked up, so new and repeated rows take the same branch.
+    ``counts``, zero on entry, gets each one's count at its first row. This runs in cache, and tells how large
+    the table must be before any of it is touched. New and repeated rows take the same branch.
     """
     last = np.uint64(len(seen) - 1)
     for index in range(len(seen)):
-        seen[index] = 0
-    end = np.uint64(1)
+        seen[index] = _UNSEEN
+    size = np.uint64(0)
     for row in range(len(labels)):
         key, label = keys[row], labels[row]
-        tally.keys[end], tally.labels[end], tally.counts[end] = key, label, 0
         at = ((key >> np.uint64(40)) + np.uint64(label) * np.uint64(0x9E3779B1)) & last
         while True:
-            entry = np.uint64(seen[at]) if seen[at] else end
-            if (tally.keys[entry] == key) & (tally.labels[entry] == label):
+            first = min(np.uint64(seen[at]), np.uint64(row))
+            if (keys[first] ^ key) | np.uint64(labels[first] ^ label) == 0:
                 break
             at = (at + np.uint64(1)) & last
-        seen[at] = entry
-        tally.counts[entry] += np.uint32(1)
-        end += np.uint64(entry == end)
-    return np.int64(end)
+        seen[at] = first
+        counts[first] += np.uint16(1)
+        firsts[size] = row
+        size += np.uint64(first == np.uint64(row))
+    return np.int64(size)
 
 
 @kernel
@@ -211,17 +233,21 @@ def learn_rows(
     salts: np.ndarray,
 ) -> None:
     """Algorithm 1 for the RAMs from ``first`` to ``last`` and at most 65,535 rows. ``labels`` is uint16."""
-    size = len(labels) + 1
+    size = len(labels)
     keys = np.empty(len(levels.tiles) * LANES, np.uint64)
-    tally = Entries(progress, np.empty(size, np.uint64), np.empty(size, np.uint16), np.empty(size, np.uint32))
-    seen = np.empty(2 ** int(np.log2(8 * size)), np.uint16)
+    seen = np.empty(2 ** int(np.log2(8 * min(size, 16_384))), np.uint16)
+    tallies, firsts = np.zeros(size, np.uint16), np.empty(size, np.uint16)
+    classes, counts = np.empty(size, np.uint16), np.empty(size, np.uint32)
     for ram in range(first, last):
         if progress[ram] != DONE:
             compute_keys(levels, wiring, ram, keys)
             salt_keys(keys, salts)
-            end = _tally(keys, labels, seen, tally)
-            found = tally.keys[1:end], tally.labels[1:end], tally.counts[1:end]
-            progress[ram] = _insert(tables, ram, *found, progress[ram])
+            end = _tally(keys, labels, seen, tallies, firsts)
+            for index in range(end):
+                row = firsts[index]
+                keys[index], classes[index], counts[index] = keys[row], labels[row], tallies[row]
+                tallies[row] = 0
+            progress[ram] = _insert(tables, ram, keys[:end], classes[:end], counts[:end], progress[ram])
             if progress[ram] != DONE:
                 return
 
@@ -270,7 +296,8 @@ def subtract_entries(tables: Tables, entries: Entries, progress: np.ndarray) -> 
             heap[at] -= count << 32
             if heap[at] >> 32 == 0:
                 start = list_start(word)
-                for later in range(at, start + (heap[start] & LOW)):
+                for later in range(at, first_item(heap, start) + (heap[start] & FIELD) - 1):
                     heap[later] = heap[later + 1]
                 heap[start] -= 1
-                heap[slot + SLOTS] = word ^ class_bit(label) if heap[start] & LOW else VACATED
+                flip_in_mask(heap, start, label)
+                heap[slot + SLOTS] = word ^ class_bit(label) if heap[start] & FIELD else VACATED

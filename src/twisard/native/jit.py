@@ -22,8 +22,8 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a helper of a hot loop: inlined, and without reference counting on its arrays."""
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "forceinline": True, "_nrt": False}
-    return numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)
+    hidden: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(function, nogil=True, error_model="numpy", forceinline=True, **hidden)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

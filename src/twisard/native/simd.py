@@ -10,14 +10,17 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 64
 """How many rows a kernel takes at once."""
 
 _INT32 = ir.IntType(32)
+# Callers never pass the typing context, an intrinsic's first parameter, which type checkers can't know.
+intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic
+literal_intrinsic = intrinsic(prefer_literal=True)
 
 
 class Vector(types.Type):
@@ -53,8 +56,8 @@ def _broadcast(context: Any, builder: Any, value: Any, given: Any, vector: Vecto
     return _shuffle(builder, first, empty, [0] * vector.lanes)
 
 
-def _define(symbol: Callable[..., Any], on_integers: str, on_floats: str = "") -> None:
-    """Make ``vector <symbol> other`` work lane by lane, where ``other`` is a like vector or a number."""
+def _define(symbol: Callable[..., Any], instruction: str) -> None:
+    """Make ``vector <symbol> other`` work on integer lanes, where ``other`` is a like vector or a number."""
 
     @type_callable(symbol)
     def result_type(_: Any) -> Any:
@@ -64,26 +67,22 @@ def _define(symbol: Callable[..., Any], on_integers: str, on_floats: str = "") -
     @lower_builtin(symbol, Vector, types.Number)
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector, other = signature.args
-        instruction = getattr(builder, on_floats if isinstance(vector.dtype, types.Float) else on_integers)
-        return instruction(args[0], _broadcast(context, builder, args[1], other, vector))
+        return getattr(builder, instruction)(args[0], _broadcast(context, builder, args[1], other, vector))
 
 
-_define(operator.add, "add", "fadd")
-_define(operator.mul, "mul", "fmul")
-_define(operator.or_, "or_")
+_define(operator.mul, "mul")
 _define(operator.xor, "xor")
-_define(operator.lshift, "shl")
 _define(operator.rshift, "lshr")
 
 
-@intrinsic(prefer_literal=True)
+@literal_intrinsic
 def zeros(_: Any, dtype: Any, lanes: Any) -> Any:
     """A vector of zeros."""
     vector = Vector(dtype.instance_type, lanes.literal_value)
     return vector(dtype, lanes), lambda context, *_: ir.Constant(context.get_value_type(vector), None)
 
 
-@intrinsic(prefer_literal=True)
+@literal_intrinsic
 def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     """The ``lanes`` elements from ``index`` on."""
     vector = Vector(array.dtype, lanes.literal_value)
@@ -104,6 +103,20 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
         builder.store(args[2], address, align=1)
 
     return (types.none(array, index, vector), build) if vector.dtype == array.dtype else None
+
+
+@intrinsic
+def multiply_add(_: Any, total: Any, vector: Any, factor: Any) -> Any:
+    """``total + vector * factor`` in float32 with one rounding, which is the same on every machine."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(args[0].type, [args[0].type] * 3)
+        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fma.v{total.lanes}f32")
+        return builder.call(
+            function, [args[1], _broadcast(context, builder, args[2], factor, total), args[0]]
+        )
+
+    return total(total, vector, factor), build
 
 
 @intrinsic
