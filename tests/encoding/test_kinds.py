@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from twisard.encoding.schema import Schema
+from twisard.encoding.schema import ColumnsLeftOutWarning, Schema
 
 pytestmark = pytest.mark.filterwarnings("ignore:Left out")
 
@@ -93,3 +93,10 @@ def test_real_tables_load_as_they_are(data_dir):
     assert (traffic.left_out, traffic.categorical.sum()) == ({}, 3)
     languages = pd.read_csv(data_dir / "wals.csv.gz", keep_default_na=False, na_values=[""])
     assert Schema.infer(languages).left_out == {"label": "ID", "name": "ID"}
+
+
+@pytest.mark.parametrize("name", ["", "Unnamed: 0", "__index_level_0__", "__null_dask_index__"])
+def test_a_saved_index_is_left_out_even_where_it_restarts(name):
+    frame = pd.DataFrame({name: np.arange(300) % 100, "size": np.linspace(0, 1, 300)})
+    with pytest.warns(ColumnsLeftOutWarning):
+        assert Schema.infer(frame).left_out == {name: "row number"}

@@ -33,6 +33,7 @@ _QUANTITY = r"^[-+<>(]?[$€£¥]? ?-?\d[\d.,' ]*\)? ?([%$€£¥]|°?[a-zA-Zµ/
 _ZERO_THEN_DIGIT = pa.array([f"0{digit}" for digit in range(10)], pa.large_string())
 
 _ID_WORDS = {"id", "uid", "uuid", "guid", "rowid"}
+_SAVED_INDEX = re.compile(r"|Unnamed: 0|__index_level_\d+__|__null_dask_index__")
 _ROW_NAMES = {"", "unnamed", "index", "idx", "row", "rownames", "row names", "index level"}
 _SERIAL_WORDS = {"no", "nr", "num", "number", "key", "serial", "seq", "index", "record", "row", "line"}
 _TIME_WORDS = {
@@ -116,6 +117,9 @@ def _numeric_reason(values: np.ndarray, name: str, words: list[str]) -> str | No
     """Numbers are measurements, unless they count the rows exactly or their name and values both say not."""
     if values.dtype.kind == "b" or len(values) < 3:
         return None
+    # A frame's saved index repeats where parts were joined, and is no more a measurement for that.
+    if _SAVED_INDEX.fullmatch(name) and (values == np.round(values)).all() and len(np.unique(values)) > 20:
+        return "row number"
     if _TIME_WORDS.intersection(words) and _looks_like_time(values[values == values], words):
         return "timestamp"
     names_row = " ".join(words) in _ROW_NAMES and not name.strip().isdigit()
