@@ -23,6 +23,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from benchmarks.timing import megabytes
+
 N_CLASSES, N_COLUMNS, BLOCK_ROWS = 10, 40, 20_000
 PARTS = ("start-up", "predict", "fit")
 
@@ -72,10 +74,6 @@ def run(*words: object, **environment: str) -> Cost:
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
     return Cost(time.perf_counter() - start, megabytes(usage))
-
-
-def megabytes(usage: resource.struct_rusage) -> float:
-    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
 def measure_start_up(folder: Path, model: Path) -> dict[str, float]:
