@@ -1,4 +1,4 @@
-"""Checked access to the arrays of a model file. Kernels don't check bounds, so nothing reaches them unchecked."""
+"""Checked access to the arrays of a model file, since kernels don't check bounds."""
 
 from collections.abc import Mapping
 

@@ -1,7 +1,7 @@
 """Scores to thresholds and p-values.
 
 A tWiSARD's matching takes only ``n_rams + 1`` values, so its threshold rules work on histograms of hits:
-``own[h]`` rows of a class have ``h`` hits when each is left out, and ``others[h]`` other rows have ``h`` hits.
+``own[h]`` rows of a class have ``h`` hits when each is left out, and so have ``others[h]`` other rows.
 """
 
 import numbers
@@ -41,7 +41,7 @@ class Percentile:
 
 @dataclass(frozen=True)
 class Optimal:
-    """Optimal thresholding (Cardoso et al., Algorithm 3): the threshold that best tells a class from the rest.
+    """Optimal thresholding (Cardoso et al., Algorithm 3): what best tells a class from the rest.
 
     Parameters
     ----------
@@ -105,7 +105,7 @@ class Reference(NamedTuple):
         return cls(scores[order], reached / reached[-1])
 
     def p_values(self, scores: np.ndarray) -> np.ndarray:
-        """The conformal p-value: with equal weights, (1 + known scores at most as high) / (1 + known scores)."""
+        """With equal weights, the conformal (1 + known scores at most as high) / (1 + known scores)."""
         return self.shares[self.scores.searchsorted(scores, side="right")]
 
     def least_accepted(self, rate: float) -> float:

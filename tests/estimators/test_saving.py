@@ -67,6 +67,13 @@ def test_format_1_opens_whole(name):
     assert model.forget(learned, learned["tree"]).summary()["rows"] == 0
 
 
+def test_format_1_opens_a_latent_classifier():
+    record = json.loads((FIXTURES / "answers.json").read_text())
+    model, new = load(FIXTURES / "LatentClassifier.twisard"), pd.DataFrame(record["new"])
+    assert model.codes(new).tolist() == record["LatentClassifier"]["codes"]
+    assert model.predict(new).tolist() == record["LatentClassifier"]["predict"]
+
+
 def damage_array(array, random):
     array = array.copy()
     match random.integers(6):

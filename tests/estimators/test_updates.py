@@ -103,6 +103,13 @@ def test_forgetting_what_is_not_there_is_refused_whole(blank, tmp_path):
     assert saved(model, tmp_path) == before
 
 
+def test_a_row_that_only_shares_its_addresses_cannot_be_forgotten():
+    model = TWiSARD().fit(X, y)
+    assert model.matching(X[:1] + 1e-9).max() == 1
+    with pytest.raises(ValueError, match="can't forget"):
+        model.forget(X[:1] + 1e-9, y[:1])
+
+
 def test_a_blank_model_has_nothing_to_predict(blank):
     with pytest.raises(NotFittedError, match="no classes"):
         blank.blank().predict(FRAME)

@@ -18,8 +18,8 @@ from twisard.native.threads import in_threads, spans
 
 N_RAMS = 512
 RESOLUTION = 255
-_MOST_ENTRIES = 20_000_000
-"""About 0.7 GB of tables."""
+_MOST_ENTRIES = 12_000_000
+"""About 0.4 GB of tables."""
 _FEWEST_FOR_VIEWS = 300
 _FEWEST_HELD_OUT = 200
 
@@ -49,14 +49,16 @@ def automatic_design(
     in_use = [view for view, width in enumerate(views.widths) if width]
     # One class has no rival to tell its useful columns by, and the whitened view serves it best.
     shares = np.array([1, 3 if len(batch.classes) == 1 else 1, 1])[in_use]
-    wirings = []
-    for view, n_rams in zip(in_use, np.diff(np.cumsum([0, *shares]) * N_RAMS // shares.sum()), strict=True):
-        own = weights * (
-            (np.arange(len(weights)) >= edges[view]) & (np.arange(len(weights)) < edges[view + 1])
-        )
-        most_entries = _MOST_ENTRIES / N_RAMS / (1 if groups is None else 3)
-        lengths = choose_ladder(levels, classes, groups, own, n_rams, n_rows, most_entries, random)
-        wirings.append(draw_wiring(own, lengths, RESOLUTION, random))
+    most_entries = _MOST_ENTRIES / N_RAMS / (1 if groups is None else 3)
+
+    def wire(job: tuple[int, int, np.random.Generator]) -> Wiring:
+        view, n_rams, generator = job
+        own = np.pad(weights[edges[view] : edges[view + 1]], (edges[view], edges[-1] - edges[view + 1]))
+        lengths = choose_ladder(levels, classes, groups, own, n_rams, n_rows, most_entries, generator)
+        return draw_wiring(own, lengths, RESOLUTION, generator)
+
+    rams = np.diff(np.cumsum([0, *shares]) * N_RAMS // shares.sum())
+    wirings = in_threads(wire, list(zip(in_use, rams, random.spawn(len(rams)), strict=True)), threads)
     lengths = np.concatenate([np.diff(wiring.starts) for wiring in wirings])
     _, wired, cuts = map(np.concatenate, zip(*wirings, strict=True))
     return Design(Encoder(channels, views, thermometer), Wiring.from_lengths(lengths, wired, cuts), held_out)
@@ -101,13 +103,9 @@ def _fit_columns(sample: np.ndarray, classes: np.ndarray, categorical: np.ndarra
 def _fit_cuts(features: np.ndarray, views: Views, channels: Channels) -> tuple[Thermometer, np.ndarray]:
     """The range of each feature, and its claim to wires: its range, so that cuts are equally dense in all."""
     n_channels = views.widths[0]
-    trim = 1 + len(features) // 2000
-    ends = np.partition(
-        features[:, n_channels:], [min(trim, len(features) - 1), -min(trim + 1, len(features))], axis=0
-    )
-    low, high = (
-        ends[row].astype(np.float64) for row in (min(trim, len(features) - 1), -min(trim + 1, len(features)))
-    )
+    mapped = np.sort(features[:, n_channels:].T.copy())
+    trim = min(1 + len(features) // 2000, len(features) - 1)
+    low, high = mapped[:, trim].astype(np.float64), mapped[:, -1 - trim].astype(np.float64)
     span = np.maximum(high - low, 1e-9)
     # A constant column can only tell what is new, and a table of them mustn't starve the other columns.
     constant = np.ptp(features[:, :n_channels], axis=0) == 0

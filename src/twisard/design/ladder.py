@@ -68,9 +68,7 @@ def _try_length(
     memory = Memory(wiring)
     memory.learn(levels, classes)
     alone = memory.exclusive(levels, classes, np.ones_like(classes)).astype(np.int64)
-    entries = len(memory.entries().keys)
-    # Good and Turing: the share of counts that are 1 is the exponent with which their number grows.
-    expected = entries / _TRIAL_RAMS * (n_rows / len(classes)) ** (alone.sum() / entries)
+    expected = _expected_entries(memory.entries().counts, n_rows / len(classes)) / _TRIAL_RAMS
     if groups is not None and len(np.unique(groups)) > 1:
         by_group = Memory(wiring)
         by_group.learn(levels, classes, salts=groups)
@@ -79,3 +77,18 @@ def _try_length(
         alone = _TRIAL_RAMS - hits[np.arange(len(hits)), classes].astype(np.int64)
     company = np.bincount(classes)[classes] > 1
     return (1 - alone[company].mean() / _TRIAL_RAMS if company.any() else 0.0), expected
+
+
+def _expected_entries(counts: np.ndarray, times: float) -> float:
+    """How many counts there would be with ``times`` as many rows, erring high.
+
+    The share of counts that are 1 is the exponent with which their number grows (Good and Turing). It is
+    taken to go on falling as it has since a quarter of the rows, though in truth it falls ever faster.
+    """
+    now = np.mean(counts == 1)
+    missed = 0.75 ** (counts - 1.0)
+    earlier = np.sum(counts * 0.25 * missed) / np.sum(1 - 0.75 * missed)
+    if not now:
+        return len(counts)
+    decay = max(np.log(earlier / now) / np.log(4), 1e-9)
+    return float(len(counts) * np.exp(now * -np.expm1(-decay * np.log(times)) / decay))

@@ -48,7 +48,11 @@ def paper_design(
     sizes = np.where(channels.shares < 1, -(-per_category // CATEGORY_CHANNELS), resolution)
     ends = np.cumsum(sizes)
     bits = draw_bits(int(ends[-1]), n_rams * address_bits, random)
-    wired = np.searchsorted(ends, bits, side="right")
+    # A table of which channel has each bit is quicker than a search, but may not grow past the wiring.
+    few = ends[-1] <= len(bits)
+    wired = (
+        np.repeat(np.arange(len(sizes)), sizes)[bits] if few else np.searchsorted(ends, bits, side="right")
+    )
     cuts = ((bits - (ends - sizes)[wired] + 0.5) * resolution / sizes[wired]).astype(np.int64) + 1
     wiring = Wiring.from_lengths(np.full(n_rams, address_bits), wired, cuts)
     return Design(Encoder(channels, None, thermometer), wiring)

@@ -1,8 +1,8 @@
 """Choosing the views from training rows.
 
 Both maps solve one problem: find the directions in which rows differ much overall and little from rows like
-them (their nearest neighbours for the linear view, their class for the kernel view), scale each by that small difference,
-and weigh it by how much of its variance is signal.
+them (their nearest neighbours for the linear view, their class for the kernel view), scale each by that small
+difference, and weigh it by how much of its variance is signal.
 """
 
 import numpy as np

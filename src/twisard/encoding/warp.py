@@ -30,7 +30,7 @@ class Warp(NamedTuple):
 
     @classmethod
     def fit(cls, values: np.ndarray, n_numeric: int) -> "Warp":
-        """Fit to rows of channels with NaN for gaps, of which those from ``n_numeric`` on lie in [0, 1] already."""
+        """Fit to rows of channels with NaN for gaps, in [0, 1] already from ``n_numeric`` on."""
         ordered = np.sort(np.clip(values.astype(np.float64), -1e300, 1e300), axis=0)
         last = np.count_nonzero(ordered == ordered, axis=0) - 1
         # A few extremes are disregarded, but not in a column whose few unusual values are all that it has.
@@ -58,7 +58,8 @@ class Warp(NamedTuple):
         )
         mode = np.nan_to_num(scaled[densest, np.arange(len(span))])
         core = _stray(scaled, mode, 0.25)
-        heavy = (core < 0.005) & (bulk < 0.3) | (near > 4 * bulk)
+        unseen = np.clip(np.sqrt(2000 / len(ordered)), 1, 4)  # Few rows show less of a tail.
+        heavy = (core < 0.005 * unseen) & (bulk < 0.3 * np.sqrt(unseen)) | (near > 4 * bulk)
         distance[heavy], pivot[heavy] = core[heavy], (low + mode * span)[heavy]
         distance[n_numeric:] = 1e3
         bend = 1 / (np.maximum(distance, 1e-6) * np.maximum(span, 1e-290))

@@ -97,8 +97,8 @@ class MemoryModel(Saveable, BaseEstimator):
     def fit_encoding(self, X: Any, y: Any = None, *, n_rows: int | None = None, groups: Any = None) -> Self:
         """Fix the columns, encoding and wiring from a sample, and learn no rows.
 
-        The model is then ready for ``partial_fit`` and ``merge``. ``n_rows`` is how many rows it will learn in
-        all, which the default models use to keep their size within bounds.
+        The model is then ready for ``partial_fit`` and ``merge``. ``n_rows`` is how many rows it will learn
+        in all, which the default models use to keep their size within bounds.
         """
         check_limit("n_rows", n_rows or 0, MAX_ROWS)
         schema, _, blank = self._start(X, y, groups, n_rows)
@@ -123,7 +123,8 @@ class MemoryModel(Saveable, BaseEstimator):
         theirs = other._fitted()
         if reason := _difference(self.schema_, knowledge.design, other.schema_, theirs.design):
             raise ValueError(
-                f"can't merge models with different encodings: {reason}. Train each part on blank() of one model"
+                f"can't merge models with different encodings: {reason}. "
+                "Train each part on blank() of one model"
             )
         knowledge.add(theirs, count_threads(self.n_jobs))
         return self

@@ -97,7 +97,7 @@ class Recognizer(Classifier, Rejecting):
         return Recognition(self._answers(verdict), self.classes_[verdict.nearest], verdict.p_value)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy, where "unknown" is the right answer for a row of any class that the model doesn't know."""
+        """Accuracy, where "unknown" is the right answer for a row of a class that the model lacks."""
         verdict = self._verdict(X)
         classes, places = self._number_labels(y, len(verdict.nearest))
         truth = np.append(self._knowledge.register.find(classes)[:-1], -1)[places]

@@ -28,8 +28,12 @@ def check_labels(y: Any, n_rows: int) -> np.ndarray:
 
 
 def number_labels(labels: np.ndarray, non_targeted: Any = None) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted classes, and each row's index in them. Rows labelled ``non_targeted`` come after the last."""
-    if labels.dtype.kind in "biuf":
+    """The sorted classes, and each row's index in them. Rows labelled ``non_targeted`` come last."""
+    if labels.dtype.kind in "iu" and len(labels) and 0 <= labels.min() <= labels.max() <= 2 * len(labels):
+        indices = labels.astype(np.int64, copy=False)  # Small numbers need no sorting.
+        present = np.bincount(indices) > 0
+        found, indices = np.flatnonzero(present).tolist(), (np.cumsum(present) - 1)[indices]
+    elif labels.dtype.kind in "biuf":
         distinct = np.unique(labels)
         check_limit("the number of classes", len(distinct) - 1, MAX_CLASSES)
         indices = np.searchsorted(distinct, labels)
@@ -85,10 +89,8 @@ def hash_groups(groups: Any, n_rows: int) -> np.ndarray | None:
     hashes = dict.fromkeys(values, 0)
     for value in hashes:
         if (
-            (not isinstance(value, str | bytes | numbers.Real)
-            and not hasattr(value, "isoformat"))
-            or value != value
-        ):
+            not isinstance(value, str | bytes | numbers.Real) and not hasattr(value, "isoformat")
+        ) or value != value:
             raise ValueError(f"every row needs a group, but one has {value!r}")
         hashes[value] = category_code(cell_text(value))
     return np.fromiter(map(hashes.__getitem__, values), np.uint64, n_rows)
@@ -131,7 +133,8 @@ def _check_whole(labels: np.ndarray) -> None:
         raise ValueError(f"Input y contains NaN or infinity: row {np.isfinite(labels).argmin()} has no label")
     if (fractional := labels != np.floor(labels)).any():
         raise ValueError(
-            f"Unknown label type: continuous. Labels must be text or whole numbers, got {labels[fractional][0]}"
+            f"Unknown label type: continuous. "
+            f"Labels must be text or whole numbers, got {labels[fractional][0]}"
         )
 
 
@@ -142,7 +145,7 @@ def _as_classes(labels: list[Any], dtype: np.dtype) -> np.ndarray:
             "labels must be all text or all numbers, got "
             f"{labels[texts.index(True)]!r} and {labels[texts.index(False)]!r}"
         )
-    classes = np.array(sorted(labels), dtype=None if dtype == object and not all(texts) else dtype)
+    classes = np.array(sorted(labels), dtype=None if dtype.kind == "O" and not all(texts) else dtype)
     if classes.dtype.kind == "f":
         _check_whole(classes)
     return classes.astype(str) if classes.dtype.kind == "U" and not labels else classes

@@ -48,7 +48,7 @@ class NoveltyDetector(OutlierMixin, CalibratedModel):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
-        """Learn normal rows. ``y`` is ignored, and ``groups`` is as for :class:`~twisard.OpenSetClassifier`."""
+        """Learn normal rows. ``y`` is ignored. For ``groups``, see :class:`~twisard.OpenSetClassifier`."""
         return self._fit(X, None, groups)
 
     def partial_fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:

@@ -18,7 +18,7 @@ class OpenSetClassifier(Recognizer, CalibratedModel):
         The share of known rows that may be rejected. Raising it catches more unknown rows. It can be changed
         on a fitted model.
     unknown_label : text or number, default="auto"
-        The answer for a rejected row: by default "unknown" among text labels, and the first free of -1, -2, ...
+        The answer for a rejected row: by default "unknown" among text, and the first free of -1, -2, ...
         among numbers. Training rows labelled "unknown", or with a label given here, are non-targeted: they
         never become a class, and rows like them are marked down.
     categorical, keep, random_state, n_jobs

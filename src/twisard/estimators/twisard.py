@@ -21,7 +21,7 @@ class TWiSARD(Recognizer, PaperModel):
     """The open set recogniser of Cardoso, Gama and França (2017), section 3.
 
     A row gets its best matching class if the matching reaches that class's threshold (Eq. 4), and is unknown
-    otherwise. ``score_samples`` is that matching, and a p-value ranks it among the class's leave-one-out scores.
+    otherwise. ``score_samples`` is that matching, and a p-value ranks it among the class's left-out rows.
 
     Parameters
     ----------
@@ -33,7 +33,7 @@ class TWiSARD(Recognizer, PaperModel):
         ``fit`` uses every row; after any later change the thresholds
         come from the calibration sample, which is every row of a table of up to about 8,000.
     unknown_label : text or number, default="auto"
-        The answer for a rejected row: by default "unknown" among text labels, and the first free of -1, -2, ...
+        The answer for a rejected row: by default "unknown" among text, and the first free of -1, -2, ...
         among numbers. Training rows labelled "unknown", or with a label given here, are non-targeted.
     categorical, keep, random_state, n_jobs
         See :class:`~twisard.WiSARD`.
@@ -48,7 +48,7 @@ class TWiSARD(Recognizer, PaperModel):
     def __init__(
         self,
         n_rams: int = 200,
-        address_bits: int = 28,
+        address_bits: int | None = None,
         resolution: int = 32,
         *,
         threshold: Percentile | Optimal | None = None,

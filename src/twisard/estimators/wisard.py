@@ -18,8 +18,9 @@ class WiSARD(Classifier, PaperModel):
     ----------
     n_rams : int, default=200
         The paper's delta: how many RAMs each class has.
-    address_bits : int, default=28
+    address_bits : int, optional
         The paper's beta: how many input bits make an address. Longer addresses generalise less.
+        By default four for each column, but at least 12 and at most 28.
     resolution : int, default=32
         The paper's gamma: how many bits a numeric column becomes. 1 suits data that is already binary.
     feature_range : (low, high), optional
@@ -47,7 +48,7 @@ class WiSARD(Classifier, PaperModel):
     def __init__(
         self,
         n_rams: int = 200,
-        address_bits: int = 28,
+        address_bits: int | None = None,
         resolution: int = 32,
         *,
         feature_range: Any = None,

@@ -12,12 +12,12 @@ from twisard.encoding.rows import Rows
 
 def rows_to_read(encoder: Encoder, n_classes: int) -> int:
     """How many rows to score at once: enough to repay fetching each table, few enough to stay in cache."""
-    return max(min(2**20 // encoder.n_features, 2**20 // max(n_classes, 1), 8192), 64)
+    return max(min(3 * 2**19 // encoder.n_features, 2**21 // max(n_classes, 1), 8192), 64)
 
 
 def rows_to_write(encoder: Encoder) -> int:
     """How many rows to learn at once. Larger blocks grow the tables less often."""
-    return max(min(2**26 // (encoder.n_features * (1 if encoder.views is None else 8)), 61_440), 64)
+    return max(min(2**26 // (encoder.n_features * (1 if encoder.views is None else 16)), 61_440), 64)
 
 
 @contextmanager
@@ -27,7 +27,8 @@ def naming_infinities(columns: Sequence[str], first_row: int = 0) -> Iterator[No
         yield
     except InfinityError as error:
         raise ValueError(
-            f"column {columns[error.column]!r} holds an infinity in row {first_row + error.row} (counted from 0)"
+            f"column {columns[error.column]!r} holds an infinity in row {first_row + error.row} "
+            "(counted from 0)"
         ) from None
 
 

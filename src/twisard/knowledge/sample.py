@@ -76,7 +76,8 @@ class Sample:
         firsts = np.flatnonzero(run_starts(hashes[order], labels[order], groups[order]))
         totals = np.add.reduceat(copies[order], firsts)
         order, totals = order[firsts][totals > 0], totals[totals > 0]
-        cutoffs = np.minimum(cutoffs, self._affordable(hashes[order], labels[order], len(cutoffs)))
+        if copies.min(initial=0) >= 0:  # Forgetting drops no row but its own.
+            cutoffs = np.minimum(cutoffs, self._affordable(hashes[order], labels[order], len(cutoffs)))
         below = hashes[order] < cutoffs[labels[order]]
         order = order[below]
         rows, start = np.empty((len(order), self.rows.shape[1])), 0
@@ -115,9 +116,7 @@ class Sample:
         size = len(hashes)
         labels = stored.take("labels", np.int64, size, low=0, high=len(class_counts) - 1)
         copies = stored.take("copies", np.int64, size, low=1, high=MAX_ROWS)
-        require(
-            (np.bincount(labels, copies, len(class_counts)) <= class_counts).all(), "the sample is too large"
-        )
+        require(class_counts[labels].all(), "the sample has rows of no class")
         rows = stored.take("rows", (np.uint8, np.float32, np.float64), size, n_columns, gaps=True)
         cutoffs = stored.take("cutoffs", np.int64, len(class_counts), low=1, high=ALL)
         return cls(

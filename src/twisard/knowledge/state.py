@@ -2,11 +2,12 @@
 
 import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from twisard.encoding.encoder import Encoded, Encoder
+from twisard.encoding.encoder import Encoder
 from twisard.encoding.fingerprints import ALL, fingerprints
 from twisard.encoding.levels import Levels
 from twisard.encoding.rows import Rows
@@ -37,6 +38,14 @@ class Batch(NamedTuple):
     """(rows,), int64: each row's index in ``classes``, or ``len(classes)`` if it is non-targeted."""
     groups: np.ndarray | None
     """(rows,), uint64: the hash of each row's group."""
+
+
+class _Block(NamedTuple):
+    levels: Levels
+    labels: np.ndarray
+    classes: np.ndarray
+    level_sums: np.ndarray
+    rows: Sample | None
 
 
 class Knowledge:
@@ -76,44 +85,48 @@ class Knowledge:
             raise ValueError("this model was fitted without groups, so it can't take them now")
         grouped = self.by_group is not None or batch.groups is not None
         new = Knowledge(self.design, sampled=bool(self.samples), grouped=grouped)
-        new.register = Register.in_order(
-            batch.classes, np.bincount(batch.places, minlength=len(batch.classes) + 1)
-        )
+        counts = np.bincount(batch.places, minlength=len(batch.classes) + 1)
+        new.register = Register.in_order(batch.classes, counts)
         new.level_sums = np.zeros((new.register.size, self.level_sums.shape[1]), np.int64)
-        encoder = self.design.encoder
         if self.samples:
-            new.samples = [Sample.empty(len(batch.columns), new.register.size)]
-            if len(self.samples[0]):
-                numbers = self._numbers_for(new.register)[: new.register.size]
-                new.samples[0].cutoffs[:] = np.append(self.samples[0].cutoffs, ALL).take(
-                    np.where(numbers < len(self.samples[0].cutoffs), numbers, -1)
-                )
+            numbers = self._numbers_for(new.register)[: new.register.size]
+            cutoffs = (self.sample if to_forget else self.samples[0]).cutoffs
+            cutoffs = np.append(cutoffs, ALL)[np.minimum(numbers, len(cutoffs))]
+            new.samples = [replace(new.samples[0], cutoffs=cutoffs)]
+            new.names = {} if to_forget else batch.rows.category_names()
 
-        def prepare(span: tuple[int, int]) -> tuple[np.ndarray, Encoded, np.ndarray | None]:
-            block = batch.rows.block(*span)
-            with naming_infinities(batch.columns, span[0]):
-                return block, encoder.encode(block), fingerprints(block) if self.samples else None
-
-        pieces = spans(len(batch.rows), rows_to_write(encoder), threads, smallest=4096)
+        pieces = spans(len(batch.rows), rows_to_write(self.design.encoder), threads, smallest=8192)
         for wave in range(0, len(pieces), threads):
-            ready = in_threads(prepare, pieces[wave : wave + threads], threads)
-            for (start, stop), (block, encoded, hashes) in zip(pieces[wave:], ready, strict=False):
-                labels = batch.places[start:stop]
-                new.memory.learn(encoded.levels, labels, threads)
-                encoder.thermometer.sum_levels(encoded.features, labels, new.level_sums)
-                if hashes is not None:
-                    groups = np.zeros(len(labels), np.uint64)
-                    if new.by_group is not None:  # A row that comes without a group is a group of its own.
-                        groups = hashes.view(np.uint64) if batch.groups is None else batch.groups[start:stop]
-                        new.by_group.learn(encoded.levels, labels, threads, np.array(groups))
-                    rows = Sample(hashes, labels, groups, np.ones_like(labels), block, new.samples[0].cutoffs)
-                    if to_forget:  # All that this sample holds must go, however many they are.
-                        new.samples.append(rows.select(np.isin(hashes, self.sample.hashes)))
-                    elif (hashes < rows.cutoffs[labels]).any():
-                        new.samples = [new.samples[0].combined(rows)]
-        if self.samples and not to_forget:
-            new.names = batch.rows.category_names()
+            for part in in_threads(partial(new._prepare, batch), pieces[wave : wave + threads], threads):
+                new.memory.learn(part.levels, part.labels, threads)
+                new.level_sums[part.classes] += part.level_sums
+                if part.rows is None:
+                    continue
+                if new.by_group is not None:
+                    new.by_group.learn(part.levels, part.labels, threads, part.rows.groups)
+                sampled = part.rows.hashes < new.samples[0].cutoffs[part.labels]
+                if sampled.any() and to_forget:  # All of these must go, so they aren't cut to the budget.
+                    new.samples.append(part.rows.select(sampled))
+                elif sampled.any():
+                    new.samples = [new.samples[0].combined(part.rows)]
         return new
+
+    def _prepare(self, batch: Batch, span: tuple[int, int]) -> _Block:
+        """The work on a block that touches nothing shared."""
+        block, labels, encoder = batch.rows.block(*span), batch.places[slice(*span)], self.design.encoder
+        with naming_infinities(batch.columns, span[0]):
+            encoded = encoder.encode(block)
+        present = np.bincount(labels) > 0
+        sums = np.zeros((present.sum(), self.level_sums.shape[1]), np.int64)
+        encoder.thermometer.sum_levels(encoded.features, (np.cumsum(present) - 1)[labels], sums)
+        rows = None
+        if self.samples:
+            hashes = fingerprints(block)
+            groups = np.zeros(len(labels), np.uint64)
+            if self.by_group is not None:  # A row that comes without a group is a group of its own.
+                groups[:] = hashes if batch.groups is None else batch.groups[slice(*span)]
+            rows = Sample(hashes, labels, groups, np.ones_like(labels), block, self.samples[0].cutoffs)
+        return _Block(encoded.levels, labels, np.flatnonzero(present), sums, rows)
 
     @property
     def sample(self) -> Sample:
@@ -192,6 +205,9 @@ class Knowledge:
         if samples:
             gone = [part.relabel(numbers, self.register.size).negated() for part in other.samples[1:]]
             sample = self.sample.combined(*gone) if gone else self.sample
+            # Other rows may have all of a row's addresses, but the sample knows rows exactly.
+            if sample.copies.sum() != sum(part.copies.sum() for part in (self.sample, *gone)):
+                raise ValueError(absent)
             samples = [_without_vacant(sample, register)]
         sums = other.level_sums[numbers >= 0]
         try:

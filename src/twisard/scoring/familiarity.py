@@ -15,16 +15,15 @@ from twisard.knowledge.state import Knowledge
 from twisard.memory.matching import top_two
 from twisard.native.threads import in_threads, spans
 from twisard.scoring.fence import Fence
+from twisard.scoring.offsets import class_lifts, class_offsets
 from twisard.scoring.verdict import Verdict
 from twisard.thresholds import Reference
 
-RULED_OUT = -2.0
+RULED_OUT = -4.0
 """A row scores below this if, and only if, it matches nothing, is past the fence or is too empty."""
 
-_CLASS_WEIGHT = 0.25
 _LEAD_WEIGHT = 0.75
 _LEAD_CAP = 1.5
-_PRIOR_ROWS = 5
 _MOST_DOUBT = 0.025
 
 
@@ -69,14 +68,18 @@ def calibrate(knowledge: Knowledge, threads: int) -> Familiarity:
     register, design = knowledge.register, knowledge.design
     n_classes = len(register.classes)
     sample = knowledge.sample
-    sample = sample.select(np.lexsort((sample.groups, register.places[sample.labels], sample.hashes)))
-    sample = sample.select(register.places[sample.labels] < n_classes)
-    fence = Fence.fit(sample.rows, register.places[sample.labels], design.encoder.channels.categorical)
-    # Rows that shaped the views look closer than new rows will, and must not calibrate.
-    sample = sample.select(sample.hashes < design.held_out)
-    copies, repeats = _treat_copies(sample)
-    weights = 1 / np.minimum(sample.cutoffs, design.held_out)[sample.labels]
     places = register.places[sample.labels]
+    order = np.lexsort((sample.groups, places, sample.hashes))
+    sample = sample.select(order[places[order] < n_classes])
+    fence = Fence.fit(sample.rows, register.places[sample.labels], design.encoder.channels.categorical)
+    copies, repeats = _treat_copies(sample)
+    company = _has_company(knowledge, sample, copies)
+    sample, copies, repeats = sample.select(company), copies[company], repeats[company]
+    places = register.places[sample.labels]
+    # Rows that shaped the views look closer than new rows will, and must not calibrate.
+    fresh = sample.hashes < design.held_out
+    if not fresh.any():
+        return Familiarity(np.zeros(n_classes), 0.0, fence, Reference.of(np.empty(0), np.empty(0)))
 
     def hold_out(span: tuple[int, int]) -> tuple[np.ndarray, ...]:
         part = slice(*span)
@@ -85,30 +88,21 @@ def calibrate(knowledge: Knowledge, threads: int) -> Familiarity:
         own = hits[np.arange(len(hits)), places[part]] / design.wiring.n_rams
         return own, *_weigh(knowledge, hits, sample.rows[part], encoded, fence)
 
-    pieces = (
-        spans(len(sample), rows_to_read(design.encoder, register.size), threads, 256) if len(sample) else []
+    pieces = spans(len(sample), rows_to_read(design.encoder, register.size), threads, 256)
+    own, *fields = map(np.concatenate, zip(*in_threads(hold_out, pieces, threads), strict=True))
+    evidence = Evidence(*fields)
+    offsets, row_offsets, spread = class_offsets(own, places, evidence.nearest, fresh, n_classes)
+    lead_cap = _LEAD_CAP * spread
+    scores = _score(evidence, row_offsets, lead_cap)
+    weights = 1 / np.minimum(sample.cutoffs, design.held_out)[sample.labels]
+    named = (evidence.nearest == places) & ~evidence.ruled_out
+    lifts = class_lifts(scores, evidence.nearest, named, weights * repeats * fresh, n_classes)
+    offsets, row_offsets = offsets - lifts, row_offsets - lifts[evidence.nearest]
+    scores = _score(evidence, row_offsets, lead_cap)[fresh]
+    least_p = 0.0 if knowledge.by_group is None else _doubt_from_groups(scores, sample.groups[fresh])
+    return Familiarity(
+        offsets, lead_cap, fence, Reference.of(scores, weights[fresh], repeats[fresh], least_p)
     )
-    usable = _has_company(knowledge, sample, copies)
-    if not usable.any():
-        none = np.empty(0)
-        return Familiarity(np.zeros(n_classes), 0.0, fence, Reference.of(none, none))
-    parts = zip(*in_threads(hold_out, pieces, threads), strict=True)
-    own, *fields = (np.concatenate(part)[usable] for part in parts)
-    evidence, places = Evidence(*fields), places[usable]
-
-    # A small class's typical matching is drawn toward that of all classes.
-    totals = np.bincount(places, own, n_classes) + _PRIOR_ROWS * own.mean()
-    sizes = np.bincount(places, minlength=n_classes) + _PRIOR_ROWS
-    typical = totals / sizes
-    lead_cap = _LEAD_CAP * float(np.std(own - typical[places]))
-    # A row has no say in the offset that it is scored with.
-    typical_without = np.where(
-        evidence.nearest == places, (totals[places] - own) / (sizes[places] - 1), typical[evidence.nearest]
-    )
-    scores = _score(evidence, _CLASS_WEIGHT * typical_without, lead_cap)
-    least_p = 0.0 if knowledge.by_group is None else _doubt_from_groups(scores, sample.groups[usable])
-    reference = Reference.of(scores, weights[usable], repeats[usable], least_p)
-    return Familiarity(_CLASS_WEIGHT * typical, lead_cap, fence, reference)
 
 
 def _weigh(

@@ -22,9 +22,10 @@ class Fence(NamedTuple):
 
     @classmethod
     def fit(cls, rows: np.ndarray, labels: np.ndarray, categorical: np.ndarray) -> "Fence":
-        """Four ranges beyond the range of the classes, or further where tails are so long that rows get there.
+        """Four ranges beyond the classes' range, or further where tails are so long that rows get there.
 
-        A range from under 100 rows says less, and the margin grows to match. Each class's most extreme value is disregarded, so one wild training value moves nothing.
+        A range from under 100 rows says less, and the margin grows to match. Each class's most extreme
+        value is disregarded, so one wild training value moves nothing.
         """
         order = np.argsort(labels, kind="stable")
         starts = np.append(np.flatnonzero(np.diff(labels[order], prepend=-1)), len(labels))
