@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test install-check bench-setup
+
+demo: $(VENV)/.product
+	$(BIN)/twisard demo
+
+test: $(VENV)/.development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
+
+install-check: $(VENV)/.development
+	PYTHON=$(abspath $(BIN)/python) bash .ci/install-check
+
+# wisardpkg's build needs pybind11 without declaring it.
+bench-setup: $(VENV)/.development
+	$(BIN)/pip install -q pybind11 setuptools wheel
+	$(BIN)/pip install -q --no-build-isolation wisardpkg==1.6.3
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.product: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -e .
+	touch $@
+
+$(VENV)/.development: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -e '.[dev]'
+	touch $@ $(VENV)/.product
