@@ -4,7 +4,7 @@ import pytest
 
 def read(path):
     if path.endswith("xlsx"):
-        return pd.read_excel(path, engine="calamine", dtype=str, keep_default_na=False)
+        return pd.read_excel(path, engine="openpyxl", dtype=str, keep_default_na=False)
     return pd.read_csv(path, dtype=str, keep_default_na=False)
 
 

@@ -83,9 +83,10 @@ def test_few_rows_make_no_group_and_many_copies_make_one(model):
     assert model.discover(X[[0] * 5 + [1] * 6]).tolist() == [1] * 5 + [0] * 6
 
 
-def test_rows_beyond_the_anchors_follow_them_and_a_rare_class_survives(model, monkeypatch):
+@pytest.mark.parametrize("n_rare", [10, 60, 200])
+def test_rows_beyond_the_anchors_follow_them_and_a_rare_class_survives(model, monkeypatch, n_rare):
     monkeypatch.setattr(grouping, "MOST_ANCHORS", 500)
-    X, y = blobs([3, 4, 6], [12_000, 8_000, 10])
+    X, y = blobs([3, 4, 6], [12_000, 8_000, n_rare])
     groups = model.discover(X)
     assert groups.max() == 2 and (groups[y == 6] == 2).all()
     assert adjusted_rand_score(y, groups) > 0.99

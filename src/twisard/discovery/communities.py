@@ -7,13 +7,20 @@ from twisard.native.jit import kernel
 
 RESOLUTION = 3.0
 """Well above the usual 1, so that a community seldom spans two classes. Joining them comes afterwards."""
+GAP = 1.5
+"""A distance this many times the usual one crosses a gap."""
 _MOST_SWEEPS = 30
 
 
-def neighbour_graph(neighbours: np.ndarray) -> csr_array:
-    """A symmetric graph in which a row's r-th neighbour, in ``neighbours`` (rows, k), has weight 1 / r."""
+def neighbour_graph(distances: np.ndarray, neighbours: np.ndarray) -> csr_array:
+    """A symmetric graph in which a row's r-th neighbour has weight 1 / r. Both arrays are (rows, k).
+
+    A class of fewer than k rows has neighbours in other classes. Those edges, far longer than any that the
+    other end has, are left out, or modularity would absorb the class.
+    """
     n_rows, k = neighbours.shape
-    weights = np.tile(1 / np.arange(1, k + 1), n_rows)
+    near = distances <= GAP * np.maximum(distances[:, :1], distances[neighbours, -1])
+    weights = (near / np.arange(1, k + 1)).ravel()
     graph = csr_array((weights, neighbours.flatten(), np.arange(n_rows + 1) * k), shape=(n_rows, n_rows))
     return graph + graph.T
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from twisard.discovery.chance import Chance
-from twisard.discovery.communities import communities, neighbour_graph
+from twisard.discovery.communities import GAP, communities, neighbour_graph
 from twisard.discovery.joining import Clusters, join
 from twisard.discovery.space import Space, principal_axes
 from twisard.encoding.fingerprints import fingerprints
@@ -103,22 +103,22 @@ def _choose_anchors(
         missed = np.sqrt(np.abs(np.square(centred).sum(axis=1) - np.square(along).sum(axis=1)))
         points[order[start:stop]] = np.column_stack([along, missed])
 
-    chosen, leaders, strays = np.arange(0), np.full(len(distinct), -1), np.arange(len(distinct))
-    for count in (most, most // 4):
-        new, strays = strays[:count], strays[count:]
-        leaders[new] = len(chosen) + np.arange(len(new))
-        chosen = np.append(chosen, new)
-        if len(strays):
-            reach = _reach(*nearest_rows(points[chosen], None, 5))
-            distances, nearest = (part[:, 0] for part in nearest_rows(points[strays], points[chosen], 1))
-            near = distances <= reach[nearest]
-            leaders[strays[near]], strays = nearest[near], strays[~near]
-    return chosen, leaders
+    # A row's third anchor is asked, since a rare class may have one or two by luck.
+    spacing = _spacing(*nearest_rows(points[:most], None, 5))
+    distances, nearest = (part[:, -1] for part in nearest_rows(points[most:], points[:most], 3))
+    strangeness = distances / np.maximum(spacing[nearest], 1e-30)
+    strangest = np.argsort(-strangeness, kind="stable")[: most // 4]
+    chosen = np.append(np.arange(most), most + np.sort(strangest[strangeness[strangest] > GAP]))
+
+    spacing = _spacing(*nearest_rows(points[chosen], None, 5))
+    distances, nearest = (part[:, 0] for part in nearest_rows(points, points[chosen], 1))
+    reach = np.maximum(_ISOLATION * spacing[nearest], np.sqrt(space.class_variance))
+    return chosen, np.where(distances <= reach, nearest, -1)
 
 
-def _reach(distances: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    """How far a row can be from the next and still belong, going by how far apart its neighbours are."""
-    return _ISOLATION * np.median(distances[:, -1][neighbours], axis=1)
+def _spacing(distances: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """How far apart rows are around each row, going by its neighbours."""
+    return np.median(distances[:, -1][neighbours], axis=1)
 
 
 def _group_anchors(space: Space, block: np.ndarray) -> Anchors:
@@ -128,13 +128,15 @@ def _group_anchors(space: Space, block: np.ndarray) -> Anchors:
         return Anchors(groups, to_known, np.zeros(len(points)))
     distances, neighbours = nearest_rows(points, None, min(5, len(points) - 1))
     to_peer = distances[:, 0]
-    reach = np.maximum(_reach(distances, neighbours), np.sqrt(space.class_variance))
+    reach = np.maximum(_ISOLATION * _spacing(distances, neighbours), np.sqrt(space.class_variance))
     # A loner is much nearer to the known rows than to any rejected one, or far from everything.
     kept = (to_peer <= _LEANING * to_known) & (to_peer <= reach)
     if kept.sum() >= SMALLEST_GROUP:
         axes, plain = principal_axes(points[kept]), space.locate_plainly(block[kept])
         points, deviations = points[kept] @ axes, space.deviations @ axes
-        graph = neighbour_graph(nearest_rows(points, None, min(_NEIGHBOURS, len(points) - 1))[1])
+        distances, neighbours = nearest_rows(points, None, min(_NEIGHBOURS, len(points) - 1))
+        # Gaps that are small beside a class are only its texture.
+        graph = neighbour_graph(np.maximum(distances, np.sqrt(space.class_variance) / 2), neighbours)
         small = communities(graph)
         within = deviations.T @ deviations / len(deviations)
         clusters = Clusters(points, small, graph, within, space.class_variance)
