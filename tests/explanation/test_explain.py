@@ -7,6 +7,7 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 from twisard import NoveltyDetector, OpenSetClassifier, TWiSARD
+from twisard.explanation.residuals import Residuals
 from twisard.explanation.usual import Usual, show_values
 
 
@@ -59,11 +60,14 @@ def test_verdicts_are_the_models_and_ranges_are_the_classes(model):
     assert str(plain) == f"recognised as 'small' (p-value {plain.p_value:.3g})"
 
 
-def test_a_usual_value_that_does_not_go_with_the_rest_is_blamed_once(model):
-    [explanation] = model.explain(small(price=1200.0))
+@pytest.mark.parametrize(("weight", "price"), [(10.0, 1200.0), (7.5, 1250.0)])
+def test_a_usual_value_that_does_not_go_with_the_rest_is_blamed_once(model, weight, price):
+    [explanation] = model.explain(small(weight=weight, price=price))
     [reason] = explanation.main_reasons
     assert reason.usual.covers(reason.value) and "in rows like this" in str(reason)
-    assert reason.expected == pytest.approx({"price": 1000, "weight": 12}[reason.column], rel=0.05)
+    assert reason.expected == pytest.approx(
+        {"price": 100 * weight, "weight": price / 100}[reason.column], rel=0.05
+    )
 
 
 def test_two_altered_columns_are_the_first_two(model):
@@ -138,3 +142,20 @@ def test_bad_calls_are_refused(model):
         model.explain(small(), 0)
     with pytest.raises(ValueError, match="height"):
         model.explain(small().drop(columns="height"))
+
+
+def test_leaving_columns_out_gives_the_marginal_normal_distribution():
+    random = np.random.default_rng(0)
+    covariance, ours, theirs = np.cov(random.normal(size=(5, 9))), *random.normal(size=(2, 3, 5))
+    precision = np.linalg.inv(covariance)
+
+    def cost(kept):
+        steps = (ours[:, None] - theirs)[..., kept]
+        return (steps @ np.linalg.inv(covariance[np.ix_(kept, kept)]) * steps).sum(axis=2) / 2
+
+    residuals = Residuals(ours @ precision, theirs @ precision, precision)
+    gained = sum(residuals.leave_out(np.full(3, column), np.ones(3, bool))[0] for column in (3, 0))
+    assert gained == pytest.approx(cost([0, 1, 2, 3, 4]) - cost([1, 2, 4]))
+    assert residuals.savings(np.tile(np.arange(3), (3, 1)))[..., 2] == pytest.approx(
+        cost([1, 2, 4]) - cost([1, 4])
+    )

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import diags_array
+from scipy.special import softmax
 
 from twisard.encoding.directions import tame
 from twisard.explanation.known import Known, nearest_rows
@@ -84,7 +85,7 @@ class Blamer:
             members, rows = self._known.members(place), np.flatnonzero(nearest == place)
             precision, mismatches = self._kernel(members)
             pulls = self._known.warped[members] @ precision
-            largest = max(2**21 // max(_NEIGHBOURS * block.shape[1], len(members)), 1)
+            largest = max(2**21 // max(_NEIGHBOURS * block.shape[1], 8 * len(members)), 1)
             for start, stop in spans(len(rows), largest):
                 part = self._rank(block[rows[start:stop]], members, precision, pulls, mismatches, count)
                 for whole, values in zip(result, part, strict=True):
@@ -133,49 +134,53 @@ class Blamer:
         count: int,
     ) -> Blame:
         known, rows, numeric = self._known, np.arange(len(block)), self._numeric
-        numbers, symbols, theirs = known.warp(block), self._to_symbols(block), known.warped[members]
+        numbers, theirs = known.warp(block), known.warped[members]
+        symbols, their_symbols = self._to_symbols(block), self._symbols[members]
         same, different = self._symbol_costs(symbols, members, mismatches)
+
+        def symbol_cost(index: int) -> np.ndarray:
+            return np.where(
+                symbols[:, [index]] == their_symbols[:, index], same[:, [index]], different[:, [index]]
+            )
+
+        # Minus the log-likelihood of each row beside each member.
         own_pulls = numbers @ precision
         costs = ((own_pulls * numbers).sum(1)[:, None] + (pulls * theirs).sum(1)) / 2 - own_pulls @ theirs.T
-        for index, column in enumerate(self._symbols[members].T):
-            costs += np.where(symbols[:, [index]] == column, same[:, [index]], different[:, [index]])
-        near = np.argpartition(costs, min(_NEIGHBOURS, len(members)) - 1, axis=1)[:, :_NEIGHBOURS]
-        costs = np.take_along_axis(costs, near, axis=1)
-
-        # From here on, arrays are (rows, neighbours, columns).
-        gaussian = Residuals(own_pulls[:, None] - pulls[near], precision)
-        symbol_costs = np.where(
-            symbols[:, None] == self._symbols[members[near]], same[:, None], different[:, None]
-        )
-        gaps = np.isnan(block)
-        too_empty = gaps & (gaps.sum(axis=1) > known.channels.most_gaps)[:, None]
-        channel_of = np.cumsum(~known.channels.categorical) - 1
-        taken, ranks = np.zeros(block.shape, bool), []
+        costs += sum(map(symbol_cost, range(len(self._symbolic))))
+        residuals, gaps = Residuals(own_pulls, pulls, precision), np.isnan(block)
         # The model fills a gap with a plausible value, which must neither take nor pass on any blame.
-        unfilled = gaps[:, numeric]
-        for _ in range(min(unfilled.sum(axis=1).max(), _MOST_GAPS)):
-            channel = unfilled.argmax(axis=1)
-            costs = costs - gaussian.leave_out(channel, unfilled[rows, channel])
-            unfilled[rows, channel] = False
+        waiting = gaps[:, numeric]
+        for _ in range(min(waiting.sum(axis=1).max(), _MOST_GAPS)):
+            channel = waiting.argmax(axis=1)
+            costs -= residuals.leave_out(channel, waiting[rows, channel])[0]
+            waiting[rows, channel] = False
+
+        too_empty = gaps & (gaps.sum(axis=1) > known.channels.most_gaps)[:, None]
+        taken, ranks = np.zeros(block.shape, bool), []
         for _ in range(count):
+            near = np.argpartition(costs, min(_NEIGHBOURS, len(members)) - 1, axis=1)[:, :_NEIGHBOURS]
+            near_costs = np.take_along_axis(costs, near, axis=1)
             savings = np.zeros((*near.shape, block.shape[1]))
-            savings[..., numeric] = gaussian.savings() * ~gaps[:, None, numeric]
+            savings[..., numeric] = residuals.savings(near) * ~gaps[:, None, numeric]
             for index, column in enumerate(self._symbolic):
-                savings[..., column] += symbol_costs[..., index]
-            gains = _log_sum_exp(savings - costs[..., None]) - _log_sum_exp(-costs)[:, None]
+                matches = symbols[:, [index]] == their_symbols[near, index]
+                savings[..., column] += np.where(matches, same[:, [index]], different[:, [index]])
+            gains = _log_sum_exp(savings - near_costs[..., None]) - _log_sum_exp(-near_costs)[:, None]
             gains[too_empty] = _TOO_EMPTY
             chosen = np.where(taken, -1, gains).argmax(axis=1)
             taken[rows, chosen] = True
-            costs = costs - savings[rows, :, chosen]
+
+            for index in np.flatnonzero(np.isin(self._symbolic, chosen)).tolist():
+                costs -= symbol_cost(index) * (chosen == self._symbolic[index])[:, None]
+            is_number = ~known.channels.categorical[chosen] & ~gaps[rows, chosen]
             expected = np.full(len(block), np.nan)
-            if len(numeric):
-                channel = channel_of[chosen]
-                is_number = ~known.channels.categorical[chosen] & ~gaps[rows, chosen]
-                weights = np.exp(-costs - _log_sum_exp(-costs)[:, None])
-                best = numbers[rows, channel] - (weights * gaussian.excess(channel)).sum(axis=1)
-                best = np.clip(best, theirs[:, channel].min(axis=0), theirs[:, channel].max(axis=0))
+            if is_number.any():
+                channel = np.minimum(np.searchsorted(numeric, chosen), len(numeric) - 1)
+                gained, excess = residuals.leave_out(channel, is_number)
+                costs -= gained
+                best = numbers[rows, channel] - (softmax(-costs, axis=1) * excess).sum(axis=1)
+                best = np.clip(best, theirs.min(axis=0)[channel], theirs.max(axis=0)[channel])
                 expected[is_number] = known.unwarp(best, channel)[is_number]
-                gaussian.leave_out(channel, is_number)
             ranks.append((chosen, gains[rows, chosen], expected))
         return Blame(*(np.column_stack(field) for field in zip(*ranks, strict=True)))
 

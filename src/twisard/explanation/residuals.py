@@ -1,4 +1,4 @@
-"""Rows' differences from their neighbours under a normal distribution, as columns are left out of it."""
+"""Rows' differences from a class's rows under a normal distribution, as columns are left out of it."""
 
 from typing import Any
 
@@ -10,35 +10,37 @@ class Residuals:
 
     Parameters
     ----------
-    slopes : ndarray of shape (rows, neighbours, columns)
-        The differences times ``precision``.
+    ours, theirs : ndarray of shape (rows, columns) and (members, columns)
+        The rows and the class's members, times ``precision``.
     precision : dense or sparse matrix of shape (columns, columns)
     """
 
-    def __init__(self, slopes: np.ndarray, precision: Any) -> None:
-        self._slopes, self._precision, self._rows = slopes, precision, np.arange(len(slopes))
-        self._curvature = np.tile(precision.diagonal(), (len(slopes), 1))
-        self._eliminated: list[np.ndarray] = []
+    def __init__(self, ours: np.ndarray, theirs: np.ndarray, precision: Any) -> None:
+        self._ours, self._theirs, self._precision = ours, theirs, precision
+        self._rows, self._curvature = np.arange(len(ours)), np.tile(precision.diagonal(), (len(ours), 1))
+        self._eliminated: list[tuple[np.ndarray, np.ndarray]] = []
 
-    def savings(self) -> np.ndarray:
-        """The log-likelihood to be gained by leaving out each column: (rows, neighbours, columns)."""
-        return np.square(self._slopes) / (2 * self._curvature[:, None])
+    def savings(self, near: np.ndarray) -> np.ndarray:
+        """The log-likelihood that leaving out each column gains, beside the members ``near`` (rows, k)."""
+        slopes = self._ours[:, None] - self._theirs[near]
+        for slope, line in self._eliminated:
+            slopes -= np.take_along_axis(slope, near, axis=1)[..., None] * line[:, None]
+        return np.square(slopes) / (2 * self._curvature[:, None])
 
-    def excess(self, columns: np.ndarray) -> np.ndarray:
-        """How far one column of each row is above what the others predict: (rows, neighbours)."""
-        return self._slopes[self._rows, :, columns] / self._curvature[self._rows, columns][:, None]
+    def leave_out(self, columns: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Leave out one column of each ``wanted`` row: a step of Gaussian elimination on its precision.
 
-    def leave_out(self, columns: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        """Leave out one column of each ``wanted`` row, and return the gain: (rows, neighbours).
-
-        It is one step of Gaussian elimination on the row's precision matrix, which is never formed.
+        Returns the log-likelihood gained, and how far the value is above what the other columns predict. Both
+        have shape (rows, members).
         """
-        scale = (wanted / np.sqrt(self._curvature[self._rows, columns]))[:, None]
         line = self._precision[columns]
         line = line if isinstance(line, np.ndarray) else line.toarray()
-        line = scale * (line - sum(done * done[self._rows, columns][:, None] for done in self._eliminated))
-        slope = scale * self._slopes[self._rows, :, columns]
-        self._slopes = self._slopes - slope[..., None] * line[:, None]
+        slope = self._ours[self._rows, columns][:, None] - self._theirs[:, columns].T
+        for earlier_slope, earlier_line in self._eliminated:
+            overlap = earlier_line[self._rows, columns][:, None]
+            line, slope = line - overlap * earlier_line, slope - overlap * earlier_slope
+        scale = (wanted / np.sqrt(self._curvature[self._rows, columns]))[:, None]
+        line, slope = scale * line, scale * slope
         self._curvature = np.maximum(self._curvature - np.square(line), 1e-6)
-        self._eliminated.append(line)
-        return np.square(slope) / 2
+        self._eliminated.append((slope, line))
+        return np.square(slope) / 2, scale * slope
