@@ -20,7 +20,7 @@ from sklearn.metrics import adjusted_mutual_info_score
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from benchmarks.datasets import Dataset, DatasetUnavailableError, load
-from benchmarks.quality_tables import _markdown
+from benchmarks.printing import markdown
 from benchmarks.trials import OWN_SPLIT, TABLES, open_set_trial, split_rows
 from twisard import LatentClassifier, OpenSetClassifier
 
@@ -116,7 +116,7 @@ def main(arguments: list[str] | None = None) -> None:
     table = pd.DataFrame(means).T
     table.loc["mean"] = overall = table.mean()
     rows = [[name, *(f"{score:.3f}" for score in scores)] for name, scores in table.iterrows()]
-    print(_markdown(["table", *table.columns], rows))
+    print(markdown(["table", *table.columns], rows))
     lead = overall[OURS] - overall[list(RIVALS)].max()
     print(
         f"\nMeans over {options.seeds} seeds. Lead over the better HDBSCAN: {lead:+.3f}; the target is +0.05."

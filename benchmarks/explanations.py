@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.datasets import Dataset, load
-from benchmarks.quality_tables import _markdown
+from benchmarks.printing import markdown
 from benchmarks.trials import split_rows
 from twisard import OpenSetClassifier
 
@@ -72,7 +72,7 @@ def main(arguments: list[str] | None = None) -> None:
         data = load(name, options.data)
         shares = pd.DataFrame([measure(data, seed) for seed in range(options.seeds)]).mean()
         rows.append([name, *(f"{share:.1%}" for share in shares)])
-    print(_markdown(["table", *shares.index], rows))
+    print(markdown(["table", *shares.index], rows))
 
 
 if __name__ == "__main__":

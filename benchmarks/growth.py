@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.datasets import Dataset, load
-from benchmarks.quality_tables import _markdown
+from benchmarks.printing import markdown
 from benchmarks.trials import split_rows
 from twisard import OpenSetClassifier
 
@@ -51,7 +51,7 @@ def main(arguments: list[str] | None = None) -> None:
     runs = [measure(data, seed) for seed in range(options.seeds)]
     means = sum(runs) / len(runs)
     rows = [[name, *(f"{share:.1%}" for share in shares)] for name, shares in means.iterrows()]
-    print(_markdown(["model", *means.columns], rows))
+    print(markdown(["model", *means.columns], rows))
     worst = max(run.loc["fresh", "accuracy"] - run.loc["grown", "accuracy"] for run in runs)
     print(
         f"\nMeans over {options.seeds} seeds. In the worst, the grown model's accuracy is {worst:.3f} lower."

@@ -3,21 +3,16 @@
 Each function takes a frame with one row for each table, seed and method, and one column for each figure.
 """
 
-from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
+from benchmarks.printing import markdown
 from benchmarks.quality_runs import CLASSIFIER, DETECTOR, RATE
 from twisard.evaluation.baselines import METHODS
 
 
 def _title(method: str) -> str:
     return METHODS[method].title if method in METHODS else method
-
-
-def _markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    rule = ["---", *["---:"] * (len(header) - 1)]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, rule, *rows))
 
 
 def _verdict(claim: str, holds: bool) -> str:
@@ -38,7 +33,7 @@ def _comparison(means: pd.DataFrame, ours: str) -> str:
         cells = [f"**{value:.3f}**" if value == values.max() else f"{value:.3f}" for value in values]
         rows.append([table, *cells, *([f"{top:.3f}", f"{values[ours] - top:+.3f}"] if compared else [])])
     extra = ["best baseline, in hindsight", "difference"] if compared else []
-    return _markdown(["table", *map(_title, means.columns), *extra], rows)
+    return markdown(["table", *map(_title, means.columns), *extra], rows)
 
 
 def _lead(means: pd.DataFrame, ours: str, wanted: float) -> str:
@@ -83,7 +78,7 @@ def _rejections(runs: pd.DataFrame) -> list[str]:
     ]
     return [
         f"## {CLASSIFIER} at a false rejection rate of {RATE:.0%}",
-        _markdown(["table", "known rows rejected", "in the worst seed", "unknown rows rejected"], rows),
+        markdown(["table", "known rows rejected", "in the worst seed", "unknown rows rejected"], rows),
         "\n".join(verdicts),
     ]
 
@@ -113,4 +108,4 @@ def intrusions(runs: pd.DataFrame) -> str:
     ]
     first = runs.iloc[0]
     heading = f"## NSL-KDD: {first['unseen_types']} unseen attack types, {first['unseen_rows']:,} rows"
-    return f"{heading}\n\n{_markdown(['method', *columns.values()], rows)}"
+    return f"{heading}\n\n{markdown(['method', *columns.values()], rows)}"

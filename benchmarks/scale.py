@@ -15,7 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from benchmarks.timing import machine, megabytes, print_table, side_by_side
+from benchmarks.printing import print_table
+from benchmarks.timing import machine, megabytes, side_by_side
 from twisard import OpenSetClassifier, WiSARD
 
 N_COLUMNS = 40

@@ -23,7 +23,8 @@ from sklearn.preprocessing import minmax_scale
 from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import load
-from benchmarks.timing import machine, megabytes, print_table, side_by_side
+from benchmarks.printing import print_table
+from benchmarks.timing import machine, megabytes, side_by_side
 from twisard import OpenSetClassifier, WiSARD
 
 

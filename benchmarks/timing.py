@@ -7,7 +7,7 @@ import resource
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 
@@ -26,13 +26,6 @@ def side_by_side(*jobs: Callable[[], object], rounds: int = 5, least_seconds: fl
                 calls += 1
             record.append(elapsed / calls)
     return [statistics.median(record) for record in seconds]
-
-
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print a Markdown table, each row as soon as it is known."""
-    print("\n| " + " | ".join(header) + " |\n|" + "---|" * len(header), flush=True)
-    for row in rows:
-        print("| " + " | ".join(map(str, row)) + " |", flush=True)
 
 
 def megabytes(usage: resource.struct_rusage) -> float:

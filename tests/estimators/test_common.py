@@ -198,6 +198,23 @@ def test_a_gap_that_tells_the_class_is_used(model):
     assert clone(model).fit(rows[:800], labels[:800]).score(rows[800:], labels[800:]) > 0.85
 
 
+@pytest.mark.parametrize("model", MODELS[1:3], ids=repr)
+def test_a_row_that_matches_nothing_still_has_a_nearest_class(model):
+    model = clone(model).fit([[0.0], [0.1], [5.0], [5.1], [9.9], [10.0]], list("aabbcc"))
+    assert not model.matching([[-40.0], [50.0]]).any()
+    assert model.recognize([[-40.0], [50.0]]).nearest.tolist() == ["a", "c"]
+
+
+@pytest.mark.parametrize("model", MODELS[1:], ids=repr)
+@pytest.mark.parametrize("n_kinds", [3, 40])
+def test_a_new_category_is_novel_among_repeated_rows_of_categories(model, n_kinds):
+    kinds = np.arange(200 * n_kinds) % n_kinds
+    frame = pd.DataFrame({"kind": [f"k{n}" for n in kinds], "side": np.where(kinds % 2, "left", "right")})
+    model = clone(model).fit(frame, kinds % 2)
+    assert (model.predict(frame[:n_kinds]) != -1).all()
+    assert (model.predict(frame[:n_kinds].assign(kind=[f"new {n}" for n in range(n_kinds)])) == -1).all()
+
+
 @pytest.mark.parametrize("model", MODELS[1:], ids=repr)
 @pytest.mark.parametrize("value", [1e6, -1e6, 1e308, -1e308])
 def test_values_out_of_range_are_never_clipped(model, value):

@@ -174,6 +174,10 @@ def test_prototypes_come_back_in_the_original_units():
     assert OpenSetClassifier().fit(X, y).prototypes() == pytest.approx(means, abs=40)
 
 
+def test_rows_that_never_vary_make_any_change_novel():
+    assert NoveltyDetector().fit(np.ones((500, 3))).predict([[1, 1, 1], [1, 2, 1]]).tolist() == [1, -1]
+
+
 def test_the_detector_follows_the_outlier_api():
     X, y = simulate(np.random.default_rng(0), 4000, n_classes=2, gap=2)
     normal = X[y == 0][:1500]

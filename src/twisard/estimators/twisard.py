@@ -111,7 +111,7 @@ class TWiSARD(Recognizer, PaperModel):
 
     def _judge(self, block: np.ndarray, encoded: Encoded) -> Verdict:
         thresholds: Thresholds = self._calibration()
-        return thresholds.judge(self._knowledge.hits(encoded.levels), encoded.too_empty)
+        return thresholds.judge(self._knowledge, encoded)
 
     def _export(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         header, arrays = super()._export()

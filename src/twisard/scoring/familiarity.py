@@ -12,9 +12,9 @@ from twisard.encoding.encoder import Encoded
 from twisard.knowledge.blocks import rows_to_read
 from twisard.knowledge.sample import Sample, run_starts
 from twisard.knowledge.state import Knowledge
-from twisard.memory.matching import top_two
 from twisard.native.threads import in_threads, spans
 from twisard.scoring.fence import Fence
+from twisard.scoring.nearest import best_classes
 from twisard.scoring.offsets import class_lifts, class_offsets
 from twisard.scoring.verdict import Verdict
 from twisard.thresholds import Reference
@@ -109,7 +109,7 @@ def _weigh(
     knowledge: Knowledge, hits: np.ndarray, block: np.ndarray, encoded: Encoded, fence: Fence
 ) -> Evidence:
     n_classes, n_rams = len(knowledge.register.classes), knowledge.design.wiring.n_rams
-    nearest, best, rival = top_two(hits, n_classes)
+    nearest, best, rival = best_classes(knowledge, hits, encoded)
     if knowledge.register.counts[-1]:
         rival = np.maximum(rival, hits[:, n_classes])
     ruled_out = fence.crossed(block) | (best == 0)
@@ -145,7 +145,9 @@ def _treat_copies(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     data are discrete and new rows will be repeats too: each copy is then a row like any other.
     """
     ones = np.ones(len(sample), np.int64)
-    if len(sample) and np.median(sample.copies) >= 5 * np.gcd.reduce(sample.copies):
+    # Nobody repeats a table of a handful of rows, or any table fifty times.
+    repeated = min(np.gcd.reduce(sample.copies), 10) if len(sample) >= 10 else 1
+    if len(sample) and np.median(sample.copies) >= 5 * repeated:
         return ones, sample.copies
     return sample.copies, ones
 

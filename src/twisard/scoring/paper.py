@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from twisard.encoding.encoder import Encoded
 from twisard.encoding.rows import ArrayRows, Rows
 from twisard.knowledge.blocks import rows_to_read
 from twisard.knowledge.state import Batch, Knowledge
 from twisard.limits import check_limit
-from twisard.memory.matching import top_two
 from twisard.native.jit import kernel
 from twisard.native.threads import in_threads, spans
+from twisard.scoring.nearest import best_classes
 from twisard.scoring.verdict import Verdict
 from twisard.stored import Stored
 from twisard.thresholds import Optimal, Percentile
@@ -26,11 +27,11 @@ class Thresholds(NamedTuple):
     reached: np.ndarray
     """(classes, n_rams + 1), int64: how many of a class's rows have at most so many hits when left out."""
 
-    def judge(self, hits: np.ndarray, too_empty: np.ndarray | None) -> Verdict:
+    def judge(self, knowledge: Knowledge, encoded: Encoded) -> Verdict:
         """Eq. 4, except that a row that matches nothing is unknown even where a threshold is 0."""
-        nearest, best, _ = top_two(hits, len(self.least_hits))
-        if too_empty is not None:
-            best[too_empty] = 0
+        nearest, best, _ = best_classes(knowledge, knowledge.hits(encoded.levels), encoded)
+        if encoded.too_empty is not None:
+            best[encoded.too_empty] = 0
         p_value = (best > 0) * (1 + self.reached[nearest, best]) / (1 + self.reached[nearest, -1])
         accepted = (best >= self.least_hits[nearest]) & (best > 0)
         return Verdict(nearest, best / (self.reached.shape[1] - 1), p_value, accepted)
