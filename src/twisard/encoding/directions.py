@@ -39,7 +39,7 @@ def fit_views(
     if n_classes == 1:
         weights = _whitening(reduced, noise, random)
     else:
-        weights = _signal_directions(reduced, noise, most_directions, shrinkage=0.5, power=1)
+        weights = _signal_directions(reduced, noise, most_directions, shrinkage=0.2, power=1)
     weights = _rotate(weights if basis is None else basis @ weights, random)
     linear = centred @ weights
     # In these units the kernel needs no width of its own.
