@@ -3,7 +3,6 @@
 Each function takes a frame with one row for each table, seed and method, and one column for each figure.
 """
 
-
 import pandas as pd
 
 from benchmarks.printing import markdown

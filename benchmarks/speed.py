@@ -24,6 +24,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import load
 from benchmarks.printing import print_table
+from benchmarks.scale import simulate
 from benchmarks.timing import machine, megabytes, side_by_side
 from twisard import OpenSetClassifier, WiSARD
 
@@ -225,7 +226,10 @@ def main(arguments: list[str] | None = None) -> None:
             Job("nslkdd_train, OpenSetClassifier", OpenSetClassifier(), train.X, train.y, test.X, test.y),
         ]
         if "threads" in options.parts:
-            rows = (two_threads(job.name, job.model, job.train, job.labels, rounds) for job in jobs)
+            rows = [two_threads(job.name, job.model, job.train, job.labels, rounds) for job in jobs]
+            large = simulate(1_000_000, 10, 1)
+            for model in (WiSARD(), OpenSetClassifier()):
+                rows.append(two_threads(f"simulated, {type(model).__name__}", model, *large, min(rounds, 2)))
             print_table(["two threads against one", "rows", "fit", "predict"], rows)
         if "limit" in options.parts:
             rows = (
