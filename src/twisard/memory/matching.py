@@ -12,15 +12,16 @@ from twisard.memory.tables import (
     FIELD,
     LOOKAHEAD,
     MASK_CLASSES,
+    SLOTS,
     START,
     Tables,
     count_of,
-    find_word,
     first_item,
     home,
     item,
     list_start,
     n_items,
+    probe,
 )
 from twisard.memory.wiring import Wiring
 from twisard.native.jit import inline, kernel
@@ -31,30 +32,41 @@ _GATHERED = 32
 
 @inline
 def _look_up(tables: Tables, ram: int, keys: np.ndarray, words: np.ndarray) -> None:
-    """Write the word of each key to ``words``. ``keys`` has ``LOOKAHEAD`` spare elements."""
+    """Write the word of each key to ``words``."""
     heap, start, buckets = tables.heap, tables.rams[ram, START], tables.rams[ram, BUCKETS]
-    for row in range(min(LOOKAHEAD, len(words))):
-        prefetch(heap, home(keys[row], start, buckets))
-    for row in range(len(words)):
-        prefetch(heap, home(peek(keys, row + LOOKAHEAD), start, buckets))
-        words[row] = find_word(heap, start, buckets, np.int64(keys[row]))
+    size = len(words)
+    for row in range(size):  # A loop of its own is vectorised.
+        words[row] = home(keys[row], start, buckets)
+    for row in range(min(LOOKAHEAD, size)):
+        prefetch(heap, words[row])
+    for row in range(size):
+        prefetch(heap, peek(words, min(row + LOOKAHEAD, size - 1)))
+        words[row] = peek(heap, probe(heap, words[row], start, buckets, np.int64(keys[row])) + SLOTS)
 
 
 @kernel
 def _scratch(levels: Levels) -> tuple[np.ndarray, np.ndarray]:
-    return np.zeros(len(levels.tiles) * LANES + LOOKAHEAD, np.uint64), np.empty(levels.n_rows, np.int64)
+    return np.zeros(len(levels.tiles) * LANES, np.uint64), np.empty(levels.n_rows, np.int64)
 
 
 @kernel
 def count_few(tables: Tables, levels: Levels, wiring: Wiring, hits: np.ndarray) -> None:
     """Eq. 2a before its division. Adds to ``hits``: uint16, (rows, MASK_CLASSES)."""
     keys, words = _scratch(levels)
-    for ram in range(len(tables.rams)):
-        compute_keys(levels, wiring, ram, keys)
-        _look_up(tables, ram, keys, words)
+    masks = np.zeros((8, levels.n_rows + 16), np.uint32)  # Hits are fetched once for eight RAMs.
+    for first in range(0, len(tables.rams), 8):
+        for index in range(8):
+            target, there = masks[index], first + index < len(tables.rams)
+            if there:
+                compute_keys(levels, wiring, first + index, keys)
+                _look_up(tables, first + index, keys, words)
+            for row in range(len(words)):
+                target[row] = words[row] if there else 0
         for row in range(len(words)):
-            at = row * MASK_CLASSES
-            store(hits, at, add_bits(load(hits, at, MASK_CLASSES), words[row]))
+            line = load(hits, row * MASK_CLASSES, MASK_CLASSES)
+            for index in range(8):
+                line = add_bits(line, np.int64(masks[index, row]))
+            store(hits, row * MASK_CLASSES, line)
 
 
 @kernel

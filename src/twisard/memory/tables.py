@@ -32,7 +32,7 @@ VACATED = -(2**63)
 """The word of an address whose counts were all forgotten: it points at the shared empty list."""
 LARGEST_HEAP = 2**33
 """In words. Lists start at multiples of four, and a word has 31 bits to point at them."""
-LOOKAHEAD = 24
+LOOKAHEAD = 48
 """How many rows ahead of its probe a bucket is prefetched."""
 
 # The columns of Tables.rams.
@@ -54,14 +54,19 @@ class Tables(NamedTuple):
 def home(key: Any, start: int, buckets: int) -> Any:
     """The first bucket that can hold ``key``. Buckets follow key order, so growing copies in sequence."""
     return start + BUCKET * np.int64(
-        ((np.uint64(key) >> np.uint64(32)) * np.uint64(buckets)) >> np.uint64(32)
+        ((np.uint64(key) >> np.uint64(32)) * np.uint64(np.uint32(buckets))) >> np.uint64(32)
     )
 
 
 @inline
 def find_slot(heap: np.ndarray, start: int, buckets: int, key: int) -> int:
     """Where ``key`` is or would go. Its word is ``SLOTS`` further on. Tables are never full."""
-    bucket = home(key, start, buckets)
+    return probe(heap, home(key, start, buckets), start, buckets, key)
+
+
+@inline
+def probe(heap: np.ndarray, bucket: int, start: int, buckets: int, key: Any) -> int:
+    """:func:`find_slot`, from the key's home ``bucket`` on."""
     while True:
         found = equal_lanes(load(heap, bucket, SLOTS), key) | equal_lanes(
             load(heap, bucket + SLOTS, SLOTS), 0
