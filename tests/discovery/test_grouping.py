@@ -100,6 +100,12 @@ def frame(classes, sizes, seed):
     return table.assign(site=np.where(y == 4, "moon", "earth")), y
 
 
+@pytest.mark.parametrize("seed", range(3, 23, 2))
+def test_a_category_that_means_nothing_splits_no_group(seed):
+    model = OpenSetClassifier().fit(*frame([0, 1, 2], 200, seed))
+    assert model.discover(frame([0, 6, 4], [100, 90, 70], seed + 1)[0]).max() == 1
+
+
 def test_a_category_that_means_nothing_splits_no_group_and_groups_are_described():
     model = OpenSetClassifier().fit(*frame([0, 1, 2], 200, seed=1))
     X, y = frame([0, 6, 4], [100, 90, 70], seed=2)

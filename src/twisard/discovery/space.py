@@ -9,6 +9,7 @@ from twisard.explanation.known import Known
 DIMENSIONS = 32
 _FARTHEST = 1e6
 _PIECES = 16
+_IDLE = 0.9
 
 
 class Space:
@@ -27,6 +28,7 @@ class Space:
 
     def __init__(self, known: Known) -> None:
         self._views, self._channels = known.views, known.channels
+        self._idle = _idle_categories(known)
         widths, shares = self._views.widths, self._channels.shares
         self._weights = np.sqrt(np.append(shares, np.ones(sum(widths[1:]))))
         variances = self.locate(known.rows).var(axis=0)
@@ -39,14 +41,34 @@ class Space:
 
     def locate(self, block: np.ndarray) -> np.ndarray:
         """Rows as points of shape (rows, features)."""
-        return self._views.apply(self._channels.expand(block)[0]) * self._weights
+        return self._views.apply(self._expand(block)) * self._weights
+
+    def _expand(self, block: np.ndarray) -> np.ndarray:
+        block = block.copy() if self._idle else block
+        for column, usual in self._idle:
+            block[np.isin(block[:, column], usual), column] = usual[0]
+        return self._channels.expand(block)[0]
 
     def locate_plainly(self, block: np.ndarray) -> np.ndarray:
         """Rows with each column merely scaled. The views bend a cloud that lies far from the known rows."""
         warp = self._views.warp
         with np.errstate(over="ignore"):
-            scaled = (self._channels.expand(block)[0] - warp.low) * warp.beyond
+            scaled = (self._expand(block) - warp.low) * warp.beyond
         return np.clip(scaled, -_FARTHEST, _FARTHEST) * np.sqrt(self._channels.shares)
+
+
+def _idle_categories(known: Known) -> list[tuple[int, np.ndarray]]:
+    """The categorical columns that vary freely within the known classes, each with its usual codes.
+
+    Such a column would cut a new class into crisp pieces. Only a category that is new to it says anything.
+    """
+    channels, classes = known.channels, np.unique(known.places, return_inverse=True)[1]
+    if not (channels.categorical.any() and classes.any()):
+        return []
+    values = channels.expand(known.rows)[0]
+    within = np.bincount(channels.columns, (values - group_means(values, classes)[classes]).var(axis=0))
+    idle = channels.categorical & (within > _IDLE * np.bincount(channels.columns, values.var(axis=0)) + 1e-9)
+    return [(column, np.unique(known.rows[:, column])) for column in np.flatnonzero(idle).tolist()]
 
 
 def _within(points: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, float]:
