@@ -6,6 +6,7 @@ Each case runs in a process of its own, so that its peak memory is its own.
 """
 
 import argparse
+import pickle
 import resource
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -73,17 +74,28 @@ def series(name: str, cases: list[tuple[int, int]]) -> Iterator[list[str]]:
         before = cost
 
 
+def merge_cost(n_rows: int) -> str:
+    """What a cluster pays for each partition besides counting it: pickling, unpickling and merging."""
+    blank = OpenSetClassifier().fit_encoding(*simulate(50_000, 10, 1), n_rows=n_rows)
+    total, part = (blank.blank().partial_fit(*simulate(n_rows, 10, seed)) for seed in (2, 3))
+    (seconds,) = side_by_side(lambda: total.merge(pickle.loads(pickle.dumps(part))), rounds=3)
+    size = len(pickle.dumps(part)) / 1e6
+    return f"Sending and merging a model of {n_rows:,} rows: {size:.0f} MB, {seconds:.1f} s"
+
+
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--rows", type=int, nargs="*", default=[100_000, 1_000_000, 10_000_000])
     parser.add_argument("--classes", type=int, nargs="*", default=[100, 1000])
     parser.add_argument("--rows-for-classes", type=int, default=100_000)
+    parser.add_argument("--rows-to-merge", type=int, default=1_000_000)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     options = parser.parse_args(arguments)
     print(machine())
     header = ["model", "rows", "classes", "fit", "predict", "table", "peak memory", "model", "new rows right"]
     for cases in [(n, 10) for n in options.rows], [(options.rows_for_classes, n) for n in options.classes]:
         print_table(header, (row for name in options.models for row in series(name, cases)))
+    print("\n" + merge_cost(options.rows_to_merge))
 
 
 if __name__ == "__main__":

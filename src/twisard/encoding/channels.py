@@ -22,6 +22,9 @@ class InfinityError(ValueError):
         super().__init__(row, column)
         self.row, self.column = row, column
 
+    def __str__(self) -> str:
+        return f"column {self.column} (counted from 0) holds an infinity"
+
 
 @dataclass(frozen=True, eq=False)
 class Channels:

@@ -63,7 +63,8 @@ class Warp(NamedTuple):
         distance[heavy], pivot[heavy] = core[heavy], (low + mode * span)[heavy]
         distance[n_numeric:] = 1e3
         bend = 1 / (np.maximum(distance, 1e-6) * np.maximum(span, 1e-290))
-        start, end = (np.sign(x - pivot) * log2p.py_func(np.abs(x - pivot) * bend) for x in (low, high))  # type: ignore[attr-defined]
+        ends = np.array([low, high]) - pivot
+        start, end = np.sign(ends) * _log2p(np.abs(ends) * bend)
         gain = 1 / np.where(end > start, end - start, 1)
         return cls(low, high, pivot, bend, gain, -start * gain, 1 / span)
 
@@ -93,12 +94,14 @@ def usable_spans(spans: np.ndarray, most: float = np.inf) -> np.ndarray:
     return np.where(varying, np.minimum(spans, 1e307), borrowed)
 
 
-@inline
-def log2p(value: np.ndarray) -> np.ndarray:
+def _log2p(value: np.ndarray) -> np.ndarray:
     """log2(1 + value) within 0.01, from the float's bits: vectorisable, and the same on every machine."""
     bits = np.float64(1.0 + value).view(np.int64)
     fraction = np.int64(bits & (2**52 - 1) | 1023 << 52).view(np.float64) - 1.0
     return np.int32((bits >> 52) - 1023) + fraction * (4.0 - fraction) * (1 / 3)  # type: ignore[return-value]
+
+
+log2p = inline(_log2p)
 
 
 def _undo_log2p(logs: np.ndarray) -> np.ndarray:

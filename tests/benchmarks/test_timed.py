@@ -1,0 +1,40 @@
+"""The timed benchmarks run and compare like with like. No test looks at a time."""
+
+import numpy as np
+import pytest
+
+from benchmarks import pendigits, scale, speed
+from twisard import WiSARD
+
+
+def test_the_bare_probe_finds_the_keys_that_are_there():
+    keys = np.array([[0, 2**62, 2**63, 3 * 2**62]], np.uint64)
+    assert speed.probe(keys, keys) == 4 and speed.probe(keys, keys + np.uint64(1)) == 0
+
+
+def test_wisardpkg_gets_the_papers_bits():
+    rival = speed.Wisardpkg(WiSARD(1, 1, resolution=4))
+    rival.low, rival.span = np.zeros(2), np.ones(2)
+    assert rival.bits(np.array([[0.3, 0.9]])) == [[1, 0, 0, 0, 1, 1, 1, 1]]
+
+
+def test_wisardpkg_is_as_accurate():
+    pytest.importorskip("wisardpkg", reason="a benchmark-only dependency: make bench-setup")
+    X, y = scale.simulate(900, 10, 0)
+    models = WiSARD(20, 12, 8, bleaching=False), speed.Wisardpkg(WiSARD(20, 12, 8))
+    ours, theirs = ((model.fit(X[:600], y[:600]).predict(X[600:]) == y[600:]).mean() for model in models)
+    assert ours > 0.9 and theirs == pytest.approx(ours, abs=0.03)
+
+
+def test_the_scale_benchmark_measures_a_model_that_works():
+    cost = scale.measure("WiSARD", 3000, 10)
+    assert cost.right > 0.95 and cost.table_bytes == 3000 * 40 * 4 and cost.model_bytes < cost.peak_bytes
+
+
+def test_pendigits_is_reported_on_both_splits(data_dir, capsys):
+    pendigits.main(["--data", str(data_dir)])
+    rows = [line.split("|")[2:5] for line in capsys.readouterr().out.splitlines() if "%" in line]
+    (right, _, caught), (shifted_right, _, shifted_caught) = (
+        [float(c.strip(" %")) for c in row] for row in rows
+    )
+    assert right >= 90 and min(caught, shifted_caught) >= 80 and shifted_right > 88
