@@ -7,7 +7,7 @@ from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 from twisard.cli import options
-from twisard.cli.opening import check_table_output, open_model, open_table
+from twisard.cli.opening import check_table_output, names_a_file, open_model, open_table_for
 from twisard.cli.terminal import count, progress, say, show
 
 if TYPE_CHECKING:
@@ -47,11 +47,8 @@ def discover(
         from twisard.io.writers import add_columns, write_table
 
         fitted = open_model(model, jobs, false_reject_rate, needs="discover")
-        expected = ModelColumns.expected(fitted)
-        opened = open_table(
-            table, header, sheet, delimiter, decimal, encoding, expected=expected, single_pass=True
-        )
-        opened.on_progress = report
+        reading = header, sheet, delimiter, decimal, encoding
+        opened = open_table_for(fitted, table, *reading, single_pass=True, on_progress=report)
         columns, chunk = ModelColumns(opened, fitted), opened.read()
         X = columns.frame(chunk)
         groups = fitted.discover(X)
@@ -62,7 +59,7 @@ def discover(
     }
     write_table(output, [add_columns(columns.passed_through(chunk), added)], columns.number_positions)
 
-    to_file = output is not None and str(output) != "-"
+    to_file = names_a_file(output)
     with redirect_stdout(sys.stdout if to_file else sys.stderr):
         for group in described:
             _show_group(group, columns, chunk)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from twisard.cli import options
-from twisard.cli.opening import check_table_output, open_model, open_table
+from twisard.cli.opening import check_table_output, names_a_file, open_model, open_table_for
 from twisard.cli.terminal import count, progress, say, show
 
 if TYPE_CHECKING:
@@ -53,17 +53,14 @@ def explain(
     With --output, writes the input columns, then nearest, p_value, and why_1, why_2 and so on.
     """
     check_table_output(output, [model, table])
-    to_file = output is not None and str(output) != "-"
+    to_file = names_a_file(output)
     with progress("Explaining", bar=to_file or not sys.stdout.isatty()) as report:
         from twisard.io.frames import ModelColumns
         from twisard.io.writers import write_table
 
         fitted = open_model(model, jobs, false_reject_rate, needs="explain")
-        expected = ModelColumns.expected(fitted)
-        opened = open_table(
-            table, header, sheet, delimiter, decimal, encoding, expected=expected, single_pass=True
-        )
-        opened.on_progress = report
+        reading = header, sheet, delimiter, decimal, encoding
+        opened = open_table_for(fitted, table, *reading, single_pass=True, on_progress=report)
         columns = ModelColumns(opened, fitted)
         explained = _explain_chunks(fitted, columns, rows, top, only_unknown=output is None and not rows)
         if output is not None:

@@ -11,7 +11,7 @@ import typer
 
 from twisard.cli import options
 from twisard.cli.cluster import table_runner
-from twisard.cli.opening import check_model_output, check_rate, open_model, open_table
+from twisard.cli.opening import check_model_output, check_rate, open_model, open_table, open_table_for
 from twisard.cli.terminal import count, progress, say
 
 
@@ -105,18 +105,17 @@ def fit(
         raise ValueError(f"--scheduler cannot be combined with {'--like' if like else '--method latent'}")
 
     with progress("Fitting") as report:
-        from twisard.io.frames import ModelColumns, Roles
+        from twisard.io.frames import Roles
         from twisard.streaming import learn_table
 
         roles = Roles(label, group, ignore or (), keep or (), categorical or (), exact_labels)
         reading = header, sheet, delimiter, decimal, encoding
         if like is None:
-            opened = open_table(table, *reading, expected=roles.mentioned)
+            opened = open_table(table, *reading, expected=roles.mentioned, on_progress=report)
             if label is not None:
                 opened.position(label)  # a misspelt label is reported before the slow imports
             model = _new_model(method or Method.OPEN_SET, label is not None, settings)
             model.set_params(random_state=seed or 0, n_jobs=jobs)
-            opened.on_progress = report
             with table_runner(scheduler, "fit_table") as fit_table:
                 n_rows = fit_table(model, opened, roles)
         else:
@@ -130,8 +129,7 @@ def fit(
                 if fixed[option] is not None:
                     raise ValueError(f"{option} cannot be combined with --like, which takes it from {like}")
             model = open_model(like, jobs, false_reject_rate, needs="blank").blank()
-            opened = open_table(table, *reading, expected=ModelColumns.expected(model))
-            opened.on_progress = report
+            opened = open_table_for(model, table, *reading, on_progress=report)
             n_rows = learn_table(model, opened, roles).n_rows
         model.save(output)
     _report(model, n_rows, output)

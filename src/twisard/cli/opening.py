@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +23,7 @@ def open_table(
     *,
     expected: Collection[str] = (),
     single_pass: bool = False,
+    on_progress: Callable[[int, float | None], None] | None = None,
 ) -> Table:
     """Open a table with the reading options, and tell the user what was skipped or chosen."""
     from twisard.io.parts import ReadOptions
@@ -31,9 +32,17 @@ def open_table(
     delimiter = "\t" if delimiter in ("tab", "\\t") else delimiter
     options = ReadOptions(header, sheet, delimiter, decimal, encoding)
     table = Table(path, options, expected=expected, single_pass=single_pass)
+    table.on_progress = on_progress
     for note in table.notes:
         say(note)
     return table
+
+
+def open_table_for(model: Any, path: str, *reading: Any, **settings: Any) -> Table:
+    """`open_table` for a fitted model, whose column names help to find the header and the sheet."""
+    from twisard.io.frames import ModelColumns
+
+    return open_table(path, *reading, expected=ModelColumns.expected(model), **settings)
 
 
 def open_model(
@@ -61,13 +70,18 @@ def check_rate(rate: float) -> float:
     return rate
 
 
+def names_a_file(output: Path | None) -> bool:
+    """Whether an output goes to a file, and not to standard output."""
+    return output is not None and str(output) != "-"
+
+
 def check_table_output(output: Path | None, inputs: Iterable[str | Path]) -> None:
     """Refuse, before the work, a table that cannot be written or would replace an input or a model."""
     from twisard.io.atomic import check_output
     from twisard.io.model_file import is_model_file
     from twisard.io.writers import output_format
 
-    if output is None or str(output) == "-":
+    if output is None or not names_a_file(output):
         if sys.stdout is sys.__stdout__ and Path("/dev/stdout").is_file():
             check_output("/dev/stdout", with_standard_input(inputs))  # appending to an input would never end
     else:

@@ -6,7 +6,7 @@ import sys
 
 from twisard.cli import options
 from twisard.cli.cluster import table_runner
-from twisard.cli.opening import check_table_output, open_model, open_table
+from twisard.cli.opening import check_table_output, names_a_file, open_model, open_table_for
 from twisard.cli.terminal import count, progress, say
 
 
@@ -28,17 +28,13 @@ def predict(
     Writes the input columns, then prediction, nearest (the best known class) and p_value.
     """
     check_table_output(output, [model, table])
-    to_file = output is not None and str(output) != "-"
+    to_file = names_a_file(output)
     with progress("Predicting", bar=to_file or not sys.stdout.isatty()) as report:
-        from twisard.io.frames import ModelColumns
         from twisard.streaming import UNKNOWN
 
         fitted = open_model(model, jobs, false_reject_rate)
-        expected = ModelColumns.expected(fitted)
-        opened = open_table(
-            table, header, sheet, delimiter, decimal, encoding, expected=expected, single_pass=True
-        )
-        opened.on_progress = report
+        reading = header, sheet, delimiter, decimal, encoding
+        opened = open_table_for(fitted, table, *reading, single_pass=True, on_progress=report)
         with table_runner(scheduler, "predict_table") as predict_table:
             tally = predict_table(fitted, opened, output)
     if to_file:

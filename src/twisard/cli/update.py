@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from twisard.cli import options
-from twisard.cli.opening import check_model_output, open_model, open_table
+from twisard.cli.opening import check_model_output, open_model, open_table_for
 from twisard.cli.terminal import count, progress, say
 
 if TYPE_CHECKING:
@@ -36,15 +36,14 @@ def learn(
     """
     check_model_output(output, [table])
     with progress("Learning") as report:
-        from twisard.io.frames import ModelColumns, Roles
+        from twisard.io.frames import Roles
         from twisard.streaming import learn_table
 
         fitted = open_model(model, jobs, needs="partial_fit")
         before = _classes(fitted)
-        opened = open_table(
-            table, header, sheet, delimiter, decimal, encoding, expected=ModelColumns.expected(fitted)
+        opened = open_table_for(
+            fitted, table, header, sheet, delimiter, decimal, encoding, on_progress=report
         )
-        opened.on_progress = report
         update = learn_table(fitted, opened, Roles(label, group, exact_labels=exact_labels))
         fitted.save(output)
     say(f"Learned {_rows(update)}.{_changes(before, fitted)} Wrote {output}.")
@@ -74,7 +73,7 @@ def forget(
         raise ValueError("give either a table of rows to forget or --class LABEL")
     check_model_output(output, [] if table is None else [table])
     with progress("Forgetting") as report:
-        from twisard.io.frames import ModelColumns, Roles
+        from twisard.io.frames import Roles
         from twisard.io.labels import find_class
         from twisard.streaming import forget_table
 
@@ -85,9 +84,8 @@ def forget(
                 fitted.forget_class(name)
             done = ""
         else:
-            expected = ModelColumns.expected(fitted)
-            opened = open_table(table, header, sheet, delimiter, decimal, encoding, expected=expected)
-            opened.on_progress = report
+            reading = header, sheet, delimiter, decimal, encoding
+            opened = open_table_for(fitted, table, *reading, on_progress=report)
             done = f"Forgot {_rows(forget_table(fitted, opened, Roles(label, group)))}."
         fitted.save(output)
     say(f"{done}{_changes(before, fitted)} Wrote {output}.".lstrip())

@@ -1,6 +1,5 @@
 """Fit and predict on a folder, with a task for each file. Workers must see it under the same path."""
 
-import copy
 import pickle
 from collections import Counter, deque
 from collections.abc import Iterator
@@ -11,23 +10,23 @@ from typing import Any
 import dask
 from sklearn.base import clone
 
-from twisard import streaming
 from twisard.distributed.tasks import check_mergeable, finish_fit, merge_counts, merge_samplers, ship
 from twisard.io.frames import ModelColumns, Roles, TrainingColumns
 from twisard.io.sample import Sampler
-from twisard.io.sources import STANDARD_STREAM
 from twisard.io.tables import Table
+from twisard.streaming.fitting import count_chunks, fit_encoding
+from twisard.streaming.predicting import Answered, answer, answer_chunks, write_answers
 
 
 def fit_table(model: Any, table: Table, roles: Roles, *, client: Any = None) -> int:
     """`twisard.streaming.fit_table` on a cluster. Returns the number of rows."""
     check_mergeable(model)
-    columns, parts = TrainingColumns(_SharedTable(table), roles), range(len(table.paths))
+    columns, parts = TrainingColumns(table.portable(), roles), range(len(table.paths))
     sample, job = dask.delayed(_sample, pure=False), _pack(columns)
     sampler = merge_samplers([sample(job, index) for index in parts], client)
 
     encoded = clone(model).set_params(keep=columns.keep, categorical=columns.categorical)
-    fields = streaming.fit_encoding(encoded, columns, sampler)
+    fields = fit_encoding(encoded, columns, sampler)
     count, job, blank = dask.delayed(_count, pure=False), _pack((columns, fields)), ship(encoded)
     finish_fit(model, merge_counts([count(blank, job, index) for index in parts], client), sampler.n_rows)
     model.metadata_ = {**model.metadata_, **columns.metadata()}
@@ -36,13 +35,13 @@ def fit_table(model: Any, table: Table, roles: Roles, *, client: Any = None) -> 
 
 def predict_table(model: Any, table: Table, output: str | Path | None, *, client: Any) -> Counter[str]:
     """`twisard.streaming.predict_table` on a cluster. This process writes the answers, in the rows' order."""
-    columns = ModelColumns(_SharedTable(table), model)
+    columns = ModelColumns(table.portable(), model)
     # The first rows settle the decimal marks and calibrate the model, once for all workers.
     for chunk in islice(columns.table.chunks(), 1):
-        streaming.answer(model, columns.frame(chunk)[:1])
+        answer(model, columns.frame(chunk)[:1])
     shipped, job = client.compute([ship(model), _pack(columns)])
 
-    def answered() -> Iterator[streaming.Answered]:
+    def answered() -> Iterator[Answered]:
         # Only a few files are under way at once, so that answers do not pile up ahead of the writer.
         waiting, running, n_rows = iter(range(len(table.paths))), deque[Any](), 0
         for n_done in range(1, len(table.paths) + 1):
@@ -56,27 +55,7 @@ def predict_table(model: Any, table: Table, output: str | Path | None, *, client
             if table.on_progress is not None:
                 table.on_progress(n_rows, n_done / len(table.paths))
 
-    return streaming.write_answers(model, columns, answered(), output)
-
-
-class _SharedTable(Table):
-    """An open table that can be pickled, and read from any working directory."""
-
-    def __init__(self, table: Table) -> None:
-        if str(table.paths[0]) == STANDARD_STREAM or not Path(table.paths[0]).is_file():
-            raise ValueError(f"workers cannot read {table.name}; give them a file or a folder")
-        vars(self).update(vars(table), on_progress=None)
-        self.paths = [Path(path).absolute() for path in table.paths]
-        self._folder = self._folder and self._folder.absolute()
-
-    def __getstate__(self) -> dict[str, Any]:
-        numbers = copy.copy(self.numbers)
-        numbers._surveyed = None  # a chunk of rows, kept only to save looking at it twice
-        return vars(self) | {"_first": None, "numbers": numbers}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._first = self._open(self.paths[0])
+    return write_answers(model, columns, answered(), output)
 
 
 def _pack(job: Any) -> Any:
@@ -94,10 +73,10 @@ def _sample(job: bytes, index: int) -> Sampler:
 
 def _count(blank: Any, job: bytes, index: int) -> Any:
     (columns, fields), model = pickle.loads(job), blank.blank()
-    streaming.count_chunks(model, columns, fields, columns.table.chunks_of_part(index))
+    count_chunks(model, columns, fields, columns.table.chunks_of_part(index))
     return model
 
 
-def _answer(model: Any, job: bytes, index: int) -> list[streaming.Answered]:
+def _answer(model: Any, job: bytes, index: int) -> list[Answered]:
     columns = pickle.loads(job)
-    return list(streaming.answer_chunks(model, columns, columns.table.chunks_of_part(index)))
+    return list(answer_chunks(model, columns, columns.table.chunks_of_part(index)))

@@ -14,7 +14,7 @@ from twisard.distributed.partitions import PartitionSampler, split
 from twisard.distributed.tasks import check_mergeable, finish_fit, merge_counts, merge_samplers, ship
 from twisard.encoding.schema import ColumnsLeftOutWarning, Schema
 from twisard.io.frames import Labelled
-from twisard.streaming import call_with, is_classifier
+from twisard.streaming.feeding import call_with, is_classifier
 
 Model = TypeVar("Model", bound=Any)
 

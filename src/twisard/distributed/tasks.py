@@ -13,7 +13,7 @@ import cloudpickle
 import dask
 from dask.delayed import Delayed
 
-from twisard.streaming import calibrate
+from twisard.streaming.fitting import calibrate
 
 FAN_IN = 4
 """How many results one task merges. Each level of the tree copies the counts, and holds this many at once."""

@@ -45,6 +45,9 @@ class NumberFormat:
         self._surveyed: Chunk | None = None
         self.habit: str | None = None
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_surveyed": None}  # a chunk of rows, kept only to save looking at it twice
+
     @property
     def decimal(self) -> str | None:
         """The mark that most columns use, if one leads."""

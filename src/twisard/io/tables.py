@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import copy
 import re
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
@@ -61,12 +62,22 @@ class Table:
         self._folder = Path(path) if is_folder else None
         self.paths = _list_parts(Path(path)) if is_folder else [path]
         self.name = "standard input" if str(path) == STANDARD_STREAM else str(path)
-        self._first = self._open(self.paths[0], single_pass)
-        self.names = (*self._first.names, *self._partition(self.paths[0], self._first))
-        self.has_header, self.delimiter = self._first.has_header, self._first.delimiter
-        self.notes = self._first.notes
+        first = self._open(self.paths[0], single_pass)
+        self._opened = {0: first}  # a pipe cannot be opened twice
+        self.names = (*first.names, *self._partition(self.paths[0], first))
+        self.has_header, self.delimiter, self.notes = first.has_header, first.delimiter, first.notes
         self.numbers = NumberFormat(self.delimiter, self._options.decimal)
         self.on_progress: Callable[[int, float | None], None] | None = None
+
+    def portable(self) -> Table:
+        """A copy that can be pickled, and read by another process from any working directory."""
+        if str(self.paths[0]) == STANDARD_STREAM or not Path(self.paths[0]).is_file():
+            raise ValueError(f"workers cannot read {self.name}; give them a file or a folder")
+        table = copy.copy(self)
+        table.paths = [Path(path).absolute() for path in self.paths]
+        table._folder = self._folder and self._folder.absolute()
+        table._opened, table.on_progress = {}, None
+        return table
 
     def _open(self, path: str | Path, single_pass: bool = False) -> Part:
         if is_model_file(path):
@@ -120,7 +131,7 @@ class Table:
     def chunks_of_part(self, index: int) -> Iterator[Chunk]:
         """The chunks of the file ``paths[index]``, with their columns in the table's order."""
         path = self.paths[index]
-        part = self._open(path) if index else self._first
+        part = self._opened.get(index) or self._open(path)
         partition = self._partition(path, part)
         names = (*part.names, *partition)
         try:
