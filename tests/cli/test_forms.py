@@ -7,6 +7,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from twisard import OpenSetClassifier
+
 ANSWERS = ["prediction", "nearest", "p_value"]
 
 
@@ -146,3 +148,24 @@ def test_one_ambiguous_row_follows_the_training_table(run, animals):
     run("fit --label kind -o m", save("thousands points", animals(), "train"))
     table = run("predict m -", stdin=b"length;weight;colour\n2;1.000;red\n").table
     assert table.loc[0, ["weight", "prediction"]].tolist() == ["1000", "cat"]
+
+
+@pytest.mark.parametrize("units", ["-,-,,", "---,---,---,---", "-,-,(name),"])
+@pytest.mark.parametrize("command", ["predict m t.csv", "fit t.csv -o x", "learn m t.csv -o x"])
+def test_a_row_of_units_is_not_an_example(run, model, units, command):
+    header, rows = Path("new.csv").read_bytes().split(b"\n", 1)
+    Path("t.csv").write_bytes(b"\n".join([header, units.encode(), rows]))
+    run(command, fails="t.csv, line 2: the row holds only units or dashes")
+
+
+def test_dashes_that_recur_are_values(run):
+    Path("t.csv").write_text("a,b\n" + "-,-\n+,-\n-,+\n" * 10)
+    assert "30 rows" in run("fit t.csv --header -o x").err
+
+
+def test_boolean_classes_are_spelt_alike_in_both_columns(run, model, animals):
+    train = animals()
+    OpenSetClassifier().fit(train.drop(columns="kind"), train["kind"] == "dog").save("truth")
+    answers = run("predict truth train.csv").table
+    assert answers["nearest"].tolist() == ["0"] * 40 + ["1"] * 40
+    assert set(answers["prediction"]) - {"-1"} == {"0", "1"}

@@ -97,3 +97,59 @@ def test_names_that_cannot_be_learned(run, model, found, names, message):
 def test_an_unlabelled_table_is_refused(run, model, found):
     found.drop(columns=["group", "name"]).to_csv("t.csv", index=False)
     run("learn m t.csv -o x", fails="has no column 'kind'")
+
+
+@pytest.mark.parametrize("order", ["name group kind", "group name kind", "kind group note name"])
+def test_moved_names_beside_labels_are_never_passed_over(run, model, found, order):
+    found.loc[30, "name"] = "fox"
+    found.assign(kind="dog", note="")[["length", "weight", "colour", *order.split()]].to_csv(
+        "t.csv", index=False
+    )
+    run("learn m t.csv -o x", fails="--label 'kind' or --label 'name'")
+    run("learn m t.csv --label name -o x")
+    assert counts("x") == {"cat": 40, "dog": 40, "fox": 20}
+    run("learn m t.csv --label kind -o x")
+    assert counts("x") == {"cat": 40, "dog": 90}
+
+
+def test_a_labelled_table_may_have_a_name_and_a_group_of_its_own(run, model, animals):
+    animals("emu").assign(name="Rex", group="A").iloc[:, ::-1].to_csv("t.csv", index=False)
+    run("learn m t.csv -o x")
+    assert counts("x") == {"cat": 40, "dog": 40, "emu": 40}
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_the_output_for_a_table_with_no_header_can_be_read_back(run, animals, header):
+    """The label comes first and an ID last, so `column2` means another column in each table."""
+    train = animals()[["kind", "length", "weight", "colour"]].assign(id=[f"a{n}" for n in range(80)])
+    train.to_csv("train.csv", index=False, header=header)
+    run("fit train.csv --label 1 -o m")
+    new = animals("cat emu", seed=1).drop(columns="kind").assign(id=[f"b{n}" for n in range(80)])
+    new.to_csv("new.csv", index=False, header=False)
+    run("predict m new.csv -o answers.csv")
+    again = run("predict m answers.csv").table
+    assert again["prediction_2"].equals(again["prediction"]) and "cat" in set(again["prediction"])
+    found = run("discover m new.csv").table
+    found.loc[50, "name"] = "emu"
+    found.to_csv("found.csv", index=False)
+    run("learn m found.csv -o m")
+    assert (run("predict m new.csv").table["prediction"][40:] == "emu").mean() > 0.8
+
+
+@pytest.mark.parametrize("command", ["learn p t.csv", "forget p t.csv", "fit t.csv --like p"])
+@pytest.mark.parametrize("method", ["twisard", "wisard"])
+def test_groups_are_refused_by_models_that_take_none(run, model, animals, command, method):
+    animals().assign(site="north").to_csv("t.csv", index=False)
+    run(f"fit train.csv --label kind --method {method} -o p")
+    run(f"{command} --group site -o x", fails="--group does not apply")
+
+
+def test_roles_that_cannot_be_honoured_are_refused(run, model):
+    run("fit new.csv --like m --ignore length -o x", fails="'length' is one of the model's inputs")
+    run("learn m new.csv --group kind -o x", fails="both the label and the group")
+
+
+def test_learn_says_that_unknown_rows_made_no_class(run, model, animals):
+    animals("emu").assign(kind="Unknown").to_csv("t.csv", index=False)
+    assert "Took 40 rows labelled 'unknown'" in run("learn m t.csv -o x").err
+    assert counts("x") == {"cat": 40, "dog": 40}

@@ -12,7 +12,7 @@ import typer
 from twisard.cli import options
 from twisard.cli.cluster import table_runner
 from twisard.cli.opening import check_model_output, check_rate, open_model, open_table, open_table_for
-from twisard.cli.terminal import count, progress, say
+from twisard.cli.terminal import count, note_non_targeted, progress, say
 
 
 class Method(StrEnum):
@@ -165,8 +165,7 @@ def _report(model: Any, n_rows: int, output: Path) -> None:
         say(f"Read as categories: {list_names(list(compress(schema.columns, schema.categorical)))}.")
     rows = f"{count(n_rows, 'row')} and {count(len(schema.columns), 'column')}"
     if is_classifier(model):
-        if n_examples := n_rows - int(model.class_counts_.sum()):
-            say(f"Took {count(n_examples, 'row')} labelled 'unknown' as examples of what to reject.")
+        note_non_targeted(n_rows - int(model.class_counts_.sum()))
         say(f"Learned {count(len(model.classes_), 'class', 'classes')} from {rows}. Wrote {output}.")
     else:
         say(f"With no --label, learned {rows} as one class: a novelty detector. Wrote {output}.")

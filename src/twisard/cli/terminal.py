@@ -84,3 +84,9 @@ def progress(activity: str, bar: bool = True) -> Iterator[Callable[[int, float |
 @cache
 def _announce_compiling() -> None:
     say("Compiling kernels for this machine. They are kept, so later runs start sooner.")
+
+
+def note_non_targeted(n_rows: int) -> None:
+    """Say that rows labelled unknown, if there were any, did not become a class."""
+    if n_rows:
+        say(f"Took {count(n_rows, 'row')} labelled 'unknown' as examples of what to reject.")

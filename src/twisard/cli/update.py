@@ -9,7 +9,7 @@ import typer
 
 from twisard.cli import options
 from twisard.cli.opening import check_model_output, open_model, open_table_for
-from twisard.cli.terminal import count, progress, say
+from twisard.cli.terminal import count, note_non_targeted, progress, say
 
 if TYPE_CHECKING:
     from twisard.streaming import Update
@@ -46,6 +46,7 @@ def learn(
         )
         update = learn_table(fitted, opened, Roles(label, group, exact_labels=exact_labels))
         fitted.save(output)
+    note_non_targeted(update.n_non_targeted)
     say(f"Learned {_rows(update)}.{_changes(before, fitted)} Wrote {output}.")
 
 

@@ -15,6 +15,7 @@ from twisard.encoding.inputs import check_distinct, from_arrow
 from twisard.encoding.kinds import CATEGORY, NUMBER, TIME, infer_kind
 from twisard.encoding.names import fold
 from twisard.io.formulas import unguard
+from twisard.io.header import count_numbered
 from twisard.io.labels import Labels, read_texts
 from twisard.io.parts import Chunk, as_text
 from twisard.io.tables import Table
@@ -70,9 +71,8 @@ class TrainingColumns:
         self.table = table
         self.label = None if roles.label is None else table.position(roles.label)
         self.group = None if roles.group is None else table.position(roles.group)
-        if self.label is not None and self.label == self.group:
-            raise ValueError(f"{table.names[self.label]!r} cannot be both the label and the group")
-        unused = {self.label, self.group, *_positions(table, roles.ignore)}
+        check_roles_differ(table, self.label, self.group)
+        unused = {self.label, self.group, *find_positions(table, roles.ignore)}
         self.features = [position for position in range(len(table.names)) if position not in unused]
         if not self.features:
             raise ValueError(f"{table.name} has no columns left to learn from")
@@ -81,7 +81,7 @@ class TrainingColumns:
         except ValueError as error:
             raise ValueError(f"{table.name}: {error}") from None
         self.keep, self.categorical = (
-            [table.names[position] for position in _positions(table, chosen) if position not in unused]
+            [table.names[position] for position in find_positions(table, chosen) if position not in unused]
             or None
             for chosen in (roles.keep, roles.categorical)
         )
@@ -135,9 +135,15 @@ class ModelColumns:
         self._metadata = _table_metadata(model)
         if self._metadata.get("delimiter") == table.delimiter:
             table.numbers.habit = self._metadata.get("decimal")
-        unnamed = self._schema.names is None or self._metadata.get("header") is False
+        headerless = self._metadata.get("header") is False
+        named = set(self._schema.columns) <= set(table.names)
+        # The output for a file with no header is that file's numbered columns, and then the answers.
+        n_numbered = count_numbered(table.names)
+        numbered = n_numbered >= len(self._schema.columns) and (headerless or not named)
+        if numbered:
+            aside = {*aside, *range(n_numbered, len(table.names))}
         self._by_position: dict[str, int] | None = None
-        if not table.has_header or (unnamed and not set(self._schema.columns) <= set(table.names)):
+        if not table.has_header or numbered or ((headerless or self._schema.names is None) and not named):
             self._by_position = self._names_by_position(aside)
             positions = [self._by_position[name] for name in self._schema.columns]
         else:
@@ -236,8 +242,14 @@ def _column(table: Table, chunk: Chunk, position: int) -> Column:
         raise ValueError(f"{table.name}, column {table.names[position]!r}: {error}; see --ignore") from None
 
 
-def _positions(table: Table, columns: Sequence[str]) -> list[int]:
-    """Each entry is a column, or several with commas between them."""
+def check_roles_differ(table: Table, label: int | None, group: int | None) -> None:
+    """Refuse one column as both the label and the group."""
+    if label is not None and label == group:
+        raise ValueError(f"{table.names[label]!r} cannot be both the label and the group")
+
+
+def find_positions(table: Table, columns: Sequence[str]) -> list[int]:
+    """Where the columns of an option are. Each entry is a column, or several with commas between them."""
     names = set(map(fold, table.names))
     pieces = (piece for entry in columns for piece in ([entry] if fold(entry) in names else entry.split(",")))
     return [table.position(piece) for piece in pieces]

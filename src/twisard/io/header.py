@@ -55,9 +55,7 @@ def find_layout(rows: Sequence[Sequence[str]], header: bool | None, expected: Co
     if not header:
         # Without a header a sparse first row is data; only a lone cell on a line of its own is a title.
         start = next(index for index, row in enumerate(rows) if index == start or len(row) > 1)
-        return Layout(
-            tuple(f"column{index + 1}" for index in range(width)), tuple(range(width)), start, False
-        )
+        return Layout(tuple(map(_numbered, range(width))), tuple(range(width)), start, False)
 
     names = [
         unicodedata.normalize("NFC", name).strip() for name in unguard(pa.array(rows[start])).to_pylist()
@@ -71,6 +69,16 @@ def find_layout(rows: Sequence[Sequence[str]], header: bool | None, expected: Co
     # pandas and R leave the row numbers' name blank; other nameless columns are named as pandas would.
     labelled = tuple(names[index] or (f"Unnamed: {index}" if index else "") for index in positions)
     return Layout(labelled, tuple(positions), start, True)
+
+
+def count_numbered(names: Sequence[str]) -> int:
+    """How many leading columns have the names that stand in for a missing header, if no later one has."""
+    count = next((index for index, name in enumerate(names) if name != _numbered(index)), len(names))
+    return 0 if any(re.fullmatch(r"column\d+", name) for name in names[count:]) else count
+
+
+def _numbered(index: int) -> str:
+    return f"column{index + 1}"
 
 
 def _extent(row: Sequence[str]) -> int:

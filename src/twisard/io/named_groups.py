@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,11 @@ GROUP_COLUMN, NAME_COLUMN = "group", "name"
 _GROUP_NUMBER = re.compile(r"(-?\d+)(?:[.,]0+)?")
 
 
-def find_named_groups(columns: ModelColumns, label: int | None) -> tuple[int, int] | None:
+def find_named_groups(columns: ModelColumns, label: int | None, chosen: bool) -> tuple[int, int] | None:
     """The positions of the group and name columns that `discover` added, or None for an ordinary table.
 
     They carry a suffix such as ``name_2`` where the input had such a column already. ``label`` is the
-    position of the table's own label column, if it has one.
+    position of the table's own label column, if it has one, and ``chosen`` says that the user named it.
     """
     names = columns.table.names
     features = {field.position for field in columns.fields}
@@ -36,10 +37,20 @@ def find_named_groups(columns: ModelColumns, label: int | None) -> tuple[int, in
     group, name = found
     if {fold(names[group]), fold(names[name])} <= set(map(fold, columns.trained_on)):
         return None
-    # Beside labels, two columns with these common names count only where `discover` puts them.
-    if label not in (None, group, name) and not (name == group + 1 > max(label, *features) + 1):
+    if label is None or label in found:
+        return group, name
+    if chosen:
         return None
-    return group, name
+    # Beside labels, two columns with these common names count only where `discover` puts them.
+    if name == group + 1 > max(label, *features) + 1:
+        return group, name
+    # Elsewhere, gaps suggest that they are its columns all the same, and have been moved.
+    if any("" in distinct_texts(chunk, at)[0] for chunk in islice(columns.table.chunks(), 1) for at in found):
+        raise ValueError(
+            f"{columns.table.name} has both labels and names of groups; "
+            f"say which to use with --label {names[label]!r} or --label {names[name]!r}"
+        )
+    return None
 
 
 class NamedGroups:

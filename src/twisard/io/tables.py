@@ -21,6 +21,7 @@ from twisard.io.sources import STANDARD_STREAM, Source
 from twisard.io.workbook import WorkbookPart
 
 _PART_NAME = re.compile(r"\.(parquet|parq|pq|(csv|tsv|part)(\.gz)?)$", re.IGNORECASE)
+_UNIT = re.compile(r"[-\u2013\u2014=]+|\(.*\)|\[.*\]")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt)\W*", re.IGNORECASE)
 
 
@@ -140,15 +141,17 @@ class Table:
                 raise ValueError(f"it has more columns: {list_names(sorted({*names} - {*self.names}))}")
         except ValueError as error:
             raise ValueError(f"{path} does not match {self.paths[0]}: {error}") from None
-        last = None
+        last, typed = None, not isinstance(part, ParquetPart)
         for chunk in filter(len, part.chunks()):
+            if last is None and typed and part.has_header:
+                _refuse_units(chunk)
             cells = chunk.cells
             for name, value in partition.items():
                 cells = cells.append_column(name, pa.repeat(pa.scalar(value, pa.large_string()), len(cells)))
             if order is not None:
                 cells = cells.select(order).rename_columns(self.names)
             yield (last := Chunk(cells, chunk.where, chunk.done))
-        if last is not None and not isinstance(part, ParquetPart):
+        if last is not None and typed:
             _refuse_totals(last)
 
     def read(self) -> Chunk:
@@ -192,6 +195,22 @@ def _list_parts(folder: Path) -> list[str | Path]:
     if not parts:
         raise ValueError(f"{folder} is a folder with no CSV, TSV or Parquet files in it")
     return [*parts]
+
+
+def _refuse_units(chunk: Chunk) -> None:
+    """A row of units or dashes under the header would pass for an example with nothing but gaps.
+
+    Where such a cell recurs below, it is how the column spells a value.
+    """
+    marks = {}
+    for position, column in enumerate(chunk.cells.itercolumns() if len(chunk) > 2 else ()):
+        cell = column[0].as_py()
+        if cell is not None and str(cell).strip():
+            if not _UNIT.fullmatch(str(cell).strip()):
+                return
+            marks[position] = str(cell)
+    if marks and all(as_text(chunk.column(at)).to_pylist().count(cell) == 1 for at, cell in marks.items()):
+        raise ValueError(f"{chunk.where(0)}: the row holds only units or dashes; remove it")
 
 
 def _refuse_totals(chunk: Chunk) -> None:

@@ -66,6 +66,8 @@ def answer(model: Any, X: pd.DataFrame) -> tuple[dict[str, Any], int]:
         values = [pa.array([KNOWN, UNKNOWN]).take(rejected.astype(np.int8)), p_values]
     elif hasattr(model, "recognize"):
         labels, nearest, evidence = model.recognize(X)
+        if nearest.dtype == bool:  # beside -1 for unknown, the predictions spell them 0 and 1
+            nearest = nearest.astype(labels.dtype)
         rejected = ~pd.Index(labels).isin(model.classes_)
         values = [_label_column(labels), _label_column(nearest), *evidence.reshape(len(X), -1).T]
     else:

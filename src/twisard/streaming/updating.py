@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from twisard.io.frames import Labelled, ModelColumns, Roles
+from sklearn.utils.validation import has_fit_parameter
+
+from twisard.io.frames import Labelled, ModelColumns, Roles, check_roles_differ, find_positions
 from twisard.io.labels import Labels, read_texts
 from twisard.io.named_groups import GROUP_COLUMN, NAME_COLUMN, NamedGroups, find_named_groups
 from twisard.io.tables import Table
@@ -20,7 +21,8 @@ class Update:
 
     n_rows: int = 0
     n_skipped: int = 0
-    class_counts: Counter[Any] = field(default_factory=Counter)
+    n_non_targeted: int = 0
+    """How many of the rows were labelled unknown: examples of what to reject, and no class."""
     names_column: str | None = None
     """The column that the names came from, if the table was one that `discover` wrote."""
 
@@ -35,34 +37,50 @@ def forget_table(model: Any, table: Table, roles: Roles) -> Update:
     return _update(model, model.forget, table, roles)
 
 
+class _Targets(NamedTuple):
+    """Where a table says what its rows are: positions of columns, or the names typed into its groups."""
+
+    label: int | None
+    group: int | None
+    named: tuple[int, int] | None
+
+
+def _find_targets(model: Any, columns: ModelColumns, roles: Roles) -> _Targets:
+    table, inputs = columns.table, {field.position for field in columns.fields}
+    if roles.label is not None and not is_classifier(model):
+        raise ValueError("the model is a novelty detector, which has no classes: leave out --label")
+    if roles.group is not None and not has_fit_parameter(model, "groups"):
+        raise ValueError(f"--group does not apply to a {type(model).__name__}")
+    for position in inputs.intersection(find_positions(table, roles.ignore)):
+        raise ValueError(f"{table.names[position]!r} is one of the model's inputs, so it cannot be ignored")
+    label, group = columns.role("label", roles.label), columns.role("group", roles.group)
+    named = find_named_groups(columns, label, chosen=roles.label is not None)
+    if named is not None:
+        return _Targets(None, None if group in named and roles.group is None else group, named)
+
+    if is_classifier(model) and label is None:
+        usual = columns.trained_role("label")
+        lacks = f"has no column {usual!r}" if usual else "needs a column of classes"
+        raise ValueError(f"{table.name} {lacks}; name the column of classes with --label")
+    if label is not None and label in inputs:
+        raise ValueError(f"{table.names[label]!r} is one of the model's inputs, so it cannot be the label")
+    if group is None and (usual := columns.trained_role("group")):
+        raise ValueError(f"{table.name} has no column {usual!r}; name the column of groups with --group")
+    check_roles_differ(table, label, group)
+    return _Targets(label, group, None)
+
+
 def _update(model: Any, method: Callable[..., Any], table: Table, roles: Roles) -> Update:
     aside = [] if roles.label is None else [table.position(roles.label)]
     if table.names[-2:] == (GROUP_COLUMN, NAME_COLUMN):
         aside += [len(table.names) - 2, len(table.names) - 1]
     columns, labelled = ModelColumns(table, model, aside), is_classifier(model)
-    labels = Labels(exact=roles.exact_labels)
-    if labelled:
-        labels = Labels(model.classes_, getattr(model, "unknown_label_", UNKNOWN), roles.exact_labels)
-    elif roles.label is not None:
-        raise ValueError("the model is a novelty detector, which has no classes: leave out --label")
-    label, group = columns.role("label", roles.label), columns.role("group", roles.group)
-    added = find_named_groups(columns, label)
-    named = None
-    if added is not None and (roles.label is None or label in added):
-        named = NamedGroups(table, added, labels)
-        group = None if group in added and roles.group is None else group
-    elif labelled and label is None:
-        usual = columns.trained_role("label")
-        lacks = f"has no column {usual!r}" if usual else "needs a column of classes"
-        raise ValueError(f"{table.name} {lacks}; name the column of classes with --label")
-    elif label in {field.position for field in columns.fields}:
-        raise ValueError(
-            f"{table.names[label or 0]!r} is one of the model's inputs, so it cannot be the label"
-        )
-    if group is None and named is None and (usual := columns.trained_role("group")):
-        raise ValueError(f"{table.name} has no column {usual!r}; name the column of groups with --group")
+    label, group, added = _find_targets(model, columns, roles)
+    unknown = getattr(model, "unknown_label_", UNKNOWN)
+    labels = Labels(model.classes_ if labelled else (), unknown if labelled else UNKNOWN, roles.exact_labels)
+    named = None if added is None else NamedGroups(table, added, labels)
 
-    update = Update(names_column=table.names[added[1]] if named and added else None)
+    update = Update(names_column=table.names[added[1]] if added else None)
     for chunk in batches(table.chunks()):
         y = None
         if named is not None:
@@ -75,7 +93,8 @@ def _update(model: Any, method: Callable[..., Any], table: Table, roles: Roles) 
             groups = None if group is None else read_texts(chunk, group, "group")
             call_with(method, Labelled(columns.frame(chunk), y if labelled else None, groups))
             update.n_rows += len(chunk)
-            update.class_counts.update(y.tolist() if labelled and y is not None else ())
+            if y is not None and labelled and hasattr(model, "recognize"):
+                update.n_non_targeted += y.tolist().count(unknown)
     if not update.n_rows and update.n_skipped:
         raise ValueError(
             f"{table.name}: no group has a name yet; type one in the column {update.names_column!r}, "
