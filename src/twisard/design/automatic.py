@@ -20,7 +20,7 @@ N_RAMS = 512
 RESOLUTION = 255
 _MOST_ENTRIES = 12_000_000
 """About 0.4 GB of tables."""
-_FEWEST_FOR_VIEWS = 300
+_FEWEST_FOR_VIEWS = 200
 _FEWEST_HELD_OUT = 200
 
 
@@ -67,8 +67,8 @@ def automatic_design(
 def _choose_rows(batch: Batch, threads: int) -> tuple[np.ndarray, int]:
     """Distinct rows to fit the encoding to, in random order, and the fingerprint below which none is.
 
-    A third of the rows are held out, to calibrate. A small table can't spare them, and gets an encoding that
-    learns too little from its rows to flatter them.
+    A third to a half of the rows are held out, to calibrate. A small table can't spare them, and gets an
+    encoding that learns too little from its rows to flatter them.
     """
 
     def hash_block(span: tuple[int, int]) -> np.ndarray:
@@ -83,7 +83,7 @@ def _choose_rows(batch: Batch, threads: int) -> tuple[np.ndarray, int]:
     hashes, firsts = np.unique(hashes[targeted], return_index=True)
     if len(hashes) < _FEWEST_FOR_VIEWS:
         return targeted[firsts], ALL
-    held_out = max(ALL // 3, int(hashes[_FEWEST_HELD_OUT]))
+    held_out = max(ALL // 3, int(hashes[min(_FEWEST_HELD_OUT, len(hashes) // 2)]))
     most = int(np.clip(2**23 // len(batch.columns), 1000, 12_000))
     chosen = targeted[firsts[hashes >= held_out]][:most]
     return (chosen, held_out) if len(chosen) >= 50 else (targeted[firsts][:most], ALL)
