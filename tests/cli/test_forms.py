@@ -169,3 +169,23 @@ def test_boolean_classes_are_spelt_alike_in_both_columns(run, model, animals):
     answers = run("predict truth train.csv").table
     assert answers["nearest"].tolist() == ["0"] * 40 + ["1"] * 40
     assert set(answers["prediction"]) - {"-1"} == {"0", "1"}
+
+
+@pytest.mark.parametrize("unit", ["ms", "ns"])
+def test_durations_mean_the_same_once_written_as_text(run, animals, unit):
+    frame = animals()
+    seconds = frame["weight"].where(frame.index > 0)
+    frame.assign(weight=pd.to_timedelta(seconds, "s").dt.as_unit(unit)).to_parquet("t.parquet")
+    run("fit t.parquet --label kind -o m")
+    run("predict m t.parquet -o answers.csv")
+    assert pd.read_csv("answers.csv")["weight"].equals(seconds)
+    again = run("predict m answers.csv").table
+    assert again["p_value_2"].equals(again["p_value"])
+
+
+def test_a_time_keeps_its_zone_in_a_workbook(run, model, animals):
+    seen = pd.date_range("2024-03-30", periods=80, freq="h", tz="Europe/Paris")
+    animals().assign(seen=seen).to_parquet("t.parquet")
+    run("predict m t.parquet -o answers.xlsx")
+    written = pd.read_excel("answers.xlsx", engine="openpyxl")
+    assert pd.to_datetime(written["seen"], utc=True).tolist() == seen.tolist()

@@ -10,7 +10,7 @@ from typing import Protocol
 
 import pyarrow as pa
 
-from twisard.encoding.cells import CellError
+from twisard.encoding.cells import CellError, to_numbers
 
 
 @dataclass(frozen=True)
@@ -96,6 +96,8 @@ def join_chunks(chunks: Sequence[Chunk]) -> Chunk:
 
 def as_text(column: pa.Array) -> pa.Array:
     """Any column as strings, with "" for missing."""
+    if pa.types.is_duration(column.type):  # in seconds, as a model reads it, and not in the file's own unit
+        column = pa.array(to_numbers(column, ""))
     if pa.types.is_floating(column.type):
         column = pa.array(column.to_numpy(zero_copy_only=False), from_pandas=True)  # NaN is missing too
     try:

@@ -185,7 +185,7 @@ def _write_workbook(stream: IO[bytes], chunks: Iterator[pa.Table]) -> None:
     import xlsxwriter
 
     with tempfile.TemporaryDirectory(prefix="twisard-") as scratch:
-        options = {"constant_memory": True, "tmpdir": scratch, "remove_timezone": True, "use_zip64": True}
+        options = {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
         with _naming_disk_errors(), xlsxwriter.Workbook(Path(scratch, "table.xlsx"), options) as workbook:
             sheet = workbook.add_worksheet()
             sheet.freeze_panes(1, 0)
@@ -223,6 +223,8 @@ def _write_cell(sheet: Any, line: int, position: int, value: Any, formats: Mappi
         return
     if line and isinstance(value, str) and re.fullmatch(r"-?(0|[1-9][0-9]{0,8})(\.[0-9]{0,5}[1-9])?", value):
         value = float(value) if cell_text(float(value)) == value else value  # it reads back as typed
+    if getattr(value, "tzinfo", None) is not None:
+        value = value.isoformat(" ")  # a sheet's dates have no time zone, and would mean another moment
     dated = next((code for kind, code in formats.items() if isinstance(value, kind)), None)
     if isinstance(value, bool):
         sheet.write_boolean(line, position, value)

@@ -51,8 +51,10 @@ def _find_targets(model: Any, columns: ModelColumns, roles: Roles) -> _Targets:
         raise ValueError("the model is a novelty detector, which has no classes: leave out --label")
     if roles.group is not None and not has_fit_parameter(model, "groups"):
         raise ValueError(f"--group does not apply to a {type(model).__name__}")
-    for position in inputs.intersection(find_positions(table, roles.ignore)):
-        raise ValueError(f"{table.names[position]!r} is one of the model's inputs, so it cannot be ignored")
+    if needed := inputs.intersection(find_positions(table, roles.ignore)):
+        raise ValueError(
+            f"{table.names[min(needed)]!r} is one of the model's inputs, so it cannot be ignored"
+        )
     label, group = columns.role("label", roles.label), columns.role("group", roles.group)
     named = find_named_groups(columns, label, chosen=roles.label is not None)
     if named is not None:
