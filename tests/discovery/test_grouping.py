@@ -126,3 +126,11 @@ def test_bad_calls_are_refused(model):
         model.blank().discover(X)
     with pytest.raises(ValueError, match="5 whole numbers"):
         model.describe_groups(X, [0, 1])
+
+
+def test_a_value_inside_the_usual_range_does_not_set_a_group_apart():
+    random = np.random.default_rng(0)
+    known = pd.DataFrame({"count": random.integers(1, 4, 600), "size": random.normal(size=600)})
+    new = pd.DataFrame({"count": 1, "size": random.normal(30, 1, 50)})
+    (group,) = OpenSetClassifier().fit(known, ["a"] * 600).describe_groups(new, np.zeros(50, int))
+    assert [contrast.column for contrast in group.contrasts] == ["size"]

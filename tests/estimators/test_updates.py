@@ -122,7 +122,7 @@ def test_a_blank_model_has_nothing_to_predict(blank):
         (lambda: TWiSARD(random_state=1).fit(X, y), "wirings differ"),
         (lambda: TWiSARD(resolution=9).fit(X, y), "resolutions differ"),
         (lambda: TWiSARD().fit(X[:, :3], y), "columns differ"),
-        (lambda: WiSARD().fit(X, y), "a WiSARD into a TWiSARD"),
+        (lambda: WiSARD().fit(X, y), "WiSARD into TWiSARD"),
     ],
 )
 def test_models_with_different_encodings_are_refused_with_the_reason(other, reason):

@@ -1,6 +1,7 @@
 import pytest
 
-from twisard.io.frames import Roles, read_labelled
+from tests.io.reading import read_labelled
+from twisard.io.frames import Roles
 from twisard.io.parts import ReadOptions
 from twisard.io.tables import Table
 

@@ -87,7 +87,12 @@ def _differences(known: Known, ours: np.ndarray, theirs: np.ndarray) -> np.ndarr
         return np.abs(first.mean(axis=0) - second.mean(axis=0)) / np.sqrt(variance)
 
     categorical, differences = known.channels.categorical, np.zeros(ours.shape[1])
-    differences[~categorical] = apart(known.warp(ours), known.warp(theirs), 1e-4)
+    first, second = known.warp(ours), known.warp(theirs)
+    # A group that only keeps to one end of the class's usual range differs in a way that no reader could see.
+    (low, high), middle = np.quantile(second, [0.05, 0.95], axis=0), np.median(first, axis=0)
+    differences[~categorical] = apart(first, second, 1e-4) * np.where(
+        (low <= middle) & (middle <= high), 0.25, 1
+    )
     for column in np.flatnonzero(categorical):
         sides = ours[:, column], theirs[:, column]
         commonest = [

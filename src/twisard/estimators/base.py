@@ -119,7 +119,9 @@ class MemoryModel(Saveable, BaseEstimator):
         knowledge = self._fitted()
         self._check_parameters()
         if type(other) is not type(self):
-            raise ValueError(f"can't merge a {type(other).__name__} into a {type(self).__name__}")
+            raise ValueError(
+                f"can't merge models of two kinds: {type(other).__name__} into {type(self).__name__}"
+            )
         theirs = other._fitted()
         if reason := _difference(self.schema_, knowledge.design, other.schema_, theirs.design):
             raise ValueError(
@@ -183,9 +185,7 @@ class MemoryModel(Saveable, BaseEstimator):
     def _trained(self) -> Knowledge:
         knowledge = self._fitted()
         if not len(knowledge.register.classes):
-            raise NotFittedError(
-                "the model has an encoding but no classes: give it rows with partial_fit or merge"
-            )
+            raise NotFittedError("the model has an encoding but no classes: learn or merge some rows first")
         return knowledge
 
     def _calibration(self) -> Any:

@@ -212,11 +212,6 @@ class ModelColumns:
         return [field.position for field in self.fields if field.kind == NUMBER]
 
 
-def read_labelled(table: Table, roles: Roles) -> Labelled:
-    """A whole training table in memory."""
-    return TrainingColumns(table, roles).parse(table.read())
-
-
 def to_frame(table: Table, chunk: Chunk, fields: Sequence[Field]) -> pd.DataFrame:
     """Parse cells as the given kinds. A cell that does not fit is an error with its file, line and column."""
     columns: dict[str, Any] = {}
