@@ -6,8 +6,9 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
+from tests.io.reading import read_labelled
 from twisard.io import writers
-from twisard.io.frames import Roles, read_labelled
+from twisard.io.frames import Roles
 from twisard.io.tables import Table
 from twisard.io.writers import add_columns, write_table
 
