@@ -29,8 +29,7 @@ def automatic_design(
 ) -> Design:
     """Fit the views and address lengths, for ``n_rows`` rows in all. The order of the rows has no effect."""
     chosen, held_out = _choose_rows(batch, threads)
-    order = np.argsort(chosen)
-    sample = take_rows(batch.rows, chosen[order])[np.argsort(order)]
+    sample = take_rows(batch.rows, chosen)
     classes = batch.places[chosen]
     # Linear algebra rounds differently on different numbers of threads.
     with threadpool_limits(1):

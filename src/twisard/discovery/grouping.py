@@ -53,7 +53,7 @@ def discover(knowledge: Knowledge, rows: Rows, verdict: Verdict) -> np.ndarray:
     _, firsts, copy_of = np.unique(hashes, return_index=True, return_inverse=True)
     distinct = rejected[firsts]
     chosen, leaders = _choose_anchors(space, rows, distinct, step)
-    block = _take(rows, distinct[chosen])
+    block = take_rows(rows, distinct[chosen])
     anchors = _group_anchors(space, block)
 
     # A row that is unlike any other but keeps coming back is a group in itself.
@@ -77,11 +77,6 @@ def discover(knowledge: Knowledge, rows: Rows, verdict: Verdict) -> np.ndarray:
     return groups
 
 
-def _take(rows: Rows, chosen: np.ndarray) -> np.ndarray:
-    order = np.argsort(chosen)
-    return take_rows(rows, chosen[order])[np.argsort(order)]
-
-
 def _choose_anchors(
     space: Space, rows: Rows, distinct: np.ndarray, step: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -93,7 +88,7 @@ def _choose_anchors(
     most = int(np.clip(2**24 // space.known.shape[1], 500, MOST_ANCHORS))
     if len(distinct) <= most:
         return np.arange(len(distinct)), np.arange(len(distinct))
-    sample = space.locate(_take(rows, distinct[:most]))
+    sample = space.locate(take_rows(rows, distinct[:most]))
     centre, axes, order = sample.mean(axis=0), principal_axes(sample), np.argsort(distinct)
     points = np.empty((len(distinct), axes.shape[1] + 1))
     for start, stop in spans(len(order), step):

@@ -9,7 +9,6 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from twisard.encoding.channels import InfinityError
 from twisard.encoding.encoder import Encoded
 from twisard.encoding.rows import Rows
 from twisard.encoding.schema import Schema
@@ -204,11 +203,8 @@ class MemoryModel(Saveable, BaseEstimator):
 
         def run(start: int, stop: int) -> tuple[np.ndarray, ...]:
             block = rows.block(start, stop)
-            try:
+            with naming_infinities(self.schema_.columns, start):
                 encoded = encoder.encode(block)
-            except InfinityError:
-                with naming_infinities(self.schema_.columns, start):
-                    raise
             return work(block, encoded)
 
         n_rows = len(rows)

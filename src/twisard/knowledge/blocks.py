@@ -33,7 +33,10 @@ def naming_infinities(columns: Sequence[str], first_row: int = 0) -> Iterator[No
 
 
 def take_rows(rows: Rows, chosen: np.ndarray) -> np.ndarray:
-    """The rows at the rising positions ``chosen``, as one block."""
+    """The rows at the positions ``chosen``, in that order, as one block. The table is read once, in order."""
+    order = np.argsort(chosen)
+    rising = chosen[order]
     step = max(2**22 // rows.block(0, 1).shape[1], 64)
-    parts = np.split(chosen, np.flatnonzero(np.diff(chosen // step)) + 1)
-    return np.concatenate([rows.block(part[0], part[-1] + 1)[part - part[0]] for part in parts])
+    parts = np.split(rising, np.flatnonzero(np.diff(rising // step)) + 1)
+    block = np.concatenate([rows.block(part[0], part[-1] + 1)[part - part[0]] for part in parts])
+    return block[np.argsort(order)]

@@ -77,9 +77,8 @@ def count_many(tables: Tables, levels: Levels, wiring: Wiring, hits: np.ndarray)
     """
     heap, n_rows = tables.heap, levels.n_rows
     keys, _ = _scratch(levels)
-    words = np.zeros(
-        (_GATHERED, (n_rows + 8) // 16 * 16 + 24), np.int64
-    )  # An odd number of cache lines wide.
+    width = (n_rows + 8) // 16 * 16 + 24  # An odd number of cache lines, with a spare column.
+    words = np.zeros((_GATHERED, width), np.int64)
     lists = np.empty(_GATHERED, np.int64)
     for first in range(0, len(tables.rams), _GATHERED):
         gathered = min(_GATHERED, len(tables.rams) - first)

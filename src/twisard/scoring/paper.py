@@ -88,11 +88,7 @@ def fit_thresholds(
 
     # Weighted sums depend on their order, so only whole rows are shared between threads.
     threads = threads if batch is not None else 1
-    pieces = (
-        spans(len(places), rows_to_read(knowledge.design.encoder, register.size), threads, 256)
-        if len(places)
-        else []
-    )
+    pieces = spans(len(places), rows_to_read(knowledge.design.encoder, register.size), threads, 256)
     own, others = np.sum(
         in_threads(histograms, [pieces[i::threads] for i in range(threads)], threads), axis=0
     )
