@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.metrics import accuracy_score
 
 from twisard import NoveltyDetector, OpenSetClassifier, TWiSARD, WiSARD, load
-from twisard.io.model_file import read_model, write_model
+from twisard.storage.container import read_model, write_model
 from twisard.thresholds import Optimal, Percentile
 
 FIXTURES = Path(__file__).parent / "format_1"

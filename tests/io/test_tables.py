@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.io.reading import read_labelled
-from twisard.encoding.schema import Schema
 from twisard.io import delimited, sources
 from twisard.io.frames import Roles
 from twisard.io.parts import ReadOptions
 from twisard.io.tables import Table
+from twisard.table.schema import Schema
 
 
 @pytest.fixture

@@ -55,8 +55,8 @@ def evaluate(
     encoding: options.Encoding = None,
 ) -> None:
     """Hide each class in turn, and tell how well known rows are recognised and unseen ones caught."""
-    from twisard.io.atomic import check_output
     from twisard.io.frames import Roles, TrainingColumns
+    from twisard.storage.atomic import check_output
 
     rate = check_rate(0.05 if false_reject_rate is None else false_reject_rate)
     if report is not None:

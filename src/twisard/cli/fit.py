@@ -157,8 +157,8 @@ def _new_model(method: Method, labelled: bool, settings: dict[str, Any]) -> Any:
 
 
 def _report(model: Any, n_rows: int, output: Path) -> None:
-    from twisard.encoding.names import list_names
     from twisard.streaming import is_classifier
+    from twisard.table.names import list_names
 
     schema = model.schema_
     if schema.categorical.any():

@@ -77,9 +77,9 @@ def names_a_file(output: Path | None) -> bool:
 
 def check_table_output(output: Path | None, inputs: Iterable[str | Path]) -> None:
     """Refuse, before the work, a table that cannot be written or would replace an input or a model."""
-    from twisard.io.atomic import check_output
-    from twisard.io.model_file import is_model_file
     from twisard.io.writers import output_format
+    from twisard.storage.atomic import check_output
+    from twisard.storage.container import is_model_file
 
     if output is None or not names_a_file(output):
         if sys.stdout is sys.__stdout__ and Path("/dev/stdout").is_file():
@@ -93,7 +93,7 @@ def check_table_output(output: Path | None, inputs: Iterable[str | Path]) -> Non
 
 def check_model_output(output: Path, inputs: Iterable[str | Path]) -> None:
     """Refuse, before the work, a model that cannot be written or would replace a table."""
-    from twisard.io.atomic import check_output
+    from twisard.storage.atomic import check_output
 
     check_output(output, with_standard_input(inputs))
     if str(output) == "-" or output.suffix.lower() in (".csv", ".tsv", ".gz", ".xlsx", ".parquet"):

@@ -137,7 +137,7 @@ def _rows(update: Update) -> str:
 
 
 def _changes(before: list[Any], model: Any) -> str:
-    from twisard.encoding.names import list_names
+    from twisard.table.names import list_names
 
     after = _classes(model)
     changes = {"New": sorted({*after} - {*before}), "Removed": sorted({*before} - {*after})}

@@ -4,7 +4,7 @@ import numpy as np
 
 from twisard.discovery.space import Space
 from twisard.explanation.known import Known
-from twisard.scoring.verdict import Verdict
+from twisard.model.decision import Verdict
 
 _SLACK = 2.5
 """The false rejection rate holds over all classes, so one class can have several times its share."""

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from twisard.discovery.space import Space
-from twisard.encoding.rows import Rows
-from twisard.encoding.schema import Schema
 from twisard.explanation.known import Known
 from twisard.explanation.usual import Usual
-from twisard.knowledge.blocks import take_rows
-from twisard.knowledge.state import Knowledge
-from twisard.scoring.verdict import Verdict
+from twisard.model.blocks import take_rows
+from twisard.model.decision import Verdict
+from twisard.model.state import Knowledge
+from twisard.table.rows import Rows
+from twisard.table.schema import Schema
 
 _MOST_ROWS = 1000
 _CONTRASTS = 3

@@ -12,13 +12,13 @@ from twisard.discovery.chance import Chance
 from twisard.discovery.communities import GAP, communities, neighbour_graph
 from twisard.discovery.joining import Clusters, join
 from twisard.discovery.space import Space, principal_axes
-from twisard.encoding.fingerprints import fingerprints
-from twisard.encoding.rows import Rows
 from twisard.explanation.known import Known, nearest_rows
-from twisard.knowledge.blocks import take_rows
-from twisard.knowledge.state import Knowledge
+from twisard.model.blocks import take_rows
+from twisard.model.decision import Verdict
+from twisard.model.state import Knowledge
 from twisard.native.threads import spans
-from twisard.scoring.verdict import Verdict
+from twisard.table.fingerprints import fingerprints
+from twisard.table.rows import Rows
 
 LONER = -1
 SMALLEST_GROUP = 3

@@ -3,8 +3,8 @@
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from twisard.encoding.directions import cluster, tame
 from twisard.explanation.known import Known
+from twisard.model.planning.directions import cluster, tame
 
 DIMENSIONS = 32
 _FARTHEST = 1e6

@@ -12,9 +12,9 @@ from sklearn.utils.validation import has_fit_parameter
 
 from twisard.distributed.partitions import PartitionSampler, split
 from twisard.distributed.tasks import check_mergeable, finish_fit, merge_counts, merge_samplers, ship
-from twisard.encoding.schema import ColumnsLeftOutWarning, Schema
 from twisard.io.frames import Labelled
 from twisard.streaming.feeding import call_with, is_classifier
+from twisard.table.schema import ColumnsLeftOutWarning, Schema
 
 Model = TypeVar("Model", bound=Any)
 

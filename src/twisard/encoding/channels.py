@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from twisard.encoding.fingerprints import as_kernel_input
 from twisard.native.hashing import mix
 from twisard.native.jit import kernel, read_only
-from twisard.stored import Stored
+from twisard.storage.arrays import Stored
+from twisard.table.fingerprints import as_kernel_input
 
 CATEGORY_CHANNELS = 16
 MOST_PROFILES = 256

@@ -10,7 +10,7 @@ from twisard.encoding.levels import Levels
 from twisard.encoding.thermometer import Thermometer
 from twisard.encoding.views import Views
 from twisard.limits import MAX_RESOLUTION
-from twisard.stored import Stored, section
+from twisard.storage.arrays import Stored, section
 
 
 class Encoded(NamedTuple):
@@ -36,7 +36,7 @@ class Encoder:
         return len(self.thermometer.low)
 
     def encode(self, block: np.ndarray) -> Encoded:
-        """Encode rows of shape (rows, columns), as :class:`~twisard.encoding.rows.Rows` gives them."""
+        """Encode rows of shape (rows, columns), as :class:`~twisard.table.rows.Rows` gives them."""
         features, too_empty = self.channels.expand(block)
         if self.views is not None:
             features = self.views.apply(features)

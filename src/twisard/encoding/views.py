@@ -11,7 +11,7 @@ import numpy as np
 from twisard.encoding.warp import Warp, warp_row
 from twisard.native.jit import inline, kernel, read_only
 from twisard.native.simd import load, multiply_add, peek, store
-from twisard.stored import Stored, require, section
+from twisard.storage.arrays import Stored, require, section
 
 WIDTH = 32
 """Maps have a multiple of this many outputs."""

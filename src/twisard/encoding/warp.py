@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from twisard.native.jit import inline
-from twisard.stored import Stored
+from twisard.storage.arrays import Stored
 
 _LN2 = float(np.log(2))
 

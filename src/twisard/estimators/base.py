@@ -10,16 +10,16 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from twisard.encoding.encoder import Encoded
-from twisard.encoding.rows import Rows
-from twisard.encoding.schema import Schema
-from twisard.estimators import labels
 from twisard.estimators.saving import Saveable
-from twisard.knowledge.blocks import naming_infinities, rows_to_read
-from twisard.knowledge.state import Batch, Design, Knowledge
-from twisard.knowledge.storage import export_design, export_knowledge, restore_knowledge
 from twisard.limits import MAX_ROWS, check_limit
+from twisard.model.blocks import naming_infinities, rows_to_read
+from twisard.model.state import Batch, Design, Knowledge
 from twisard.native.threads import count_threads, in_threads, spans
-from twisard.stored import Stored
+from twisard.storage.arrays import Stored
+from twisard.storage.state import export_design, export_knowledge, restore_knowledge
+from twisard.table import labels
+from twisard.table.rows import Rows
+from twisard.table.schema import Schema
 
 BlockWork = Callable[[np.ndarray, Encoded], tuple[np.ndarray, ...]]
 

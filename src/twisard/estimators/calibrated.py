@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from twisard.design.automatic import automatic_design
 from twisard.encoding.encoder import Encoded
-from twisard.encoding.schema import Schema
 from twisard.estimators.parameters import check_rate, make_generator
 from twisard.estimators.rejecting import Rejecting
-from twisard.knowledge.state import Batch, Design, Knowledge
+from twisard.model.decision import Verdict
+from twisard.model.p_value_scorer import Familiarity, calibrate
+from twisard.model.planning.default import automatic_design
+from twisard.model.state import Batch, Design, Knowledge
 from twisard.native.threads import count_threads
-from twisard.scoring.familiarity import Familiarity, calibrate
-from twisard.scoring.verdict import Verdict
+from twisard.table.schema import Schema
 
 
 class CalibratedModel(Rejecting):

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from twisard.estimators import labels
 from twisard.estimators.base import MemoryModel
 from twisard.estimators.rejecting import Rejecting
-from twisard.scoring.verdict import Verdict
+from twisard.model.decision import Verdict
+from twisard.table import labels
 
 
 class Recognition(NamedTuple):

@@ -9,8 +9,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from twisard.encoding.schema import Schema
-from twisard.estimators import labels
 from twisard.estimators.parameters import check_count, make_generator
 from twisard.estimators.saving import Saveable
 from twisard.latent.cells import LATENT, latent_numbers
@@ -18,7 +16,9 @@ from twisard.latent.decisions import Custom, Rounding
 from twisard.latent.fitting import MAX_DIRECTIONS, Settings, blocks, fit_parts, read_block
 from twisard.latent.parts import Parts, parts_from_arrays
 from twisard.native.threads import count_threads, in_threads
-from twisard.stored import Stored, require
+from twisard.storage.arrays import Stored, require
+from twisard.table import labels
+from twisard.table.schema import Schema
 
 
 class LatentRecognition(NamedTuple):

@@ -7,9 +7,9 @@ from sklearn.base import OutlierMixin
 
 from twisard.estimators.calibrated import CalibratedModel
 from twisard.estimators.parameters import check_rate
-from twisard.knowledge.blocks import rows_to_read
+from twisard.model.blocks import rows_to_read
+from twisard.model.p_value_scorer import RULED_OUT, Familiarity
 from twisard.native.threads import spans
-from twisard.scoring.familiarity import RULED_OUT, Familiarity
 
 
 class NoveltyDetector(OutlierMixin, CalibratedModel):

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from twisard.design.paper import paper_design
-from twisard.encoding.schema import Schema
 from twisard.estimators.base import MemoryModel
 from twisard.estimators.parameters import check_count, make_generator
-from twisard.knowledge.state import Batch, Design
 from twisard.limits import MAX_ADDRESS_BITS, MAX_RAMS, MAX_RESOLUTION, MAX_WIRES, check_limit
+from twisard.model.planning.paper import paper_design
+from twisard.model.state import Batch, Design
 from twisard.native.threads import count_threads
+from twisard.table.schema import Schema
 
 
 class PaperModel(MemoryModel):

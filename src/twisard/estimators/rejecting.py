@@ -8,13 +8,13 @@ from threadpoolctl import threadpool_limits
 from twisard.discovery.description import Group, describe
 from twisard.discovery.grouping import discover
 from twisard.encoding.encoder import Encoded
-from twisard.encoding.rows import Rows
 from twisard.estimators.base import MemoryModel
 from twisard.estimators.parameters import check_count
 from twisard.explanation.explain import explain
 from twisard.explanation.results import Explanations
 from twisard.limits import MAX_COLUMNS
-from twisard.scoring.verdict import Verdict
+from twisard.model.decision import Verdict
+from twisard.table.rows import Rows
 
 
 class Rejecting(MemoryModel):

@@ -9,9 +9,9 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 import twisard
-from twisard.encoding.schema import Schema
-from twisard.io.model_file import read_model, write_model
-from twisard.stored import require
+from twisard.storage.arrays import require
+from twisard.storage.container import read_model, write_model
+from twisard.table.schema import Schema
 from twisard.thresholds import Optimal, Percentile
 
 

@@ -8,12 +8,12 @@ from twisard.encoding.encoder import Encoded
 from twisard.estimators.classifier import Recognizer
 from twisard.estimators.paper_model import PaperModel
 from twisard.estimators.saving import UnsavedMetric
-from twisard.knowledge.blocks import rows_to_read
-from twisard.knowledge.state import Batch, Knowledge
+from twisard.model.blocks import rows_to_read
+from twisard.model.decision import Verdict
+from twisard.model.state import Batch, Knowledge
+from twisard.model.threshold_scorer import Thresholds, fit_thresholds, leave_one_out
 from twisard.native.threads import count_threads, spans
-from twisard.scoring.paper import Thresholds, fit_thresholds, leave_one_out
-from twisard.scoring.verdict import Verdict
-from twisard.stored import Stored, section
+from twisard.storage.arrays import Stored, section
 from twisard.thresholds import Optimal, Percentile
 
 

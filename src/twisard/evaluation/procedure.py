@@ -9,14 +9,14 @@ from sklearn.base import clone
 from sklearn.utils import check_random_state, check_scalar
 
 import twisard
-from twisard.encoding.schema import Schema
-from twisard.estimators.labels import check_labels, non_targeted_label, number_labels
 from twisard.evaluation.baselines import METHODS, Baseline, methods_for
 from twisard.evaluation.results import Evaluation, Ranking
 from twisard.evaluation.rounds import Answers, full_splits, hiding_splits, play
 from twisard.evaluation.sample import NON_TARGETED, Sample, choose_rows, gather, number_groups
 from twisard.evaluation.splitters import Split
 from twisard.limits import check_limit
+from twisard.table.labels import check_labels, non_targeted_label, number_labels
+from twisard.table.schema import Schema
 
 MOST_ROWS = 50_000
 MOST_CELLS = 20_000_000

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import gen_batches
 
-from twisard.encoding.cells import CellError
-from twisard.encoding.schema import Rows
 from twisard.evaluation.splitters import ranks_within
+from twisard.table.cells import CellError
+from twisard.table.schema import Rows
 
 NON_TARGETED = -1
 """The class number of training rows that are labelled "unknown"."""

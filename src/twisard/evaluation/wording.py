@@ -6,9 +6,9 @@ Everything here is plain text. Whoever shows it does the escaping.
 import math
 from typing import Any, NamedTuple
 
-from twisard.encoding.schema import describe_left_out
 from twisard.evaluation.results import Evaluation
 from twisard.evaluation.rounds import MOST_HIDING_ROUNDS, TEST_SIZE
+from twisard.table.schema import describe_left_out
 
 
 class TextTable(NamedTuple):

@@ -12,9 +12,9 @@ import numpy as np
 from scipy.sparse import diags_array
 from scipy.special import softmax
 
-from twisard.encoding.directions import tame
 from twisard.explanation.known import Known, nearest_rows
 from twisard.explanation.residuals import Residuals
+from twisard.model.planning.directions import tame
 from twisard.native.threads import spans
 
 _NEIGHBOURS = 32

@@ -2,15 +2,15 @@
 
 from functools import cache
 
-from twisard.encoding.rows import Rows
-from twisard.encoding.schema import Schema
 from twisard.explanation.blame import Blamer
 from twisard.explanation.known import Known
 from twisard.explanation.results import Explanation, Explanations, Reason
 from twisard.explanation.usual import Usual, to_value
-from twisard.knowledge.state import Knowledge
+from twisard.model.decision import Verdict
+from twisard.model.state import Knowledge
 from twisard.native.threads import spans
-from twisard.scoring.verdict import Verdict
+from twisard.table.rows import Rows
+from twisard.table.schema import Schema
 
 
 def explain(knowledge: Knowledge, schema: Schema, rows: Rows, verdict: Verdict, count: int) -> Explanations:

@@ -5,10 +5,10 @@ from functools import cached_property
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
-from twisard.encoding.directions import columns_only, tame
 from twisard.encoding.warp import Warp
 from twisard.explanation.usual import Usual
-from twisard.knowledge.state import Knowledge
+from twisard.model.planning.directions import columns_only, tame
+from twisard.model.state import Knowledge
 
 
 class Known:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twisard.encoding.kinds import CATEGORY, TIME
+from twisard.table.kinds import CATEGORY, TIME
 
 Value = float | str | datetime | None
 """A number, a category, a time in UTC, or None for an empty cell."""

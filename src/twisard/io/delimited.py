@@ -18,11 +18,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from twisard.encoding.cells import as_mask
 from twisard.io.header import find_layout
 from twisard.io.parts import Chunk, ReadOptions
 from twisard.io.sources import Source
 from twisard.limits import MAX_COLUMNS, check_limit
+from twisard.table.cells import as_mask
 
 BLOCK_BYTES = 2**22
 BLOCK_BYTES_PER_COLUMN = 2**11  # a wide table needs some rows in each block too

@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from twisard.encoding.cells import CellError, Column, to_numbers, to_seconds
-from twisard.encoding.inputs import check_distinct, from_arrow
-from twisard.encoding.kinds import CATEGORY, NUMBER, TIME, infer_kind
-from twisard.encoding.names import fold
 from twisard.io.formulas import unguard
 from twisard.io.header import count_numbered
 from twisard.io.labels import Labels, read_texts
 from twisard.io.parts import Chunk, as_text
 from twisard.io.tables import Table
+from twisard.table.cells import CellError, Column, to_numbers, to_seconds
+from twisard.table.inputs import check_distinct, from_arrow
+from twisard.table.kinds import CATEGORY, NUMBER, TIME, infer_kind
+from twisard.table.names import fold
 
 
 class Field(NamedTuple):

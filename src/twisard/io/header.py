@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from twisard.encoding.cells import MISSING_WORDS
-from twisard.encoding.names import fold
 from twisard.io.formulas import unguard
 from twisard.limits import MAX_COLUMNS, check_limit
+from twisard.table.cells import MISSING_WORDS
+from twisard.table.names import fold
 
 _NUMBER = re.compile(r"\s*[+-]?(\d[\d., ]*|[.,]\d+)([eE][+-]?\d+)?\s*")
 _MOST_TITLE_ROWS = 50

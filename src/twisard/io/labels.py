@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from twisard.encoding.cells import CellError, cell_text
-from twisard.encoding.names import fold, list_names
 from twisard.io.formulas import unguard
 from twisard.io.parts import Chunk, as_text
 from twisard.limits import MAX_CLASSES, check_limit
+from twisard.table.cells import CellError, cell_text
+from twisard.table.names import fold, list_names
 
 _INVISIBLE_EDGES = re.compile(r"^[\s\0\ufeff\u200b]+|[\s\0\ufeff\u200b]+$")
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from twisard.encoding.names import fold
 from twisard.io.frames import ModelColumns
 from twisard.io.labels import Labels, distinct_texts
 from twisard.io.parts import Chunk
 from twisard.io.tables import Table
+from twisard.table.names import fold
 
 GROUP_COLUMN, NAME_COLUMN = "group", "name"
 

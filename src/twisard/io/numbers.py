@@ -14,8 +14,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from twisard.encoding.cells import NUMBER, CellError, as_mask, is_text
 from twisard.io.parts import Chunk
+from twisard.table.cells import NUMBER, CellError, as_mask, is_text
 
 _GAPS = " '\u00a0\u202f\u2019"
 _MINUS = "\u2212"

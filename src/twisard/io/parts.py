@@ -10,7 +10,7 @@ from typing import Protocol
 
 import pyarrow as pa
 
-from twisard.encoding.cells import CellError, to_numbers
+from twisard.table.cells import CellError, to_numbers
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from twisard.encoding.cells import cast_numbers, is_text, parse_numbers
-from twisard.encoding.kinds import is_row_count
 from twisard.io.frames import TrainingColumns
 from twisard.io.parts import Chunk, as_text, join_chunks
 from twisard.io.tables import Table
+from twisard.table.cells import cast_numbers, is_text, parse_numbers
+from twisard.table.kinds import is_row_count
 
 SAMPLE_ROWS = 50_000
 SAMPLE_CELLS = 2**23

@@ -11,14 +11,14 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from twisard.encoding.names import find_columns, list_names
 from twisard.io.delimited import DelimitedPart
-from twisard.io.model_file import is_model_file
 from twisard.io.numbers import NumberFormat
 from twisard.io.parquet import ParquetPart
 from twisard.io.parts import Chunk, Part, ReadOptions, as_text, join_chunks
 from twisard.io.sources import STANDARD_STREAM, Source
 from twisard.io.workbook import WorkbookPart
+from twisard.storage.container import is_model_file
+from twisard.table.names import find_columns, list_names
 
 _PART_NAME = re.compile(r"\.(parquet|parq|pq|(csv|tsv|part)(\.gz)?)$", re.IGNORECASE)
 _UNIT = re.compile(r"[-\u2013\u2014=]+|\(.*\)|\[.*\]")

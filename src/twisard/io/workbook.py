@@ -16,11 +16,11 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from twisard.encoding.cells import cell_text
-from twisard.encoding.names import fold, list_names
 from twisard.io.header import find_layout
 from twisard.io.parts import Chunk, ReadOptions
 from twisard.io.sources import Source
+from twisard.table.cells import cell_text
+from twisard.table.names import fold, list_names
 
 MAX_SHEET_CELLS = 2**27
 

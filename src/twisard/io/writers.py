@@ -19,12 +19,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from twisard.encoding.cells import cast_numbers, cell_text, is_text, parse_numbers
-from twisard.encoding.names import fold
-from twisard.io.atomic import atomic_write
 from twisard.io.formulas import guard
 from twisard.io.parts import as_text
 from twisard.io.sources import STANDARD_STREAM
+from twisard.storage.atomic import atomic_write
+from twisard.table.cells import cast_numbers, cell_text, is_text, parse_numbers
+from twisard.table.names import fold
 
 SHEET_ROWS, SHEET_COLUMNS, SHEET_CELL_LENGTH = 1_048_576, 16_384, 32_767
 

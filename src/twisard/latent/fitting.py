@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from twisard.encoding.schema import Rows, Schema
 from twisard.latent import decisions, projections
 from twisard.latent.cells import learn_cells
 from twisard.latent.features import Features, learn_features, tame
 from twisard.latent.parts import Classes, Parts
 from twisard.limits import check_limit
 from twisard.native.threads import spans
+from twisard.table.schema import Rows, Schema
 
 MAX_DIRECTIONS = 64
 MAX_CLASS_FEATURES = 2**27

@@ -8,7 +8,7 @@ from twisard.latent.cells import Cells
 from twisard.latent.decisions import Custom, Cuts, Decision, Rounding
 from twisard.latent.features import Features
 from twisard.latent.projections import Projection
-from twisard.stored import Stored, require
+from twisard.storage.arrays import Stored, require
 
 _TINY = float(np.finfo(np.float64).smallest_subnormal)
 

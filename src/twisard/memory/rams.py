@@ -14,7 +14,7 @@ from twisard.memory.wiring import Wiring
 from twisard.memory.writing import DONE
 from twisard.native.jit import aligned_empty
 from twisard.native.threads import in_threads, spans
-from twisard.stored import Stored, require
+from twisard.storage.arrays import Stored, require
 
 LARGEST_BLOCK = 65_535
 """The most rows that one call can learn."""

@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 
 from twisard.evaluation import wording
 from twisard.evaluation.results import Evaluation
-from twisard.io.atomic import atomic_write
 from twisard.report.result_plots import MOST_CLASSES_DRAWN, plot_confusion, plot_oscr, plot_rejection_rates
+from twisard.storage.atomic import atomic_write
 
 CLASSES_IN_VIEW = 15
 

@@ -9,16 +9,16 @@ from sklearn.utils import check_consistent_length, check_random_state, check_sca
 from sklearn.utils.validation import check_is_fitted
 
 from twisard.estimators.classifier import Recognition
-from twisard.estimators.labels import (
+from twisard.evaluation.baselines import confidence, detectors, distances
+from twisard.evaluation.baselines.scaling import TableScaler
+from twisard.evaluation.splitters import hold_out_rows
+from twisard.table.labels import (
     check_labels,
     choose_unknown,
     non_targeted_label,
     number_labels,
     with_unknown,
 )
-from twisard.evaluation.baselines import confidence, detectors, distances
-from twisard.evaluation.baselines.scaling import TableScaler
-from twisard.evaluation.splitters import hold_out_rows
 from twisard.thresholds import Reference
 
 CLASSIFIERS: dict[str, Any] = {

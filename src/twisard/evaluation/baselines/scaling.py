@@ -8,7 +8,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder
 
-from twisard.encoding.schema import Schema
+from twisard.table.schema import Schema
 
 MOST_CATEGORIES = 100
 # In training ranges. Much further out, squared distances and the float32 of the forests would overflow.

@@ -3,8 +3,8 @@
 import numpy as np
 
 from twisard.encoding.encoder import Encoded
-from twisard.knowledge.state import Knowledge
 from twisard.memory.matching import top_two
+from twisard.model.state import Knowledge
 from twisard.native.jit import kernel
 
 

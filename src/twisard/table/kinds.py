@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from twisard.encoding.cells import (
+from twisard.table.cells import (
     ISO_TIME,
     CellError,
     Column,

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twisard.encoding.fingerprints import as_kernel_input
 from twisard.encoding.warp import usable_spans
 from twisard.native.jit import kernel
+from twisard.table.fingerprints import as_kernel_input
 
 _LEAST_MARGIN = 4.0
 

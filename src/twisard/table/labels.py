@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import column_or_1d
 
-from twisard.encoding.cells import category_code, cell_text
-from twisard.knowledge.register import is_text
 from twisard.limits import MAX_CLASSES, check_limit
+from twisard.model.class_index import is_text
+from twisard.table.cells import category_code, cell_text
 
 UNKNOWN = "unknown"
 

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from twisard.encoding.encoder import Encoder
-from twisard.encoding.fingerprints import ALL
-from twisard.knowledge.register import Register
-from twisard.knowledge.sample import Sample
-from twisard.knowledge.state import Design, Knowledge
 from twisard.limits import MAX_RAMS, MAX_ROWS
 from twisard.memory.rams import Memory
 from twisard.memory.wiring import Wiring
-from twisard.stored import Stored, require, section
+from twisard.model.class_index import Register
+from twisard.model.kept_rows import Sample
+from twisard.model.state import Design, Knowledge
+from twisard.storage.arrays import Stored, require, section
+from twisard.table.fingerprints import ALL
 
 
 def export_design(design: Design) -> dict[str, np.ndarray]:

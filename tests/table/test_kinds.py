@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from twisard.encoding.schema import ColumnsLeftOutWarning, Schema
+from twisard.table.schema import ColumnsLeftOutWarning, Schema
 
 pytestmark = pytest.mark.filterwarnings("ignore:Left out")
 

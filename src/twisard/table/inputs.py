@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from twisard.encoding.cells import Column, cell_text
 from twisard.limits import MAX_COLUMNS, MAX_ROWS, check_limit
+from twisard.table.cells import Column, cell_text
 
 _SCALARS = (str, bytes, numbers.Real, np.bool_, decimal.Decimal, datetime.date, datetime.time)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from twisard.encoding.channels import InfinityError
 from twisard.encoding.encoder import Encoder
-from twisard.encoding.rows import Rows
+from twisard.table.rows import Rows
 
 
 def rows_to_read(encoder: Encoder, n_classes: int) -> int:

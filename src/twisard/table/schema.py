@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from twisard.encoding.cells import category_code, to_categories, to_numbers, to_seconds
-from twisard.encoding.inputs import Input, check_distinct, open_input
-from twisard.encoding.kinds import CATEGORY, KINDS, NUMBER, infer_kind, reason_to_leave_out
-from twisard.encoding.names import find_columns
-from twisard.encoding.rows import ArrayRows, ColumnRows, MatrixRows, Rows
 from twisard.limits import MAX_COLUMNS, MAX_ROWS
+from twisard.table.cells import category_code, to_categories, to_numbers, to_seconds
+from twisard.table.inputs import Input, check_distinct, open_input
+from twisard.table.kinds import CATEGORY, KINDS, NUMBER, infer_kind, reason_to_leave_out
+from twisard.table.names import find_columns
+from twisard.table.rows import ArrayRows, ColumnRows, MatrixRows, Rows
 
 __all__ = ["ColumnsLeftOutWarning", "Rows", "Schema", "category_code", "describe_left_out"]
 

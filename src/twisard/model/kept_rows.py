@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from twisard.encoding.fingerprints import ALL
 from twisard.limits import MAX_ROWS
-from twisard.stored import Stored, require
+from twisard.storage.arrays import Stored, require
+from twisard.table.fingerprints import ALL
 
 _FIELDS = ("hashes", "labels", "groups", "copies", "rows")
 

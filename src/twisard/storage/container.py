@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from twisard.io.atomic import atomic_write
+from twisard.storage.atomic import atomic_write
 
 FORMAT_VERSION = 1
 

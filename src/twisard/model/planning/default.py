@@ -3,18 +3,18 @@
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from twisard.design.ladder import choose_ladder, draw_wiring
 from twisard.encoding.channels import Channels, check_no_infinity
-from twisard.encoding.directions import cluster, columns_only, fit_views, tame
 from twisard.encoding.encoder import Encoder
-from twisard.encoding.fingerprints import ALL, fingerprints
 from twisard.encoding.thermometer import Thermometer
 from twisard.encoding.views import Views
 from twisard.encoding.warp import Warp
-from twisard.knowledge.blocks import naming_infinities, take_rows
-from twisard.knowledge.state import Batch, Design
 from twisard.memory.wiring import Wiring
+from twisard.model.blocks import naming_infinities, take_rows
+from twisard.model.planning.directions import cluster, columns_only, fit_views, tame
+from twisard.model.planning.ladder import choose_ladder, draw_wiring
+from twisard.model.state import Batch, Design
 from twisard.native.threads import in_threads, spans
+from twisard.table.fingerprints import ALL, fingerprints
 
 N_RAMS = 512
 RESOLUTION = 255

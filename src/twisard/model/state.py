@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from twisard.encoding.encoder import Encoder
-from twisard.encoding.fingerprints import ALL, fingerprints
 from twisard.encoding.levels import Levels
-from twisard.encoding.rows import Rows
-from twisard.knowledge.blocks import naming_infinities, rows_to_write
-from twisard.knowledge.register import Register
-from twisard.knowledge.sample import Sample
 from twisard.memory.rams import Memory
 from twisard.memory.wiring import Wiring
+from twisard.model.blocks import naming_infinities, rows_to_write
+from twisard.model.class_index import Register
+from twisard.model.kept_rows import Sample
 from twisard.native.threads import in_threads, spans
+from twisard.table.fingerprints import ALL, fingerprints
+from twisard.table.rows import Rows
 
 
 class Design(NamedTuple):

@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from twisard.encoding.encoder import Encoded
-from twisard.knowledge.blocks import rows_to_read
-from twisard.knowledge.sample import Sample, run_starts
-from twisard.knowledge.state import Knowledge
+from twisard.model.blocks import rows_to_read
+from twisard.model.decision import Verdict
+from twisard.model.kept_rows import Sample, run_starts
+from twisard.model.nearest import best_classes
+from twisard.model.offsets import class_lifts, class_offsets
+from twisard.model.outer_bound import Fence
+from twisard.model.state import Knowledge
 from twisard.native.threads import in_threads, spans
-from twisard.scoring.fence import Fence
-from twisard.scoring.nearest import best_classes
-from twisard.scoring.offsets import class_lifts, class_offsets
-from twisard.scoring.verdict import Verdict
 from twisard.thresholds import Reference
 
 RULED_OUT = -4.0

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from twisard.io import model_file
-from twisard.io.model_file import read_model, write_model
+from twisard.storage import container
+from twisard.storage.container import read_model, write_model
 
 HEADER = {"name": 'caf\u00e9 "x"', "sizes": [1, 2.5, None]}
 ARRAYS = {
@@ -81,7 +81,7 @@ def test_foreign_files(path, content):
 
 def test_a_newer_file(path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(model_file, "FORMAT_VERSION", 2)
+        patch.setattr(container, "FORMAT_VERSION", 2)
         write_model(path, HEADER, ARRAYS)
     with pytest.raises(ValueError, match="newer twisard"):
         read_model(path)

@@ -5,15 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from twisard.encoding.encoder import Encoded
-from twisard.encoding.rows import ArrayRows, Rows
-from twisard.knowledge.blocks import rows_to_read
-from twisard.knowledge.state import Batch, Knowledge
 from twisard.limits import check_limit
+from twisard.model.blocks import rows_to_read
+from twisard.model.decision import Verdict
+from twisard.model.nearest import best_classes
+from twisard.model.state import Batch, Knowledge
 from twisard.native.jit import kernel
 from twisard.native.threads import in_threads, spans
-from twisard.scoring.nearest import best_classes
-from twisard.scoring.verdict import Verdict
-from twisard.stored import Stored
+from twisard.storage.arrays import Stored
+from twisard.table.rows import ArrayRows, Rows
 from twisard.thresholds import Optimal, Percentile
 
 MAX_HISTOGRAM = 2**26

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from twisard.io.atomic import atomic_write, check_output
+from twisard.storage.atomic import atomic_write, check_output
 
 
 @pytest.fixture

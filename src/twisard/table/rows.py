@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from twisard.encoding.cells import to_categories
+from twisard.table.cells import to_categories
 
 
 class Rows(ABC):

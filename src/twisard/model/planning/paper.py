@@ -7,14 +7,14 @@ import numpy as np
 
 from twisard.encoding.channels import CATEGORY_CHANNELS, Channels, check_no_infinity
 from twisard.encoding.encoder import Encoder
-from twisard.encoding.fingerprints import as_kernel_input
 from twisard.encoding.thermometer import Thermometer
 from twisard.encoding.warp import usable_spans
-from twisard.knowledge.blocks import naming_infinities, take_rows
-from twisard.knowledge.state import Batch, Design
 from twisard.memory.wiring import Wiring, draw_bits
+from twisard.model.blocks import naming_infinities, take_rows
+from twisard.model.state import Batch, Design
 from twisard.native.jit import kernel
 from twisard.native.threads import in_threads, spans
+from twisard.table.fingerprints import as_kernel_input
 
 
 def paper_design(

@@ -1,1 +1,0 @@
-"""Hits to scores, and scores to verdicts."""

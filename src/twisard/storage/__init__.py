@@ -1,0 +1,1 @@
+"""The model file: its container, its fields, its versions and their migrations."""
