@@ -9,7 +9,7 @@ class LiteralWiSARD:
     """Takes its ranges and wiring from a fitted model, and nothing else."""
 
     def __init__(self, model):
-        design = model._knowledge.design
+        design = model._state.plan
         scale, (starts, channels, cuts) = design.encoder.thermometer, design.wiring
         self.low, self.span, self.gamma = scale.low.tolist(), scale.span.tolist(), scale.resolution
         wires = list(zip(channels.tolist(), cuts.tolist(), strict=True))

@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from twisard.thresholds import Percentile, Reference
+from twisard.model.reference import ReferenceScores
+from twisard.thresholds import Percentile
 
 
 @given(st.lists(st.integers(0, 20), min_size=1), st.floats(0, 100))
@@ -14,7 +15,7 @@ def test_percentile_of_a_histogram_is_numpys_percentile(hits, alpha):
 
 @given(st.lists(st.integers(0, 9)), st.integers(-1, 10))
 def test_p_values_are_conformal_ranks(known, score):
-    reference = Reference.of(np.array(known, float), np.full(len(known), 3.0))
+    reference = ReferenceScores.of(np.array(known, float), np.full(len(known), 3.0))
     rank = (1 + sum(other <= score for other in known)) / (1 + len(known))
     assert reference.p_values(np.array([score]))[0] == pytest.approx(rank)
     assert (score >= reference.least_accepted(0.25)) == (rank > 0.25)

@@ -4,30 +4,40 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from twisard.estimators.latent import LatentClassifier
+    from twisard.discovery.description import Contrast, Group
+    from twisard.estimators.latent import LatentClassifier, LatentRecognition
     from twisard.estimators.novelty import NoveltyDetector
     from twisard.estimators.open_set import OpenSetClassifier
     from twisard.estimators.saving import load
     from twisard.estimators.twisard import TWiSARD
     from twisard.estimators.wisard import WiSARD
-
-__all__ = ["LatentClassifier", "NoveltyDetector", "OpenSetClassifier", "TWiSARD", "WiSARD", "load"]
+    from twisard.explanation.results import Explanation, Explanations, Reason
+    from twisard.explanation.usual import Usual
+    from twisard.model.decision import Decision, Recognition
+    from twisard.table.schema import ColumnsLeftOutWarning, Schema
 
 # Imported on first use: scikit-learn and Numba take seconds, and `twisard --help` needs neither.
 _MODULES = {
-    "LatentClassifier": "latent",
-    "NoveltyDetector": "novelty",
-    "OpenSetClassifier": "open_set",
-    "TWiSARD": "twisard",
-    "WiSARD": "wisard",
-    "load": "saving",
+    "estimators.open_set": ["OpenSetClassifier"],
+    "estimators.novelty": ["NoveltyDetector"],
+    "estimators.wisard": ["WiSARD"],
+    "estimators.twisard": ["TWiSARD"],
+    "estimators.latent": ["LatentClassifier", "LatentRecognition"],
+    "estimators.saving": ["load"],
+    "model.decision": ["Decision", "Recognition"],
+    "explanation.results": ["Explanations", "Explanation", "Reason"],
+    "explanation.usual": ["Usual"],
+    "discovery.description": ["Group", "Contrast"],
+    "table.schema": ["Schema", "ColumnsLeftOutWarning"],
 }
+__all__ = [name for names in _MODULES.values() for name in names]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module 'twisard' has no attribute {name!r}")
-    return getattr(import_module(f"twisard.estimators.{_MODULES[name]}"), name)
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"twisard.{module}"), name)
+    raise AttributeError(f"module 'twisard' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -1,4 +1,4 @@
-"""Scores to thresholds and p-values.
+"""tWiSARD's rules for choosing a threshold.
 
 A tWiSARD's matching takes only ``n_rams + 1`` values, so its threshold rules work on histograms of hits:
 ``own[h]`` rows of a class have ``h`` hits when each is left out, and so have ``others[h]`` other rows.
@@ -7,11 +7,16 @@ A tWiSARD's matching takes only ``n_rams + 1`` values, so its threshold rules wo
 import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
+from twisard.parameters import spelled
+
 __all__ = ["Optimal", "Percentile"]
+
+
+class OneClassError(ValueError):
+    """A rule needs rows from outside a class, and there are none."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,9 @@ class Percentile:
 
     def __post_init__(self) -> None:
         if not (isinstance(self.alpha, numbers.Real) and 0 <= self.alpha <= 100):
-            raise ValueError(f"alpha must be a number from 0 to 100, got {self.alpha!r}")
+            raise ValueError(
+                f"{spelled('alpha', '--percentile')} must be a number from 0 to 100, got {self.alpha!r}"
+            )
 
     def threshold(self, own: np.ndarray, others: np.ndarray) -> float:
         """The fewest hits to accept: ``numpy.percentile`` of the rows that ``own`` counts."""
@@ -57,7 +64,7 @@ class Optimal:
 
     def __post_init__(self) -> None:
         if not (isinstance(self.beta, numbers.Real) and 0 < self.beta < 1e100):
-            raise ValueError(f"beta must be a positive number, got {self.beta!r}")
+            raise ValueError(f"{spelled('beta', '--optimal')} must be a positive number, got {self.beta!r}")
         if self.metric is not None and not callable(self.metric):
             raise ValueError(f"metric must be a function of labels and predictions, got {self.metric!r}")
 
@@ -67,9 +74,9 @@ class Optimal:
         The terms of Eq. 10 share no threshold, so solving this for each class maximises their sum.
         """
         if not others.any():
-            raise ValueError(
+            raise OneClassError(
                 "Optimal thresholds need rows from outside a class, and there is only 1 class: "
-                "add non-targeted rows labelled 'unknown', or use Percentile"
+                f"add non-targeted rows labelled 'unknown', or use {spelled('Percentile', '--percentile')}"
             )
         candidates = np.flatnonzero(own + others)
         if self.metric is None:
@@ -81,34 +88,3 @@ class Optimal:
             hits = np.repeat(np.arange(len(counts)) % len(own), counts)
             scores = np.array([self.metric(labels, (hits >= t).astype(np.int64)) for t in candidates], float)
         return float(candidates[np.nanargmax(scores)])
-
-
-class Reference(NamedTuple):
-    """The held-out scores of known rows, against which a new score is ranked."""
-
-    scores: np.ndarray
-    """(rows,), rising."""
-    shares: np.ndarray
-    """(rows + 1,): the p-value of a score that reaches that many of them."""
-
-    @classmethod
-    def of(
-        cls, scores: np.ndarray, weights: np.ndarray, repeats: np.ndarray | int = 1, least_p: float = 0.0
-    ) -> "Reference":
-        """Each score was observed ``repeats`` times, and each observation stands for ``weights`` rows.
-
-        A new row weighs as much as the heaviest observation, or the share ``least_p`` of all if that is more.
-        """
-        order = np.argsort(scores, kind="stable")
-        masses = (weights * repeats)[order] / weights.max(initial=1e-300)
-        reached = np.cumsum(np.concatenate([[max(1.0, masses.sum() * least_p / (1 - least_p))], masses]))
-        return cls(scores[order], reached / reached[-1])
-
-    def p_values(self, scores: np.ndarray) -> np.ndarray:
-        """With equal weights, the conformal (1 + known scores at most as high) / (1 + known scores)."""
-        return self.shares[self.scores.searchsorted(scores, side="right")]
-
-    def least_accepted(self, rate: float) -> float:
-        """The lowest score whose p-value is above ``rate``."""
-        rejected = int(np.searchsorted(self.shares, rate, side="right"))
-        return float(self.scores[rejected - 1]) if rejected else -np.inf

@@ -117,7 +117,7 @@ def test_running_out_of_memory_halfway_through_an_update_changes_nothing(monkeyp
     def refuse(*_):
         raise MemoryError
 
-    monkeypatch.setattr(model._knowledge.memory, "_move", refuse)
+    monkeypatch.setattr(model._state.memory, "_move", refuse)
     with pytest.raises(MemoryError):
         model.merge(other)
     assert (model.matching(X) == before).all() and model.class_counts_.sum() == 20

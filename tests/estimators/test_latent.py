@@ -10,6 +10,8 @@ from sklearn.datasets import load_iris, make_blobs, make_circles
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from twisard import LatentClassifier, load
+from twisard.storage.arrays import CheckedArrays
+from twisard.storage.latent import export_parts, restore_parts
 
 PRINTED_WEIGHTS = [-3.308998, -2.759132, 8.866048, 9.392551]
 PROJECTIONS = ["fisher", "perceptron", "kernel"]
@@ -117,7 +119,7 @@ def test_a_model_with_a_function_pickles_and_refuses_to_be_saved(tmp_path):
 @pytest.mark.parametrize("settings", [{}, {"projection": "kernel", "decision": "cuts"}])
 def test_inconsistent_arrays_are_refused(settings):
     model = LatentClassifier(**settings).fit(IRIS, SPECIES)
-    header, arrays = model._export()
+    arrays = export_parts(model._parts)
     for name, array in arrays.items():
         if not array.size:
             continue
@@ -126,7 +128,7 @@ def test_inconsistent_arrays_are_refused(settings):
             spoiled.append(np.full_like(array, np.inf if array.dtype.kind == "f" else -1))
         for wrong in spoiled:
             with pytest.raises(ValueError, match=r"wrong|out of"):
-                model._restore(header, {**arrays, name: wrong})
+                restore_parts(CheckedArrays({**arrays, name: wrong}), 4, 3)
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])

@@ -67,6 +67,14 @@ def test_format_1_opens_whole(name):
     assert model.forget(learned, learned["tree"]).summary()["rows"] == 0
 
 
+@pytest.mark.parametrize("name", ["TWiSARD", "OpenSetClassifier", "NoveltyDetector", "LatentClassifier"])
+def test_format_1_gives_the_scores_and_p_values_of_its_release(name):
+    new = pd.DataFrame(json.loads((FIXTURES / "answers.json").read_text())["new"])
+    decision = load(FIXTURES / f"{name}.twisard").decide(new)
+    for field, values in json.loads((FIXTURES / "scores.json").read_text())[name].items():
+        assert getattr(decision, field) == pytest.approx(values, rel=1e-12)
+
+
 def test_format_1_opens_a_latent_classifier():
     record = json.loads((FIXTURES / "answers.json").read_text())
     model, new = load(FIXTURES / "LatentClassifier.twisard"), pd.DataFrame(record["new"])
@@ -114,7 +122,7 @@ def test_fuzzed_files_with_valid_checksums_are_refused_or_work(model, tmp_path):
     path, random, refused = tmp_path / "model", np.random.default_rng(0), 0
     groups = {"groups": np.arange(360) // 120} if isinstance(model, NoveltyDetector) else {}
     clone(model).fit(FRAME, LABELS, **groups).save(path)
-    header, arrays = read_model(path)
+    _, header, arrays = read_model(path)
     for trial in range(3 * len(arrays)):
         bad_header, bad_arrays = copy.deepcopy(header), dict(arrays)
         if trial % 3:
@@ -137,7 +145,7 @@ def test_fuzzed_files_with_valid_checksums_are_refused_or_work(model, tmp_path):
 def test_keys_crafted_to_crowd_a_table_are_refused(tmp_path):
     rows = np.random.default_rng(0).random((5000, 9))
     WiSARD(1, 200, 255).fit(rows, np.zeros(5000)).save(tmp_path / "model")
-    header, arrays = read_model(tmp_path / "model")
+    _, header, arrays = read_model(tmp_path / "model")
     arrays["memory.keys"] = np.arange(len(arrays["memory.keys"]), dtype=np.uint64)
     write_model(tmp_path / "model", header, arrays)
     with pytest.raises(ValueError, match="not spread as hashes are"):

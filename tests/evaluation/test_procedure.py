@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 from twisard.evaluation import Baseline, evaluate, procedure, wording
-from twisard.evaluation.sample import choose_rows
+from twisard.evaluation.subset import choose_rows
 from twisard.table.schema import ColumnsLeftOutWarning
 
 

@@ -104,7 +104,7 @@ def test_the_encoding_of_figure_1():
 
 @pytest.mark.parametrize(("n_rams", "times"), [(12, {1}), (30, {2, 3}), (120, {10})])
 def test_oversampling_uses_every_bit_equally_often(n_rams, times):
-    _, channels, cuts = WiSARD(n_rams, 5, 10).fit(np.eye(6), range(6))._knowledge.design.wiring
+    _, channels, cuts = WiSARD(n_rams, 5, 10).fit(np.eye(6), range(6))._state.plan.wiring
     uses = np.bincount(channels * 10 + cuts - 1, minlength=60)
     assert len(uses) == 60 and set(uses) == times
 
@@ -146,8 +146,8 @@ def test_tables_that_outgrow_their_heap_keep_every_count():
             oracle.matching(x) for x in X[::60]
         ]
     for ours, theirs in zip(
-        grown._knowledge.memory.entries(grown._knowledge.register.places),
-        whole._knowledge.memory.entries(whole._knowledge.register.places),
+        grown._state.memory.entries(grown._state.class_index.number_of_id),
+        whole._state.memory.entries(whole._state.class_index.number_of_id),
         strict=True,
     ):
         assert np.array_equal(ours, theirs)

@@ -24,7 +24,7 @@ def path(tmp_path):
 
 
 def test_round_trip(path):
-    header, arrays = read_model(path)
+    _, header, arrays = read_model(path)
     assert header == HEADER and arrays.keys() == ARRAYS.keys()
     for name, array in arrays.items():
         np.testing.assert_array_equal(array, ARRAYS[name], strict=True)

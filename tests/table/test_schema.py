@@ -9,7 +9,8 @@ import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 
-from twisard.table.schema import ColumnsLeftOutWarning, Schema, category_code
+from twisard.table.cells import category_code
+from twisard.table.schema import ColumnsLeftOutWarning, Schema
 
 CELLS = {
     "length": [1.5, None, 3.0, 4.5],

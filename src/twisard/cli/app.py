@@ -23,6 +23,7 @@ from twisard.cli.inspect import inspect
 from twisard.cli.predict import predict
 from twisard.cli.terminal import say
 from twisard.cli.update import forget, learn, merge
+from twisard.parameters import naming_options
 
 COMMANDS = (demo, fit, predict, explain, evaluate, discover, learn, forget, merge, inspect)
 
@@ -60,7 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with _warnings_as_lines(), _unwinding_on_terminate():
+        with naming_options(), _warnings_as_lines(), _unwinding_on_terminate():
             # Typer's own runner would turn a closed pipe into a failure, and an error into a box of text.
             root = typer.main.get_command(app)
             with root.make_context("twisard", words) as context:
@@ -111,7 +112,7 @@ def _warnings_as_lines() -> Iterator[None]:
     said = set()
 
     def show_warning(message: Any, *_: Any, **__: Any) -> None:
-        text = str(message).replace("keep=[...]", "--keep COLUMN")
+        text = str(message)
         if text not in said:
             said.add(text)
             say(text)

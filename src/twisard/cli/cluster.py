@@ -1,26 +1,21 @@
-"""Choose between this process and the cluster that --scheduler names."""
+"""Connect to the cluster that --scheduler names."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from functools import partial
-from importlib import import_module
 from typing import Any
 
 from twisard.cli.terminal import say
 
 
 @contextmanager
-def table_runner(scheduler: str | None, name: str) -> Iterator[Callable[..., Any]]:
-    """The function of this name in `twisard.streaming`, or its namesake on the cluster."""
-    if scheduler is None:
-        yield getattr(import_module("twisard.streaming"), name)
-        return
+def connected(scheduler: str) -> Iterator[Any]:
+    """A client of the scheduler, with the cluster's failures as plain errors."""
     try:
-        function = getattr(import_module("twisard.distributed"), name)
+        import twisard.distributed  # noqa: F401
     except ImportError as error:
         raise ValueError(f"--scheduler: {error}") from None
     from dask.distributed import Client, KilledWorker
@@ -34,7 +29,7 @@ def table_runner(scheduler: str | None, name: str) -> Iterator[Callable[..., Any
         if not client.nthreads():
             say(f"Waiting for a worker to join {scheduler}.")
         try:
-            yield partial(function, client=client)
+            yield client
         except KilledWorker:
             raise ValueError("one task killed several workers in turn; they may need more memory") from None
         except CancelledError as error:

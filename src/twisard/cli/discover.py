@@ -7,7 +7,7 @@ from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 from twisard.cli import options
-from twisard.cli.opening import check_table_output, names_a_file, open_model, open_table_for
+from twisard.cli.opening import check_table_output, names_a_file, open_rejecting, open_table_for
 from twisard.cli.terminal import count, progress, say, show
 
 if TYPE_CHECKING:
@@ -46,13 +46,16 @@ def discover(
         from twisard.io.named_groups import GROUP_COLUMN, NAME_COLUMN
         from twisard.io.writers import add_columns, write_table
 
-        fitted = open_model(model, jobs, false_reject_rate, needs="discover")
+        fitted = open_rejecting(model, "discover", jobs, false_reject_rate)
         reading = header, sheet, delimiter, decimal, encoding
         opened = open_table_for(fitted, table, *reading, single_pass=True, on_progress=report)
         columns, chunk = ModelColumns(opened, fitted), opened.read()
         X = columns.frame(chunk)
-        groups = fitted.discover(X)
-        described = fitted.describe_groups(X, np.where(groups < _MOST_DESCRIBED, groups, -1))
+        decision = fitted.decide(X)
+        groups = fitted.discover(X, decision=decision)
+        described = fitted.describe_groups(
+            X, np.where(groups < _MOST_DESCRIBED, groups, -1), decision=decision
+        )
     added = {
         GROUP_COLUMN: pa.array(groups, mask=groups < 0),
         NAME_COLUMN: pa.nulls(len(groups), pa.large_string()),

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from twisard.cli import options
-from twisard.cli.opening import check_rate, open_table, with_standard_input
+from twisard.cli.opening import open_table, with_standard_input
 from twisard.cli.terminal import progress, say, show, show_table
+from twisard.parameters import check_rate
 
 if TYPE_CHECKING:
     from twisard.evaluation import Evaluation
@@ -69,11 +70,10 @@ def evaluate(
     )
     columns = TrainingColumns(source, roles)
     with progress("Evaluating") as advance:
-        import twisard
-        from twisard import evaluation
+        from twisard import NoveltyDetector, OpenSetClassifier, evaluation
 
         X, y, groups = columns.parse(source.read())
-        model = twisard.NoveltyDetector if y is None else twisard.OpenSetClassifier
+        model = NoveltyDetector if y is None else OpenSetClassifier
         result = evaluation.evaluate(
             X,
             y,

@@ -5,17 +5,18 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from twisard.cli import options
-from twisard.cli.opening import check_table_output, names_a_file, open_model, open_table_for
+from twisard.cli.opening import check_table_output, names_a_file, open_rejecting, open_table_for
 from twisard.cli.terminal import count, progress, say, show
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from twisard.estimators.types import RejectingModel
     from twisard.explanation.results import Explanations
     from twisard.io.frames import ModelColumns
     from twisard.io.parts import Chunk
@@ -58,7 +59,7 @@ def explain(
         from twisard.io.frames import ModelColumns
         from twisard.io.writers import write_table
 
-        fitted = open_model(model, jobs, false_reject_rate, needs="explain")
+        fitted = open_rejecting(model, "explain", jobs, false_reject_rate)
         reading = header, sheet, delimiter, decimal, encoding
         opened = open_table_for(fitted, table, *reading, single_pass=True, on_progress=report)
         columns = ModelColumns(opened, fitted)
@@ -77,21 +78,22 @@ def explain(
 
 
 def _explain_chunks(
-    model: Any, columns: ModelColumns, wanted: list[int] | None, top: int, only_unknown: bool
+    model: RejectingModel, columns: ModelColumns, wanted: list[int] | None, top: int, only_unknown: bool
 ) -> Iterator[tuple[list[int], Chunk, Explanations]]:
     """The numbers of some rows, the rows, and their explanations."""
     n_rows = 0
     for chunk in columns.table.chunks():
         first, n_rows = n_rows + 1, n_rows + len(chunk)
-        numbers = list(range(first, n_rows + 1))
+        numbers, decision = list(range(first, n_rows + 1)), None
         if wanted:
             numbers = sorted({number for number in wanted if first <= number <= n_rows})
         elif only_unknown:
-            unknown = model.predict(columns.frame(chunk)) == getattr(model, "unknown_label_", -1)
-            numbers = (first + unknown.nonzero()[0]).tolist()
+            decision = model.decide(columns.frame(chunk))
+            numbers = (first + (~decision.accepted).nonzero()[0]).tolist()
+            decision = decision.where(~decision.accepted)
         if numbers:
             chunk = chunk.take([number - first for number in numbers])
-            yield numbers, chunk, model.explain(columns.frame(chunk), top)
+            yield numbers, chunk, model.explain(columns.frame(chunk), top, decision=decision)
     if not n_rows:
         raise columns.table.no_rows()
     if wanted and max(wanted) > n_rows:

@@ -5,14 +5,18 @@ from __future__ import annotations
 from enum import StrEnum
 from itertools import compress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from twisard.cli import options
-from twisard.cli.cluster import table_runner
-from twisard.cli.opening import check_model_output, check_rate, open_model, open_table, open_table_for
+from twisard.cli.cluster import connected
+from twisard.cli.opening import check_model_output, open_changeable, open_table, open_table_for
 from twisard.cli.terminal import count, note_non_targeted, progress, say
+from twisard.parameters import check_rate
+
+if TYPE_CHECKING:
+    from twisard.estimators.types import Model
 
 
 class Method(StrEnum):
@@ -106,7 +110,7 @@ def fit(
 
     with progress("Fitting") as report:
         from twisard.io.frames import Roles
-        from twisard.streaming import learn_table
+        from twisard.streaming import fit_table, learn_table
 
         roles = Roles(label, group, ignore or (), keep or (), categorical or (), exact_labels)
         reading = header, sheet, delimiter, decimal, encoding
@@ -116,8 +120,13 @@ def fit(
                 opened.position(label)  # a misspelt label is reported before the slow imports
             model = _new_model(method or Method.OPEN_SET, label is not None, settings)
             model.set_params(random_state=seed or 0, n_jobs=jobs)
-            with table_runner(scheduler, "fit_table") as fit_table:
+            if scheduler is None:
                 n_rows = fit_table(model, opened, roles)
+            else:
+                with connected(scheduler) as client:
+                    from twisard import distributed
+
+                    n_rows = distributed.fit_table(model, opened, roles, client=client)
         else:
             fixed = {
                 "--method": method,
@@ -128,14 +137,14 @@ def fit(
             for option in fixed.keys() - {"--false-reject-rate"}:
                 if fixed[option] is not None:
                     raise ValueError(f"{option} cannot be combined with --like, which takes it from {like}")
-            model = open_model(like, jobs, false_reject_rate, needs="blank").blank()
+            model = open_changeable(like, "be merged", jobs, false_reject_rate).blank()
             opened = open_table_for(model, table, *reading, on_progress=report)
             n_rows = learn_table(model, opened, roles).n_rows
         model.save(output)
     _report(model, n_rows, output)
 
 
-def _new_model(method: Method, labelled: bool, settings: dict[str, Any]) -> Any:
+def _new_model(method: Method, labelled: bool, settings: dict[str, Any]) -> Model:
     import twisard
 
     name, accepted = _METHODS[method]
@@ -156,8 +165,9 @@ def _new_model(method: Method, labelled: bool, settings: dict[str, Any]) -> Any:
     return getattr(twisard, name if labelled else "NoveltyDetector")(**parameters)
 
 
-def _report(model: Any, n_rows: int, output: Path) -> None:
-    from twisard.streaming import is_classifier
+def _report(model: Model, n_rows: int, output: Path) -> None:
+    from sklearn.base import is_classifier
+
     from twisard.table.names import list_names
 
     schema = model.schema_

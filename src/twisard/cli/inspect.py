@@ -6,6 +6,7 @@ import json
 from typing import Any
 
 from twisard.cli import options
+from twisard.cli.opening import open_model
 from twisard.cli.terminal import show, show_table
 
 _MOST_SHOWN = 30
@@ -19,10 +20,9 @@ _TABLES = {
 
 def inspect(model: options.ModelArgument, as_json: options.Json = False) -> None:
     """Show a model's classes, columns and settings."""
-    from twisard import load
-    from twisard.streaming import is_classifier
+    from sklearn.base import is_classifier
 
-    fitted = load(model)
+    fitted = open_model(model)
     summary = {**fitted.summary(), "file_bytes": model.stat().st_size}
     summary |= {
         f"{role}_column": fitted.metadata_[role] for role in ("label", "group") if fitted.metadata_.get(role)

@@ -8,8 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from twisard.cli.terminal import say
+from twisard.parameters import check_rate
 
 if TYPE_CHECKING:
+    from twisard.estimators.base import RamModel
+    from twisard.estimators.types import Model, RejectingModel
     from twisard.io.tables import Table
 
 
@@ -38,36 +41,43 @@ def open_table(
     return table
 
 
-def open_table_for(model: Any, path: str, *reading: Any, **settings: Any) -> Table:
+def open_table_for(model: Model, path: str, *reading: Any, **settings: Any) -> Table:
     """`open_table` for a fitted model, whose column names help to find the header and the sheet."""
     from twisard.io.frames import ModelColumns
 
     return open_table(path, *reading, expected=ModelColumns.expected(model), **settings)
 
 
-def open_model(
-    path: Path, jobs: int = -1, false_reject_rate: float | None = None, needs: str = "predict"
-) -> Any:
-    """Load a model that has the method ``needs``, set to the command's threads and rejection rate."""
+def open_model(path: Path, jobs: int = -1, false_reject_rate: float | None = None) -> Model:
+    """Load a model, set to the command's threads and rejection rate."""
     from twisard import load
+    from twisard.estimators.types import DefaultModel
 
-    model = load(path)
-    if not hasattr(model, needs):
-        raise ValueError(
-            f"{path} holds a {type(model).__name__}, which cannot {needs.replace('partial_fit', 'learn')}"
-        )
+    model: Model = load(path)
+    model.n_jobs = jobs
     if false_reject_rate is not None:
-        if "false_reject_rate" not in model.get_params():
+        if not isinstance(model, DefaultModel):
             raise ValueError(f"{path} holds a {type(model).__name__}, which has no --false-reject-rate")
-        model.set_params(false_reject_rate=check_rate(false_reject_rate))
-    return model.set_params(n_jobs=jobs)
+        model.false_reject_rate = check_rate(false_reject_rate)
+    return model
 
 
-def check_rate(rate: float) -> float:
-    """Refuse a rate that is not a share, such as 5 for 5%."""
-    if not 0 <= rate < 1:
-        raise ValueError(f"--false-reject-rate is a share from 0 to below 1, such as 0.05; got {rate:g}")
-    return rate
+def open_changeable(path: Path, job: str, jobs: int, false_reject_rate: float | None = None) -> RamModel:
+    """`open_model`, for a ``job`` that only the models on RAMs can do."""
+    from twisard.estimators.base import RamModel
+
+    if not isinstance(model := open_model(path, jobs, false_reject_rate), RamModel):
+        raise ValueError(f"{path} holds a {type(model).__name__}, which cannot {job}")
+    return model
+
+
+def open_rejecting(path: Path, job: str, jobs: int, false_reject_rate: float | None) -> RejectingModel:
+    """`open_model`, for a ``job`` that is about rejected rows."""
+    from twisard.estimators.types import RejectingModel
+
+    if not isinstance(model := open_model(path, jobs, false_reject_rate), RejectingModel):
+        raise ValueError(f"{path} holds a {type(model).__name__}, which cannot {job}")
+    return model
 
 
 def names_a_file(output: Path | None) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 
 from twisard.cli import options
-from twisard.cli.cluster import table_runner
+from twisard.cli.cluster import connected
 from twisard.cli.opening import check_table_output, names_a_file, open_model, open_table_for
 from twisard.cli.terminal import count, progress, say
 
@@ -30,12 +30,17 @@ def predict(
     check_table_output(output, [model, table])
     to_file = names_a_file(output)
     with progress("Predicting", bar=to_file or not sys.stdout.isatty()) as report:
-        from twisard.streaming import UNKNOWN
+        from twisard.streaming.predicting import UNKNOWN, predict_table
 
         fitted = open_model(model, jobs, false_reject_rate)
         reading = header, sheet, delimiter, decimal, encoding
         opened = open_table_for(fitted, table, *reading, single_pass=True, on_progress=report)
-        with table_runner(scheduler, "predict_table") as predict_table:
+        if scheduler is None:
             tally = predict_table(fitted, opened, output)
+        else:
+            with connected(scheduler) as client:
+                from twisard import distributed
+
+                tally = distributed.predict_table(fitted, opened, output, client=client)
     if to_file:
         say(f"{tally[UNKNOWN]:,} of {count(tally.total(), 'row')} are of no known class. Wrote {output}.")

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from twisard.cli import options
-from twisard.cli.opening import check_model_output, open_model, open_table_for
+from twisard.cli.opening import check_model_output, open_changeable, open_table_for
 from twisard.cli.terminal import count, note_non_targeted, progress, say
 
 if TYPE_CHECKING:
+    from twisard.estimators.base import RamModel
     from twisard.streaming import Update
 
 
@@ -39,7 +40,7 @@ def learn(
         from twisard.io.frames import Roles
         from twisard.streaming import learn_table
 
-        fitted = open_model(model, jobs, needs="partial_fit")
+        fitted = open_changeable(model, "learn", jobs)
         before = _classes(fitted)
         opened = open_table_for(
             fitted, table, header, sheet, delimiter, decimal, encoding, on_progress=report
@@ -74,15 +75,16 @@ def forget(
         raise ValueError("give either a table of rows to forget or --class LABEL")
     check_model_output(output, [] if table is None else [table])
     with progress("Forgetting") as report:
+        from twisard.estimators.methods import forget_class
         from twisard.io.frames import Roles
         from twisard.io.labels import find_class
         from twisard.streaming import forget_table
 
-        fitted = open_model(model, jobs, needs="forget")
+        fitted = open_changeable(model, "forget", jobs)
         before = _classes(fitted)
         if table is None:
             for name in dict.fromkeys(find_class(text, before) for text in classes or ()):
-                fitted.forget_class(name)
+                forget_class(fitted, name)
             done = ""
         else:
             reading = header, sheet, delimiter, decimal, encoding
@@ -108,10 +110,10 @@ def merge(
     with progress("Merging"):
         from twisard.io.labels import Labels
 
-        merged = open_model(models[0], jobs, needs="merge")
+        merged = open_changeable(models[0], "merge", jobs)
         before = _classes(merged)
         for path in models[1:]:
-            other = open_model(path, jobs, needs="merge")
+            other = open_changeable(path, "merge", jobs)
             try:
                 spellings = Labels(_classes(merged), exact=exact_labels)
                 for name in _classes(other):
@@ -123,8 +125,8 @@ def merge(
     say(f"Merged {len(models)} models.{_changes(before, merged)} Wrote {output}.")
 
 
-def _classes(model: Any) -> list[Any]:
-    from twisard.streaming import is_classifier
+def _classes(model: RamModel) -> list[Any]:
+    from sklearn.base import is_classifier
 
     return model.classes_.tolist() if is_classifier(model) else []
 
@@ -136,7 +138,7 @@ def _rows(update: Update) -> str:
     return f"{rows} by the names in {update.names_column!r}, and skipped {update.n_skipped:,} with no name"
 
 
-def _changes(before: list[Any], model: Any) -> str:
+def _changes(before: list[Any], model: RamModel) -> str:
     from twisard.table.names import list_names
 
     after = _classes(model)

@@ -1,4 +1,4 @@
-"""Small, pure groups of rows: communities in the graph of nearest neighbours, by the Louvain method."""
+"""Small, pure clusters of rows: communities in the graph of nearest neighbours, by the Louvain method."""
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -25,21 +25,21 @@ def neighbour_graph(distances: np.ndarray, neighbours: np.ndarray) -> csr_array:
     return graph + graph.T
 
 
-def contract(graph: csr_array, groups: np.ndarray) -> csr_array:
-    """The graph with one node for each group, and the weights between and within groups added up."""
-    members = csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
+def contract(graph: csr_array, clusters: np.ndarray) -> csr_array:
+    """The graph with one node for each cluster, and the weights between and within clusters added up."""
+    members = csr_array((np.ones(len(clusters)), (clusters, np.arange(len(clusters)))))
     return (members @ graph @ members.T).tocsr()
 
 
 def communities(graph: csr_array, resolution: float = RESOLUTION) -> np.ndarray:
     """Each node's community, numbered from 0, at a local maximum of modularity."""
-    groups = np.arange(graph.shape[0])
+    clusters = np.arange(graph.shape[0])
     while True:
         moved = _move(graph.indptr.astype(np.int64), graph.indices.astype(np.int64), graph.data, resolution)
         distinct, moved = np.unique(moved, return_inverse=True)
         if len(distinct) == len(moved):
-            return groups
-        groups, graph = moved[groups], contract(graph, moved)
+            return clusters
+        clusters, graph = moved[clusters], contract(graph, moved)
 
 
 @kernel
@@ -50,26 +50,26 @@ def _move(starts: np.ndarray, targets: np.ndarray, weights: np.ndarray, resoluti
     for node in range(n_nodes):
         for edge in range(starts[node], starts[node + 1]):
             degrees[node] += weights[edge]
-    groups, volumes, links = np.arange(n_nodes), degrees.copy(), np.zeros(n_nodes)
+    clusters, volumes, links = np.arange(n_nodes), degrees.copy(), np.zeros(n_nodes)
     price = resolution / degrees.sum()
     for _ in range(_MOST_SWEEPS):
         settled = True
         for node in range(n_nodes):
             for edge in range(starts[node], starts[node + 1]):
                 if targets[edge] != node:
-                    links[groups[targets[edge]]] += weights[edge]
-            best = groups[node]
+                    links[clusters[targets[edge]]] += weights[edge]
+            best = clusters[node]
             volumes[best] -= degrees[node]
             most = links[best] - price * degrees[node] * volumes[best]
             for edge in range(starts[node], starts[node + 1]):
-                group = groups[targets[edge]]
-                gain = links[group] - price * degrees[node] * volumes[group]
+                cluster = clusters[targets[edge]]
+                gain = links[cluster] - price * degrees[node] * volumes[cluster]
                 if gain > most + 1e-12:
-                    best, most = group, gain
-                links[group] = 0.0
-            settled &= best == groups[node]
-            groups[node] = best
+                    best, most = cluster, gain
+                links[cluster] = 0.0
+            settled &= best == clusters[node]
+            clusters[node] = best
             volumes[best] += degrees[node]
         if settled:
             break
-    return groups
+    return clusters

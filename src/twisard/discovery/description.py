@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from twisard.discovery.space import Space
-from twisard.explanation.known import Known
+from twisard.explanation.known import KnownRows
 from twisard.explanation.usual import Usual
-from twisard.model.blocks import take_rows
-from twisard.model.decision import Verdict
-from twisard.model.state import Knowledge
+from twisard.model.decision import Scores
+from twisard.model.state import ModelState
+from twisard.table.blocks import take_rows
 from twisard.table.rows import Rows
 from twisard.table.schema import Schema
 
@@ -51,35 +51,35 @@ class Group(NamedTuple):
 
 
 def describe(
-    knowledge: Knowledge, schema: Schema, rows: Rows, verdict: Verdict, groups: np.ndarray
+    state: ModelState, schema: Schema, rows: Rows, scores: Scores, groups: np.ndarray
 ) -> list[Group]:
     """Describe each group that has a number of 0 or more."""
-    known, classes = Known(knowledge), knowledge.register.classes.tolist()
-    space, names = Space(known), rows.category_names() | knowledge.sampled_names()
+    known, classes = KnownRows(state), state.class_index.classes.tolist()
+    space, names = Space(known), rows.category_names() | state.sampled_names()
     described = []
     for number in np.unique(groups[groups >= 0]).tolist():
         members = np.flatnonzero(groups == number)
         seen = members[:: -(-len(members) // _MOST_ROWS)]
         block = take_rows(rows, seen).astype(np.float64)
-        place = int(np.bincount(known.nearest(block, verdict.nearest[seen], verdict.p_value[seen])).argmax())
-        gaps = _differences(known, block, known.rows[known.members(place)])
+        class_number = int(np.bincount(scores.nearest[seen]).argmax())
+        gaps = _differences(known, block, known.rows[known.members(class_number)])
         clearest = np.argsort(-gaps, kind="stable")[:_CONTRASTS]
         contrasts = tuple(
             Contrast(
                 schema.columns[column],
                 Usual.of(block[:, column], schema.kinds[column], names),
-                known.usual(place, column, schema.kinds[column], names),
+                known.usual(class_number, column, schema.kinds[column], names),
             )
             for column in clearest[gaps[clearest] >= min(gaps.max(), 1)]
         )
         points = space.locate(block)
         central = np.argsort(np.square(points - np.median(points, axis=0)).sum(axis=1), kind="stable")
         typical = tuple(seen[central[:_TYPICAL_ROWS]].tolist())
-        described.append(Group(number, len(members), classes[place], contrasts, typical))
+        described.append(Group(number, len(members), classes[class_number], contrasts, typical))
     return described
 
 
-def _differences(known: Known, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+def _differences(known: KnownRows, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     """How far apart two sets of rows are in each column, in standard deviations."""
 
     def apart(first: np.ndarray, second: np.ndarray, least_variance: float) -> np.ndarray:
@@ -87,7 +87,7 @@ def _differences(known: Known, ours: np.ndarray, theirs: np.ndarray) -> np.ndarr
         return np.abs(first.mean(axis=0) - second.mean(axis=0)) / np.sqrt(variance)
 
     categorical, differences = known.channels.categorical, np.zeros(ours.shape[1])
-    first, second = known.warp(ours), known.warp(theirs)
+    first, second = known.scale(ours), known.scale(theirs)
     # A group that only keeps to one end of the class's usual range differs in a way that no reader could see.
     (low, high), middle = np.quantile(second, [0.05, 0.95], axis=0), np.median(first, axis=0)
     differences[~categorical] = apart(first, second, 1e-4) * np.where(

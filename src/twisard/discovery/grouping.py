@@ -1,4 +1,4 @@
-"""The whole way from rejected rows to numbered groups.
+"""The whole way from rejected rows to numbered clusters.
 
 A few thousand distinct rows, the anchors, are grouped, and every other row follows its nearest anchor, so
 time grows in step with the rows. Anchors are chosen and ordered by fingerprint: row order has no effect.
@@ -10,18 +10,18 @@ import numpy as np
 
 from twisard.discovery.chance import Chance
 from twisard.discovery.communities import GAP, communities, neighbour_graph
-from twisard.discovery.joining import Clusters, join
+from twisard.discovery.joining import Moments, join
 from twisard.discovery.space import Space, principal_axes
-from twisard.explanation.known import Known, nearest_rows
-from twisard.model.blocks import take_rows
-from twisard.model.decision import Verdict
-from twisard.model.state import Knowledge
+from twisard.explanation.known import KnownRows, nearest_rows
+from twisard.model.decision import Scores
+from twisard.model.state import ModelState
 from twisard.native.threads import spans
+from twisard.table.blocks import take_rows
 from twisard.table.fingerprints import fingerprints
 from twisard.table.rows import Rows
 
 LONER = -1
-SMALLEST_GROUP = 3
+SMALLEST_CLUSTER = 3
 MOST_ANCHORS = 4000
 _MANY_COPIES = 5
 _NEIGHBOURS = 25
@@ -32,19 +32,19 @@ _LEANING = 1.5
 class Anchors(NamedTuple):
     """What is found out about each anchor."""
 
-    groups: np.ndarray
+    clusters: np.ndarray
     to_known: np.ndarray
     """The distance to the nearest known row."""
     to_peer: np.ndarray
     """The distance to the nearest other anchor."""
 
 
-def discover(knowledge: Knowledge, rows: Rows, verdict: Verdict) -> np.ndarray:
-    """Each row's group, from 0 for the largest, or -1 for an accepted row or a loner."""
-    groups, rejected = np.full(len(rows), LONER), np.flatnonzero(~verdict.accepted)
-    if len(rejected) < SMALLEST_GROUP:
-        return groups
-    known = Known(knowledge)
+def discover(state: ModelState, rows: Rows, scores: Scores) -> np.ndarray:
+    """Each row's cluster, from 0 for the largest, or -1 for an accepted row or a loner."""
+    clusters, rejected = np.full(len(rows), LONER), np.flatnonzero(~scores.accepted)
+    if len(rejected) < SMALLEST_CLUSTER:
+        return clusters
+    known = KnownRows(state)
     space = Space(known)
     step = max(2**21 // space.known.shape[1], 64)
     hashes = np.concatenate(
@@ -54,27 +54,27 @@ def discover(knowledge: Knowledge, rows: Rows, verdict: Verdict) -> np.ndarray:
     distinct = rejected[firsts]
     chosen, leaders = _choose_anchors(space, rows, distinct, step)
     block = take_rows(rows, distinct[chosen])
-    anchors = _group_anchors(space, block)
+    anchors = _cluster_anchors(space, block)
 
-    # A row that is unlike any other but keeps coming back is a group in itself.
-    found = np.append(anchors.groups, LONER)[leaders]
+    # A row that is unlike any other but keeps coming back is a cluster in itself.
+    found = np.append(anchors.clusters, LONER)[leaders]
     repeated = (found == LONER) & (leaders >= 0) & (np.bincount(copy_of) >= _MANY_COPIES)
     found[repeated] = len(chosen) + leaders[repeated]
     found, leaders = found[copy_of], leaders[copy_of]
 
-    chance, candidates = Chance(verdict, known, space), []
-    for group in np.unique(found[found != LONER]):
-        members, led_by = rejected[found == group], leaders[found == group]
+    chance, candidates = Chance(scores, known, space), []
+    for cluster in np.unique(found[found != LONER]):
+        members, led_by = rejected[found == cluster], leaders[found == cluster]
         to_known = float(np.median(anchors.to_known[led_by]))
-        to_peer = float(np.median(anchors.to_peer[led_by])) if group < len(chosen) else 0.0
-        if len(members) >= SMALLEST_GROUP and (
+        to_peer = float(np.median(anchors.to_peer[led_by])) if cluster < len(chosen) else 0.0
+        if len(members) >= SMALLEST_CLUSTER and (
             not chance.explains(members)
             or chance.stands_out(members, block[np.unique(led_by)[:100]], to_known, to_peer)
         ):
             candidates.append(members)
     for number, members in enumerate(sorted(candidates, key=len, reverse=True)):
-        groups[members] = number
-    return groups
+        clusters[members] = number
+    return clusters
 
 
 def _choose_anchors(
@@ -116,17 +116,17 @@ def _spacing(distances: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     return np.median(distances[:, -1][neighbours], axis=1)
 
 
-def _group_anchors(space: Space, block: np.ndarray) -> Anchors:
-    points, groups = space.locate(block), np.full(len(block), LONER)
+def _cluster_anchors(space: Space, block: np.ndarray) -> Anchors:
+    points, clusters = space.locate(block), np.full(len(block), LONER)
     to_known = nearest_rows(points, space.known, 1)[0][:, 0]
-    if len(points) < SMALLEST_GROUP:
-        return Anchors(groups, to_known, np.zeros(len(points)))
+    if len(points) < SMALLEST_CLUSTER:
+        return Anchors(clusters, to_known, np.zeros(len(points)))
     distances, neighbours = nearest_rows(points, None, min(5, len(points) - 1))
     to_peer = distances[:, 0]
     reach = np.maximum(_ISOLATION * _spacing(distances, neighbours), np.sqrt(space.class_variance))
     # A loner is much nearer to the known rows than to any rejected one, or far from everything.
     kept = (to_peer <= _LEANING * to_known) & (to_peer <= reach)
-    if kept.sum() >= SMALLEST_GROUP:
+    if kept.sum() >= SMALLEST_CLUSTER:
         axes, plain = principal_axes(points[kept]), space.locate_plainly(block[kept])
         points, deviations = points[kept] @ axes, space.deviations @ axes
         distances, neighbours = nearest_rows(points, None, min(_NEIGHBOURS, len(points) - 1))
@@ -134,6 +134,6 @@ def _group_anchors(space: Space, block: np.ndarray) -> Anchors:
         graph = neighbour_graph(np.maximum(distances, np.sqrt(space.class_variance) / 2), neighbours)
         small = communities(graph)
         within = deviations.T @ deviations / len(deviations)
-        clusters = Clusters(points, small, graph, within, space.class_variance)
-        groups[kept] = join(clusters, small, plain @ principal_axes(plain))
-    return Anchors(groups, to_known, to_peer)
+        moments = Moments(points, small, graph, within, space.class_variance)
+        clusters[kept] = join(moments, small, plain @ principal_axes(plain))
+    return Anchors(clusters, to_known, to_peer)

@@ -3,8 +3,10 @@
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from twisard.explanation.known import Known
-from twisard.model.planning.directions import cluster, tame
+from twisard.explanation.known import KnownRows
+from twisard.model.planning.directions import cluster
+from twisard.model.planning.scales import winsorize
+from twisard.table.means import means_by
 
 DIMENSIONS = 32
 _FARTHEST = 1e6
@@ -26,7 +28,7 @@ class Space:
         The root of that, but for a lone class taken whole.
     """
 
-    def __init__(self, known: Known) -> None:
+    def __init__(self, known: KnownRows) -> None:
         self._views, self._channels = known.views, known.channels
         self._idle = _idle_categories(known)
         widths, shares = self._views.widths, self._channels.shares
@@ -37,7 +39,7 @@ class Space:
         self.known = self.locate(known.rows)
 
         self.deviations, self.class_variance = _within(self.known, _kinds(known))
-        self.radius = float(np.sqrt(_within(self.known, known.places)[1]))
+        self.radius = float(np.sqrt(_within(self.known, known.class_numbers)[1]))
 
     def locate(self, block: np.ndarray) -> np.ndarray:
         """Rows as points of shape (rows, features)."""
@@ -51,38 +53,38 @@ class Space:
 
     def locate_plainly(self, block: np.ndarray) -> np.ndarray:
         """Rows with each column merely scaled. The views bend a cloud that lies far from the known rows."""
-        warp = self._views.warp
+        scaler = self._views.scaler
         with np.errstate(over="ignore"):
-            scaled = (self._expand(block) - warp.low) * warp.beyond
+            scaled = (self._expand(block) - scaler.low) * scaler.beyond
         return np.clip(scaled, -_FARTHEST, _FARTHEST) * np.sqrt(self._channels.shares)
 
 
-def _idle_categories(known: Known) -> list[tuple[int, np.ndarray]]:
+def _idle_categories(known: KnownRows) -> list[tuple[int, np.ndarray]]:
     """The categorical columns that vary freely within the known classes, each with its usual codes.
 
     Such a column would cut a new class into crisp pieces. Only a category that is new to it says anything.
     """
-    channels, classes = known.channels, np.unique(known.places, return_inverse=True)[1]
+    channels, classes = known.channels, np.unique(known.class_numbers, return_inverse=True)[1]
     if not (channels.categorical.any() and classes.any()):
         return []
     values = channels.expand(known.rows)[0]
-    within = np.bincount(channels.columns, (values - group_means(values, classes)[classes]).var(axis=0))
+    within = np.bincount(channels.columns, (values - means_by(values, classes)[classes]).var(axis=0))
     idle = channels.categorical & (within > _IDLE * np.bincount(channels.columns, values.var(axis=0)) + 1e-9)
     return [(column, np.unique(known.rows[:, column])) for column in np.flatnonzero(idle).tolist()]
 
 
 def _within(points: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, float]:
     _, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    deviations = points - group_means(points, classes)[classes]
+    deviations = points - means_by(points, classes)[classes]
     squares = np.bincount(classes, np.square(deviations).sum(axis=1))
     return deviations, float(np.median(squares / np.maximum(sizes - 1, 1)))
 
 
-def _kinds(known: Known) -> np.ndarray:
+def _kinds(known: KnownRows) -> np.ndarray:
     """The known rows' classes. A lone one, such as "normal", may hold many kinds, so it is cut up."""
-    if np.ptp(known.places) or not known.channels.n_numeric:
-        return known.places
-    return cluster(tame(known.warped), int(np.clip(len(known.places) // 10, 1, _PIECES)))
+    if np.ptp(known.class_numbers) or not known.channels.n_numeric:
+        return known.class_numbers
+    return cluster(winsorize(known.scaled), int(np.clip(len(known.class_numbers) // 10, 1, _PIECES)))
 
 
 def principal_axes(points: np.ndarray) -> np.ndarray:
@@ -90,11 +92,3 @@ def principal_axes(points: np.ndarray) -> np.ndarray:
     if points.shape[1] <= DIMENSIONS:
         return np.eye(points.shape[1])
     return randomized_svd(points - points.mean(axis=0), min(DIMENSIONS, len(points)), random_state=0)[2].T
-
-
-def group_means(points: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The mean of each group, for groups numbered from 0 without a gap."""
-    sizes = np.bincount(groups)
-    return (
-        np.add.reduceat(points[np.argsort(groups, kind="stable")], np.cumsum(sizes) - sizes) / sizes[:, None]
-    )

@@ -2,53 +2,56 @@
 
 import pickle
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import dask
-from sklearn.base import clone
 
-from twisard.distributed.tasks import check_mergeable, finish_fit, merge_counts, merge_samplers, ship
-from twisard.io.frames import ModelColumns, Roles, TrainingColumns
+from twisard.distributed.tasks import merge_counts, merge_samplers, mergeable, ship
+from twisard.estimators.base import RamModel
+from twisard.estimators.types import Model
+from twisard.io.frames import Field, ModelColumns, Roles, TrainingColumns
 from twisard.io.sample import Sampler
 from twisard.io.tables import Table
-from twisard.streaming.fitting import count_chunks, fit_encoding
-from twisard.streaming.predicting import Answered, answer, answer_chunks, write_answers
+from twisard.parameters import naming_options, on_command_line
+from twisard.streaming.fitting import count_chunks, fit_sampled, fitting
+from twisard.streaming.predicting import Answered, answer_chunks, write_answers
 
 
-def fit_table(model: Any, table: Table, roles: Roles, *, client: Any = None) -> int:
+def fit_table(model: Model, table: Table, roles: Roles, *, client: Any = None) -> int:
     """`twisard.streaming.fit_table` on a cluster. Returns the number of rows."""
-    check_mergeable(model)
-    columns, parts = TrainingColumns(table.portable(), roles), range(len(table.paths))
-    sample, job = dask.delayed(_sample, pure=False), _pack(columns)
-    sampler = merge_samplers([sample(job, index) for index in parts], client)
+    model, columns = mergeable(model), TrainingColumns(table.portable(), roles)
+    run, parts = dask.delayed(_run, pure=False), range(len(table.paths))
 
-    encoded = clone(model).set_params(keep=columns.keep, categorical=columns.categorical)
-    fields = fit_encoding(encoded, columns, sampler)
-    count, job, blank = dask.delayed(_count, pure=False), _pack((columns, fields)), ship(encoded)
-    finish_fit(model, merge_counts([count(blank, job, index) for index in parts], client), sampler.n_rows)
-    model.metadata_ = {**model.metadata_, **columns.metadata()}
-    return int(sampler.n_rows)
+    def count(fields: list[Field], blank: RamModel) -> RamModel:
+        job, shipped = _pack(_count, columns, fields), ship(blank)
+        return merge_counts([run(job, index, shipped) for index in parts], client)
+
+    with fitting(model, columns):
+        job = _pack(_sample, columns)
+        return fit_sampled(
+            model, columns, merge_samplers([run(job, index) for index in parts], client), count
+        )
 
 
-def predict_table(model: Any, table: Table, output: str | Path | None, *, client: Any) -> Counter[str]:
+def predict_table(model: Model, table: Table, output: str | Path | None, *, client: Any) -> Counter[str]:
     """`twisard.streaming.predict_table` on a cluster. This process writes the answers, in the rows' order."""
     columns = ModelColumns(table.portable(), model)
-    # The first rows settle the decimal marks and calibrate the model, once for all workers.
-    for chunk in islice(columns.table.chunks(), 1):
-        answer(model, columns.frame(chunk)[:1])
-    shipped, job = client.compute([ship(model), _pack(columns)])
+    for chunk in islice(
+        columns.table.chunks(), 1
+    ):  # The first rows settle the decimal marks for all workers.
+        columns.frame(chunk)
+    model.prepare()
+    shipped, job = client.compute([ship(model), _pack(_answer, columns)])
 
     def answered() -> Iterator[Answered]:
         # Only a few files are under way at once, so that answers do not pile up ahead of the writer.
         waiting, running, n_rows = iter(range(len(table.paths))), deque[Any](), 0
         for n_done in range(1, len(table.paths) + 1):
             room = max(sum(client.nthreads().values()) + 2 - len(running), 0)
-            running.extend(
-                client.submit(_answer, shipped, job, at, pure=False) for at in islice(waiting, room)
-            )
+            running.extend(client.submit(_run, job, at, shipped, pure=False) for at in islice(waiting, room))
             for rows in running.popleft().result():
                 n_rows += len(rows.cells)
                 yield rows
@@ -58,25 +61,27 @@ def predict_table(model: Any, table: Table, output: str | Path | None, *, client
     return write_answers(model, columns, answered(), output)
 
 
-def _pack(job: Any) -> Any:
+def _pack(task: Callable[..., Any], *arguments: object) -> Any:
     """Readers remember what they have seen, so each task unpickles a copy of its own."""
-    return dask.delayed(bytes, pure=False)(pickle.dumps(job))
+    return dask.delayed(bytes, pure=False)(pickle.dumps((on_command_line.get(), task, arguments)))
 
 
-def _sample(job: bytes, index: int) -> Sampler:
-    columns = pickle.loads(job)
+def _run(job: bytes, index: int, *model: Model) -> Any:
+    for_command_line, task, arguments = pickle.loads(job)
+    with naming_options(for_command_line):
+        return task(*arguments, index, *model)
+
+
+def _sample(columns: TrainingColumns, index: int) -> Sampler:
     sampler = Sampler(columns)
     for chunk in columns.table.chunks_of_part(index):
         sampler.add(chunk)
     return sampler
 
 
-def _count(blank: Any, job: bytes, index: int) -> Any:
-    (columns, fields), model = pickle.loads(job), blank.blank()
-    count_chunks(model, columns, fields, columns.table.chunks_of_part(index))
-    return model
+def _count(columns: TrainingColumns, fields: list[Field], index: int, blank: RamModel) -> RamModel:
+    return count_chunks(columns, columns.table.chunks_of_part(index), fields, blank)
 
 
-def _answer(model: Any, job: bytes, index: int) -> list[Answered]:
-    columns = pickle.loads(job)
+def _answer(columns: ModelColumns, index: int, model: Model) -> list[Answered]:
     return list(answer_chunks(model, columns, columns.table.chunks_of_part(index)))

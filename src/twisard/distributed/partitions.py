@@ -11,10 +11,10 @@ import pyarrow as pa
 from dask.delayed import Delayed
 from scipy import sparse
 
-from twisard.io.frames import Labelled
 from twisard.io.sample import HashSampler
 from twisard.table.inputs import open_input
 from twisard.table.labels import check_labels
+from twisard.table.rows import Labelled
 
 
 def whole_rows(X: Any) -> Any:

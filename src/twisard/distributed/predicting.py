@@ -6,51 +6,53 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from twisard.distributed.partitions import whole_rows
 from twisard.distributed.tasks import ship
+from twisard.estimators.base import RamModel
+from twisard.estimators.types import Model
+from twisard.model.decision import Decision
 
 
-def predict(model: Any, X: Any) -> Any:
+def predict(model: Model, X: Any) -> Any:
     """``model.predict``: a Dask series for a data frame, and a Dask array for an array."""
-    return _map(model, "predict", X)
+    return _map(model, X, "predict", "label")
 
 
-def score_samples(model: Any, X: Any) -> Any:
+def score_samples(model: Model, X: Any) -> Any:
     """``model.score_samples``, in the form that `predict` gives."""
-    return _map(model, "score_samples", X)
+    return _map(model, X, "score_samples", "score")
 
 
-def p_values(model: Any, X: Any) -> Any:
+def p_values(model: Model, X: Any) -> Any:
     """A novelty detector's ``p_values``, in the form that `predict` gives."""
-    return _map(model, "p_values", X)
+    return _map(model, X, "p_values", "p_value")
 
 
-def recognize(model: Any, X: Any) -> Any:
+def recognize(model: Model, X: Any) -> Any:
     """``model.recognize``, with its fields as the columns of a Dask data frame, or of a structured array."""
-    return _map(model, "recognize", X)
+    return _map(
+        model, X, "recognize", "label", "nearest", "p_value" if isinstance(model, RamModel) else "code"
+    )
 
 
-def _map(model: Any, method: str, X: Any) -> Any:
-    check_is_fitted(model)
-    X = whole_rows(X)
-    # One row shows the answers' types, and calibrates the model here instead of on every worker.
-    nothing = _as_array(getattr(model, method)(np.zeros((1, model.n_features_in_))))[:0]
-    answer = partial(_answer, method=method, nothing=nothing)
+def _map(model: Model, X: Any, name: str, *fields: str) -> Any:
+    """Some fields of the decision on each row."""
+    X, nothing = whole_rows(X), _as_array(model.prepare(), fields)
+    answer = partial(_answer, name=name, fields=fields, nothing=nothing)
     if isinstance(X, da.Array):
         return da.blockwise(answer, "i", X, "ij", ship(model), None, concatenate=True, meta=nothing)
-    meta = answer(pd.DataFrame(index=X._meta.index), None)
+    meta = answer(pd.DataFrame(index=X._meta.index), model)
     return X.map_partitions(answer, ship(model), meta=meta, enforce_metadata=False)
 
 
-def _answer(X: Any, model: Any, *, method: str, nothing: np.ndarray) -> Any:
-    values = _as_array(getattr(model, method)(X)) if X.shape[0] else nothing
+def _answer(X: Any, model: Model, *, name: str, fields: tuple[str, ...], nothing: np.ndarray) -> Any:
+    values = _as_array(model.decide(X), fields) if X.shape[0] else nothing
     if not isinstance(X, pd.DataFrame):
         return values
     if values.dtype.names:
-        return pd.DataFrame({name: _as_series(values[name]) for name in values.dtype.names}).set_axis(X.index)
-    return _as_series(values).rename(method).set_axis(X.index)
+        return pd.DataFrame({field: _as_series(values[field]) for field in fields}).set_axis(X.index)
+    return _as_series(values).rename(name).set_axis(X.index)
 
 
 def _as_series(values: np.ndarray) -> pd.Series:
@@ -58,9 +60,8 @@ def _as_series(values: np.ndarray) -> pd.Series:
     return pd.Series(values, dtype=object if values.dtype.kind in "OUT" else values.dtype)
 
 
-def _as_array(result: Any) -> np.ndarray:
-    """An array as it is, and a named tuple of arrays as one structured array."""
-    if isinstance(result, np.ndarray):
-        return result
-    fields = [(name, values.dtype, values.shape[1:]) for name, values in result._asdict().items()]
-    return np.asarray(np.rec.fromarrays(result, dtype=fields))
+def _as_array(decision: Decision, fields: tuple[str, ...]) -> np.ndarray:
+    """One field as it is, and several as one structured array."""
+    arrays = [getattr(decision, name) for name in fields]
+    types = [(name, array.dtype, array.shape[1:]) for name, array in zip(fields, arrays, strict=True)]
+    return arrays[0] if len(arrays) == 1 else np.asarray(np.rec.fromarrays(arrays, dtype=types))

@@ -13,19 +13,21 @@ import cloudpickle
 import dask
 from dask.delayed import Delayed
 
-from twisard.streaming.fitting import calibrate
+from twisard.estimators.base import RamModel
+from twisard.estimators.types import Model
 
 FAN_IN = 4
 """How many results one task merges. Each level of the tree copies the counts, and holds this many at once."""
 
 
-def check_mergeable(model: Any) -> None:
-    """Refuse a model that cannot be fitted in pieces."""
-    if not hasattr(model, "merge"):
+def mergeable(model: Model) -> RamModel:
+    """The model, if it can be fitted in pieces."""
+    if not isinstance(model, RamModel):
         raise ValueError(f"{type(model).__name__} cannot be fitted in partitions, because it has no merge")
+    return model
 
 
-def ship(model: Any) -> Delayed:
+def ship(model: Model) -> Delayed:
     """The model as it is now, for tasks to share. It gets one thread, as Dask runs a task on each core.
 
     It travels as bytes in the graph: scattered data would be lost with the worker that held it.
@@ -39,18 +41,9 @@ def merge_samplers(samplers: Sequence[Delayed], client: Any) -> Any:
     return _tree(samplers, copy.deepcopy).compute(scheduler=client)
 
 
-def merge_counts(models: Sequence[Delayed], client: Any) -> Any:
+def merge_counts(models: Sequence[Delayed], client: Any) -> RamModel:
     """One model with the rows of all these."""
     return _tree(models, lambda first: first.blank().merge(first)).compute(scheduler=client)
-
-
-def finish_fit(model: Any, counted: Any, n_rows: int) -> None:
-    """Calibrate the ``counted`` model and, only if all is well, put it in the place of ``model``."""
-    calibrate(counted.set_params(n_jobs=model.n_jobs))
-    if (n_counted := counted.summary()["rows"]) != n_rows:
-        raise ValueError(f"the data changed during the fit: it had {n_rows:,} rows, and then {n_counted:,}")
-    vars(model).clear()
-    vars(model).update(vars(counted))
 
 
 def _tree(level: Sequence[Delayed], duplicate: Callable[[Any], Any]) -> Delayed:

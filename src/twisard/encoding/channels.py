@@ -1,4 +1,4 @@
-"""Columns to finite numbers: categories are spelt out and gaps are filled."""
+"""Columns to finite numbers: a category becomes several, and gaps are filled."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,23 +7,18 @@ import numpy as np
 
 from twisard.native.hashing import mix
 from twisard.native.jit import kernel, read_only
-from twisard.storage.arrays import Stored
+from twisard.table.blocks import check_no_infinity
 from twisard.table.fingerprints import as_kernel_input
+from twisard.table.means import means_by
 
 CATEGORY_CHANNELS = 16
+"""Enough random numbers that two categories seldom lie close by chance."""
 MOST_PROFILES = 256
-_FEWEST_IN_PROFILE = 3
-
-
-class InfinityError(ValueError):
-    """A block holds an infinity, at ``row`` and ``column``."""
-
-    def __init__(self, row: int, column: int) -> None:
-        super().__init__(row, column)
-        self.row, self.column = row, column
-
-    def __str__(self) -> str:
-        return f"column {self.column} (counted from 0) holds an infinity"
+"""Filling a gap compares its row with every profile."""
+FEWEST_IN_MEAN = 3
+"""A mean of fewer rows gives them away."""
+_TELLING_SHARE = 0.2
+"""Below this share of variance explained by the class, a flag for gaps would mostly add noise."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +45,7 @@ class Channels:
         gaps = np.isnan(sample) if sample.dtype.kind == "f" else np.zeros((0, len(categorical)), bool)
         most_gaps = np.array(max(len(categorical) // 2, gaps.sum(axis=1).max(initial=0)), np.int64)
         bare = cls(categorical, _telling_gaps(gaps, classes), np.empty((0, 0)), most_gaps)
-        return bare.with_profiles(bare.spell(sample), classes)
+        return bare.with_profiles(bare.unfilled(sample), classes)
 
     def with_profiles(self, values: np.ndarray, clusters: np.ndarray) -> "Channels":
         """A copy whose profiles are the means of the largest ``clusters`` of rows of channels.
@@ -58,18 +53,16 @@ class Channels:
         Profiles outlive ``forget``, so a cluster too small to hide its rows gives none.
         """
         sizes = np.bincount(clusters)
-        if sizes.max() < _FEWEST_IN_PROFILE:
-            clusters, sizes = np.zeros_like(clusters), np.array([_FEWEST_IN_PROFILE])
-        largest = np.argsort(-sizes, kind="stable")[: min(MOST_PROFILES, (sizes >= _FEWEST_IN_PROFILE).sum())]
-        numbers = np.full(len(sizes), len(largest))
-        numbers[largest] = np.arange(len(largest))
-        return replace(self, profiles=_means(as_kernel_input(values), numbers[clusters], len(largest)))
+        if sizes.max() < FEWEST_IN_MEAN:
+            clusters, sizes = np.zeros_like(clusters), np.array([FEWEST_IN_MEAN])
+        largest = np.argsort(-sizes, kind="stable")[: min(MOST_PROFILES, (sizes >= FEWEST_IN_MEAN).sum())]
+        return replace(self, profiles=means_by(values, clusters)[largest])
 
     @cached_property
     def columns(self) -> np.ndarray:
         """The column behind each channel."""
-        spelt = np.repeat(np.flatnonzero(self.categorical), CATEGORY_CHANNELS)
-        return np.concatenate([np.flatnonzero(~self.categorical), spelt, self.flagged])
+        categories = np.repeat(np.flatnonzero(self.categorical), CATEGORY_CHANNELS)
+        return np.concatenate([np.flatnonzero(~self.categorical), categories, self.flagged])
 
     @cached_property
     def n_numeric(self) -> int:
@@ -88,39 +81,22 @@ class Channels:
         spread = np.ptp(self.profiles / 2, axis=0)
         return np.divide(self.shares, spread, out=np.zeros(len(spread)), where=spread > 1e-300)
 
-    def spell(self, block: np.ndarray) -> np.ndarray:
+    def unfilled(self, block: np.ndarray) -> np.ndarray:
         """The channels of a block, with NaN for gaps."""
         if len(self.columns) == self.n_numeric:
             return as_kernel_input(block)
         block = read_only(block.astype(np.float64, copy=False))
-        return read_only(_spell(block, self.columns, self.n_numeric, len(self.flagged)))
+        return read_only(_to_channels(block, self.columns, self.n_numeric, len(self.flagged)))
 
     def expand(self, block: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """The finite channels of a block, and which rows are too empty (None if no row has a gap)."""
-        values = self.spell(block)
+        values = self.unfilled(block)
         if values.dtype == np.uint8 or _all_finite(values.reshape(-1)):
             return values, None
         check_no_infinity(block)
         filled = values.astype(np.float64)
         _fill(filled, self.profiles, self._reach)
         return filled, np.isnan(block).sum(axis=1) > self.most_gaps
-
-    @classmethod
-    def restore(cls, stored: Stored, categorical: np.ndarray) -> "Channels":
-        flagged = stored.take("flagged", np.int64, None, low=0, high=len(categorical) - 1)
-        bare = cls(categorical, flagged, np.empty((0, 0)), stored.take("most_gaps", np.int64, low=0))
-        profiles = stored.take("profiles", np.float64, None, len(bare.columns))
-        if not 0 < len(profiles) <= MOST_PROFILES:
-            raise ValueError("the number of profiles is out of range")
-        return replace(bare, profiles=profiles)
-
-    def export(self) -> dict[str, np.ndarray]:
-        return {"flagged": self.flagged, "profiles": self.profiles, "most_gaps": self.most_gaps}
-
-
-def check_no_infinity(block: np.ndarray) -> None:
-    if block.dtype.kind == "f" and (infinite := np.isinf(block)).any():
-        raise InfinityError(*map(int, np.argwhere(infinite)[0]))
 
 
 def _telling_gaps(gaps: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -130,28 +106,9 @@ def _telling_gaps(gaps: np.ndarray, classes: np.ndarray) -> np.ndarray:
         return candidates
     _, classes, sizes = np.unique(classes, return_inverse=True, return_counts=True)
     rates = gaps[:, candidates].mean(axis=0)
-    by_class = _means(as_kernel_input(gaps[:, candidates]), classes, len(sizes))
+    by_class = means_by(gaps[:, candidates], classes)
     explained = sizes @ (by_class - rates) ** 2 / (len(gaps) * rates * (1 - rates))
-    return candidates[explained > 0.2 + 2 * (len(sizes) - 1) / len(gaps)]
-
-
-@kernel
-def _means(values: np.ndarray, clusters: np.ndarray, n_clusters: int) -> np.ndarray:
-    """The means of clusters 0 to ``n_clusters - 1``, skipping gaps; the overall mean where there is none."""
-    sums = np.zeros((n_clusters + 2, values.shape[1]))
-    counts = np.zeros((n_clusters + 2, values.shape[1]))
-    for row in range(len(values)):
-        for cluster in (clusters[row], n_clusters + 1):
-            source, total, count = values[row], sums[cluster], counts[cluster]
-            for channel in range(len(source)):
-                present = abs(np.float64(source[channel])) < 1e300
-                total[channel] += source[channel] if present else 0.0
-                count[channel] += present
-    for cluster in range(n_clusters):
-        for channel in range(values.shape[1]):
-            known = cluster if counts[cluster, channel] else n_clusters + 1
-            sums[cluster, channel] = sums[known, channel] / max(counts[known, channel], 1.0)
-    return sums[:n_clusters].copy()
+    return candidates[explained > _TELLING_SHARE + 2 * (len(sizes) - 1) / len(gaps)]
 
 
 @kernel
@@ -163,7 +120,7 @@ def _all_finite(values: np.ndarray) -> bool:
 
 
 @kernel
-def _spell(block: np.ndarray, columns: np.ndarray, n_numeric: int, n_flags: int) -> np.ndarray:
+def _to_channels(block: np.ndarray, columns: np.ndarray, n_numeric: int, n_flags: int) -> np.ndarray:
     values = np.empty((len(block), len(columns)))
     first_flag = len(columns) - n_flags
     for row in range(len(block)):

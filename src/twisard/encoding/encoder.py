@@ -9,8 +9,6 @@ from twisard.encoding.channels import Channels
 from twisard.encoding.levels import Levels
 from twisard.encoding.thermometer import Thermometer
 from twisard.encoding.views import Views
-from twisard.limits import MAX_RESOLUTION
-from twisard.storage.arrays import Stored, section
 
 
 class Encoded(NamedTuple):
@@ -35,6 +33,14 @@ class Encoder:
     def n_features(self) -> int:
         return len(self.thermometer.low)
 
+    def rows_to_read(self, n_classes: int) -> int:
+        """How many rows to score at once: enough to repay fetching each table, few enough for the cache."""
+        return max(min(3 * 2**19 // self.n_features, 2**21 // max(n_classes, 1), 8192), 64)
+
+    def rows_to_write(self) -> int:
+        """How many rows to learn at once. Larger blocks grow the tables less often."""
+        return max(min(2**26 // (self.n_features * (1 if self.views is None else 16)), 61_440), 64)
+
     def encode(self, block: np.ndarray) -> Encoded:
         """Encode rows of shape (rows, columns), as :class:`~twisard.table.rows.Rows` gives them."""
         features, too_empty = self.channels.expand(block)
@@ -50,28 +56,7 @@ class Encoder:
         numeric = self.channels.n_numeric
         values = self.thermometer.decode(np.pad(levels, ((0, 0), (0, self.n_features - numeric))))
         if self.views is not None:
-            values = self.views.warp.undo(values[:, : self.views.widths[0]])
+            values = self.views.scaler.undo(values[:, : self.views.widths[0]])
         columns = np.full((len(levels), len(self.channels.categorical)), np.nan)
         columns[:, ~self.channels.categorical] = values[:, :numeric]
         return columns
-
-    def export(self) -> dict[str, np.ndarray]:
-        scale = self.thermometer
-        return {
-            **section("channels", self.channels.export()),
-            **section("views", {} if self.views is None else self.views.export()),
-            **section(
-                "cuts", {"low": scale.low, "span": scale.span, "resolution": np.array(scale.resolution)}
-            ),
-        }
-
-    @classmethod
-    def restore(cls, stored: Stored, categorical: np.ndarray) -> "Encoder":
-        channels = Channels.restore(stored.section("channels"), categorical)
-        size = len(channels.columns)
-        views = Views.restore(stored.section("views"), size) if stored.section("views") else None
-        size = size if views is None else sum(views.widths)
-        cuts = stored.section("cuts")
-        resolution = int(cuts.take("resolution", np.int64, low=1, high=MAX_RESOLUTION))
-        low, span = cuts.take("low", np.float64, size), cuts.take("span", np.float64, size, low=1e-300)
-        return cls(channels, views, Thermometer(low, span, resolution))

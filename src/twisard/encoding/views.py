@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twisard.encoding.warp import Warp, warp_row
+from twisard.encoding.scaler import Scaler, scale_row
 from twisard.native.jit import inline, kernel, read_only
 from twisard.native.simd import load, multiply_add, peek, store
-from twisard.storage.arrays import Stored, require, section
 
 WIDTH = 32
 """Maps have a multiple of this many outputs."""
@@ -32,28 +31,22 @@ class Affine(NamedTuple):
     def nothing(cls, n_inputs: int) -> "Affine":
         return cls.of(np.empty((n_inputs, 0)), np.empty(0))
 
-    @classmethod
-    def restore(cls, stored: Stored, n_inputs: int) -> "Affine":
-        weights = stored.take("weights", np.float32, n_inputs, None)
-        require(weights.shape[1] % WIDTH == 0 and weights.shape[1] <= 1024, "a map has the wrong width")
-        return cls(weights, stored.take("bias", np.float32, weights.shape[1]))
-
 
 class Views(NamedTuple):
     """The maps from channels to the three views. Either of the last two views may be empty."""
 
-    warp: Warp
+    scaler: Scaler
     linear: Affine
-    """Warped channels to the linear view."""
+    """Scaled channels to the linear view."""
     landmarks: Affine
     """The linear view ``x`` to ``|x - landmark|**2 - |x|**2``, for each landmark."""
     mixing: Affine
-    """The likeness to each landmark to the kernel view."""
+    """The similarity to each landmark to the kernel view."""
 
     @property
     def widths(self) -> tuple[int, int, int]:
         """How many features each view has."""
-        return len(self.warp.low), len(self.linear.bias), len(self.mixing.bias)
+        return len(self.scaler.low), len(self.linear.bias), len(self.mixing.bias)
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         """Finite channels (rows, channels) to float32 features (rows, sum of widths)."""
@@ -61,25 +54,19 @@ class Views(NamedTuple):
         _apply(self, read_only(values.astype(np.float64, copy=False)), features)
         return features
 
-    def export(self) -> dict[str, np.ndarray]:
-        parts = self._asdict().items()
-        return {key: array for name, part in parts for key, array in section(name, part._asdict()).items()}
-
     @classmethod
-    def restore(cls, stored: Stored, n_channels: int) -> "Views":
-        linear = Affine.restore(stored.section("linear"), n_channels)
-        landmarks = Affine.restore(stored.section("landmarks"), len(linear.bias))
-        mixing = Affine.restore(stored.section("mixing"), len(landmarks.bias))
-        return cls(Warp.restore(stored.section("warp"), n_channels), linear, landmarks, mixing)
+    def of_columns(cls, scaler: Scaler) -> "Views":
+        """Views that learn nothing from the rows but each column's scale."""
+        return cls(scaler, Affine.nothing(len(scaler.low)), Affine.nothing(0), Affine.nothing(0))
 
 
-def likeness(squared_distance: np.ndarray) -> np.ndarray:
+def similarity(squared_distance: np.ndarray) -> np.ndarray:
     """The kernel: a rational quadratic, shaped like a Gaussian but free of any library's ``exp``."""
     near = np.float32(1) / (np.float32(1) + squared_distance)
     return (near * near) * (near * near)
 
 
-_likeness = inline(likeness)
+_similarity = inline(similarity)
 
 
 @inline
@@ -112,7 +99,7 @@ def _apply(views: Views, values: np.ndarray, features: np.ndarray) -> None:
         chunk = features[start : start + _CHUNK]
         near = scratch[: len(chunk)]
         for row in range(len(chunk)):
-            warp_row(views.warp, values[start + row], chunk[row])
+            scale_row(views.scaler, values[start + row], chunk[row])
         _map(views.linear, chunk, 0, chunk, linear_start)
         _map(views.landmarks, chunk, linear_start, near, 0)
         for row in range(len(chunk)):
@@ -122,5 +109,5 @@ def _apply(views: Views, values: np.ndarray, features: np.ndarray) -> None:
                 even += linear[index] * linear[index] + linear[index + 2] * linear[index + 2]
                 odd += linear[index + 1] * linear[index + 1] + linear[index + 3] * linear[index + 3]
             for landmark in range(len(distances)):
-                distances[landmark] = _likeness(abs(distances[landmark] + (even + odd)))
+                distances[landmark] = _similarity(abs(distances[landmark] + (even + odd)))
         _map(views.mixing, near, 0, chunk, kernel_start)

@@ -1,97 +1,89 @@
-"""What every model on RAMs can do: learn, forget, merge, match and be saved."""
+"""The base of the estimators on RAMs."""
 
 import copy
+import os
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from contextlib import suppress
+from functools import partial
+from typing import Any, ClassVar, Generic, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from twisard.encoding.encoder import Encoded
-from twisard.estimators.saving import Saveable
+from twisard.estimators import saving
+from twisard.estimators.conventions import set_schema
 from twisard.limits import MAX_ROWS, check_limit
-from twisard.model.blocks import naming_infinities, rows_to_read
-from twisard.model.state import Batch, Design, Knowledge
-from twisard.native.threads import count_threads, in_threads, spans
-from twisard.storage.arrays import Stored
-from twisard.storage.state import export_design, export_knowledge, restore_knowledge
-from twisard.table import labels
-from twisard.table.rows import Rows
+from twisard.model.decision import Decision, Scores
+from twisard.model.plan import Batch, Plan
+from twisard.model.scorer import Calibration, Scorer
+from twisard.model.state import ModelState
+from twisard.model.walking import map_blocks
+from twisard.native.threads import count_threads
+from twisard.parameters import spelled
+from twisard.storage.files import SavedModel
+from twisard.storage.plan import plan_difference
+from twisard.table.labels import ClosedLabels, NoLabels, OpenLabels, hash_groups
+from twisard.table.rows import Labelled, TableSample
 from twisard.table.schema import Schema
+from twisard.thresholds import OneClassError
 
-BlockWork = Callable[[np.ndarray, Encoded], tuple[np.ndarray, ...]]
 
-
-class MemoryModel(Saveable, BaseEstimator):
-    """The base of the estimators that count addresses. A subclass supplies the design and the decision."""
+class RamModel(BaseEstimator, Generic[Calibration]):
+    """Holds a state and its calibration. A subclass makes a plan, a scorer and labels from its parameters."""
 
     categorical: Any
     keep: Any
     n_jobs: int | None
-    _keeps_sample: ClassVar[bool] = True
-    _knowledge: Knowledge
+    schema_: Schema
+    metadata_: dict[str, Any]
+    _state: ModelState
+    _calibration: tuple[int, Calibration] | None
+    """With the version of the state that it was made for."""
+    _keeps_rows: ClassVar[bool] = True
 
-    def _check_parameters(self) -> None:
-        """Raise a ValueError for a bad parameter, before any work."""
-        count_threads(self.n_jobs)
-
-    def _choose_design(self, batch: Batch, schema: Schema, n_rows: int) -> Design:
+    def _plan(self, batch: Batch, n_rows: int) -> Plan:
         """The encoding and wiring for ``n_rows`` rows like those of ``batch``."""
         raise NotImplementedError
 
-    def _calibrate(self, knowledge: Knowledge, batch: Batch | None = None) -> Any:
-        """What the decision needs besides the counts. ``batch``, if given, is all that was learned."""
+    def _scorer(self) -> Scorer[Calibration]:
+        raise NotImplementedError
 
-    def _number_labels(self, y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-        return labels.number_labels(labels.check_labels(y, n_rows))
+    def _labels(self) -> ClosedLabels | OpenLabels | NoLabels:
+        raise NotImplementedError
 
-    def _read(self, schema: Schema, X: Any, y: Any, groups: Any) -> Batch:
-        rows = schema.bind(X)
-        return Batch(
-            rows, schema.columns, *self._number_labels(y, len(rows)), labels.hash_groups(groups, len(rows))
-        )
+    def fit(self, X: Any, y: Any) -> Self:
+        """Choose the encoding from these rows, and learn them.
 
-    def _start(self, X: Any, y: Any, groups: Any, n_rows: int | None) -> tuple[Schema, Batch, Knowledge]:
-        self._check_parameters()
-        schema = Schema.infer(X, categorical=self.categorical, keep=self.keep)
-        batch = self._read(schema, X, y, groups)
-        if not len(batch.classes):
-            raise ValueError("every row is labelled as unknown, so there is no class to learn")
-        design = self._choose_design(batch, schema, max(n_rows or 0, len(batch.rows)))
-        return schema, batch, Knowledge(design, sampled=self._keeps_sample)
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns)
+        y : text or whole numbers, of shape (rows,)
+        """
+        return self.fit_sample(TableSample(Labelled(X, y)))
 
-    def _adopt(self, schema: Schema, knowledge: Knowledge) -> Self:
-        self._set_schema(schema)
-        self._knowledge, self.metadata_ = knowledge, {}
-        return self
+    def fit_sample(self, sample: TableSample, count: Callable[[Self], Self] | None = None) -> Self:
+        """The steps of every fit, in memory, on files and on Dask: plan, count and calibrate.
 
-    def _fit(self, X: Any, y: Any, groups: Any = None, *, calibrate: bool = True) -> Self:
-        schema, batch, blank = self._start(X, y, groups, None)
-        knowledge = blank.count(batch, count_threads(self.n_jobs))
-        if calibrate:
-            knowledge.calibration = self._calibrate(knowledge, batch)
-        return self._adopt(schema, knowledge)
-
-    def _learn(self, X: Any, y: Any, groups: Any = None) -> Self:
-        if not self.__sklearn_is_fitted__():
-            return self._fit(X, y, groups, calibrate=False)
-        self._check_parameters()
-        knowledge, threads = self._knowledge, count_threads(self.n_jobs)
-        new = knowledge.count(self._read(self.schema_, X, y, groups), threads)
-        if knowledge.register.size:
-            knowledge.add(new, threads)
+        ``count`` takes a model with the plan and no rows, and gives one with all the table's rows. Without
+        it, the sample is the table.
+        """
+        scorer, threads = self._scorer(), count_threads(self.n_jobs)
+        batch, state = self._start(sample)
+        if count is None:
+            state = state.count(batch, threads)
         else:
-            self._knowledge = new
-        return self
-
-    def _forget(self, X: Any, y: Any, groups: Any = None) -> Self:
-        knowledge = self._fitted()
-        self._check_parameters()
-        batch = self._read(self.schema_, X, y, groups)
-        knowledge.subtract(knowledge.count(batch, count_threads(self.n_jobs), to_forget=True))
-        return self
+            state = count(copy.copy(self)._adopt(batch.schema, state))._state
+            if (n_counted := state.class_index.counts.sum()) != sample.n_rows:
+                raise ValueError(
+                    f"the data changed during the fit: it had {sample.n_rows:,} rows, and then {n_counted:,}"
+                )
+        if state.by_group is not None and not state.in_several_groups()[state.class_index.ids[:-1]].any():
+            raise ValueError(
+                "to calibrate on held-out groups, some class must have rows in at least 2 groups"
+            )
+        return self._adopt(batch.schema, state, scorer.calibrate(state, None if count else batch, threads))
 
     def fit_encoding(self, X: Any, y: Any = None, *, n_rows: int | None = None, groups: Any = None) -> Self:
         """Fix the columns, encoding and wiring from a sample, and learn no rows.
@@ -100,35 +92,72 @@ class MemoryModel(Saveable, BaseEstimator):
         in all, which the default models use to keep their size within bounds.
         """
         check_limit("n_rows", n_rows or 0, MAX_ROWS)
-        schema, _, blank = self._start(X, y, groups, n_rows)
-        return self._adopt(schema, blank)
+        batch, state = self._start(TableSample(Labelled(X, y, groups), n_rows or 0))
+        return self._adopt(batch.schema, state)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Learn more rows, of known or new classes. On an unfitted model, these rows also fix the encoding.
+
+        ``classes`` is there for scikit-learn's sake and is not needed: a class appears with its first row.
+        """
+        return self._learn(Labelled(X, y))
+
+    def forget(self, X: Any, y: Any) -> Self:
+        """Take learned rows away. If their counts aren't all there, raise a ValueError and change nothing."""
+        return self._forget(Labelled(X, y))
 
     def blank(self) -> Self:
         """A new model with this one's parameters, encoding and wiring, and no rows."""
-        knowledge = self._fitted().blank()
-        model = copy.copy(self)
-        model._knowledge, model.metadata_ = knowledge, copy.deepcopy(self.metadata_)
-        return model
+        state = self._fitted().blank()
+        return copy.copy(self)._adopt(self.schema_, state, metadata=copy.deepcopy(self.metadata_))
 
     def merge(self, other: Self) -> Self:
         """Add the rows that ``other`` has learned to this model, and return this model.
 
         Both must come from one ``fit`` or ``fit_encoding``, through ``blank``, a copy or a saved file.
         """
-        knowledge = self._fitted()
-        self._check_parameters()
+        state = self._changeable()
         if type(other) is not type(self):
             raise ValueError(
                 f"can't merge models of two kinds: {type(other).__name__} into {type(self).__name__}"
             )
         theirs = other._fitted()
-        if reason := _difference(self.schema_, knowledge.design, other.schema_, theirs.design):
+        same_columns = (self.schema_.columns, self.schema_.kinds) == (
+            other.schema_.columns,
+            other.schema_.kinds,
+        )
+        if reason := plan_difference(state.plan, theirs.plan) if same_columns else "their columns differ":
+            advice = spelled("on blank() of one model", "with --like and one model")
             raise ValueError(
-                f"can't merge models with different encodings: {reason}. "
-                "Train each part on blank() of one model"
+                f"can't merge models with different encodings: {reason}. Train each part {advice}"
             )
-        knowledge.add(theirs, count_threads(self.n_jobs))
+        state.add(theirs, count_threads(self.n_jobs))
         return self
+
+    def decide(self, X: Any) -> Decision:
+        """Each row's answer, nearest class, score and p-value, and whether it is accepted, in one pass."""
+        classes = self._trained().class_index.classes
+        return self._judge(X).labelled(classes, self._labels().answers(classes))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The answer for each row: a known class or, from a model that can reject, ``unknown_label_``."""
+        return self.decide(X).label
+
+    def prepare(self) -> Decision:
+        """Calibrate now, so that copies need not. Returns a decision on no rows, which shows its types."""
+        self._calibrated()
+        nothing = Scores(np.empty(0, np.int64), np.empty(0), np.empty(0), np.empty(0, bool))
+        return nothing.labelled(self.classes_, self._labels().answers(self.classes_))
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The known classes, sorted."""
+        return self._fitted().class_index.classes
+
+    @property
+    def class_counts_(self) -> np.ndarray:
+        """How many rows of each class the model holds."""
+        return self._fitted().class_index.counts[:-1].copy()
 
     def matching(self, X: Any) -> np.ndarray:
         """Eq. 2a: the share of RAMs in which each class has seen each row's address.
@@ -137,9 +166,8 @@ class MemoryModel(Saveable, BaseEstimator):
         -------
         ndarray of shape (rows, classes), in [0, 1], with columns in the order of ``classes_``
         """
-        knowledge = self._fitted()
-        n_classes, n_rams = len(knowledge.register.classes), knowledge.design.wiring.n_rams
-        return self._map(X, lambda _, encoded: (knowledge.hits(encoded.levels)[:, :n_classes] / n_rams,))[0]
+        state = self._fitted()
+        return self._map(X, lambda _, encoded: (state.matching(encoded.levels),))[0]
 
     def prototypes(self) -> np.ndarray:
         """DRASiW: each class's mental image, in the original units.
@@ -150,109 +178,115 @@ class MemoryModel(Saveable, BaseEstimator):
         -------
         ndarray of shape (classes, columns in use), with NaN in categorical columns
         """
-        knowledge = self._fitted()
-        register = knowledge.register
-        return knowledge.design.encoder.decode(
-            knowledge.level_sums[register.numbers[:-1]] / register.counts[:-1, None]
-        )
+        state = self._fitted()
+        index = state.class_index
+        return state.plan.encoder.decode(state.level_sums[index.ids[:-1]] / index.counts[:-1, None])
 
     def summary(self) -> dict[str, Any]:
         """What the model is and holds, as plain JSON values."""
-        knowledge, schema = self._fitted(), self.schema_
-        register, lengths = knowledge.register, np.diff(knowledge.design.wiring.starts)
-        return {
-            "model": type(self).__name__,
-            "rows": int(register.counts.sum()),
-            "classes": dict(zip(map(str, register.classes.tolist()), register.counts.tolist(), strict=False)),
-            "non_targeted_rows": int(register.counts[-1]),
-            "columns": dict(zip(schema.columns, schema.kinds, strict=True)),
-            "left_out": dict(schema.left_out),
-            "n_rams": len(lengths),
-            "address_bits": sorted({int(lengths.min()), int(lengths.max())}),
-            "resolution": knowledge.design.encoder.thermometer.resolution,
-            "addresses": int(knowledge.memory.addresses.sum()),
-            "memory_bytes": knowledge.memory.nbytes
-            + (knowledge.by_group.nbytes if knowledge.by_group else 0),
-            "training_rows_kept": len(knowledge.sample) if knowledge.samples else 0,
-        }
+        state = self._fitted()
+        scoring = self._scorer().describe(self._calibrated() if len(self.classes_) else None, state)
+        return {"model": type(self).__name__, **state.describe(self.schema_), **scoring}
 
-    def _fitted(self) -> Knowledge:
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to one file, atomically. :func:`twisard.load` reads it."""
+        state, calibration = self._fitted(), None
+        with suppress(NotFittedError, OneClassError):  # Such a model can still be saved, to be merged.
+            calibration = self._calibrated()
+        saving.save(self, path, state, calibration)
+
+    def _restore(self, saved: SavedModel) -> None:
+        self._scorer()
+        state, calibration = cast(ModelState, saved.learned), cast(Calibration | None, saved.calibration)
+        self._adopt(saved.schema, state, calibration, saved.metadata)
+
+    def _adopt(
+        self,
+        schema: Schema,
+        state: ModelState,
+        calibration: Calibration | None = None,
+        metadata: dict[str, Any] | None = None,
+    ) -> Self:
+        set_schema(self, schema, metadata or {})
+        self._state, self._calibration = state, None if calibration is None else (state.version, calibration)
+        return self
+
+    def _read(self, schema: Schema, rows: Labelled) -> Batch:
+        bound = schema.bind(rows.X)
+        return Batch(
+            bound, schema, *self._labels().number(rows.y, len(bound)), hash_groups(rows.groups, len(bound))
+        )
+
+    def _start(self, sample: TableSample) -> tuple[Batch, ModelState]:
+        """The sample's rows, and a state with their plan and no rows."""
+        self._scorer()
+        schema = Schema.infer(
+            sample.rows.X, categorical=self.categorical, keep=self.keep, row_numbers=sample.row_numbers
+        )
+        batch = self._read(schema, sample.rows)
+        if not len(batch.classes):
+            raise ValueError("every row is labelled as unknown, so there is no class to learn")
+        return batch, ModelState(
+            self._plan(batch, max(sample.n_rows, len(batch.rows))), sampled=self._keeps_rows
+        )
+
+    def _learn(self, rows: Labelled) -> Self:
+        threads = count_threads(self.n_jobs)
+        if not self.__sklearn_is_fitted__():
+            batch, state = self._start(TableSample(rows))
+            return self._adopt(batch.schema, state.count(batch, threads))
+        state = self._changeable()
+        new = state.count(self._read(self.schema_, rows), threads)
+        if state.class_index.size:
+            state.add(new, threads)
+        else:
+            self._state, self._calibration = new, None
+        return self
+
+    def _forget(self, rows: Labelled) -> Self:
+        state = self._changeable()
+        state.subtract(
+            state.count(self._read(self.schema_, rows), count_threads(self.n_jobs), to_forget=True)
+        )
+        return self
+
+    def _fitted(self) -> ModelState:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
-        return self._knowledge
+        return self._state
 
-    def _trained(self) -> Knowledge:
-        knowledge = self._fitted()
-        if not len(knowledge.register.classes):
+    def _trained(self) -> ModelState:
+        if not len(self._fitted().class_index.classes):
             raise NotFittedError("the model has an encoding but no classes: learn or merge some rows first")
-        return knowledge
+        return self._state
 
-    def _calibration(self) -> Any:
+    def _changeable(self) -> ModelState:
+        """The state, if the model could be calibrated again after a change."""
+        self._scorer()
+        return self._fitted()
+
+    def _calibrated(self) -> Calibration:
         """The calibration, made when first needed after a change, so that a stream of updates pays once."""
-        knowledge = self._trained()
-        if knowledge.calibration is None:
-            knowledge.calibration = self._calibrate(knowledge)
-        return knowledge.calibration
+        state = self._trained()
+        if self._calibration is None or self._calibration[0] != state.version:
+            self._calibration = (
+                state.version,
+                self._scorer().calibrate(state, None, count_threads(self.n_jobs)),
+            )
+        return self._calibration[1]
 
-    def _map(self, X: Any, work: BlockWork) -> tuple[np.ndarray, ...]:
-        """Encode ``X`` a block at a time, and join the arrays that ``work`` gives for each block."""
-        return self._map_rows(self.schema_.bind(X), work)
+    def _judge(self, X: Any) -> Scores:
+        return Scores(*self._map(X, partial(self._scorer().judge, self._calibrated(), self._state)))
 
-    def _map_rows(self, rows: Rows, work: BlockWork) -> tuple[np.ndarray, ...]:
-        encoder = self._knowledge.design.encoder
-
-        def run(start: int, stop: int) -> tuple[np.ndarray, ...]:
-            block = rows.block(start, stop)
-            with naming_infinities(self.schema_.columns, start):
-                encoded = encoder.encode(block)
-            return work(block, encoded)
-
-        n_rows = len(rows)
-        if n_rows <= 64:
-            return run(0, n_rows)
-        # One row tells the shapes, so that each block can go straight into its place.
-        results = tuple(np.empty((n_rows, *first.shape[1:]), first.dtype) for first in run(0, 1))
-
-        def fill(span: tuple[int, int]) -> None:
-            for result, part in zip(results, run(*span), strict=True):
-                result[span[0] : span[1]] = part
-
-        threads = count_threads(self.n_jobs)
-        largest = rows_to_read(encoder, self._knowledge.register.size)
-        in_threads(fill, spans(n_rows, largest, threads, smallest=256), threads)
-        return results
-
-    def _export(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        header, arrays = export_knowledge(self._knowledge)
-        return header | {"classes": labels.export_classes(self._knowledge.register.classes)}, arrays
-
-    def _restore(self, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-        classes, categorical = labels.restore_classes(header["classes"]), self.schema_.categorical
-        self._knowledge = restore_knowledge(
-            header, Stored(arrays), classes, categorical, sampled=self._keeps_sample
+    def _map(self, X: Any, work: Callable[..., tuple[np.ndarray, ...]]) -> tuple[np.ndarray, ...]:
+        return map_blocks(
+            self._state, self.schema_.bind(X), self.schema_.columns, work, count_threads(self.n_jobs)
         )
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_knowledge" in self.__dict__
+        return hasattr(self, "_state")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
-
-
-def _difference(schema: Schema, design: Design, other_schema: Schema, other: Design) -> str | None:
-    """Why two models' counts can't be added, or None."""
-    if (schema.columns, schema.kinds) != (other_schema.columns, other_schema.kinds):
-        return "their columns differ"
-    if design is other:
-        return None
-    ours, theirs = export_design(design), export_design(other)
-    differing = {
-        name for name in ours | theirs if not np.array_equal(ours.get(name, ()), theirs.get(name, [0]))
-    }
-    if "encoding.cuts.resolution" in differing:
-        return "their resolutions differ"
-    if any(not name.startswith("wiring") for name in differing):
-        return "their ranges and scales were fitted to different rows"
-    return "their wirings differ (n_rams, address_bits or random_state)" if differing else None

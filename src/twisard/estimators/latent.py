@@ -1,7 +1,8 @@
 """Smith's method as a scikit-learn classifier."""
 
+import os
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,14 +10,17 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from twisard.estimators.parameters import check_count, make_generator
-from twisard.estimators.saving import Saveable
+from twisard.estimators import saving
+from twisard.estimators.conventions import make_generator, set_schema
 from twisard.latent.cells import LATENT, latent_numbers
 from twisard.latent.decisions import Custom, Rounding
-from twisard.latent.fitting import MAX_DIRECTIONS, Settings, blocks, fit_parts, read_block
-from twisard.latent.parts import Parts, parts_from_arrays
-from twisard.native.threads import count_threads, in_threads
-from twisard.storage.arrays import Stored, require
+from twisard.latent.fitting import MAX_DIRECTIONS, Settings, blocks, fit_parts, project
+from twisard.latent.parts import Parts
+from twisard.model.decision import Decision
+from twisard.native.threads import count_threads
+from twisard.parameters import check_count
+from twisard.storage.arrays import require
+from twisard.storage.files import SavedModel
 from twisard.table import labels
 from twisard.table.schema import Schema
 
@@ -29,7 +33,7 @@ class LatentRecognition(NamedTuple):
     code: np.ndarray
 
 
-class LatentClassifier(Saveable, ClassifierMixin, BaseEstimator):
+class LatentClassifier(ClassifierMixin, BaseEstimator):
     """Name classes that training never showed, with a decision function in place of ``sign``.
 
     Smith's ``f(sum_i alpha_i k(x_i, x) + b)``: a row is projected, and f turns the projection into integer
@@ -87,6 +91,9 @@ class LatentClassifier(Saveable, ClassifierMixin, BaseEstimator):
     ['a', 'latent 2', 'b']
     """
 
+    schema_: Schema
+    metadata_: dict[str, Any]
+
     def __init__(
         self,
         projection: str | ArrayLike = "fisher",
@@ -125,26 +132,19 @@ class LatentClassifier(Saveable, ClassifierMixin, BaseEstimator):
             check_count("n_directions", self.n_directions, MAX_DIRECTIONS)
         schema = Schema.infer(X, categorical=self.categorical, keep=self.keep)
         rows = schema.bind(X)
-        non_targeted = labels.non_targeted_label(self.unknown_label)
-        classes, numbers = labels.number_labels(labels.check_labels(y, len(rows)), non_targeted)
+        classes, numbers = labels.OpenLabels(self.unknown_label).number(y, len(rows))
         if not len(classes):
             raise ValueError("every row is labelled as unknown, so there is no class to learn")
         numbers[numbers == len(classes)] = -1
         self._adopt(classes, fit_parts(rows, schema, numbers, settings, make_generator(self.random_state)))
-        self._set_schema(schema)
-        self.metadata_ = {}
+        set_schema(self, schema, {})
         return self
 
     def project(self, X: Any) -> np.ndarray:
         """The projection of each row, of shape (rows, directions)."""
         check_is_fitted(self)
-        rows, parts = self.schema_.bind(X), self._parts
-
-        def one_block(span: tuple[int, int]) -> np.ndarray:
-            return parts.projection.of(read_block(rows, self.schema_, *span), parts.features)
-
-        width = max(len(parts.features.column), self.weights_.shape[1])
-        return np.concatenate(in_threads(one_block, blocks(len(rows), width), count_threads(self.n_jobs)))
+        features, projection = self._parts[:2]
+        return project(self.schema_.bind(X), self.schema_, features, projection, count_threads(self.n_jobs))
 
     def codes(self, X: Any) -> np.ndarray:
         """The integer codes of each row, of shape (rows, directions). They don't depend on the batch."""
@@ -157,13 +157,21 @@ class LatentClassifier(Saveable, ClassifierMixin, BaseEstimator):
         Among text labels a latent class is named by its codes, as ``"latent -2"`` or ``"latent 0 3"``.
         Among numbers it is a negative number below every known class. Either way it is not in ``classes_``.
         """
-        return self._label(self.codes(X))
+        return self._label(self.codes(X))[0]
+
+    def decide(self, X: Any) -> Decision:
+        """Each row's answer, nearest class, score and codes, and whether its class is known, in one pass."""
+        return self._decide(self.project(X))
+
+    def prepare(self) -> Decision:
+        """A decision on no rows, which shows its types."""
+        check_is_fitted(self)
+        return self._decide(self.class_means_[:1]).where(slice(0))
 
     def recognize(self, X: Any) -> LatentRecognition:
         """The prediction, the nearest known class and the codes of each row."""
-        projected = self.project(X)
-        codes = self.decision_(projected)
-        return LatentRecognition(self._label(codes), self.classes_[self._nearest(projected)[0]], codes)
+        decision = self.decide(X)
+        return LatentRecognition(decision.label, decision.nearest, np.asarray(decision.code))
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Minus the projected distance to the nearest class mean, in within-class standard deviations."""
@@ -187,18 +195,29 @@ class LatentClassifier(Saveable, ClassifierMixin, BaseEstimator):
             "training_rows_kept": len(self._parts.projection.anchors),
         }
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to one file, atomically. :func:`twisard.load` reads it."""
+        check_is_fitted(self)
+        saving.save(self, path, self._parts)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
-    def _label(self, codes: np.ndarray) -> np.ndarray:
+    def _decide(self, projected: np.ndarray) -> Decision:
+        codes, (nearest, distance) = self.decision_(projected), self._nearest(projected)
+        label, accepted = self._label(codes)
+        return Decision(label, self.classes_[nearest], -distance, distance * np.nan, accepted, codes)
+
+    def _label(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's label, and whether that is a known class."""
         owners = self._parts.cells.owners_of(codes)
         latent = owners == LATENT
         distinct, inverse = np.unique(codes[latent], axis=0, return_inverse=True)
         owners[latent] = len(self.classes_) + inverse.ravel()
         known = labels.with_unknown(self.classes_, self.unknown_label_)
-        return np.concatenate([known[:-1], _latent_names(distinct, known)])[owners]
+        return np.concatenate([known[:-1], _latent_names(distinct, known)])[owners], ~latent
 
     def _nearest(self, projected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         nearest, distance = np.empty(len(projected), dtype=np.intp), np.empty(len(projected))
@@ -213,15 +232,12 @@ class LatentClassifier(Saveable, ClassifierMixin, BaseEstimator):
         self.n_directions_, self.decision_ = len(self.bias_), parts.decision
         self.class_means_, self.class_counts_ = parts.classes.means, parts.classes.counts
 
-    def _export(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        if isinstance(self.decision_, Custom):
-            raise ValueError("a decision function of your own can't be saved: a model file holds no code")
-        return {"classes": labels.export_classes(self.classes_)}, self._parts.to_arrays()
-
-    def _restore(self, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-        classes = labels.restore_classes(header["classes"])
-        require(labels.non_targeted_label(self.unknown_label) not in classes.tolist(), "unknown is a class")
-        self._adopt(classes, parts_from_arrays(Stored(arrays), len(self.schema_.columns), len(classes)))
+    def _restore(self, saved: SavedModel) -> None:
+        require(
+            labels.non_targeted_label(self.unknown_label) not in saved.classes.tolist(), "unknown is a class"
+        )
+        self._adopt(saved.classes, cast(Parts, saved.learned))
+        set_schema(self, saved.schema, saved.metadata)
 
 
 def _latent_names(codes: np.ndarray, taken: np.ndarray) -> np.ndarray:

@@ -5,14 +5,20 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from twisard.estimators.calibrated import CalibratedModel
-from twisard.estimators.parameters import check_rate
-from twisard.model.blocks import rows_to_read
-from twisard.model.p_value_scorer import RULED_OUT, Familiarity
-from twisard.native.threads import spans
+from twisard.estimators import methods
+from twisard.estimators.base import RamModel
+from twisard.estimators.conventions import make_generator
+from twisard.model.p_value_scorer import RULED_OUT, Familiarity, PValueScorer
+from twisard.model.plan import Batch, Plan
+from twisard.model.planning.default import default_plan
+from twisard.model.recipe import Recipe
+from twisard.native.threads import count_threads, spans
+from twisard.parameters import check_rate
+from twisard.table.labels import NoLabels
+from twisard.table.rows import Labelled, TableSample
 
 
-class NoveltyDetector(OutlierMixin, CalibratedModel):
+class NoveltyDetector(OutlierMixin, RamModel[Familiarity]):
     """Learns what is normal, and flags the rest, with scikit-learn's outlier API.
 
     A learned row matches itself, so ``predict`` is for new rows. For the training rows use ``fit_predict``,
@@ -47,27 +53,32 @@ class NoveltyDetector(OutlierMixin, CalibratedModel):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    score_samples = methods.score_samples
+    explain = methods.explain
+    discover = methods.discover
+    describe_groups = methods.describe_groups
+
     def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
         """Learn normal rows. ``y`` is ignored. For ``groups``, see :class:`~twisard.OpenSetClassifier`."""
-        return self._fit(X, None, groups)
+        return self.fit_sample(TableSample(Labelled(X, None, groups)))
 
     def partial_fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
         """Learn more normal rows. On an unfitted model, these rows also fix the encoding."""
-        return self._learn(X, None, groups)
+        return self._learn(Labelled(X, None, groups))
 
     def forget(self, X: Any, y: Any = None, groups: Any = None) -> Self:
         """Take learned rows away. If their counts aren't all there, raise a ValueError and change nothing."""
-        return self._forget(X, None, groups)
+        return self._forget(Labelled(X, None, groups))
 
     @property
     def offset_(self) -> float:
         """The lowest ``score_samples`` that counts as normal."""
-        least = self._calibration().reference.least_accepted(check_rate(self.false_reject_rate))
+        least = self._calibrated().reference.least_accepted(check_rate(self.false_reject_rate))
         return max(float(least), RULED_OUT)
 
     def predict(self, X: Any) -> np.ndarray:
         """1 for a normal row, and -1 for a novel one."""
-        return np.where(self._verdict(X).accepted, 1, -1)
+        return self.decide(X).label
 
     def decision_function(self, X: Any) -> np.ndarray:
         """``score_samples`` less ``offset_``: negative for a novel row."""
@@ -75,18 +86,18 @@ class NoveltyDetector(OutlierMixin, CalibratedModel):
 
     def p_values(self, X: Any) -> np.ndarray:
         """The share of normal rows that look at most as familiar as each row."""
-        return self._verdict(X).p_value
+        return self._judge(X).p_value
 
     def leave_one_out_scores(self, X: Any, groups: Any = None) -> np.ndarray:
         """``score_samples`` of learned rows, had each one, or its whole group, not been learned."""
-        familiarity: Familiarity = self._calibration()
-        knowledge, batch = self._knowledge, self._read(self.schema_, X, None, groups)
-        if (batch.groups is None) != (knowledge.by_group is None):
+        familiarity = self._calibrated()
+        state, batch = self._state, self._read(self.schema_, Labelled(X, None, groups))
+        if (batch.groups is None) != (state.by_group is None):
             raise ValueError("give groups if, and only if, the model was fitted with them")
-        pieces = spans(len(batch.rows), rows_to_read(knowledge.design.encoder, 1))
+        pieces = spans(len(batch.rows), state.plan.encoder.rows_to_read(1))
         salts = np.zeros(len(batch.rows), np.uint64) if batch.groups is None else batch.groups
         return np.concatenate(
-            [familiarity.left_out(knowledge, batch.rows.block(a, b), salts[a:b]) for a, b in pieces]
+            [familiarity.left_out(state, batch.rows.block(a, b), salts[a:b]) for a, b in pieces]
         )
 
     def fit_predict(self, X: Any, y: Any = None, groups: Any = None) -> np.ndarray:
@@ -94,5 +105,13 @@ class NoveltyDetector(OutlierMixin, CalibratedModel):
         scores = self.fit(X, groups=groups).leave_one_out_scores(X, groups)
         return np.where(scores >= self.offset_, 1, -1)
 
-    def _number_labels(self, y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-        return np.array(["normal"]), np.zeros(n_rows, np.int64)
+    def _plan(self, batch: Batch, n_rows: int) -> Plan:
+        return default_plan(
+            batch, n_rows, Recipe(), make_generator(self.random_state), count_threads(self.n_jobs)
+        )
+
+    def _scorer(self) -> PValueScorer:
+        return PValueScorer(check_rate(self.false_reject_rate))
+
+    def _labels(self) -> NoLabels:
+        return NoLabels()

@@ -2,11 +2,22 @@
 
 from typing import Any, Self
 
-from twisard.estimators.calibrated import CalibratedModel
-from twisard.estimators.classifier import Recognizer
+from sklearn.base import ClassifierMixin
+
+from twisard.estimators import methods
+from twisard.estimators.base import RamModel
+from twisard.estimators.conventions import make_generator
+from twisard.model.p_value_scorer import Familiarity, PValueScorer
+from twisard.model.plan import Batch, Plan
+from twisard.model.planning.default import default_plan
+from twisard.model.recipe import Recipe
+from twisard.native.threads import count_threads
+from twisard.parameters import check_rate
+from twisard.table.labels import OpenLabels, choose_unknown
+from twisard.table.rows import Labelled, TableSample
 
 
-class OpenSetClassifier(Recognizer, CalibratedModel):
+class OpenSetClassifier(ClassifierMixin, RamModel[Familiarity]):
     """Names the classes that it knows, and answers "unknown" for the rest.
 
     It chooses its encoding, address lengths and scores from the training rows. A new row of a known class,
@@ -49,6 +60,19 @@ class OpenSetClassifier(Recognizer, CalibratedModel):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    forget_class = methods.forget_class
+    recognize = methods.recognize
+    score = methods.score
+    score_samples = methods.score_samples
+    explain = methods.explain
+    discover = methods.discover
+    describe_groups = methods.describe_groups
+
+    @property
+    def unknown_label_(self) -> Any:
+        """The answer for a rejected row."""
+        return choose_unknown(self.classes_, self.unknown_label)
+
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Choose the encoding from these rows, learn them, and calibrate.
 
@@ -59,15 +83,26 @@ class OpenSetClassifier(Recognizer, CalibratedModel):
         groups : array of shape (rows,), optional
             The person, machine or site that each row comes from. The rate then holds for rows of new groups.
         """
-        return self._fit(X, y, groups)
+        return self.fit_sample(TableSample(Labelled(X, y, groups)))
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, groups: Any = None) -> Self:
         """Learn more rows, of known or new classes. On an unfitted model, these rows also fix the encoding.
 
         ``classes`` is not needed. In a model fitted with groups, a row without one is a group of its own.
         """
-        return self._learn(X, y, groups)
+        return self._learn(Labelled(X, y, groups))
 
     def forget(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Take learned rows away. If their counts aren't all there, raise a ValueError and change nothing."""
-        return self._forget(X, y, groups)
+        return self._forget(Labelled(X, y, groups))
+
+    def _plan(self, batch: Batch, n_rows: int) -> Plan:
+        return default_plan(
+            batch, n_rows, Recipe(), make_generator(self.random_state), count_threads(self.n_jobs)
+        )
+
+    def _scorer(self) -> PValueScorer:
+        return PValueScorer(check_rate(self.false_reject_rate))
+
+    def _labels(self) -> OpenLabels:
+        return OpenLabels(self.unknown_label)

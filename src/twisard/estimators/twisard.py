@@ -3,21 +3,23 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import ClassifierMixin
 
-from twisard.encoding.encoder import Encoded
-from twisard.estimators.classifier import Recognizer
-from twisard.estimators.paper_model import PaperModel
-from twisard.estimators.saving import UnsavedMetric
-from twisard.model.blocks import rows_to_read
-from twisard.model.decision import Verdict
-from twisard.model.state import Batch, Knowledge
-from twisard.model.threshold_scorer import Thresholds, fit_thresholds, leave_one_out
+from twisard.estimators import methods
+from twisard.estimators.base import RamModel
+from twisard.estimators.conventions import make_generator
+from twisard.model.plan import Batch, Plan
+from twisard.model.planning.paper import paper_plan
+from twisard.model.state import ModelState
+from twisard.model.threshold_scorer import Thresholds, ThresholdScorer, leave_one_out
 from twisard.native.threads import count_threads, spans
-from twisard.storage.arrays import Stored, section
+from twisard.storage.parameters import UnsavedMetric
+from twisard.table.labels import OpenLabels, choose_unknown
+from twisard.table.rows import Labelled
 from twisard.thresholds import Optimal, Percentile
 
 
-class TWiSARD(Recognizer, PaperModel):
+class TWiSARD(ClassifierMixin, RamModel[Thresholds]):
     """The open set recogniser of Cardoso, Gama and França (2017), section 3.
 
     A row gets its best matching class if the matching reaches that class's threshold (Eq. 4), and is unknown
@@ -70,60 +72,47 @@ class TWiSARD(Recognizer, PaperModel):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    forget_class = methods.forget_class
+    recognize = methods.recognize
+    score = methods.score
+    score_samples = methods.score_samples
+    explain = methods.explain
+    discover = methods.discover
+    describe_groups = methods.describe_groups
+
+    @property
+    def unknown_label_(self) -> Any:
+        """The answer for a rejected row."""
+        return choose_unknown(self.classes_, self.unknown_label)
+
     @property
     def thresholds_(self) -> np.ndarray:
         """The least matching that each class accepts."""
-        return self._calibration().least_hits / self._knowledge.design.wiring.n_rams
+        return self._calibrated().least_hits / self._state.plan.wiring.n_rams
 
     def leave_one_out_matching(self, X: Any, y: Any) -> np.ndarray:
         """Eq. 6b: ``matching`` of learned rows, with each row left out of its own class."""
-        knowledge = self._trained()
-        batch = self._read(self.schema_, X, y, None)
-        places = knowledge.register.find(batch.classes)[batch.places]
-        if (places < 0).any() or not knowledge.register.counts[places].all():
+        state = self._trained()
+        batch = self._read(self.schema_, Labelled(X, y))
+        numbers = state.class_index.find(batch.classes)[batch.class_numbers]
+        if (numbers < 0).any() or not state.class_index.counts[numbers].all():
             raise ValueError("leave_one_out_matching takes rows that were learned, but a label is new")
-        pieces = spans(len(places), rows_to_read(knowledge.design.encoder, knowledge.register.size))
-        hits = [leave_one_out(knowledge, batch.rows.block(a, b), places[a:b]) for a, b in pieces]
-        return np.concatenate(hits)[:, : len(self.classes_)] / knowledge.design.wiring.n_rams
+        pieces = spans(len(numbers), state.plan.encoder.rows_to_read(state.class_index.size))
+        hits = [leave_one_out(state, batch.rows.block(a, b), numbers[a:b]) for a, b in pieces]
+        return np.concatenate(hits)[:, : len(self.classes_)] / state.plan.wiring.n_rams
 
-    def summary(self) -> dict[str, Any]:
-        summary = super().summary() | {"threshold": repr(self._rule)}
-        thresholds = self.thresholds_.tolist() if len(self.classes_) else []
-        return summary | {"thresholds": dict(zip(summary["classes"], thresholds, strict=True))}
+    def _plan(self, batch: Batch, n_rows: int) -> Plan:
+        return paper_plan(batch, self, make_generator(self.random_state), count_threads(self.n_jobs))
 
-    @property
-    def _rule(self) -> Percentile | Optimal:
-        return Percentile() if self.threshold is None else self.threshold
-
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        if not isinstance(self._rule, Percentile | Optimal):
+    def _scorer(self) -> ThresholdScorer:
+        if not isinstance(self.threshold, Percentile | Optimal | None):
             raise ValueError(f"threshold must be a Percentile or an Optimal, got {self.threshold!r}")
-        if isinstance(metric := getattr(self.threshold, "metric", None), UnsavedMetric):
-            metric()
+        return ThresholdScorer(self.threshold)
 
-    def _calibrate(self, knowledge: Knowledge, batch: Batch | None = None) -> Thresholds:
-        self._check_parameters()
-        thresholds = fit_thresholds(knowledge, self._rule, batch, count_threads(self.n_jobs))
-        if self.threshold is None:
-            thresholds.least_hits[knowledge.register.counts[:-1] < 20] = 0
-        return thresholds
+    def _labels(self) -> OpenLabels:
+        return OpenLabels(self.unknown_label)
 
-    def _judge(self, block: np.ndarray, encoded: Encoded) -> Verdict:
-        thresholds: Thresholds = self._calibration()
-        return thresholds.judge(self._knowledge, encoded)
-
-    def _export(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        header, arrays = super()._export()
-        # One class alone has no optimal threshold yet, but can be saved to be merged.
-        if np.count_nonzero(self._knowledge.register.counts) > isinstance(self.threshold, Optimal) and len(
-            self.classes_
-        ):
-            arrays |= section("thresholds", self._calibration()._asdict())
-        return header, arrays
-
-    def _restore(self, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-        super()._restore(header, arrays)
-        if stored := Stored(arrays).section("thresholds"):
-            n_rams = self._knowledge.design.wiring.n_rams
-            self._knowledge.calibration = Thresholds.restore(stored, len(self.classes_), n_rams)
+    def _changeable(self) -> ModelState:
+        if isinstance(self.threshold, Optimal) and isinstance(self.threshold.metric, UnsavedMetric):
+            self.threshold.metric()
+        return super()._changeable()

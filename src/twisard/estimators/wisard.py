@@ -3,15 +3,19 @@
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.base import ClassifierMixin
 
-from twisard.encoding.encoder import Encoded
-from twisard.estimators.classifier import Classifier
-from twisard.estimators.paper_model import PaperModel
-from twisard.limits import MAX_CLASSES
-from twisard.memory.matching import top_two
+from twisard.estimators import methods
+from twisard.estimators.base import RamModel
+from twisard.estimators.conventions import make_generator
+from twisard.model.closed_scorer import ClosedScorer
+from twisard.model.plan import Batch, Plan
+from twisard.model.planning.paper import paper_plan
+from twisard.native.threads import count_threads
+from twisard.table.labels import ClosedLabels
 
 
-class WiSARD(Classifier, PaperModel):
+class WiSARD(ClassifierMixin, RamModel[tuple[()]]):
     """The n-tuple classifier of Aleksander et al., as in Cardoso et al., section 2.2. It never rejects.
 
     Parameters
@@ -43,7 +47,7 @@ class WiSARD(Classifier, PaperModel):
     ['low']
     """
 
-    _keeps_sample: ClassVar[bool] = False
+    _keeps_rows: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -68,25 +72,19 @@ class WiSARD(Classifier, PaperModel):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        if not isinstance(self.bleaching, bool | np.bool_):
-            raise ValueError(f"bleaching must be True or False, got {self.bleaching!r}")
+    forget_class = methods.forget_class
 
     def predict(self, X: Any) -> np.ndarray:
         """Eq. 2b: the class that matches each row best."""
-        return self._trained().register.classes[self._map(X, self._choose)[0]]
+        return self.classes_[self._judge(X).nearest]
 
-    def _choose(self, block: np.ndarray, encoded: Encoded) -> tuple[np.ndarray]:
-        knowledge = self._knowledge
-        nearest, best, second = top_two(knowledge.hits(encoded.levels), len(knowledge.register.classes))
-        if self.bleaching:
-            places, tied = knowledge.register.places, np.flatnonzero((best == second) & (best > 0))
-            step = max(2**20 // knowledge.design.wiring.n_rams, 64)  # Bleaching holds a word for each RAM.
-            for start in range(0, len(tied), step):
-                rows = tied[start : start + step]
-                levels = knowledge.design.encoder.thermometer.encode(encoded.features[rows])
-                nearest[rows] = places[
-                    knowledge.memory.bleach(levels, np.where(places < 0, MAX_CLASSES, places))
-                ]
-        return (nearest,)
+    def _plan(self, batch: Batch, n_rows: int) -> Plan:
+        return paper_plan(batch, self, make_generator(self.random_state), count_threads(self.n_jobs))
+
+    def _scorer(self) -> ClosedScorer:
+        if not isinstance(self.bleaching, bool | np.bool_):
+            raise ValueError(f"bleaching must be True or False, got {self.bleaching!r}")
+        return ClosedScorer(self.bleaching)
+
+    def _labels(self) -> ClosedLabels:
+        return ClosedLabels()

@@ -1,20 +1,23 @@
 """How well does open set recognition work on this table? Hide its classes in turn, and see."""
 
 from collections.abc import Callable
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils import check_random_state, check_scalar
 
-import twisard
+from twisard.estimators.novelty import NoveltyDetector
+from twisard.estimators.open_set import OpenSetClassifier
 from twisard.evaluation.baselines import METHODS, Baseline, methods_for
 from twisard.evaluation.results import Evaluation, Ranking
-from twisard.evaluation.rounds import Answers, full_splits, hiding_splits, play
-from twisard.evaluation.sample import NON_TARGETED, Sample, choose_rows, gather, number_groups
+from twisard.evaluation.rounds import Answers, Method, full_splits, hiding_splits, play
 from twisard.evaluation.splitters import Split
+from twisard.evaluation.subset import NON_TARGETED, Subset, choose_rows, number_groups
 from twisard.limits import check_limit
+from twisard.parameters import check_rate
+from twisard.table.blocks import check_finite, take_rows
 from twisard.table.labels import check_labels, non_targeted_label, number_labels
 from twisard.table.schema import Schema
 
@@ -33,7 +36,7 @@ def evaluate(
     groups: Any = None,
     false_reject_rate: float = 0.05,
     compare: bool = False,
-    model: Any = None,
+    model: Method | None = None,
     categorical: Any = None,
     keep: Any = None,
     max_rows: int | None = None,
@@ -68,31 +71,32 @@ def evaluate(
     progress : callable, optional
         Called after each fit with the number of fits done and the number in all.
     """
-    check_scalar(
-        false_reject_rate, "false_reject_rate", Real, min_val=0, max_val=1, include_boundaries="left"
-    )
+    check_rate(false_reject_rate)
+    if model is None:
+        model = NoveltyDetector() if y is None else OpenSetClassifier()
     schema = Schema.infer(X, categorical=categorical, keep=keep)
     rows = schema.bind(X)
     if max_rows is None:
         max_rows = min(MOST_ROWS, max(1_000, MOST_CELLS // len(schema.columns)))
     check_scalar(max_rows, "max_rows", Integral, min_val=FEWEST_ROWS)
-    classes, codes = _number_classes(y, len(rows), getattr(model, "unknown_label", "auto"))
+    classes, codes = _number_classes(
+        y, len(rows), "auto" if isinstance(model, NoveltyDetector) else model.unknown_label
+    )
     if compare:
         check_limit("the number of classes for a comparison", len(classes), MOST_CLASSES_COMPARED)
     group_numbers = number_groups(groups, len(rows))
 
+    check_finite(rows, schema.columns)  # A model would miss a row that is not sampled.
     rng = check_random_state(random_state)
     chosen = choose_rows(codes, max_rows, rng)
     chosen_groups = None if group_numbers is None else group_numbers[chosen]
-    sample = Sample(gather(rows, chosen, schema.columns), schema.categorical, codes[chosen], chosen_groups)
-    if model is None:
-        model = twisard.NoveltyDetector() if y is None else twisard.OpenSetClassifier()
+    sample = Subset(take_rows(rows, chosen), schema.categorical, codes[chosen], chosen_groups)
     model = clone(model).set_params(false_reject_rate=false_reject_rate, keep=None)
     name = METHODS[model.method].title if isinstance(model, Baseline) else type(model).__name__
 
     full, hiding = full_splits(sample, rng), hiding_splits(sample, len(classes), rng)
     jobs = [(model, sample, full), (model, sample, hiding)]
-    rivals: dict[str, Any] = {}
+    rivals: dict[str, Method] = {}
     small, small_hiding = sample, hiding
     if compare and hiding:
         keys = methods_for(len(classes) - 1)
@@ -142,7 +146,7 @@ def _number_classes(y: Any, n_rows: int, unknown_label: Any) -> tuple[np.ndarray
 
 
 def _play_all(
-    jobs: list[tuple[Any, Sample, list[Split]]], progress: Callable[[int, int], None] | None
+    jobs: list[tuple[Method, Subset, list[Split]]], progress: Callable[[int, int], None] | None
 ) -> list[list[Answers]]:
     total, done = sum(len(splits) for _, _, splits in jobs), 0
     results: list[list[Answers]] = []

@@ -11,7 +11,8 @@ from scipy.sparse import coo_array
 
 from twisard.evaluation.metrics import OSCRCurve, share, sweep_threshold
 from twisard.evaluation.rounds import Answers, pooled
-from twisard.evaluation.sample import NON_TARGETED
+from twisard.evaluation.subset import NON_TARGETED
+from twisard.model.decision import is_accepted
 
 OTHER_RATES = (0.01, 0.02, 0.05, 0.1, 0.2)
 
@@ -107,15 +108,15 @@ class Evaluation:
 
     def at_rate(self, rate: float) -> dict[str, float]:
         """The shares of rows that a false rejection rate gives. One with no rows to count is NaN."""
-        rejected, right = self.known.p_value <= rate, self.known.nearest == self.known.truth
+        rejected, right = ~is_accepted(self.known.p_value, rate), self.known.nearest == self.known.truth
         full = pooled(self.full_rounds)
         return {
             "false_reject_rate": rate,
             "known_recognised": share(~rejected & right),
             "known_misnamed": share(~rejected & ~right),
             "known_rejected": share(rejected),
-            "unseen_caught": share(self.unseen.p_value <= rate),
-            "non_targeted_rejected": share(full.p_value[full.truth == NON_TARGETED] <= rate),
+            "unseen_caught": share(~is_accepted(self.unseen.p_value, rate)),
+            "non_targeted_rejected": share(~is_accepted(full.p_value[full.truth == NON_TARGETED], rate)),
         }
 
     def other_rates(self) -> list[dict[str, float]]:
@@ -124,7 +125,7 @@ class Evaluation:
 
     def _confusion(self, answers: Answers, rows: np.ndarray) -> coo_array:
         size = len(self.classes) + 1
-        columns = np.where(answers.p_value <= self.false_reject_rate, size - 1, answers.nearest)
+        columns = np.where(is_accepted(answers.p_value, self.false_reject_rate), answers.nearest, size - 1)
         return coo_array((np.ones(len(rows), dtype=np.int64), (rows, columns)), shape=(size, size))
 
     def confusion(self) -> coo_array:

@@ -1,16 +1,21 @@
 """Train and test models on a sample, round by round."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from sklearn.base import clone, is_outlier_detector
+from sklearn.base import clone
 
-from twisard.evaluation.sample import NON_TARGETED, Sample
+from twisard.estimators.novelty import NoveltyDetector
+from twisard.estimators.open_set import OpenSetClassifier
+from twisard.evaluation.baselines import Baseline
 from twisard.evaluation.splitters import ClassKFold, Split, hold_out_rows
+from twisard.evaluation.subset import NON_TARGETED, Subset
 
 FULL_ROUNDS = 3
 MOST_HIDING_ROUNDS = 10
 TEST_SIZE = 0.3
+
+Method = OpenSetClassifier | NoveltyDetector | Baseline
 
 
 class Answers(NamedTuple):
@@ -44,7 +49,7 @@ def pooled(rounds: list[Answers]) -> Answers:
     return Answers(*(np.concatenate(columns) for columns in zip(*rounds, strict=True)))
 
 
-def full_splits(sample: Sample, rng: np.random.RandomState) -> list[Split]:
+def full_splits(sample: Subset, rng: np.random.RandomState) -> list[Split]:
     """Splits with every class in training, as it would be in use."""
     numbers = np.unique(sample.codes, return_inverse=True)[1]
     masks = [hold_out_rows(numbers, sample.groups, TEST_SIZE, rng) for _ in range(FULL_ROUNDS)]
@@ -57,7 +62,7 @@ def full_splits(sample: Sample, rng: np.random.RandomState) -> list[Split]:
     return splits
 
 
-def hiding_splits(sample: Sample, n_classes: int, rng: np.random.RandomState) -> list[Split]:
+def hiding_splits(sample: Subset, n_classes: int, rng: np.random.RandomState) -> list[Split]:
     """Splits that hide each class once: singly, or several at a time where there are many."""
     if n_classes < 2:
         return []
@@ -71,7 +76,7 @@ def hiding_splits(sample: Sample, n_classes: int, rng: np.random.RandomState) ->
     return [(train, np.setdiff1d(np.arange(len(sample)), train)) for train, _ in splits]
 
 
-def _with_groups_to_calibrate_on(sample: Sample, splits: list[Split]) -> list[Split]:
+def _with_groups_to_calibrate_on(sample: Subset, splits: list[Split]) -> list[Split]:
     """The splits that train on at least two groups of some class."""
     if sample.groups is None:
         return splits
@@ -84,21 +89,13 @@ def _with_groups_to_calibrate_on(sample: Sample, splits: list[Split]) -> list[Sp
     return usable
 
 
-def play(prototype: Any, sample: Sample, split: Split) -> Answers:
+def play(prototype: Method, sample: Subset, split: Split) -> Answers:
     """Train a copy of ``prototype`` on one side of a split, and test it on the other."""
     train, test = (sample.take(rows) for rows in split)
-    model = clone(prototype).set_params(categorical=np.flatnonzero(sample.categorical).tolist())
-    grouping = {} if train.groups is None else {"groups": train.groups}
-    if is_outlier_detector(model):
-        model.fit(train.cells, **grouping)
-        nearest, p_value = np.zeros_like(test.codes), model.p_values(test.cells)
-        score = model.score_samples(test.cells)
-    else:
-        model.set_params(unknown_label=NON_TARGETED).fit(train.cells, train.codes, **grouping)
-        if model.false_reject_rate is None:
-            (nearest, score), p_value = model.rank(test.cells), np.full(len(test), np.nan)
-        else:
-            answer, score = model.recognize(test.cells), model.score_samples(test.cells)
-            nearest, p_value = answer.nearest, answer.p_value
+    model: Method = clone(prototype).set_params(categorical=np.flatnonzero(sample.categorical).tolist())
+    if not isinstance(model, NoveltyDetector):
+        model.unknown_label = NON_TARGETED
+    decision = model.fit(train.cells, train.codes, train.groups).decide(test.cells)
+    nearest = np.zeros_like(test.codes) if isinstance(model, NoveltyDetector) else decision.nearest
     known = np.isin(test.codes, train.codes) & (test.codes != NON_TARGETED)
-    return Answers(test.codes, nearest, known, score, p_value)
+    return Answers(test.codes, nearest, known, decision.score, decision.p_value)

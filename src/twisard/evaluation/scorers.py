@@ -9,7 +9,10 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
+from twisard.estimators.latent import LatentClassifier
+from twisard.estimators.types import RejectingModel
 from twisard.evaluation import metrics
+from twisard.evaluation.baselines import Baseline
 
 
 def _last_step(estimator: Any, X: Any) -> tuple[Any, Any]:
@@ -24,8 +27,9 @@ def _last_step(estimator: Any, X: Any) -> tuple[Any, Any]:
 def rank_rows(estimator: Any, X: Any) -> tuple[np.ndarray, np.ndarray]:
     """Give each row's nearest known class, and a score that is higher for more familiar rows."""
     model, rows = _last_step(estimator, X)
-    if hasattr(model, "rank"):
-        return model.rank(rows)
+    if isinstance(model, RejectingModel | LatentClassifier | Baseline):
+        decision = model.decide(rows)
+        return decision.nearest, decision.score
     if not (hasattr(model, "recognize") and hasattr(model, "score_samples")):
         raise TypeError(f"{type(model).__name__} cannot be ranked: it needs recognize and score_samples")
     return model.recognize(rows).nearest, model.score_samples(rows)

@@ -17,6 +17,7 @@ from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_array, check_consistent_length, check_random_state, check_scalar
 
 from twisard.evaluation.metrics import class_positions
+from twisard.table.sampling import ranks_within
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -27,16 +28,6 @@ def _check_share(name: str, value: float) -> None:
 
 def _codes(values: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     return pd.factorize(np.ravel(np.asarray(values, dtype=object)), use_na_sentinel=False)
-
-
-def ranks_within(codes: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
-    """Number the rows of each code 0, 1, 2, ... in a random order."""
-    shuffled = rng.permutation(len(codes))
-    order = shuffled[np.argsort(codes[shuffled], kind="stable")]
-    counts = np.bincount(codes)
-    ranks = np.empty(len(codes), dtype=np.intp)
-    ranks[order] = np.arange(len(codes)) - np.repeat(np.cumsum(counts) - counts, counts)
-    return ranks
 
 
 def hold_out_rows(
@@ -57,7 +48,7 @@ def hold_out_rows(
     if groups is None:
         counts = np.bincount(codes)
         quota = np.minimum(np.maximum(np.round(test_size * counts), 1), counts - 1)
-        return ranks_within(codes, rng) < quota[codes]
+        return ranks_within(codes, rng.permutation(len(codes))) < quota[codes]
     group_codes, distinct = _codes(groups)
     pairs = np.unique(np.c_[group_codes, codes], axis=0)
     classes_of = np.split(pairs[:, 1], np.flatnonzero(np.diff(pairs[:, 0])) + 1)

@@ -12,9 +12,9 @@ import numpy as np
 from scipy.sparse import diags_array
 from scipy.special import softmax
 
-from twisard.explanation.known import Known, nearest_rows
+from twisard.explanation.known import KnownRows, nearest_rows
 from twisard.explanation.residuals import Residuals
-from twisard.model.planning.directions import tame
+from twisard.model.planning.scales import winsorize
 from twisard.native.threads import spans
 
 _NEIGHBOURS = 32
@@ -67,24 +67,24 @@ class Differences(NamedTuple):
 class Blamer:
     """Ranks the columns of rows against the known classes."""
 
-    def __init__(self, known: Known) -> None:
+    def __init__(self, known: KnownRows) -> None:
         self._known, channels = known, known.channels
         self._numeric = np.flatnonzero(~channels.categorical)
         self._symbolic = np.concatenate([np.flatnonzero(channels.categorical), channels.flagged])
         self._symbols = self._to_symbols(known.rows)
         # One wild training value must not pass for the usual difference between neighbours.
-        self._tamed = tame(known.warped)
-        self._overall = Differences.among(self._tamed, self._symbols)
+        self._winsorized = winsorize(known.scaled)
+        self._overall = Differences.among(self._winsorized, self._symbols)
 
     def blame(self, block: np.ndarray, nearest: np.ndarray, count: int) -> Blame:
         """The ``count`` columns most to blame in each row of ``block``, against its ``nearest`` class."""
         shape = len(block), count
         result = Blame(np.empty(shape, np.int64), np.empty(shape), np.empty(shape))
         block = block.astype(np.float64)
-        for place in np.unique(nearest):
-            members, rows = self._known.members(place), np.flatnonzero(nearest == place)
+        for class_number in np.unique(nearest):
+            members, rows = self._known.members(class_number), np.flatnonzero(nearest == class_number)
             precision, mismatches = self._kernel(members)
-            pulls = self._known.warped[members] @ precision
+            pulls = self._known.scaled[members] @ precision
             largest = max(2**21 // max(_NEIGHBOURS * block.shape[1], 8 * len(members)), 1)
             for start, stop in spans(len(rows), largest):
                 part = self._rank(block[rows[start:stop]], members, precision, pulls, mismatches, count)
@@ -99,7 +99,7 @@ class Blamer:
 
     def _kernel(self, members: np.ndarray) -> tuple[Any, np.ndarray]:
         """A class's precision matrix and rates of mismatch. A small class borrows from all the others."""
-        own, overall = Differences.among(self._tamed[members], self._symbols[members]), self._overall
+        own, overall = Differences.among(self._winsorized[members], self._symbols[members]), self._overall
         share = 0.85 * own.n_rows / (own.n_rows + 20 + len(self._numeric))
         covariance = _BANDWIDTH * (share * own.covariance + (1 - share) * overall.covariance)
         mismatches = share * own.mismatches + (1 - share) * overall.mismatches
@@ -134,7 +134,7 @@ class Blamer:
         count: int,
     ) -> Blame:
         known, rows, numeric = self._known, np.arange(len(block)), self._numeric
-        numbers, theirs = known.warp(block), known.warped[members]
+        numbers, theirs = known.scale(block), known.scaled[members]
         symbols, their_symbols = self._to_symbols(block), self._symbols[members]
         same, different = self._symbol_costs(symbols, members, mismatches)
 
@@ -180,7 +180,7 @@ class Blamer:
                 costs -= gained
                 best = numbers[rows, channel] - (softmax(-costs, axis=1) * excess).sum(axis=1)
                 best = np.clip(best, theirs.min(axis=0)[channel], theirs.max(axis=0)[channel])
-                expected[is_number] = known.unwarp(best, channel)[is_number]
+                expected[is_number] = known.unscale(best, channel)[is_number]
             ranks.append((chosen, gains[rows, chosen], expected))
         return Blame(*(np.column_stack(field) for field in zip(*ranks, strict=True)))
 

@@ -43,7 +43,7 @@ def _roughly(expected: Value, value: Value) -> str:
 
 
 class Explanation(NamedTuple):
-    """The verdict on one row, and its least familiar columns."""
+    """The decision on one row, and its least familiar columns."""
 
     nearest: Any
     """The best known class. A novelty detector's is "normal"."""
@@ -67,7 +67,7 @@ class Explanation(NamedTuple):
         ]
 
     def lines(self) -> list[str]:
-        """The verdict, then the main reasons, indented."""
+        """The decision, then the main reasons, indented."""
         verdict = "unknown, nearest to" if self.rejected else "recognised as"
         heading = f"{verdict} {self.nearest!r} (p-value {self.p_value:.3g})"
         return [heading, *(f"  {reason}" for reason in self.main_reasons)]

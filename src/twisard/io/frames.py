@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,10 +15,15 @@ from twisard.io.header import count_numbered
 from twisard.io.labels import Labels, read_texts
 from twisard.io.parts import Chunk, as_text
 from twisard.io.tables import Table
+from twisard.parameters import spelled
 from twisard.table.cells import CellError, Column, to_numbers, to_seconds
 from twisard.table.inputs import check_distinct, from_arrow
 from twisard.table.kinds import CATEGORY, NUMBER, TIME, infer_kind
 from twisard.table.names import fold
+from twisard.table.rows import Labelled
+
+if TYPE_CHECKING:
+    from twisard.estimators.types import Model
 
 
 class Field(NamedTuple):
@@ -27,14 +32,6 @@ class Field(NamedTuple):
     name: str
     position: int
     kind: str
-
-
-class Labelled(NamedTuple):
-    """Rows ready for an estimator. ``y`` and ``groups`` are None where the table has no such column."""
-
-    X: pd.DataFrame
-    y: np.ndarray | None
-    groups: np.ndarray | None
 
 
 @dataclass(frozen=True)
@@ -130,7 +127,7 @@ class ModelColumns:
     ``aside`` are the positions of columns, such as a label, that a match by position may skip.
     """
 
-    def __init__(self, table: Table, model: Any, aside: Collection[int] = ()) -> None:
+    def __init__(self, table: Table, model: Model, aside: Collection[int] = ()) -> None:
         self.table, self._schema = table, model.schema_
         self._metadata = _table_metadata(model)
         if self._metadata.get("delimiter") == table.delimiter:
@@ -151,7 +148,7 @@ class ModelColumns:
         self.fields = list(map(Field, self._schema.columns, positions, self._schema.kinds))
 
     @staticmethod
-    def expected(model: Any) -> list[str]:
+    def expected(model: Model) -> list[str]:
         """The column names to look for when opening a table for ``model``."""
         return list(model.schema_.columns) if _table_metadata(model).get("header", True) else []
 
@@ -234,7 +231,9 @@ def _column(table: Table, chunk: Chunk, position: int) -> Column:
     try:
         return from_arrow(table.numbers.plain(chunk, position))
     except (TypeError, pa.ArrowInvalid) as error:
-        raise ValueError(f"{table.name}, column {table.names[position]!r}: {error}; see --ignore") from None
+        raise ValueError(
+            f"{table.name}, column {table.names[position]!r}: {error}; see {spelled('ignore')}"
+        ) from None
 
 
 def check_roles_differ(table: Table, label: int | None, group: int | None) -> None:
@@ -250,9 +249,9 @@ def find_positions(table: Table, columns: Sequence[str]) -> list[int]:
     return [table.position(piece) for piece in pieces]
 
 
-def _table_metadata(model: Any) -> dict[str, Any]:
+def _table_metadata(model: Model) -> dict[str, Any]:
     """The entries that `TrainingColumns.metadata` wrote. A library user may have put anything else there."""
-    metadata = getattr(model, "metadata_", {})
+    metadata = model.metadata_
     checks = {
         "label": lambda value: isinstance(value, str),
         "group": lambda value: isinstance(value, str),

@@ -16,6 +16,7 @@ from twisard.io.parts import Chunk, as_text, join_chunks
 from twisard.io.tables import Table
 from twisard.table.cells import cast_numbers, is_text, parse_numbers
 from twisard.table.kinds import is_row_count
+from twisard.table.sampling import lower_cutoffs
 
 SAMPLE_ROWS = 50_000
 SAMPLE_CELLS = 2**23
@@ -70,7 +71,7 @@ class HashSampler(ABC, Generic[Rows]):
             classes = self._number(labels)[indices]
             hashes = _mix(hashes, pd.util.hash_array(labels.astype(object))[indices])
 
-        chosen = np.flatnonzero(hashes <= self._cutoffs[classes])
+        chosen = np.flatnonzero(hashes < self._cutoffs[classes])
         self._pieces.append(self._take(rows, chosen))
         self._keys.append(np.array([hashes[chosen], classes[chosen], chosen + self.n_rows], dtype=np.uint64))
         self.n_rows += n_rows
@@ -102,13 +103,10 @@ class HashSampler(ABC, Generic[Rows]):
         keys = np.concatenate(self._keys, axis=1)
         hashes, order = np.unique(keys[0], return_index=True)
         classes = keys[1, order].astype(np.intp)
-        rank_in_class = pd.Series(classes).groupby(classes).cumcount().to_numpy()
         # The quota only falls as classes turn up, so no row that the final sample needs is dropped early.
         quota = int(np.clip(self._size // (2 * len(self._cutoffs)), 2, 50))
-        kept = order[(np.arange(len(order)) < self._size) | (rank_in_class < quota)]
-        if len(order) >= self._size:
-            last = rank_in_class == quota - 1
-            self._cutoffs[classes[last]] = np.maximum(hashes[last], hashes[self._size - 1])
+        self._cutoffs = lower_cutoffs(self._cutoffs, hashes, classes, self._size, quota)
+        kept = order[hashes < self._cutoffs[classes]]
         self._pieces = [self._take(self._join(self._pieces), kept)]
         self._keys, self._n_unpruned = [keys[:, kept]], 0
         return self._pieces[0]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from twisard.latent.cells import leave_one_out_accuracy
-from twisard.latent.projections import class_means
+from twisard.table.means import means_by
 
 MAX_CODE = 2**53
 """Codes stop here, where floats stop telling integers apart."""
@@ -56,7 +56,7 @@ class Custom(NamedTuple):
         return as_codes(codes.reshape(len(codes), -1))
 
 
-Decision = Rounding | Cuts | Custom
+DecisionFunction = Rounding | Cuts | Custom
 
 
 def as_codes(whole_numbers: np.ndarray) -> np.ndarray:
@@ -66,7 +66,7 @@ def as_codes(whole_numbers: np.ndarray) -> np.ndarray:
 
 def midpoint_cuts(projected: np.ndarray, y: np.ndarray) -> Cuts:
     """Cuts exactly between neighbouring class means, as the paper chooses those of Eq. 2."""
-    means = np.sort(class_means(projected, y), axis=0).T
+    means = np.sort(means_by(projected, y), axis=0).T
     return Cuts(means[:, :-1] / 2 + means[:, 1:] / 2)
 
 
@@ -77,7 +77,7 @@ def class_spread(projected: np.ndarray, y: np.ndarray) -> np.ndarray:
     The widest step is then half that gap, which leaves a latent class between any two.
     """
     spreads = []
-    for along, means in zip(projected.T, class_means(projected, y).T, strict=True):
+    for along, means in zip(projected.T, means_by(projected, y).T, strict=True):
         unit = np.abs(along).max() or 1.0
         spread = np.std((along - means[y]) / unit)
         if spread < 1e-12:
@@ -105,7 +105,7 @@ def learn_rounding(
     Fine cells tell known classes apart, and coarse ones keep a new class in one piece. So this takes the
     fewest directions, then the widest step, whose leave-one-out accuracy is within 0.02 of the best.
     """
-    means = class_means(projected, y)
+    means = means_by(projected, y)
     steps = np.outer(_STEPS_IN_SPREADS, class_spread(projected, y)) if step is None else [step]
     roundings = [Rounding(each, centring_offset(means, each) if offset is None else offset) for each in steps]
     counts = range(fewest_directions, projected.shape[1] + 1)

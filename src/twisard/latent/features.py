@@ -60,7 +60,7 @@ def learn_features(sample: np.ndarray, categorical: np.ndarray) -> Features:
     return Features(*(np.array(field) for field in zip(*features, strict=True)))
 
 
-def tame(values: np.ndarray, y: np.ndarray, numeric: np.ndarray | bool = True) -> np.ndarray:
+def replace_outliers(values: np.ndarray, y: np.ndarray, numeric: np.ndarray | bool = True) -> np.ndarray:
     """Replace each wild value in the ``numeric`` columns by its class's median.
 
     Means and variances follow a single mistyped value, and every cell would then hold every class.

@@ -1,6 +1,5 @@
 """Learn the stages of Smith's method, one after another, from a table of any length."""
 
-from collections.abc import Callable
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -8,11 +7,16 @@ import numpy as np
 
 from twisard.latent import decisions, projections
 from twisard.latent.cells import learn_cells
-from twisard.latent.features import Features, learn_features, tame
+from twisard.latent.features import Features, learn_features, replace_outliers
 from twisard.latent.parts import Classes, Parts
 from twisard.limits import check_limit
-from twisard.native.threads import spans
-from twisard.table.schema import Rows, Schema
+from twisard.native.threads import in_threads, spans
+from twisard.parameters import spelled
+from twisard.table.blocks import check_finite, finite_block, take_rows
+from twisard.table.means import means_by
+from twisard.table.rows import Rows
+from twisard.table.sampling import ranks_within
+from twisard.table.schema import Schema
 
 MAX_DIRECTIONS = 64
 MAX_CLASS_FEATURES = 2**27
@@ -41,11 +45,12 @@ class Settings(NamedTuple):
         """Refuse what is wrong whatever the data."""
         if isinstance(self.projection, str) and self.projection not in ("fisher", "perceptron", "kernel"):
             raise ValueError(
-                f'projection must be "fisher", "perceptron", "kernel" or weights, got {self.projection!r}'
+                f'{spelled("projection")} must be "fisher", "perceptron", "kernel" or weights, '
+                f"got {self.projection!r}"
             )
         if isinstance(self.decision, str) and self.decision not in ("round", "cuts"):
             raise ValueError(
-                f'decision must be "round", "cuts", numbers or a callable, got {self.decision!r}'
+                f'{spelled("decision")} must be "round", "cuts", numbers or a callable, got {self.decision!r}'
             )
         if not self.rounds and (self.step is not None or self.offset is not None):
             raise ValueError('step and offset belong to decision="round"')
@@ -73,13 +78,18 @@ def blocks(n_rows: int, width: int) -> list[tuple[int, int]]:
     return spans(n_rows, max(1, _BLOCK_VALUES // width))
 
 
-def read_block(rows: Rows, schema: Schema, start: int, stop: int) -> np.ndarray:
-    """Rows as float64, refusing infinities."""
-    block = np.asarray(rows.block(start, stop), dtype=np.float64)
-    if np.isinf(block).any():
-        row, column = np.argwhere(np.isinf(block))[0]
-        raise ValueError(f"X holds an infinity in row {start + row}, column {schema.columns[column]!r}")
-    return block
+def project(
+    rows: Rows, schema: Schema, features: Features, projection: projections.Projection, threads: int = 1
+) -> np.ndarray:
+    """Every row's projection, of shape (rows, directions)."""
+
+    def one_block(span: tuple[int, int]) -> np.ndarray:
+        return projection.of(
+            finite_block(rows, schema.columns, *span).astype(np.float64, copy=False), features
+        )
+
+    width = len(features.column) + len(projection.anchors)
+    return np.concatenate(in_threads(one_block, blocks(len(rows), width), threads))
 
 
 def fit_parts(
@@ -95,9 +105,10 @@ def fit_parts(
     def affordable(width: int) -> int:
         return max(n_classes, min(_SAMPLE_ROWS, _SAMPLE_VALUES // width))
 
-    sample = _gather(rows, schema, order[: affordable(n_columns)], n_columns, lambda block: block)
+    check_finite(rows, schema.columns)
+    sample = take_rows(rows, order[: affordable(n_columns)]).astype(np.float64)
     y = y[order]
-    sample = tame(sample, y[: len(sample)], ~schema.categorical)
+    sample = replace_outliers(sample, y[: len(sample)], ~schema.categorical)
     features = learn_features(sample, schema.categorical)
     width = len(features.column)
     check_limit("the number of classes times the number of features", n_classes * width, MAX_CLASS_FEATURES)
@@ -107,17 +118,16 @@ def fit_parts(
         projection = _learn_projection(sample, y[: len(sample)], features, settings, random)
     else:
         projection = _given_projection(schema, settings)
-    width += len(projection.anchors)
-    projected = _gather(rows, schema, order, width, lambda block: projection.of(block, features))
+    projected = project(rows, schema, features, projection)[order]
     if np.abs(projected).max() > 1e290:
         raise ValueError("the projection of a training row overflows: scale the columns or the weights down")
 
-    tamed = tame(projected, y)
-    decision = _learn_decision(tamed, y, settings)
+    cleaned = replace_outliers(projected, y)
+    decision = _learn_decision(cleaned, y, settings)
     if isinstance(decision, decisions.Rounding):
         used = len(decision.step)
-        projection, projected, tamed = projection.first(used), projected[:, :used], tamed[:, :used]
-    classes = Classes(projections.class_means(tamed, y), decisions.class_spread(tamed, y), np.bincount(y))
+        projection, projected, cleaned = projection.first(used), projected[:, :used], cleaned[:, :used]
+    classes = Classes(means_by(cleaned, y), decisions.class_spread(cleaned, y), np.bincount(y))
     cells = learn_cells(decision(projected), y, settings.stray_share)
     return Parts(features, projection, decision, cells, classes)
 
@@ -125,24 +135,7 @@ def fit_parts(
 def _sampling_order(y: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """The labelled rows, so ordered that any head is a sample: a few rounds of each class, then at random."""
     shuffled = random.permutation(np.flatnonzero(y >= 0))
-    by_class = np.argsort(y[shuffled], kind="stable")
-    labels = y[shuffled][by_class]
-    turn = np.empty(len(shuffled), dtype=np.int64)
-    turn[by_class] = np.arange(len(labels)) - np.searchsorted(labels, labels)
-    return shuffled[np.argsort(np.minimum(turn, _ROWS_FOR_EACH_CLASS), kind="stable")]
-
-
-def _gather(
-    rows: Rows, schema: Schema, wanted: np.ndarray, width: int, function: Callable[[np.ndarray], np.ndarray]
-) -> np.ndarray:
-    """``function`` of the rows numbered ``wanted``, in that order, in one pass over the table."""
-    chosen = np.zeros(len(rows), dtype=bool)
-    chosen[wanted] = True
-    results = [
-        function(read_block(rows, schema, start, stop)[chosen[start:stop]])
-        for start, stop in blocks(len(rows), width)
-    ]
-    return np.concatenate(results)[np.argsort(np.argsort(wanted))]
+    return shuffled[np.argsort(np.minimum(ranks_within(y[shuffled]), _ROWS_FOR_EACH_CLASS), kind="stable")]
 
 
 def _learn_projection(
@@ -155,8 +148,8 @@ def _learn_projection(
     n_directions = min(most, _DIRECTIONS_TRIED) if settings.chooses_directions else settings.n_directions or 1
     if n_directions > most:
         raise ValueError(
-            f"n_directions is {n_directions}, but {n_classes} classes in {len(features.column)} feature(s) "
-            f"give at most {most}"
+            f"{spelled('n_directions')} is {n_directions}, but {n_classes} classes in "
+            f"{len(features.column)} feature(s) give at most {most}"
         )
     with np.errstate(over="ignore"):
         values = features.standardise(features.of(sample))
@@ -185,7 +178,7 @@ def _given_projection(schema: Schema, settings: Settings) -> projections.Project
     return projections.linear(weights, np.zeros(len(weights)))
 
 
-def _learn_decision(projected: np.ndarray, y: np.ndarray, settings: Settings) -> decisions.Decision:
+def _learn_decision(projected: np.ndarray, y: np.ndarray, settings: Settings) -> decisions.DecisionFunction:
     n_directions = projected.shape[1]
     if callable(settings.decision):
         return decisions.Custom(settings.decision)

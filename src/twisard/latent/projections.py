@@ -7,11 +7,12 @@ The learners take ``values``, standardised features of shape (rows, features), a
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 from scipy.spatial.distance import cdist
 from sklearn.linear_model import SGDClassifier
 
 from twisard.latent.features import Features
+from twisard.table.means import means_by
 
 N_ANCHORS = 500
 """How many training rows the kernel form keeps as its x_i."""
@@ -73,12 +74,6 @@ def gaussian_kernel(values: np.ndarray, anchors: np.ndarray, gamma: float) -> np
     return np.exp(-gamma * cdist(values, anchors, "sqeuclidean"))
 
 
-def class_means(values: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The mean row of each class."""
-    membership = sparse.csr_array((np.ones(len(y)), (y, np.arange(len(y)))))
-    return membership @ values / np.bincount(y)[:, None]
-
-
 def fisher_weights(values: np.ndarray, y: np.ndarray, n_directions: int) -> np.ndarray:
     """Fisher's discriminants: the directions that best part the class means, for the spread within classes.
 
@@ -92,7 +87,7 @@ def fisher_weights(values: np.ndarray, y: np.ndarray, n_directions: int) -> np.n
     reduced = centred if basis is None else centred @ basis
     size = reduced.shape[1]
 
-    means = class_means(reduced, y)
+    means = means_by(reduced, y)
     residuals = reduced - means[y]
     between = means.T @ (means * np.bincount(y)[:, None]) / n_rows
     within = residuals.T @ residuals / n_rows
@@ -124,7 +119,7 @@ def perceptron_weights(
     differences = values[first] - values[second]
 
     weights = []
-    for place in fisher_weights(values, y, n_directions) @ class_means(values, y).T:
+    for place in fisher_weights(values, y, n_directions) @ means_by(values, y).T:
         rank = np.argsort(np.argsort(place, kind="stable"))
         perceptron = SGDClassifier(
             loss="perceptron",

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from twisard.encoding.levels import Levels
-from twisard.limits import MAX_CLASSES, MAX_ROWS
+from twisard.limits import MAX_CLASSES
 from twisard.memory import listing, matching, writing
 from twisard.memory.listing import Entries
 from twisard.memory.tables import BUCKET, BUCKETS, LARGEST_HEAP, LIST_WORDS, MASK_CLASSES, START, USED, Tables
@@ -14,7 +14,6 @@ from twisard.memory.wiring import Wiring
 from twisard.memory.writing import DONE
 from twisard.native.jit import aligned_empty
 from twisard.native.threads import in_threads, spans
-from twisard.storage.arrays import Stored, require
 
 LARGEST_BLOCK = 65_535
 """The most rows that one call can learn."""
@@ -69,21 +68,6 @@ class Memory:
         padding = np.full(max(self.n_classes - len(relabel), 0), -1)
         entries: Entries = listing.list_entries(self._tables, np.concatenate([relabel, padding]))
         return entries
-
-    @classmethod
-    def restore(cls, stored: Stored, wiring: Wiring, n_classes: int) -> "Memory":
-        """A memory from the saved fields of :meth:`entries`, which are checked first."""
-        starts = stored.take("starts", np.int64, wiring.n_rams + 1, low=0)
-        require(starts[0] == 0 and (np.diff(starts) >= 0).all(), "the RAMs are out of order")
-        size = int(starts[-1])
-        entries = Entries(
-            starts,
-            stored.take("keys", np.uint64, size),
-            stored.take("labels", np.uint16, size, high=n_classes - 1),
-            stored.take("counts", np.uint32, size, low=1, high=MAX_ROWS),
-        )
-        require(listing.is_canonical(entries), "the addresses are out of order or not spread as hashes are")
-        return cls.from_entries(wiring, entries)
 
     def class_counts(self, n_classes: int) -> np.ndarray | None:
         """How many rows of each class there are, or None if the RAMs disagree."""

@@ -1,16 +1,59 @@
-"""What a rejecting model concludes."""
+"""What a model concludes about rows."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 
-class Verdict(NamedTuple):
-    """One element of each array for each row."""
+class Decision(NamedTuple):
+    """What ``decide`` gives, with one element of each array for each row."""
 
+    label: np.ndarray
+    """What ``predict`` gives."""
     nearest: np.ndarray
-    """The place of the best known class."""
+    """The best known class, whether or not the row is accepted."""
     score: np.ndarray
     """Higher is more familiar."""
     p_value: np.ndarray
+    """The share of known rows that look at most as familiar. NaN from a model that has none."""
     accepted: np.ndarray
+    """Whether the row is of a known class."""
+    code: np.ndarray | None = None
+    """A latent classifier's codes, of shape (rows, directions)."""
+
+    def where(self, rows: np.ndarray | slice) -> "Decision":
+        """The decision on some of the rows."""
+        return Decision._make(None if field is None else field[rows] for field in self)
+
+
+class Recognition(NamedTuple):
+    """What ``recognize`` gives: three fields of a :class:`Decision`."""
+
+    label: np.ndarray
+    nearest: np.ndarray
+    p_value: np.ndarray
+
+
+class Scores(NamedTuple):
+    """What a scorer finds. It knows classes by their numbers only."""
+
+    nearest: np.ndarray
+    score: np.ndarray
+    p_value: np.ndarray
+    accepted: np.ndarray
+
+    def labelled(self, classes: np.ndarray, answers: np.ndarray) -> Decision:
+        """``answers`` has the answer for each class, and last that for a rejected row."""
+        return Decision(answers[np.where(self.accepted, self.nearest, -1)], classes[self.nearest], *self[1:])
+
+    @classmethod
+    def of(cls, decision: Decision, classes: np.ndarray) -> "Scores":
+        """The inverse of :meth:`labelled`."""
+        return cls(
+            np.searchsorted(classes, decision.nearest), decision.score, decision.p_value, decision.accepted
+        )
+
+
+def is_accepted(p_value: np.ndarray, false_reject_rate: float) -> np.ndarray:
+    """The rule of every model that rejects at a rate."""
+    return p_value > false_reject_rate

@@ -4,15 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from twisard.limits import MAX_ROWS
-from twisard.storage.arrays import Stored, require
 from twisard.table.fingerprints import ALL
+from twisard.table.sampling import lower_cutoffs
 
-_FIELDS = ("hashes", "labels", "groups", "copies", "rows")
+_FIELDS = ("hashes", "ids", "groups", "copies", "rows")
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class KeptRows:
     """Every learned row whose fingerprint is below its class's cutoff.
 
     Cutoffs only fall, so within a class this is a uniform sample of the rows that remain, whatever the order
@@ -21,8 +20,8 @@ class Sample:
 
     hashes: np.ndarray
     """(rows,), int64."""
-    labels: np.ndarray
-    """(rows,), int64: the class's number in the memory."""
+    ids: np.ndarray
+    """(rows,), int64: the class's id."""
     groups: np.ndarray
     """(rows,), uint64: the hash of the row's group, or 0."""
     copies: np.ndarray
@@ -33,7 +32,7 @@ class Sample:
     """(classes,), int64."""
 
     @classmethod
-    def empty(cls, n_columns: int, n_classes: int = 0) -> "Sample":
+    def empty(cls, n_columns: int, n_classes: int = 0) -> "KeptRows":
         none = np.empty(0, np.int64)
         return cls(
             none, none, none.astype(np.uint64), none, np.empty((0, n_columns)), np.full(n_classes, ALL)
@@ -47,81 +46,49 @@ class Sample:
         """How many rows are kept, apart from the few that each small class is sure of."""
         return int(np.clip(2**21 // self.rows.shape[1], 1024, 8192))
 
-    def select(self, chosen: np.ndarray) -> "Sample":
+    def select(self, chosen: np.ndarray) -> "KeptRows":
         return replace(self, **{name: getattr(self, name)[chosen] for name in _FIELDS})
 
-    def relabel(self, numbers: np.ndarray, n_classes: int) -> "Sample":
-        """Class ``c`` becomes ``numbers[c]``, or is dropped if that is negative."""
-        kept = self.select(numbers[self.labels] >= 0)
-        numbers = numbers[: len(self.cutoffs)]
+    def relabel(self, new_ids: np.ndarray, n_classes: int) -> "KeptRows":
+        """Class ``c`` becomes ``new_ids[c]``, or is dropped if that is negative."""
+        kept = self.select(new_ids[self.ids] >= 0)
+        new_ids = new_ids[: len(self.cutoffs)]
         cutoffs = np.full(n_classes, ALL)
-        cutoffs[numbers[numbers >= 0]] = self.cutoffs[: len(numbers)][numbers >= 0]
-        return replace(kept, labels=numbers[kept.labels], cutoffs=cutoffs)
+        cutoffs[new_ids[new_ids >= 0]] = self.cutoffs[: len(new_ids)][new_ids >= 0]
+        return replace(kept, ids=new_ids[kept.ids], cutoffs=cutoffs)
 
-    def negated(self) -> "Sample":
+    def negated(self) -> "KeptRows":
         """What to add in order to take these rows away."""
         return replace(self, copies=-self.copies, cutoffs=np.full_like(self.cutoffs, ALL))
 
-    def combined(self, *others: "Sample") -> "Sample":
+    def combined(self, *others: "KeptRows") -> "KeptRows":
         """The sample of all these samples' rows together, cut back to the budget."""
         parts = (self, *others)
         cutoffs = np.full(max(len(part.cutoffs) for part in parts), ALL)
         for part in parts:
             np.minimum(cutoffs[: len(part.cutoffs)], part.cutoffs, out=cutoffs[: len(part.cutoffs)])
-        hashes, labels, groups, copies = (
-            np.concatenate([getattr(p, n) for p in parts]) for n in _FIELDS[:-1]
-        )
-        order = np.flatnonzero(hashes < cutoffs[labels])
-        order = order[np.lexsort((groups[order], labels[order], hashes[order]))]
-        firsts = np.flatnonzero(run_starts(hashes[order], labels[order], groups[order]))
+        hashes, ids, groups, copies = (np.concatenate([getattr(p, n) for p in parts]) for n in _FIELDS[:-1])
+        order = np.flatnonzero(hashes < cutoffs[ids])
+        order = order[np.lexsort((groups[order], ids[order], hashes[order]))]
+        firsts = np.flatnonzero(run_starts(hashes[order], ids[order], groups[order]))
         totals = np.add.reduceat(copies[order], firsts)
         order, totals = order[firsts][totals > 0], totals[totals > 0]
         if copies.min(initial=0) >= 0:  # Forgetting drops no row but its own.
-            cutoffs = np.minimum(cutoffs, self._affordable(hashes[order], labels[order], len(cutoffs)))
-        below = hashes[order] < cutoffs[labels[order]]
+            cutoffs = self._affordable(cutoffs, hashes[order], ids[order])
+        below = hashes[order] < cutoffs[ids[order]]
         order = order[below]
         rows, start = np.empty((len(order), self.rows.shape[1])), 0
         for part in parts:  # Only the rows that stay are copied.
             from_part = (order >= start) & (order < start + len(part))
             rows[from_part] = part.rows[order[from_part] - start]
             start += len(part)
-        return Sample(hashes[order], labels[order], groups[order], totals[below], rows, cutoffs)
+        return KeptRows(hashes[order], ids[order], groups[order], totals[below], rows, cutoffs)
 
-    def _affordable(self, hashes: np.ndarray, labels: np.ndarray, n_classes: int) -> np.ndarray:
+    def _affordable(self, cutoffs: np.ndarray, hashes: np.ndarray, ids: np.ndarray) -> np.ndarray:
         """The cutoffs that keep the budget's smallest ``hashes`` (rising), and a few of each class."""
-        cutoffs = np.full(n_classes, ALL)
-        distinct = run_starts(hashes, labels)
-        hashes, labels = hashes[distinct], labels[distinct]
-        if len(hashes) > self.budget:
-            sizes = np.bincount(labels, minlength=n_classes)
-            assured = int(np.clip(4 * self.budget // np.count_nonzero(sizes), 4, 64))
-            by_class = hashes[np.argsort(labels, kind="stable")]
-            large = sizes > assured
-            cutoffs[large] = np.maximum(
-                by_class[(np.cumsum(sizes) - sizes)[large] + assured], hashes[self.budget]
-            )
-        return cutoffs
-
-    def export(self) -> dict[str, np.ndarray]:
-        arrays = {name: getattr(self, name) for name in (*_FIELDS, "cutoffs")}
-        with np.errstate(all="ignore"):
-            for dtype in (np.uint8, np.float32):
-                if np.array_equal(narrow := self.rows.astype(dtype), self.rows, equal_nan=True):
-                    return arrays | {"rows": narrow}
-        return arrays
-
-    @classmethod
-    def restore(cls, stored: Stored, n_columns: int, class_counts: np.ndarray) -> "Sample":
-        hashes = stored.take("hashes", np.int64, None, low=0, high=ALL - 1)
-        size = len(hashes)
-        labels = stored.take("labels", np.int64, size, low=0, high=len(class_counts) - 1)
-        copies = stored.take("copies", np.int64, size, low=1, high=MAX_ROWS)
-        require(class_counts[labels].all(), "the sample has rows of no class")
-        rows = stored.take("rows", (np.uint8, np.float32, np.float64), size, n_columns, gaps=True)
-        cutoffs = stored.take("cutoffs", np.int64, len(class_counts), low=1, high=ALL)
-        return cls(
-            hashes, labels, stored.take("groups", np.uint64, size), copies, rows.astype(float), cutoffs
-        )
+        distinct = run_starts(hashes, ids)
+        quota = int(np.clip(4 * self.budget // max(len(np.unique(ids)), 1), 4, 64))
+        return lower_cutoffs(cutoffs, hashes[distinct], ids[distinct], self.budget, quota)
 
 
 def run_starts(*keys: np.ndarray) -> np.ndarray:

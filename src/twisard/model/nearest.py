@@ -4,45 +4,41 @@ import numpy as np
 
 from twisard.encoding.encoder import Encoded
 from twisard.memory.matching import top_two
-from twisard.model.state import Knowledge
+from twisard.model.state import ModelState
 from twisard.native.jit import kernel
 
 
 def best_classes(
-    knowledge: Knowledge, hits: np.ndarray, encoded: Encoded
+    state: ModelState, hits: np.ndarray, encoded: Encoded
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Eq. 2b: each row's best class, its hits, and the runner-up's.
 
     Where nothing matches, every class ties, and the one with the nearest mental image is named.
     """
-    register = knowledge.register
-    nearest, best, second = top_two(hits, len(register.classes))
+    class_index = state.class_index
+    nearest, best, second = top_two(hits, len(class_index.classes))
     if not best.all():
-        lost, scale = np.flatnonzero(best == 0), knowledge.design.encoder.thermometer
-        numeric = slice(knowledge.level_sums.shape[1])
+        lost, scale = np.flatnonzero(best == 0), state.plan.encoder.thermometer
+        numeric = slice(state.level_sums.shape[1])
         with np.errstate(over="ignore"):
             shares = (encoded.features[lost, numeric] - scale.low[numeric]) / scale.span[numeric]
-        sizes = register.counts[:-1] * float(scale.resolution)
-        nearest[lost] = _nearest_image(
-            np.ascontiguousarray(shares), knowledge.level_sums, register.numbers, sizes
-        )
+        sizes = class_index.counts[:-1] * float(scale.resolution)
+        nearest[lost] = _nearest_image(np.ascontiguousarray(shares), state.level_sums, class_index.ids, sizes)
     return nearest, best, second
 
 
 @kernel
-def _nearest_image(
-    shares: np.ndarray, sums: np.ndarray, numbers: np.ndarray, sizes: np.ndarray
-) -> np.ndarray:
+def _nearest_image(shares: np.ndarray, sums: np.ndarray, ids: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """By city-block distance in shares of each column's range, where no column counts for more than ten."""
     nearest, least = np.zeros(len(shares), np.int64), np.full(len(shares), np.inf)
     image = np.empty(shares.shape[1])
-    for place in range(len(sizes)):
+    for class_number in range(len(sizes)):
         for column in range(len(image)):
-            image[column] = sums[numbers[place], column] / sizes[place]
+            image[column] = sums[ids[class_number], column] / sizes[class_number]
         for row in range(len(shares)):
             distance = 0.0
             for column in range(len(image)):
                 distance += min(abs(shares[row, column] - image[column]), 10.0)
             if distance < least[row]:
-                nearest[row], least[row] = place, distance
+                nearest[row], least[row] = class_number, distance
     return nearest

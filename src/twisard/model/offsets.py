@@ -6,35 +6,49 @@ class would bear every false rejection and hardly ever be named.
 
 import numpy as np
 
-from twisard.thresholds import Reference
+from twisard.model.recipe import Recipe
+from twisard.model.reference import ReferenceScores
 
-_CLASS_WEIGHT = 0.25
-_PRIOR_ROWS = 5
-_USUAL_RATE = 0.05
-_WORST_CLASS_RATE = 0.2
-_FEWEST_TO_LIFT = 9
+_LIFTING_ROUNDS = 6
+"""Lifting one class raises the threshold for all. So many rounds settle it."""
 
 
 def class_offsets(
-    own: np.ndarray, places: np.ndarray, nearest: np.ndarray, fresh: np.ndarray, n_classes: int
+    own: np.ndarray,
+    numbers: np.ndarray,
+    nearest: np.ndarray,
+    held_out: np.ndarray,
+    n_classes: int,
+    recipe: Recipe,
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """A part of each class's typical matching, the same for each row, and the spread of matching about it.
 
-    ``own`` is each row's held-out matching in its class ``places``. Only the ``fresh`` rows count.
+    ``own`` is each row's held-out matching in its class ``numbers``. Only the ``held_out`` rows count.
     """
     # A small class's typical matching is drawn toward that of all classes.
-    totals = np.bincount(places[fresh], own[fresh], n_classes) + _PRIOR_ROWS * own[fresh].mean()
-    sizes = np.bincount(places[fresh], minlength=n_classes) + _PRIOR_ROWS
+    totals = (
+        np.bincount(numbers[held_out], own[held_out], n_classes) + recipe.prior_rows * own[held_out].mean()
+    )
+    sizes = np.bincount(numbers[held_out], minlength=n_classes) + recipe.prior_rows
     typical = totals / sizes
     # A row can't lower the offset that it is scored with. It may raise it, or the many rows that match in
     # every RAM would each score a hair above a new row that does the same.
-    without_row = np.where(fresh & (nearest == places), (totals[places] - own) / (sizes[places] - 1), 0)
-    spread = float(np.std((own - typical[places])[fresh]))
-    return _CLASS_WEIGHT * typical, _CLASS_WEIGHT * np.maximum(typical[nearest], without_row), spread
+    without_row = np.where(held_out & (nearest == numbers), (totals[numbers] - own) / (sizes[numbers] - 1), 0)
+    spread = float(np.std((own - typical[numbers])[held_out]))
+    return (
+        recipe.class_weight * typical,
+        recipe.class_weight * np.maximum(typical[nearest], without_row),
+        spread,
+    )
 
 
 def class_lifts(
-    scores: np.ndarray, nearest: np.ndarray, named: np.ndarray, weights: np.ndarray, n_classes: int
+    scores: np.ndarray,
+    nearest: np.ndarray,
+    named: np.ndarray,
+    weights: np.ndarray,
+    n_classes: int,
+    recipe: Recipe,
 ) -> np.ndarray:
     """What to add to each class's scores so that, at the usual rate, it loses at most a fifth of its rows.
 
@@ -42,12 +56,14 @@ def class_lifts(
     """
     sizes = np.bincount(nearest[named], minlength=n_classes)
     ordered = scores[named][np.lexsort((scores[named], nearest[named]))]
-    large = sizes >= _FEWEST_TO_LIFT
-    ranks = np.cumsum(sizes) - sizes + (_WORST_CLASS_RATE * (sizes + 1)).astype(np.int64) - 1
+    large = sizes >= recipe.fewest_to_lift
+    ranks = np.cumsum(sizes) - sizes + (recipe.worst_class_rate * (sizes + 1)).astype(np.int64) - 1
     lifts, counted = np.zeros(n_classes), weights > 0
-    for _ in range(6):  # Lifting one class raises the threshold for all.
+    for _ in range(_LIFTING_ROUNDS):
         lifted = (scores + lifts[nearest])[counted]
-        threshold = Reference.of(lifted, weights[counted] / weights.max()).least_accepted(_USUAL_RATE)
+        threshold = ReferenceScores.of(lifted, weights[counted] / weights.max()).least_accepted(
+            recipe.usual_rate
+        )
         lifts[large] = np.clip(threshold - ordered[ranks[large]], 0, 1)
         if not lifts.any():
             break

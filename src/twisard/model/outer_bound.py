@@ -4,14 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twisard.encoding.warp import usable_spans
+from twisard.encoding.scaler import usable_spans
+from twisard.model.recipe import Recipe
 from twisard.native.jit import kernel
 from twisard.table.fingerprints import as_kernel_input
 
-_LEAST_MARGIN = 4.0
 
-
-class Fence(NamedTuple):
+class OuterBound(NamedTuple):
     """Limits for each column, far outside what was learned. A value past them makes its row unknown.
 
     In a wide table one wild value reaches few RAMs, and matching alone would let the row through.
@@ -21,11 +20,12 @@ class Fence(NamedTuple):
     high: np.ndarray
 
     @classmethod
-    def fit(cls, rows: np.ndarray, labels: np.ndarray, categorical: np.ndarray) -> "Fence":
-        """Four ranges beyond the classes' range, or further where tails are so long that rows get there.
+    def fit(
+        cls, rows: np.ndarray, labels: np.ndarray, categorical: np.ndarray, recipe: Recipe
+    ) -> "OuterBound":
+        """Some ranges beyond the classes' range, or further where tails are so long that rows get there.
 
-        A range from under 100 rows says less, and the margin grows to match. Each class's most extreme
-        value is disregarded, so one wild training value moves nothing.
+        Each class's most extreme value is disregarded, so one wild training value moves nothing.
         """
         order = np.argsort(labels, kind="stable")
         starts = np.append(np.flatnonzero(np.diff(labels[order], prepend=-1)), len(labels))
@@ -36,11 +36,11 @@ class Fence(NamedTuple):
             spans[bounded] = usable_spans((high - low)[bounded])
             worst = np.fmax.reduce(np.fmax(low - rows, rows - high) / spans, axis=1, initial=0)
             seen = np.sort(np.append(worst, [0, 0]))[-2 - len(rows) // 100]
-            margin = max(_LEAST_MARGIN, 2 * seen) * max(1, 100 / max(len(rows), 1))
+            margin = max(recipe.bound_margin, 2 * seen) * max(1, recipe.bound_rows / max(len(rows), 1))
             return cls(low - margin * spans, high + margin * spans)
 
     def crossed(self, block: np.ndarray) -> np.ndarray:
-        """Whether each row has a value past the fence."""
+        """Whether each row has a value past the bound."""
         crossed: np.ndarray = _crossed(as_kernel_input(block), self.low, self.high)
         return crossed
 

@@ -7,104 +7,82 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from twisard.encoding.encoder import Encoder
 from twisard.encoding.levels import Levels
 from twisard.memory.rams import Memory
-from twisard.memory.wiring import Wiring
-from twisard.model.blocks import naming_infinities, rows_to_write
-from twisard.model.class_index import Register
-from twisard.model.kept_rows import Sample
+from twisard.model.class_index import ClassIndex
+from twisard.model.kept_rows import KeptRows, run_starts
+from twisard.model.plan import Batch, Plan
 from twisard.native.threads import in_threads, spans
+from twisard.table.blocks import naming_infinities
 from twisard.table.fingerprints import ALL, fingerprints
-from twisard.table.rows import Rows
-
-
-class Design(NamedTuple):
-    """All that is fixed before the first row is counted. Models with one design can be merged."""
-
-    encoder: Encoder
-    wiring: Wiring
-    held_out: int = ALL
-    """Rows with a fingerprint below this had no part in choosing the encoder, and can calibrate."""
-
-
-class Batch(NamedTuple):
-    """Labelled rows, checked and ready to be counted."""
-
-    rows: Rows
-    columns: tuple[str, ...]
-    classes: np.ndarray
-    places: np.ndarray
-    """(rows,), int64: each row's index in ``classes``, or ``len(classes)`` if it is non-targeted."""
-    groups: np.ndarray | None
-    """(rows,), uint64: the hash of each row's group."""
+from twisard.table.schema import Schema
 
 
 class _Block(NamedTuple):
     levels: Levels
-    labels: np.ndarray
+    ids: np.ndarray
     classes: np.ndarray
     level_sums: np.ndarray
-    rows: Sample | None
+    rows: KeptRows | None
 
 
-class Knowledge:
-    """Counts, classes and a calibration sample.
+class ModelState:
+    """Counts, classes, and the rows that are kept for calibration.
 
-    Every change has two steps. The rows are first counted into a knowledge of their own, where anything that
+    Every change has two steps. The rows are first counted into a state of their own, where anything that
     is wrong with them shows; that is then added or subtracted whole.
     """
 
-    def __init__(self, design: Design, *, sampled: bool, grouped: bool = False) -> None:
-        self.design = design
-        self.memory = Memory(design.wiring)
-        self.by_group = Memory(design.wiring) if grouped else None
+    def __init__(self, plan: Plan, *, sampled: bool, grouped: bool = False) -> None:
+        self.plan = plan
+        self.memory = Memory(plan.wiring)
+        self.by_group = Memory(plan.wiring) if grouped else None
         """The same rows again with each group apart, for leaving a whole group out."""
-        self.register = Register.in_order(np.empty(0), np.zeros(1, np.int64))
-        channels = design.encoder.channels
+        self.class_index = ClassIndex.in_order(np.empty(0), np.zeros(1, np.int64))
+        channels = plan.encoder.channels
         self.level_sums = np.zeros((0, channels.n_numeric), np.int64)
-        """(class numbers, numeric columns): the mental images of DRASiW."""
-        self.samples = [Sample.empty(len(channels.categorical))] if sampled else []
+        """(class ids, numeric columns): the mental images of DRASiW."""
+        self.samples = [KeptRows.empty(len(channels.categorical))] if sampled else []
         """The sample, then changes to it that wait until it is next needed."""
         self.names: dict[int, str] = {}
         """The text of the category codes in the sample."""
-        self.calibration: Any = None
-        """Whatever the model derives from the above. Each change clears it."""
+        self.version = 0
+        """Rises with each change, which tells when a calibration is out of date."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Joblib may hand arrays back as read-only memory maps, and a copy of one is an ordinary array.
         for name, value in state.items():
             setattr(self, name, value if isinstance(value, Memory) else copy.deepcopy(value))
 
-    def blank(self) -> "Knowledge":
-        return Knowledge(self.design, sampled=bool(self.samples), grouped=self.by_group is not None)
+    def blank(self) -> "ModelState":
+        return ModelState(self.plan, sampled=bool(self.samples), grouped=self.by_group is not None)
 
-    def count(self, batch: Batch, threads: int, *, to_forget: bool = False) -> "Knowledge":
-        """A new knowledge of just these rows, sampled as far as this one could use them."""
-        if batch.groups is not None and self.by_group is None and self.register.size:
+    def count(self, batch: Batch, threads: int, *, to_forget: bool = False) -> "ModelState":
+        """A new state of just these rows, sampled as far as this one could use them."""
+        if batch.groups is not None and self.by_group is None and self.class_index.size:
             raise ValueError("this model was fitted without groups, so it can't take them now")
         grouped = self.by_group is not None or batch.groups is not None
-        new = Knowledge(self.design, sampled=bool(self.samples), grouped=grouped)
-        counts = np.bincount(batch.places, minlength=len(batch.classes) + 1)
-        new.register = Register.in_order(batch.classes, counts)
-        new.level_sums = np.zeros((new.register.size, self.level_sums.shape[1]), np.int64)
+        new = ModelState(self.plan, sampled=bool(self.samples), grouped=grouped)
+        counts = np.bincount(batch.class_numbers, minlength=len(batch.classes) + 1)
+        new.class_index = ClassIndex.in_order(batch.classes, counts)
+        new.level_sums = np.zeros((new.class_index.size, self.level_sums.shape[1]), np.int64)
         if self.samples:
-            numbers = self._numbers_for(new.register)[: new.register.size]
-            cutoffs = (self.sample if to_forget else self.samples[0]).cutoffs
-            cutoffs = np.append(cutoffs, ALL)[np.minimum(numbers, len(cutoffs))]
+            ids = self.class_index.ids_for(new.class_index)
+            cutoffs = (self.kept_rows if to_forget else self.samples[0]).cutoffs
+            cutoffs = np.append(cutoffs, ALL)[np.minimum(ids, len(cutoffs))]
             new.samples = [replace(new.samples[0], cutoffs=cutoffs)]
             new.names = {} if to_forget else batch.rows.category_names()
 
-        pieces = spans(len(batch.rows), rows_to_write(self.design.encoder), threads, smallest=8192)
+        pieces = spans(len(batch.rows), self.plan.encoder.rows_to_write(), threads, smallest=8192)
         for wave in range(0, len(pieces), threads):
             for part in in_threads(partial(new._prepare, batch), pieces[wave : wave + threads], threads):
-                new.memory.learn(part.levels, part.labels, threads)
+                new.memory.learn(part.levels, part.ids, threads)
                 new.level_sums[part.classes] += part.level_sums
                 if part.rows is None:
                     continue
                 if new.by_group is not None:
-                    new.by_group.learn(part.levels, part.labels, threads, part.rows.groups)
-                sampled = part.rows.hashes < new.samples[0].cutoffs[part.labels]
+                    new.by_group.learn(part.levels, part.ids, threads, part.rows.groups)
+                sampled = part.rows.hashes < new.samples[0].cutoffs[part.ids]
                 if sampled.any() and to_forget:  # All of these must go, so they aren't cut to the budget.
                     new.samples.append(part.rows.select(sampled))
                 elif sampled.any():
@@ -113,23 +91,23 @@ class Knowledge:
 
     def _prepare(self, batch: Batch, span: tuple[int, int]) -> _Block:
         """The work on a block that touches nothing shared."""
-        block, labels, encoder = batch.rows.block(*span), batch.places[slice(*span)], self.design.encoder
-        with naming_infinities(batch.columns, span[0]):
+        block, ids, encoder = batch.rows.block(*span), batch.class_numbers[slice(*span)], self.plan.encoder
+        with naming_infinities(batch.schema.columns, span[0]):
             encoded = encoder.encode(block)
-        present = np.bincount(labels) > 0
+        present = np.bincount(ids) > 0
         sums = np.zeros((present.sum(), self.level_sums.shape[1]), np.int64)
-        encoder.thermometer.sum_levels(encoded.features, (np.cumsum(present) - 1)[labels], sums)
+        encoder.thermometer.sum_levels(encoded.features, (np.cumsum(present) - 1)[ids], sums)
         rows = None
         if self.samples:
             hashes = fingerprints(block)
-            groups = np.zeros(len(labels), np.uint64)
+            groups = np.zeros(len(ids), np.uint64)
             if self.by_group is not None:  # A row that comes without a group is a group of its own.
                 groups[:] = hashes if batch.groups is None else batch.groups[slice(*span)]
-            rows = Sample(hashes, labels, groups, np.ones_like(labels), block, self.samples[0].cutoffs)
-        return _Block(encoded.levels, labels, np.flatnonzero(present), sums, rows)
+            rows = KeptRows(hashes, ids, groups, np.ones_like(ids), block, self.samples[0].cutoffs)
+        return _Block(encoded.levels, ids, np.flatnonzero(present), sums, rows)
 
     @property
-    def sample(self) -> Sample:
+    def kept_rows(self) -> KeptRows:
         """The calibration sample, brought up to date."""
         first, *changes = self.samples
         if changes:
@@ -137,39 +115,45 @@ class Knowledge:
             self.samples = [first]
         return first
 
+    def in_several_groups(self) -> np.ndarray:
+        """For each class id, whether its kept rows come from more than one group."""
+        rows = self.kept_rows
+        order = np.lexsort((rows.groups, rows.ids))
+        pairs = order[run_starts(rows.ids[order], rows.groups[order])]
+        return np.bincount(rows.ids[pairs], minlength=self.class_index.size) > 1
+
     def sampled_names(self) -> dict[int, str]:
         """The text of just those categories that the sample has."""
-        codes = np.unique(self.sample.rows[:, self.design.encoder.channels.categorical]).tolist()
+        codes = np.unique(self.kept_rows.rows[:, self.plan.encoder.channels.categorical]).tolist()
         return {int(code): self.names[code] for code in codes if code in self.names}
 
-    def _numbers_for(self, other: Register, register: Register | None = None) -> np.ndarray:
-        """This knowledge's number for each class of ``other`` by place, or -1."""
-        register = register or self.register
-        return np.append(register.numbers, -1)[register.find(other.classes)]
-
-    def add(self, other: "Knowledge", threads: int = 1) -> None:
+    def add(self, other: "ModelState", threads: int = 1) -> None:
         """Add the rows of ``other``, which stays as it is. After an exception nothing has changed."""
-        if self.register.size and other.register.size and (self.by_group is None) != (other.by_group is None):
+        if (
+            self.class_index.size
+            and other.class_index.size
+            and (self.by_group is None) != (other.by_group is None)
+        ):
             raise ValueError("one model was fitted with groups and the other without")
-        if not other.register.size:
+        if not other.class_index.size:
             return
-        register = self.register.plus(other.register)
-        numbers = other.register.translate(self._numbers_for(other.register, register))
-        used = np.flatnonzero(numbers >= 0)
+        class_index = self.class_index.plus(other.class_index)
+        ids = class_index.ids_for(other.class_index)
+        used = np.flatnonzero(ids >= 0)
         sums, extra_sums = self.level_sums, other.level_sums[used]
-        if register.size > len(sums):
-            sums = np.pad(sums, ((0, register.size - len(sums)), (0, 0)))
+        if class_index.size > len(sums):
+            sums = np.pad(sums, ((0, class_index.size - len(sums)), (0, 0)))
         samples, names = self.samples, self.names
         if samples:
-            extra = other.sample.relabel(numbers, register.size)
+            extra = other.kept_rows.relabel(ids, class_index.size)
             samples = [*samples, extra]
             if len(samples) > 256 or sum(map(len, samples[1:])) > extra.budget:
                 samples = [samples[0].combined(*samples[1:])]
             names = names | other.sampled_names() if other.names and len(extra) else names
-        by_group = self.by_group if self.register.size else other.by_group and Memory(self.design.wiring)
-        counts = [(self.memory, other.memory.entries(numbers))]
+        by_group = self.by_group if self.class_index.size else other.by_group and Memory(self.plan.wiring)
+        counts = [(self.memory, other.memory.entries(ids))]
         if by_group is not None and other.by_group is not None:
-            counts.append((by_group, other.by_group.entries(numbers)))
+            counts.append((by_group, other.by_group.entries(ids)))
         added = []
         try:
             for memory, entries in counts:
@@ -179,86 +163,107 @@ class Knowledge:
             for memory, entries in added:
                 memory.subtract(entries)
             raise
-        sums[numbers[used]] += extra_sums
-        self.register, self.level_sums, self.samples, self.names = register, sums, samples, names
-        self.by_group, self.calibration = by_group, None
+        sums[ids[used]] += extra_sums
+        self.class_index, self.level_sums, self.samples, self.names = class_index, sums, samples, names
+        self.by_group, self.version = by_group, self.version + 1
 
-    def subtract(self, other: "Knowledge") -> None:
+    def subtract(self, other: "ModelState") -> None:
         """Take away rows counted with ``to_forget``, or raise a ValueError and change nothing."""
-        places = self.register.find(other.register.classes)
-        if (places < 0).any():
-            label = other.register.classes.tolist()[places.argmin()]
+        class_numbers = self.class_index.find(other.class_index.classes)
+        if (class_numbers < 0).any():
+            label = other.class_index.classes.tolist()[class_numbers.argmin()]
             raise ValueError(f"can't forget rows of {label!r}: the model has no such class")
-        counts = self.register.counts.copy()
-        counts[places] -= other.register.counts
-        numbers = other.register.translate(self.register.numbers[places])
-        entries = other.memory.entries(numbers)
+        counts = self.class_index.counts.copy()
+        counts[class_numbers] -= other.class_index.counts
+        ids = self.class_index.ids_for(other.class_index)
+        entries = other.memory.entries(ids)
         absent = "can't forget these rows: not all were learned with these labels, or not as often"
         if counts.min() < 0 or not self.memory.holds(entries):
             raise ValueError(absent)
         removals = [(self.memory, entries)]
         if self.by_group is not None and other.by_group is not None:
-            removals.append((self.by_group, other.by_group.entries(numbers)))
+            removals.append((self.by_group, other.by_group.entries(ids)))
             if not self.by_group.holds(removals[1][1]):
                 raise ValueError("can't forget these rows without the groups that they were learned with")
-        register, samples = self.register.with_counts(counts), self.samples
+        class_index, samples = self.class_index.with_counts(counts), self.samples
         if samples:
-            gone = [part.relabel(numbers, self.register.size).negated() for part in other.samples[1:]]
-            sample = self.sample.combined(*gone) if gone else self.sample
+            gone = [part.relabel(ids, self.class_index.size).negated() for part in other.samples[1:]]
+            sample = self.kept_rows.combined(*gone) if gone else self.kept_rows
             # Other rows may have all of a row's addresses, but the sample knows rows exactly.
-            if sample.copies.sum() != sum(part.copies.sum() for part in (self.sample, *gone)):
+            if sample.copies.sum() != sum(part.copies.sum() for part in (self.kept_rows, *gone)):
                 raise ValueError(absent)
-            samples = [_without_vacant(sample, register)]
-        sums = other.level_sums[numbers >= 0]
+            samples = [_without_vacant(sample, class_index)]
+        sums = other.level_sums[ids >= 0]
         try:
             for memory, entries in removals:
                 memory.subtract(entries)
         finally:  # Kernels can't be interrupted: a Ctrl-C arrives once the counts are gone.
-            self.level_sums[numbers[numbers >= 0]] -= sums
-            self.level_sums[np.setdiff1d(np.arange(len(self.level_sums)), register.numbers)] = 0
-            self.register, self.samples, self.calibration = register, samples, None
+            self.level_sums[ids[ids >= 0]] -= sums
+            self.level_sums[np.setdiff1d(np.arange(len(self.level_sums)), class_index.ids)] = 0
+            self.class_index, self.samples, self.version = class_index, samples, self.version + 1
             self.names = self.sampled_names() if self.names else {}
 
-    def without(self, place: int) -> "Knowledge":
-        """A copy with nothing left of one class, and each other class numbered by its place."""
-        counts = self.register.counts.copy()
-        counts[place] = 0
-        rest = self.register.with_counts(counts)
+    def without(self, class_number: int) -> "ModelState":
+        """A copy with nothing left of one class, and each other class given its number as its id."""
+        counts = self.class_index.counts.copy()
+        counts[class_number] = 0
+        rest = self.class_index.with_counts(counts)
         new = self.blank()
-        new.register = Register.in_order(rest.classes, rest.counts)
-        numbers = self.register.translate(new._numbers_for(self.register))
-        new.memory.add(self.memory.entries(numbers))
+        new.class_index = ClassIndex.in_order(rest.classes, rest.counts)
+        ids = new.class_index.ids_for(self.class_index)
+        new.memory.add(self.memory.entries(ids))
         if self.by_group is not None and new.by_group is not None:
-            new.by_group.add(self.by_group.entries(numbers))
-        new.level_sums = self.level_sums[rest.numbers[rest.counts > 0]]
+            new.by_group.add(self.by_group.entries(ids))
+        new.level_sums = self.level_sums[rest.ids[rest.counts > 0]]
         if self.samples:
-            new.samples, new.names = [self.sample.relabel(numbers, new.register.size)], self.names
+            new.samples, new.names = [self.kept_rows.relabel(ids, new.class_index.size)], self.names
             new.names = new.sampled_names()
         return new
 
     def hits(self, levels: Levels) -> np.ndarray:
-        """Hits by place, non-targeted rows last if there are any: uint16, maybe with spare columns."""
-        return self.by_place(self.memory.hits(levels, self.register.size))
+        """Hits by class number, non-targeted rows last if there are any: uint16, maybe with spare columns."""
+        return self.by_number(self.memory.hits(levels, self.class_index.size))
 
-    def by_place(self, hits: np.ndarray) -> np.ndarray:
-        register = self.register
-        return hits if register.is_in_order else hits.take(register.numbers[register.counts > 0], axis=1)
+    def matching(self, levels: Levels) -> np.ndarray:
+        """Eq. 2a, of shape (rows, classes)."""
+        return self.hits(levels)[:, : len(self.class_index.classes)] / self.plan.wiring.n_rams
+
+    def describe(self, schema: Schema) -> dict[str, Any]:
+        """The state's entries in a summary."""
+        index, lengths = self.class_index, np.diff(self.plan.wiring.starts)
+        return {
+            "rows": int(index.counts.sum()),
+            "classes": dict(zip(map(str, index.classes.tolist()), index.counts.tolist(), strict=False)),
+            "non_targeted_rows": int(index.counts[-1]),
+            "columns": dict(zip(schema.columns, schema.kinds, strict=True)),
+            "left_out": dict(schema.left_out),
+            "n_rams": len(lengths),
+            "address_bits": sorted({int(lengths.min()), int(lengths.max())}),
+            "resolution": self.plan.encoder.thermometer.resolution,
+            "addresses": int(self.memory.addresses.sum()),
+            "memory_bytes": self.memory.nbytes + (self.by_group.nbytes if self.by_group else 0),
+            "training_rows_kept": len(self.kept_rows) if self.samples else 0,
+        }
+
+    def by_number(self, hits: np.ndarray) -> np.ndarray:
+        class_index = self.class_index
+        return hits if class_index.is_in_order else hits.take(class_index.ids[class_index.counts > 0], axis=1)
 
     def held_out_hits(
-        self, levels: Levels, labels: np.ndarray, copies: np.ndarray, groups: np.ndarray
+        self, levels: Levels, ids: np.ndarray, copies: np.ndarray, groups: np.ndarray
     ) -> np.ndarray:
         """:meth:`hits` of learned rows, had their ``copies``, or else their whole group, not been learned."""
-        hits = self.memory.hits(levels, self.register.size)
+        hits = self.memory.hits(levels, self.class_index.size)
         if self.by_group is None:
-            hits[np.arange(len(hits)), labels] -= self.memory.exclusive(levels, labels, copies)
+            hits[np.arange(len(hits)), ids] -= self.memory.exclusive(levels, ids, copies)
         else:
             self.memory.discount_groups(self.by_group, levels, np.array(groups), hits)
-        return self.by_place(hits)
+        return self.by_number(hits)
 
 
-def _without_vacant(sample: Sample, register: Register) -> Sample:
+def _without_vacant(sample: KeptRows, class_index: ClassIndex) -> KeptRows:
     """Drop what is left of classes that have no rows, and start their cutoffs afresh."""
-    in_use = np.isin(np.arange(len(sample.cutoffs)), register.numbers)
+    in_use = np.isin(np.arange(len(sample.cutoffs)), class_index.ids)
     if in_use.all():
         return sample
-    return replace(sample.select(in_use[sample.labels]), cutoffs=np.where(in_use, sample.cutoffs, ALL))
+    return replace(sample.select(in_use[sample.ids]), cutoffs=np.where(in_use, sample.cutoffs, ALL))

@@ -1,22 +1,24 @@
 """tWiSARD's decision (Cardoso et al., section 3): leave-one-out matching, thresholds and Eq. 4."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from twisard.encoding.encoder import Encoded
 from twisard.limits import check_limit
-from twisard.model.blocks import rows_to_read
-from twisard.model.decision import Verdict
+from twisard.model.decision import Scores
 from twisard.model.nearest import best_classes
-from twisard.model.state import Batch, Knowledge
+from twisard.model.plan import Batch
+from twisard.model.state import ModelState
 from twisard.native.jit import kernel
 from twisard.native.threads import in_threads, spans
-from twisard.storage.arrays import Stored
+from twisard.parameters import spelled
 from twisard.table.rows import ArrayRows, Rows
 from twisard.thresholds import Optimal, Percentile
 
 MAX_HISTOGRAM = 2**26
+_FEWEST_FOR_PERCENTILE = 20
+"""Fewer rows can't show their fifth percentile."""
 
 
 class Thresholds(NamedTuple):
@@ -27,68 +29,85 @@ class Thresholds(NamedTuple):
     reached: np.ndarray
     """(classes, n_rams + 1), int64: how many of a class's rows have at most so many hits when left out."""
 
-    def judge(self, knowledge: Knowledge, encoded: Encoded) -> Verdict:
+
+class ThresholdScorer(NamedTuple):
+    """Accepts a row whose best matching reaches that class's threshold. ``rule`` None is the default."""
+
+    rule: Percentile | Optimal | None
+
+    def calibrate(self, state: ModelState, batch: Batch | None, threads: int) -> Thresholds:
+        thresholds = _fit_thresholds(state, self.rule or Percentile(), batch, threads)
+        if self.rule is None:
+            thresholds.least_hits[state.class_index.counts[:-1] < _FEWEST_FOR_PERCENTILE] = 0
+        return thresholds
+
+    def judge(
+        self, calibration: Thresholds, state: ModelState, block: np.ndarray, encoded: Encoded
+    ) -> Scores:
         """Eq. 4, except that a row that matches nothing is unknown even where a threshold is 0."""
-        nearest, best, _ = best_classes(knowledge, knowledge.hits(encoded.levels), encoded)
+        least_hits, reached = calibration
+        nearest, best, _ = best_classes(state, state.hits(encoded.levels), encoded)
         if encoded.too_empty is not None:
             best[encoded.too_empty] = 0
-        p_value = (best > 0) * (1 + self.reached[nearest, best]) / (1 + self.reached[nearest, -1])
-        accepted = (best >= self.least_hits[nearest]) & (best > 0)
-        return Verdict(nearest, best / (self.reached.shape[1] - 1), p_value, accepted)
+        p_value = (best > 0) * (1 + reached[nearest, best]) / (1 + reached[nearest, -1])
+        return Scores(
+            nearest, best / state.plan.wiring.n_rams, p_value, (best >= least_hits[nearest]) & (best > 0)
+        )
 
-    @classmethod
-    def restore(cls, stored: Stored, n_classes: int, n_rams: int) -> "Thresholds":
-        least_hits = stored.take("least_hits", np.float64, n_classes, low=0, high=n_rams)
-        return cls(least_hits, stored.take("reached", np.int64, n_classes, n_rams + 1, low=0, high=2**31))
+    def describe(self, calibration: Thresholds | None, state: ModelState) -> dict[str, Any]:
+        thresholds = (
+            [] if calibration is None else (calibration.least_hits / state.plan.wiring.n_rams).tolist()
+        )
+        names = map(str, state.class_index.classes.tolist())
+        return {
+            "threshold": repr(self.rule or Percentile()),
+            "thresholds": dict(zip(names, thresholds, strict=True)),
+        }
 
 
-def leave_one_out(knowledge: Knowledge, block: np.ndarray, places: np.ndarray) -> np.ndarray:
+def leave_one_out(state: ModelState, block: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     """Eq. 6b: the hits of learned rows in each class, each row left out of its own."""
-    levels = knowledge.design.encoder.encode(block).levels
-    return knowledge.held_out_hits(
-        levels, knowledge.register.numbers[places], np.ones_like(places), places[:0]
-    )
+    levels = state.plan.encoder.encode(block).levels
+    return state.held_out_hits(levels, state.class_index.ids[numbers], np.ones_like(numbers), numbers[:0])
 
 
-def fit_thresholds(
-    knowledge: Knowledge, rule: Percentile | Optimal, batch: Batch | None, threads: int
+def _fit_thresholds(
+    state: ModelState, rule: Percentile | Optimal, batch: Batch | None, threads: int
 ) -> Thresholds:
     """Thresholds from every row of ``batch``, as in the paper, or else from the calibration sample."""
-    register, n_rams = knowledge.register, knowledge.design.wiring.n_rams
-    n_classes = len(register.classes)
-    check_limit("the number of classes times n_rams", n_classes * n_rams, MAX_HISTOGRAM)
+    class_index, n_rams = state.class_index, state.plan.wiring.n_rams
+    n_classes = len(class_index.classes)
+    check_limit(f"the number of classes times {spelled('n_rams')}", n_classes * n_rams, MAX_HISTOGRAM)
     rows: Rows
     if batch is None:
-        sample = knowledge.sample
-        rows, places, copies = ArrayRows(sample.rows), register.places[sample.labels], sample.copies
+        sample = state.kept_rows
+        rows, numbers, copies = ArrayRows(sample.rows), class_index.number_of_id[sample.ids], sample.copies
     else:
-        rows, places, copies = batch.rows, batch.places, np.ones(1, np.int64)
-    copies = np.broadcast_to(copies, len(places))
-    sampled = np.bincount(places, copies, n_classes + 1)
+        rows, numbers, copies = batch.rows, batch.class_numbers, np.ones(1, np.int64)
+    copies = np.broadcast_to(copies, len(numbers))
+    sampled = np.bincount(numbers, copies, n_classes + 1)
     # Small classes are over-represented in a sample, so a row stands for its share of its class.
-    weights = register.counts / np.maximum(sampled, 1) * sampled.sum() / register.counts.sum()
+    weights = class_index.counts / np.maximum(sampled, 1) * sampled.sum() / class_index.counts.sum()
 
     def histograms(pieces: list[tuple[int, int]]) -> np.ndarray:
         counts = np.zeros((2, n_classes, n_rams + 1))
         for start, stop in pieces:
-            labels, times = places[start:stop], np.array(copies[start:stop])
+            labels, times = numbers[start:stop], np.array(copies[start:stop])
             block = rows.block(start, stop)
             if isinstance(rule, Optimal):
-                hits = leave_one_out(knowledge, block, labels)
+                hits = leave_one_out(state, block, labels)
                 own = hits[np.arange(len(hits)), labels]
                 _count_others(hits, labels, times * weights[labels], counts[1])
             else:
-                levels = knowledge.design.encoder.encode(block).levels
-                own = n_rams - knowledge.memory.exclusive(
-                    levels, register.numbers[labels], np.ones_like(labels)
-                )
+                levels = state.plan.encoder.encode(block).levels
+                own = n_rams - state.memory.exclusive(levels, class_index.ids[labels], np.ones_like(labels))
             targeted = labels < n_classes
             np.add.at(counts[0], (labels[targeted], own[targeted]), times[targeted])
         return counts
 
     # Weighted sums depend on their order, so only whole rows are shared between threads.
     threads = threads if batch is not None else 1
-    pieces = spans(len(places), rows_to_read(knowledge.design.encoder, register.size), threads, 256)
+    pieces = spans(len(numbers), state.plan.encoder.rows_to_read(class_index.size), threads, 256)
     own, others = np.sum(
         in_threads(histograms, [pieces[i::threads] for i in range(threads)], threads), axis=0
     )
@@ -100,8 +119,8 @@ def fit_thresholds(
 
 
 @kernel
-def _count_others(hits: np.ndarray, places: np.ndarray, weights: np.ndarray, others: np.ndarray) -> None:
+def _count_others(hits: np.ndarray, numbers: np.ndarray, weights: np.ndarray, others: np.ndarray) -> None:
     for row in range(len(hits)):
-        for place in range(len(others)):
-            if place != places[row]:
-                others[place, hits[row, place]] += weights[row]
+        for number in range(len(others)):
+            if number != numbers[row]:
+                others[number, hits[row, number]] += weights[row]

@@ -1,10 +1,14 @@
 """Sharing independent pieces of work between threads."""
 
 import numbers
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import TypeVar
+
+import joblib
+
+from twisard.parameters import spelled
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
@@ -15,9 +19,14 @@ def count_threads(n_jobs: int | None) -> int:
     if n_jobs is None:
         return 1
     if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
-        raise ValueError(f"n_jobs must be None or a whole number other than 0, got {n_jobs!r}")
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(int(n_jobs), cores) if n_jobs > 0 else max(cores + 1 + int(n_jobs), 1)
+        raise ValueError(f"{spelled('n_jobs', '--jobs')} must be a whole number other than 0, got {n_jobs!r}")
+    return _threads(int(n_jobs))
+
+
+@cache  # Counting the cores that a container may use reads files.
+def _threads(n_jobs: int) -> int:
+    with joblib.parallel_config(backend="threading"):
+        return min(joblib.effective_n_jobs(n_jobs), joblib.cpu_count())
 
 
 def spans(total: int, largest: int, threads: int = 1, smallest: int = 1) -> list[tuple[int, int]]:

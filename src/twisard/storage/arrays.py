@@ -3,17 +3,18 @@
 from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 
-class Stored:
+class CheckedArrays:
     """Named arrays that may be inconsistent, or crafted to be."""
 
     def __init__(self, arrays: Mapping[str, np.ndarray], prefix: str = "") -> None:
         self._arrays, self._prefix = arrays, prefix
 
-    def section(self, name: str) -> "Stored":
+    def section(self, name: str) -> "CheckedArrays":
         """The arrays whose names start with ``name`` and a dot."""
-        return Stored(self._arrays, f"{self._prefix}{name}.")
+        return CheckedArrays(self._arrays, f"{self._prefix}{name}.")
 
     def __bool__(self) -> bool:
         return any(name.startswith(self._prefix) for name in self._arrays)
@@ -57,6 +58,6 @@ def require(condition: object, complaint: str) -> None:
         raise ValueError(complaint)
 
 
-def section(name: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Name arrays so that :meth:`Stored.section` finds them."""
+def section(name: str, arrays: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
+    """Name arrays so that :meth:`CheckedArrays.section` finds them."""
     return {f"{name}.{key}": np.asarray(array) for key, array in arrays.items()}

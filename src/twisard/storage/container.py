@@ -13,7 +13,7 @@ import math
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors.numpy
@@ -26,6 +26,14 @@ _BLANK = "0" * 64
 _MAGIC = b'{"__metadata__":{"twisard":"'
 _START = 8 + len(_MAGIC)  # the container opens with the length of its table of contents
 _STAMP = re.compile(rb"(\d{1,9}) ([0-9a-f]{64}) ")
+
+
+class Contents(NamedTuple):
+    """What a file holds, in the format ``version``."""
+
+    version: int
+    header: dict[str, Any]
+    arrays: dict[str, np.ndarray]
 
 
 def write_model(path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
@@ -41,7 +49,7 @@ def write_model(path: str | os.PathLike[str], header: dict[str, Any], arrays: di
         stream.write(memoryview(content)[start + len(_BLANK) :])
 
 
-def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+def read_model(path: str | os.PathLike[str]) -> Contents:
     """Read the header and the arrays of a model file. No code is run.
 
     Raises
@@ -70,7 +78,8 @@ def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, 
         raise ValueError(f"{path} is damaged: its contents are inconsistent ({error})") from None
     if not isinstance(header, dict):
         raise ValueError(f"{path} is damaged: its header is not a JSON object")
-    return header, {name: np.require(arrays[name], requirements=["A", "W"]) for name in sorted(arrays)}
+    arrays = {name: np.require(arrays[name], requirements=["A", "W"]) for name in sorted(arrays)}
+    return Contents(int(stamp[1]), header, arrays)
 
 
 def is_model_file(path: str | os.PathLike[str]) -> bool:

@@ -1,17 +1,7 @@
 """Fit, update and apply models on files, a chunk at a time, so that a table need not fit in memory."""
 
-from twisard.streaming.feeding import KNOWN, UNKNOWN, is_classifier
 from twisard.streaming.fitting import fit_table
 from twisard.streaming.predicting import predict_table
 from twisard.streaming.updating import Update, forget_table, learn_table
 
-__all__ = [
-    "KNOWN",
-    "UNKNOWN",
-    "Update",
-    "fit_table",
-    "forget_table",
-    "is_classifier",
-    "learn_table",
-    "predict_table",
-]
+__all__ = ["Update", "fit_table", "forget_table", "learn_table", "predict_table"]

@@ -2,26 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
 
-from twisard.io.frames import Labelled
+from twisard.estimators.base import RamModel
+from twisard.estimators.types import DefaultModel, Model
 from twisard.io.parts import Chunk, join_chunks
+from twisard.parameters import spelled
+from twisard.table.rows import Labelled
 
 BATCH_CELLS = 2**22
 
-KNOWN, UNKNOWN = "known", "unknown"
+
+def learn(model: RamModel, rows: Labelled) -> None:
+    """``partial_fit``, with the labels and groups that these rows have."""
+    if rows.groups is None:
+        model.partial_fit(rows.X, rows.y)
+    else:
+        taking_groups(model).partial_fit(rows.X, rows.y, groups=rows.groups)
 
 
-def is_classifier(model: Any) -> bool:
-    """Whether the model takes labels, unlike a novelty detector."""
-    return model.__sklearn_tags__().estimator_type == "classifier"
+def forget(model: RamModel, rows: Labelled) -> None:
+    """``forget``, likewise."""
+    if rows.groups is None:
+        model.forget(rows.X, rows.y)
+    else:
+        taking_groups(model).forget(rows.X, rows.y, rows.groups)
 
 
-def call_with(method: Callable[..., Any], rows: Labelled) -> None:
-    """Call ``fit`` or one of its kin with the labels and groups that these rows have."""
-    arguments = [rows.X] if rows.y is None else [rows.X, rows.y]
-    method(*arguments, **({} if rows.groups is None else {"groups": rows.groups}))
+def taking_groups(model: Model) -> DefaultModel:
+    """The model, if it is of a kind that takes groups."""
+    if not isinstance(model, DefaultModel):
+        raise ValueError(f"a {type(model).__name__} takes no {spelled('groups', '--group')}")
+    return model
 
 
 def batches(chunks: Iterable[Chunk]) -> Iterator[Chunk]:

@@ -2,74 +2,93 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from itertools import chain
-from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
+from twisard.estimators.base import RamModel
+from twisard.estimators.types import Model
 from twisard.io.frames import Field, Roles, TrainingColumns
 from twisard.io.parts import Chunk, join_chunks
 from twisard.io.sample import Sampler
 from twisard.io.tables import Table
-from twisard.streaming.feeding import batches, call_with, drain
+from twisard.streaming.feeding import batches, drain, learn, taking_groups
+from twisard.table.rows import TableSample
 
 IN_MEMORY_CELLS = 2**24
 """A table of up to this many cells is fitted in one piece."""
 
 
-def fit_table(model: Any, table: Table, roles: Roles) -> int:
+def fit_table(model: Model, table: Table, roles: Roles) -> int:
     """Fit ``model`` on a table of any size, and return the number of rows.
 
     A large table is read twice: once for a sample of the whole, which fixes the encoding whatever the order
     of the rows, and once to count every row.
     """
-    columns = TrainingColumns(table, roles)
-    model.set_params(keep=columns.keep, categorical=columns.categorical)
-    chunks, held, n_rows = table.chunks(), [], 0
-    for chunk in chunks:
-        held.append(chunk)
-        n_rows += len(chunk)
-        if n_rows * len(table.names) > IN_MEMORY_CELLS and hasattr(model, "fit_encoding"):
-            sampler = Sampler(columns)
-            for rows in chain(drain(held), chunks):
-                sampler.add(rows)
-            n_rows, fields = sampler.n_rows, fit_encoding(model, columns, sampler)
-            pa.default_memory_pool().release_unused()  # or Arrow keeps the room that the held chunks took
-            count_chunks(model, columns, fields, table.chunks())
-            calibrate(model)
-            break
-    else:
+    columns, chunks, held, n_rows = TrainingColumns(table, roles), table.chunks(), [], 0
+    with fitting(model, columns):
+        for chunk in chunks:
+            held.append(chunk)
+            n_rows += len(chunk)
+            if n_rows * len(table.names) > IN_MEMORY_CELLS and isinstance(model, RamModel):
+                sampler = Sampler(columns)
+                for rows in chain(drain(held), chunks):
+                    sampler.add(rows)
+                return fit_sampled(model, columns, sampler, partial(count_chunks, columns, table.chunks()))
         if not held:
             raise table.no_rows()
-        call_with(model.fit, columns.parse(join_chunks(list(drain(held)))))
-    model.metadata_ = {**getattr(model, "metadata_", {}), **columns.metadata()}
-    return n_rows
+        X, y, groups = columns.parse(join_chunks(list(drain(held))))
+        if groups is None:
+            model.fit(X, y)
+        else:
+            taking_groups(model).fit(X, y, groups)
+        return n_rows
 
 
-def fit_encoding(model: Any, columns: TrainingColumns, sampler: Sampler) -> list[Field]:
-    """Fix the model's encoding from a sample of a table, and return the columns that it uses."""
+@contextmanager
+def fitting(model: Model, columns: TrainingColumns) -> Iterator[None]:
+    """Around a fit: give the model the table's roles, and then what it must know to read more tables."""
+    if columns.group is not None:
+        taking_groups(model)
+    before = model.keep, model.categorical
+    model.keep, model.categorical = columns.keep, columns.categorical
+    try:
+        yield
+    except BaseException:
+        model.keep, model.categorical = before
+        raise
+    model.metadata_ = columns.metadata()
+
+
+def fit_sampled(
+    model: RamModel,
+    columns: TrainingColumns,
+    sampler: Sampler,
+    count: Callable[[list[Field], RamModel], RamModel],
+) -> int:
+    """Fit on a table that ``sampler`` has been through. ``count`` learns those fields into a blank model."""
     if not sampler.n_rows:
         raise columns.table.no_rows()
     sample = sampler.sample(columns.table)
     fields = columns.infer_fields(sample)
-    X, y, groups = columns.parse(sample, fields)
-    wanted = {*(columns.keep or ()), *(columns.categorical or ())}
-    for name in {columns.table.names[position] for position in sampler.row_counts()} - wanted:
-        X[name] = np.arange(len(X))  # sampling left gaps in these row numbers, which would hide what they are
-    model.fit_encoding(X, y, n_rows=sampler.n_rows, groups=groups)
-    return [field for field in fields if field.name not in model.schema_.left_out]
+    row_numbers = [columns.features.index(position) for position in sampler.row_counts()]
+
+    def count_used(blank: RamModel) -> RamModel:
+        pa.default_memory_pool().release_unused()  # or Arrow keeps the room that the first reading took
+        return count([field for field in fields if field.name not in blank.schema_.left_out], blank)
+
+    model.fit_sample(TableSample(columns.parse(sample, fields), sampler.n_rows, row_numbers), count_used)
+    return sampler.n_rows
 
 
-def count_chunks(model: Any, columns: TrainingColumns, fields: list[Field], chunks: Iterable[Chunk]) -> None:
-    """Learn rows of the table whose sample gave the model its encoding and these ``fields``."""
+def count_chunks(
+    columns: TrainingColumns, chunks: Iterable[Chunk], fields: list[Field], blank: RamModel
+) -> RamModel:
+    """A model like ``blank`` that has learned these rows of the table."""
+    model = blank.blank()
     for batch in batches(chunks):
-        call_with(model.partial_fit, columns.parse(batch, fields))
-
-
-def calibrate(model: Any) -> None:
-    """End a fit that was made in pieces: calibrate now, and refuse what ``fit`` would have refused."""
-    summary = model.summary()
-    if summary.get("calibrated_on") == "groups" and not summary["calibration_rows"]:
-        raise ValueError("to calibrate on held-out groups, some class must have rows in at least 2 groups")
+        learn(model, columns.parse(batch, fields))
+    return model

@@ -4,15 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sklearn.utils.validation import has_fit_parameter
+from sklearn.base import is_classifier
 
-from twisard.io.frames import Labelled, ModelColumns, Roles, check_roles_differ, find_positions
+from twisard.estimators.base import RamModel
+from twisard.estimators.open_set import OpenSetClassifier
+from twisard.estimators.twisard import TWiSARD
+from twisard.io.frames import ModelColumns, Roles, check_roles_differ, find_positions
 from twisard.io.labels import Labels, read_texts
 from twisard.io.named_groups import GROUP_COLUMN, NAME_COLUMN, NamedGroups, find_named_groups
 from twisard.io.tables import Table
-from twisard.streaming.feeding import UNKNOWN, batches, call_with, is_classifier
+from twisard.parameters import spelled
+from twisard.streaming.feeding import batches, forget, learn, taking_groups
+from twisard.table.labels import UNKNOWN
+from twisard.table.rows import Labelled
 
 
 @dataclass
@@ -27,14 +33,14 @@ class Update:
     """The column that the names came from, if the table was one that `discover` wrote."""
 
 
-def learn_table(model: Any, table: Table, roles: Roles) -> Update:
+def learn_table(model: RamModel, table: Table, roles: Roles) -> Update:
     """Add the rows of a labelled table, or the named groups of a table that `discover` wrote."""
-    return _update(model, model.partial_fit, table, roles)
+    return _update(model, learn, table, roles)
 
 
-def forget_table(model: Any, table: Table, roles: Roles) -> Update:
+def forget_table(model: RamModel, table: Table, roles: Roles) -> Update:
     """Remove rows that were learned. After an error the chunks before it stay forgotten: do not save."""
-    return _update(model, model.forget, table, roles)
+    return _update(model, forget, table, roles)
 
 
 class _Targets(NamedTuple):
@@ -45,12 +51,14 @@ class _Targets(NamedTuple):
     named: tuple[int, int] | None
 
 
-def _find_targets(model: Any, columns: ModelColumns, roles: Roles) -> _Targets:
+def _find_targets(model: RamModel, columns: ModelColumns, roles: Roles) -> _Targets:
     table, inputs = columns.table, {field.position for field in columns.fields}
     if roles.label is not None and not is_classifier(model):
-        raise ValueError("the model is a novelty detector, which has no classes: leave out --label")
-    if roles.group is not None and not has_fit_parameter(model, "groups"):
-        raise ValueError(f"--group does not apply to a {type(model).__name__}")
+        raise ValueError(
+            f"the model is a novelty detector, which has no classes: leave out {spelled('label')}"
+        )
+    if roles.group is not None:
+        taking_groups(model)
     if needed := inputs.intersection(find_positions(table, roles.ignore)):
         raise ValueError(
             f"{table.names[min(needed)]!r} is one of the model's inputs, so it cannot be ignored"
@@ -63,23 +71,28 @@ def _find_targets(model: Any, columns: ModelColumns, roles: Roles) -> _Targets:
     if is_classifier(model) and label is None:
         usual = columns.trained_role("label")
         lacks = f"has no column {usual!r}" if usual else "needs a column of classes"
-        raise ValueError(f"{table.name} {lacks}; name the column of classes with --label")
+        raise ValueError(f"{table.name} {lacks}; name the column of classes with {spelled('label')}")
     if label is not None and label in inputs:
         raise ValueError(f"{table.names[label]!r} is one of the model's inputs, so it cannot be the label")
     if group is None and (usual := columns.trained_role("group")):
-        raise ValueError(f"{table.name} has no column {usual!r}; name the column of groups with --group")
+        raise ValueError(
+            f"{table.name} has no column {usual!r}; name the column of groups with {spelled('group')}"
+        )
     check_roles_differ(table, label, group)
     return _Targets(label, group, None)
 
 
-def _update(model: Any, method: Callable[..., Any], table: Table, roles: Roles) -> Update:
+def _update(
+    model: RamModel, change: Callable[[RamModel, Labelled], None], table: Table, roles: Roles
+) -> Update:
     aside = [] if roles.label is None else [table.position(roles.label)]
     if table.names[-2:] == (GROUP_COLUMN, NAME_COLUMN):
         aside += [len(table.names) - 2, len(table.names) - 1]
     columns, labelled = ModelColumns(table, model, aside), is_classifier(model)
     label, group, added = _find_targets(model, columns, roles)
-    unknown = getattr(model, "unknown_label_", UNKNOWN)
-    labels = Labels(model.classes_ if labelled else (), unknown if labelled else UNKNOWN, roles.exact_labels)
+    rejects = isinstance(model, OpenSetClassifier | TWiSARD)
+    unknown = model.unknown_label_ if isinstance(model, OpenSetClassifier | TWiSARD) else UNKNOWN
+    labels = Labels(model.classes_ if labelled else (), unknown, roles.exact_labels)
     named = None if added is None else NamedGroups(table, added, labels)
 
     update = Update(names_column=table.names[added[1]] if added else None)
@@ -93,9 +106,9 @@ def _update(model: Any, method: Callable[..., Any], table: Table, roles: Roles) 
             y = labels.read(chunk, label)
         if len(chunk):
             groups = None if group is None else read_texts(chunk, group, "group")
-            call_with(method, Labelled(columns.frame(chunk), y if labelled else None, groups))
+            change(model, Labelled(columns.frame(chunk), y if labelled else None, groups))
             update.n_rows += len(chunk)
-            if y is not None and labelled and hasattr(model, "recognize"):
+            if y is not None and rejects:
                 update.n_non_targeted += y.tolist().count(unknown)
     if not update.n_rows and update.n_skipped:
         raise ValueError(

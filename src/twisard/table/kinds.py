@@ -88,11 +88,13 @@ def infer_kind(column: Column, name: str) -> str:
     return TIME if _share(cells.filter(stray), counts[stray], ISO_TIME) == 1 else CATEGORY
 
 
-def reason_to_leave_out(column: Column, name: str, kind: str) -> str | None:
+def reason_to_leave_out(column: Column, name: str, kind: str, numbers_rows: bool = False) -> str | None:
     """Why the column would make every new row unknown, or None if it is fit to learn from."""
     if kind == TIME or (isinstance(column, pa.Array) and pa.types.is_time(column.type)):
         return "timestamp"
     words = _words(name)
+    if numbers_rows:
+        return "ID" if _names_id(words) else "row number"
     if kind == NUMBER or isinstance(column, np.ndarray):
         return _numeric_reason(to_numbers(column, name), name, words)
     cells, counts = _tally(column.cast(pa.large_string()))

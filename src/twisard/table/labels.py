@@ -1,16 +1,49 @@
 """Users' labels and groups: checking them, numbering them, and finding a label for "unknown"."""
 
 import numbers
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import column_or_1d
 
 from twisard.limits import MAX_CLASSES, check_limit
-from twisard.model.class_index import is_text
 from twisard.table.cells import category_code, cell_text
 
 UNKNOWN = "unknown"
+
+
+class ClosedLabels:
+    """Labels for a model that never rejects: each one is a class."""
+
+    def number(self, y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+        """The sorted classes, and each row's class number."""
+        return number_labels(check_labels(y, n_rows))
+
+    def answers(self, classes: np.ndarray) -> np.ndarray:
+        """The answer for each class number. Where rows can be rejected, their answer comes last."""
+        return classes
+
+
+class OpenLabels(NamedTuple):
+    """Labels among which one means "unknown"."""
+
+    unknown_label: Any
+
+    def number(self, y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+        return number_labels(check_labels(y, n_rows), non_targeted_label(self.unknown_label))
+
+    def answers(self, classes: np.ndarray) -> np.ndarray:
+        return with_unknown(classes, choose_unknown(classes, self.unknown_label))
+
+
+class NoLabels:
+    """All rows are one class, and the answers are those of scikit-learn's outlier detectors."""
+
+    def number(self, y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+        return np.array(["normal"]), np.zeros(n_rows, np.int64)
+
+    def answers(self, classes: np.ndarray) -> np.ndarray:
+        return np.array([1, -1])
 
 
 def check_labels(y: Any, n_rows: int) -> np.ndarray:
@@ -52,8 +85,8 @@ def number_labels(labels: np.ndarray, non_targeted: Any = None) -> tuple[np.ndar
     targeted = [label for label in found if non_targeted is None or label != non_targeted]
     check_limit("the number of classes", len(targeted), MAX_CLASSES)
     classes = _as_classes(targeted, labels.dtype)
-    place_of = {label: place for place, label in enumerate(classes.tolist())}
-    return classes, np.array([place_of.get(label, len(classes)) for label in found], np.int64)[indices]
+    number_of = {label: number for number, label in enumerate(classes.tolist())}
+    return classes, np.array([number_of.get(label, len(classes)) for label in found], np.int64)[indices]
 
 
 def non_targeted_label(unknown_label: Any) -> Any:
@@ -66,7 +99,7 @@ def non_targeted_label(unknown_label: Any) -> Any:
 def choose_unknown(classes: np.ndarray, unknown_label: Any) -> Any:
     """The answer for a rejected row: for "auto", "unknown" among text, else the first free of -1, -2, ..."""
     given = non_targeted_label(unknown_label)
-    if unknown_label != "auto" or is_text(classes):
+    if unknown_label != "auto" or are_text(classes):
         return given
     taken = set(classes.tolist())
     return next(number for number in range(-1, -len(taken) - 2, -1) if number not in taken)
@@ -75,7 +108,7 @@ def choose_unknown(classes: np.ndarray, unknown_label: Any) -> Any:
 def with_unknown(classes: np.ndarray, unknown: Any) -> np.ndarray:
     """The classes followed by ``unknown``, in a dtype that keeps each as it is."""
     values = [*classes.tolist(), unknown]
-    if classes.dtype == object or is_text(classes) != isinstance(unknown, str):
+    if classes.dtype == object or are_text(classes) != isinstance(unknown, str):
         return np.array(values, dtype=object)
     widened = np.array(values)
     return widened if widened.tolist() == values else np.array(values, dtype=object)
@@ -96,21 +129,8 @@ def hash_groups(groups: Any, n_rows: int) -> np.ndarray | None:
     return np.fromiter(map(hashes.__getitem__, values), np.uint64, n_rows)
 
 
-def export_classes(classes: np.ndarray) -> dict[str, Any]:
-    """Classes as JSON, with enough of their dtype to bring them back the same."""
-    dtype = {"O": "object", "U": "str", "T": "str"}.get(classes.dtype.kind, classes.dtype.name)
-    return {"dtype": dtype, "values": classes.tolist()}
-
-
-def restore_classes(data: Any) -> np.ndarray:
-    """The inverse of :func:`export_classes`, with a ValueError for anything else."""
-    dtypes = {np.dtype(code).name for code in "?bBhHiIqQefd"} | {"object", "str"}
-    if data["dtype"] not in dtypes or not isinstance(data["values"], list):
-        raise ValueError("the classes have an unknown type")
-    classes = np.array(data["values"], dtype=data["dtype"])
-    if classes.ndim != 1 or number_labels(classes)[0].tolist() != data["values"]:
-        raise ValueError("the classes are not distinct and in order")
-    return classes
+def are_text(classes: np.ndarray) -> bool:
+    return classes.dtype.kind in "UT" or (len(classes) > 0 and isinstance(classes[0], str))
 
 
 def _one_each(values: Any, n_rows: int, name: str) -> np.ndarray:

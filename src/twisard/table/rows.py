@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -97,3 +98,20 @@ class ColumnRows(Rows):
 
     def category_names(self) -> dict[int, str]:
         return dict(self._category_names)
+
+
+class Labelled(NamedTuple):
+    """Rows as a user gives them. ``y`` and ``groups`` are None where there are none."""
+
+    X: Any
+    y: Any = None
+    groups: Any = None
+
+
+class TableSample(NamedTuple):
+    """Some rows of a table, and what they can't tell about the whole."""
+
+    rows: Labelled
+    n_rows: int = 0
+    row_numbers: Sequence[int] = ()
+    """The positions in ``rows.X`` of the columns that number the table's rows."""

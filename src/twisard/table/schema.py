@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -11,13 +12,12 @@ from typing import Any
 import numpy as np
 
 from twisard.limits import MAX_COLUMNS, MAX_ROWS
-from twisard.table.cells import category_code, to_categories, to_numbers, to_seconds
+from twisard.parameters import spelled
+from twisard.table.cells import to_categories, to_numbers, to_seconds
 from twisard.table.inputs import Input, check_distinct, open_input
 from twisard.table.kinds import CATEGORY, KINDS, NUMBER, infer_kind, reason_to_leave_out
 from twisard.table.names import find_columns
 from twisard.table.rows import ArrayRows, ColumnRows, MatrixRows, Rows
-
-__all__ = ["ColumnsLeftOutWarning", "Rows", "Schema", "category_code", "describe_left_out"]
 
 
 class ColumnsLeftOutWarning(UserWarning):
@@ -63,7 +63,9 @@ class Schema:
         return set(self.kinds) == {NUMBER}
 
     @classmethod
-    def infer(cls, X: Any, *, categorical: Any = None, keep: Any = None) -> Schema:
+    def infer(
+        cls, X: Any, *, categorical: Any = None, keep: Any = None, row_numbers: Collection[int] = ()
+    ) -> Schema:
         """Decide the schema from training rows, and warn once about any columns that are left out.
 
         Parameters
@@ -73,6 +75,8 @@ class Schema:
             Columns to treat as categories, whatever they hold.
         keep : names, positions or a boolean mask, optional
             Columns to use although they look like row numbers, IDs, timestamps or free text.
+        row_numbers : positions, optional
+            Where ``X`` is a sample: the columns that number the rows of the whole table.
         """
         table = open_input(X)
         names = table.names or _positional_names(table.shape[1])
@@ -88,16 +92,19 @@ class Schema:
                 column = table.column(position)
                 kind = infer_kind(column, name)
                 trusted = position in kept or (table.names is None and kind == NUMBER)
-                if not trusted and (reason := reason_to_leave_out(column, name, kind)):
+                if not trusted and (
+                    reason := reason_to_leave_out(column, name, kind, position in row_numbers)
+                ):
                     left_out[name] = reason
                 else:
                     kinds[name] = kind
         if not kinds and set(left_out.values()) == {"row number"} and len(left_out) == 1:
             kinds, left_out = dict.fromkeys(left_out, NUMBER), {}  # a lone column is there to be used
+        advice = f"Pass {spelled('keep=[...]', '--keep COLUMN')} to use a column anyway."
         if not kinds:
-            raise ValueError(f"no column is left to learn from: {describe_left_out(left_out)}; see keep")
+            raise ValueError(f"no column is left to learn from: {describe_left_out(left_out)}. {advice}")
         if left_out:
-            message = f"Left out {describe_left_out(left_out)}. Pass keep=[...] to use a column anyway."
+            message = f"Left out {describe_left_out(left_out)}. {advice}"
             warnings.warn(message, ColumnsLeftOutWarning, stacklevel=3)
         return cls(table.names, len(names), tuple(kinds), tuple(kinds.values()), left_out)
 

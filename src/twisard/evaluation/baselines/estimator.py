@@ -8,18 +8,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_consistent_length, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from twisard.estimators.classifier import Recognition
 from twisard.evaluation.baselines import confidence, detectors, distances
 from twisard.evaluation.baselines.scaling import TableScaler
 from twisard.evaluation.splitters import hold_out_rows
+from twisard.model.decision import Decision, Recognition, Scores, is_accepted
+from twisard.model.reference import ReferenceScores
 from twisard.table.labels import (
-    check_labels,
+    OpenLabels,
     choose_unknown,
-    non_targeted_label,
-    number_labels,
     with_unknown,
 )
-from twisard.thresholds import Reference
 
 CLASSIFIERS: dict[str, Any] = {
     "nearest_neighbour": distances.NearestNeighbour,
@@ -89,7 +87,7 @@ class Baseline(ClassifierMixin, BaseEstimator):
         check_consistent_length(X, y, groups)
         scaler = TableScaler(self.categorical, self.keep).fit(X)
         rows = scaler.transform(X)
-        classes, codes = number_labels(check_labels(y, len(rows)), non_targeted_label(self.unknown_label))
+        classes, codes = OpenLabels(self.unknown_label).number(y, len(rows))
         targeted = codes < len(classes)
         rows, codes = rows[targeted], codes[targeted]
         if not len(classes) or self.method not in methods_for(len(classes)):
@@ -104,34 +102,38 @@ class Baseline(ClassifierMixin, BaseEstimator):
             if not held_out.any():
                 raise ValueError("every class has 1 sample, so none can be held out to set the threshold")
             _, scores = build(rows[~held_out], codes[~held_out], seed).rank(rows[held_out])
-            calibration = Reference.of(scores, np.ones(len(scores)))
+            calibration = ReferenceScores.of(scores, np.ones(len(scores)))
         self.unknown_label_ = choose_unknown(classes, self.unknown_label)
         self.model_, self.calibration_ = build(rows, codes, seed), calibration
         self.scaler_, self.classes_, self.n_features_in_ = scaler, classes, scaler.schema.n_inputs
         return self
 
-    def _rank(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    def decide(self, X: Any) -> Decision:
+        """The whole decision, in one pass. With no threshold, p-values are NaN and no row is rejected."""
         check_is_fitted(self)
-        return self.model_.rank(self.scaler_.transform(X))
+        nearest, scores = self.model_.rank(self.scaler_.transform(X))
+        p_value, accepted = np.full(len(scores), np.nan), np.ones(len(scores), bool)
+        if self.calibration_ is not None and self.false_reject_rate is not None:
+            p_value = self.calibration_.p_values(scores)
+            accepted = is_accepted(p_value, self.false_reject_rate)
+        answers = with_unknown(self.classes_, self.unknown_label_)
+        return Scores(nearest, scores, p_value, accepted).labelled(self.classes_, answers)
 
     def rank(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Give each row's nearest class and its :meth:`score_samples`, in one pass."""
-        codes, scores = self._rank(X)
-        return self.classes_[codes], scores
+        """Give each row's nearest class and its :meth:`score_samples`."""
+        decision = self.decide(X)
+        return decision.nearest, decision.score
 
     def score_samples(self, X: Any) -> np.ndarray:
         """One number for each row; higher is more familiar."""
-        return self._rank(X)[1]
+        return self.decide(X).score
 
     def recognize(self, X: Any) -> Recognition:
         """Give each row's label, nearest class and p-value."""
-        codes, scores = self._rank(X)
+        decision = self.decide(X)
         if self.calibration_ is None or self.false_reject_rate is None:
             raise ValueError("there is no threshold: fit with a false_reject_rate, or use rank")
-        p_value = self.calibration_.p_values(scores)
-        answers = with_unknown(self.classes_, self.unknown_label_)
-        label = answers[np.where(p_value <= self.false_reject_rate, len(self.classes_), codes)]
-        return Recognition(label, self.classes_[codes], p_value)
+        return Recognition(decision.label, decision.nearest, decision.p_value)
 
     def predict(self, X: Any) -> np.ndarray:
         """Give each row a class, or ``unknown_label_``."""

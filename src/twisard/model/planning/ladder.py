@@ -1,16 +1,26 @@
 """Choosing address lengths: a ladder around the length at which a new known row matches half of the time."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from twisard.encoding.levels import Levels
 from twisard.memory.rams import Memory
 from twisard.memory.wiring import Wiring
+from twisard.model.recipe import Recipe
 
-_SPREAD = 3
-"""The shortest address is the centre divided by this, and the longest the centre times this."""
-_LONGEST_CENTRE = 64
 _TRIALS = np.array([1, 2, 4, 7, 11, 17, 26, 40, 60, 90, 135, 200])
-_TRIAL_RAMS = 4
+"""The lengths that are tried: about evenly spaced on a log scale, and interpolated."""
+
+
+class Trial(NamedTuple):
+    """The rows on which address lengths are tried, which stand for ``n_rows`` rows in all."""
+
+    levels: Levels
+    classes: np.ndarray
+    groups: np.ndarray | None
+    n_rows: int
+    recipe: Recipe
 
 
 def draw_wiring(
@@ -25,29 +35,19 @@ def draw_wiring(
     return Wiring.from_lengths(lengths, features, np.clip(1 + within * resolution, 1, resolution))
 
 
-def choose_ladder(
-    levels: Levels,
-    classes: np.ndarray,
-    groups: np.ndarray | None,
-    weights: np.ndarray,
-    n_rams: int,
-    n_rows: int,
-    most_entries: float,
-    random: np.random.Generator,
-) -> np.ndarray:
+def choose_ladder(trial: Trial, weights: np.ndarray, n_rams: int, random: np.random.Generator) -> np.ndarray:
     """Address lengths for ``n_rams`` RAMs, evenly spaced on a log scale.
 
-    Trial RAMs on a sample give the centre. It is lowered until ``n_rows`` rows are expected to make at most
-    ``most_entries`` counts in the average RAM.
+    Trial RAMs give the centre. It is lowered until all the rows are expected to fit in the recipe's room.
     """
-    matching, entries = np.transpose(
-        [_try_length(levels, classes, groups, weights, n_rows, n, random) for n in _TRIALS]
-    )
+    recipe = trial.recipe
+    most_entries = recipe.most_entries / recipe.n_rams / (1 if trial.groups is None else recipe.group_cost)
+    matching, entries = np.transpose([_try_length(trial, weights, n, random) for n in _TRIALS])
     logs = np.log(_TRIALS)
-    centre = min(np.exp(np.interp(-0.5, -np.minimum.accumulate(matching), logs)), _LONGEST_CENTRE)
-    if matching[0] == 0:  # No class has two rows, so nothing tells how far apart rows of a class lie.
-        centre = 16
-    steps = np.geomspace(1 / _SPREAD, _SPREAD, n_rams)
+    centre = min(np.exp(np.interp(-0.5, -np.minimum.accumulate(matching), logs)), recipe.longest_centre)
+    if matching[0] == 0:
+        centre = recipe.blind_centre
+    steps = np.geomspace(1 / recipe.ladder_spread, recipe.ladder_spread, n_rams)
     growth = np.log(np.maximum.accumulate(entries))
     while centre > 2 and np.exp(np.interp(np.log(centre * steps), logs, growth)).mean() > most_entries:
         centre *= 0.95
@@ -55,28 +55,23 @@ def choose_ladder(
 
 
 def _try_length(
-    levels: Levels,
-    classes: np.ndarray,
-    groups: np.ndarray | None,
-    weights: np.ndarray,
-    n_rows: int,
-    length: int,
-    random: np.random.Generator,
+    trial: Trial, weights: np.ndarray, length: int, random: np.random.Generator
 ) -> tuple[float, float]:
     """The mean held-out matching of the sample at one length, and the counts that all rows would make."""
-    wiring = draw_wiring(weights, np.full(_TRIAL_RAMS, length), levels.resolution, random)
+    levels, classes, groups, n_rows, recipe = trial
+    wiring = draw_wiring(weights, np.full(recipe.trial_rams, length), levels.resolution, random)
     memory = Memory(wiring)
     memory.learn(levels, classes)
     alone = memory.exclusive(levels, classes, np.ones_like(classes)).astype(np.int64)
-    expected = _expected_entries(memory.entries().counts, n_rows / len(classes)) / _TRIAL_RAMS
+    expected = _expected_entries(memory.entries().counts, n_rows / len(classes)) / recipe.trial_rams
     if groups is not None and len(np.unique(groups)) > 1:
         by_group = Memory(wiring)
         by_group.learn(levels, classes, salts=groups)
         hits = memory.hits(levels, 0)
         memory.discount_groups(by_group, levels, groups, hits)
-        alone = _TRIAL_RAMS - hits[np.arange(len(hits)), classes].astype(np.int64)
+        alone = recipe.trial_rams - hits[np.arange(len(hits)), classes].astype(np.int64)
     company = np.bincount(classes)[classes] > 1
-    return (1 - alone[company].mean() / _TRIAL_RAMS if company.any() else 0.0), expected
+    return (1 - alone[company].mean() / recipe.trial_rams if company.any() else 0.0), expected
 
 
 def _expected_entries(counts: np.ndarray, times: float) -> float:

@@ -1,38 +1,50 @@
 """The encoding and wiring of Cardoso et al., section 2.2, from the user's delta, beta and gamma."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from twisard.encoding.channels import CATEGORY_CHANNELS, Channels, check_no_infinity
+from twisard.encoding.channels import CATEGORY_CHANNELS, Channels
 from twisard.encoding.encoder import Encoder
+from twisard.encoding.scaler import usable_spans
 from twisard.encoding.thermometer import Thermometer
-from twisard.encoding.warp import usable_spans
+from twisard.limits import MAX_ADDRESS_BITS, MAX_RAMS, MAX_RESOLUTION, MAX_WIRES, check_limit
 from twisard.memory.wiring import Wiring, draw_bits
-from twisard.model.blocks import naming_infinities, take_rows
-from twisard.model.state import Batch, Design
+from twisard.model.plan import Batch, Plan
 from twisard.native.jit import kernel
 from twisard.native.threads import in_threads, spans
+from twisard.parameters import check_count, spelled
+from twisard.table.blocks import finite_block, take_rows
 from twisard.table.fingerprints import as_kernel_input
 
+_PROFILE_ROWS = 512
+"""Enough to place the class means that fill gaps, and few beside the cost of a fit."""
 
-def paper_design(
-    batch: Batch,
-    categorical: np.ndarray,
-    shape: tuple[int, int, int],
-    feature_range: Any,
-    random: np.random.Generator,
-    threads: int,
-) -> Design:
-    """``shape`` is (n_rams, address_bits, resolution)."""
-    n_rams, address_bits, resolution = shape
+
+class PaperSettings(Protocol):
+    """The parameters of ``WiSARD`` and ``TWiSARD`` that shape the plan."""
+
+    n_rams: int
+    address_bits: int | None
+    resolution: int
+    feature_range: Any
+
+
+def paper_plan(batch: Batch, settings: PaperSettings, random: np.random.Generator, threads: int) -> Plan:
+    """Thermometers over each column's range, and a random mapping of their bits to RAMs."""
+    categorical, feature_range = batch.schema.categorical, settings.feature_range
+    n_rams = check_count("n_rams", settings.n_rams, MAX_RAMS)
+    bits = min(max(4 * len(categorical), 12), 28) if settings.address_bits is None else settings.address_bits
+    address_bits = check_count("address_bits", bits, MAX_ADDRESS_BITS)
+    check_limit(f"{spelled('n_rams')} times {spelled('address_bits')}", n_rams * address_bits, MAX_WIRES)
+    resolution = check_count("resolution", settings.resolution, MAX_RESOLUTION)
     if feature_range is None:
         low, high = (bound[~categorical] for bound in _training_range(batch, threads))
         with np.errstate(over="ignore"):
             span = usable_spans(high - low, most=1)
-        chosen = np.linspace(0, len(batch.rows) - 1, min(len(batch.rows), 512)).astype(np.int64)
-        channels = Channels.fit(take_rows(batch.rows, chosen), batch.places[chosen], categorical)
+        chosen = np.linspace(0, len(batch.rows) - 1, min(len(batch.rows), _PROFILE_ROWS)).astype(np.int64)
+        channels = Channels.fit(take_rows(batch.rows, chosen), batch.class_numbers[chosen], categorical)
     else:
         # Nothing is taken from the rows, so models fitted apart with one range and seed can be merged.
         low, span = _given_range(feature_range, categorical)
@@ -47,15 +59,15 @@ def paper_design(
     per_category = max(3 * resolution, CATEGORY_CHANNELS)
     sizes = np.where(channels.shares < 1, -(-per_category // CATEGORY_CHANNELS), resolution)
     ends = np.cumsum(sizes)
-    bits = draw_bits(int(ends[-1]), n_rams * address_bits, random)
+    drawn = draw_bits(int(ends[-1]), n_rams * address_bits, random)
     # A table of which channel has each bit is quicker than a search, but may not grow past the wiring.
-    few = ends[-1] <= len(bits)
+    few = ends[-1] <= len(drawn)
     wired = (
-        np.repeat(np.arange(len(sizes)), sizes)[bits] if few else np.searchsorted(ends, bits, side="right")
+        np.repeat(np.arange(len(sizes)), sizes)[drawn] if few else np.searchsorted(ends, drawn, side="right")
     )
-    cuts = ((bits - (ends - sizes)[wired] + 0.5) * resolution / sizes[wired]).astype(np.int64) + 1
+    cuts = ((drawn - (ends - sizes)[wired] + 0.5) * resolution / sizes[wired]).astype(np.int64) + 1
     wiring = Wiring.from_lengths(np.full(n_rams, address_bits), wired, cuts)
-    return Design(Encoder(channels, None, thermometer), wiring)
+    return Plan(Encoder(channels, None, thermometer), wiring)
 
 
 def _given_range(feature_range: Any, categorical: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -74,7 +86,9 @@ def _given_range(feature_range: Any, categorical: np.ndarray) -> tuple[np.ndarra
         and (low <= high).all()
         and (low < high).any() == bool(len(low))
     ):
-        raise ValueError(f"feature_range must be finite, with low below high, got {feature_range!r}")
+        raise ValueError(
+            f"{spelled('feature_range')} must be finite, with low below high, got {feature_range!r}"
+        )
     return low, usable_spans(high - low, most=1)
 
 
@@ -85,11 +99,10 @@ def _training_range(batch: Batch, threads: int) -> tuple[np.ndarray, np.ndarray]
         low, high = np.full((2, block.shape[1]), [[start], [end]], block.dtype)
         _widen(block, low, high)
         if (low == -np.inf).any() or (high == np.inf).any():
-            with naming_infinities(batch.columns, span[0]):
-                check_no_infinity(block)
+            finite_block(batch.rows, batch.schema.columns, *span)
         return low, high
 
-    pieces = spans(len(batch.rows), max(2**22 // len(batch.columns), 64))
+    pieces = spans(len(batch.rows), max(2**22 // len(batch.schema.columns), 64))
     lows, highs = np.array(in_threads(block_range, pieces, threads), np.float64).transpose(1, 0, 2)
     low, high = lows.min(axis=0), highs.max(axis=0)
     return np.where(low <= high, low, 0), np.where(low <= high, high, 0)

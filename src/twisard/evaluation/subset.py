@@ -5,20 +5,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import gen_batches
 
-from twisard.evaluation.splitters import ranks_within
-from twisard.table.cells import CellError
-from twisard.table.schema import Rows
+from twisard.table.sampling import ranks_within
 
 NON_TARGETED = -1
 """The class number of training rows that are labelled "unknown"."""
 FEWEST_ROWS_OF_A_CLASS = 10
-BLOCK_CELLS = 2**22
 
 
 @dataclass(frozen=True)
-class Sample:
+class Subset:
     """Rows whose columns have been decided once, so that every round uses the same ones.
 
     Attributes
@@ -38,10 +34,10 @@ class Sample:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def take(self, rows: np.ndarray) -> "Sample":
+    def take(self, rows: np.ndarray) -> "Subset":
         """The sample of just these rows."""
         groups = None if self.groups is None else self.groups[rows]
-        return Sample(self.cells[rows], self.categorical, self.codes[rows], groups)
+        return Subset(self.cells[rows], self.categorical, self.codes[rows], groups)
 
 
 def choose_rows(codes: np.ndarray, most: int, rng: np.random.RandomState) -> np.ndarray:
@@ -52,21 +48,7 @@ def choose_rows(codes: np.ndarray, most: int, rng: np.random.RandomState) -> np.
     reserved = np.minimum(counts, np.clip(most // len(counts), 2, FEWEST_ROWS_OF_A_CLASS))
     spare = counts - reserved
     quota = reserved + spare * max(most - reserved.sum(), 0) // max(spare.sum(), 1)
-    return np.flatnonzero(ranks_within(numbers, rng) < quota[numbers])
-
-
-def gather(rows: Rows, chosen: np.ndarray, columns: tuple[str, ...]) -> np.ndarray:
-    """Collect the rows at the sorted positions ``chosen``. A sparse table is never dense all at once."""
-    blocks = []
-    for batch in gen_batches(len(rows), max(1, BLOCK_CELLS // len(columns))):
-        block = rows.block(batch.start, batch.stop)
-        # Checked here, since a model would miss an unsampled row, and would number the others differently.
-        if np.isinf(block).any():
-            row, column = np.argwhere(np.isinf(block))[0]
-            raise CellError(columns[column], batch.start + int(row), "the value is an infinity")
-        first, last = np.searchsorted(chosen, [batch.start, batch.stop])
-        blocks.append(block[chosen[first:last] - batch.start])
-    return np.concatenate(blocks)
+    return np.flatnonzero(ranks_within(numbers, rng.permutation(len(numbers))) < quota[numbers])
 
 
 def number_groups(groups: Any, n_rows: int) -> np.ndarray | None:

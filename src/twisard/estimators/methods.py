@@ -1,0 +1,96 @@
+"""Methods that only some estimators have. Each class lists those that it takes."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from twisard.discovery import description, grouping
+from twisard.estimators.base import RamModel
+from twisard.explanation.explain import explain_rows
+from twisard.explanation.results import Explanations
+from twisard.limits import MAX_COLUMNS
+from twisard.model.decision import Decision, Recognition, Scores
+from twisard.parameters import check_count
+from twisard.table.rows import Rows
+
+Model = TypeVar("Model", bound=RamModel)
+
+
+def forget_class(self: Model, label: Any) -> Model:
+    """Take away a class and all its rows."""
+    state = self._changeable()
+    classes, numbers = self._labels().number([label], 1)
+    number = state.class_index.find(classes)[numbers[0]]
+    if number < 0 or not state.class_index.counts[number]:
+        raise ValueError(f"can't forget {label!r}: the model has no such class")
+    return self._adopt(self.schema_, state.without(number), metadata=self.metadata_)
+
+
+def recognize(self: RamModel, X: Any) -> Recognition:
+    """Each row's answer, with its nearest known class and its p-value."""
+    decision = self.decide(X)
+    return Recognition(decision.label, decision.nearest, decision.p_value)
+
+
+def score(self: RamModel, X: Any, y: Any, sample_weight: Any = None) -> float:
+    """Accuracy, where "unknown" is the right answer for a row of a class that the model lacks."""
+    scores = self._judge(X)
+    classes, numbers = self._labels().number(y, len(scores.nearest))
+    truth = np.append(self._state.class_index.find(classes)[:-1], -1)[numbers]
+    return float(np.average(np.where(scores.accepted, scores.nearest, -1) == truth, weights=sample_weight))
+
+
+def score_samples(self: RamModel, X: Any) -> np.ndarray:
+    """How familiar each row is: higher is more familiar."""
+    return self._judge(X).score
+
+
+def explain(self: RamModel, X: Any, n_columns: int = 3, *, decision: Decision | None = None) -> Explanations:
+    """Each row's nearest class, its p-value, and the ``n_columns`` columns that make it least familiar.
+
+    ``decision``, the result of ``decide(X)`` if you have it, saves scoring the rows again.
+
+    Returns
+    -------
+    Explanations
+        A list with one item for each row. Print it, or use its ``columns`` or ``to_frame()``.
+    """
+    check_count("n_columns", n_columns, MAX_COLUMNS)
+    rows, scores = _scored(self, X, decision)
+    with threadpool_limits(1):  # Linear algebra rounds differently on different numbers of threads.
+        return explain_rows(self._state, self.schema_, rows, scores, n_columns)
+
+
+def discover(self: RamModel, X: Any, *, decision: Decision | None = None) -> np.ndarray:
+    """Group the rejected rows into candidate classes, however many there are.
+
+    Pass the accepted rows too: they tell how many false rejections to expect.
+    ``decision`` is as for ``explain``.
+
+    Returns
+    -------
+    ndarray of shape (rows,)
+        Each row's group, from 0 for the largest. Accepted rows and loners get -1.
+    """
+    rows, scores = _scored(self, X, decision)
+    with threadpool_limits(1):
+        return grouping.discover(self._state, rows, scores)
+
+
+def describe_groups(
+    self: RamModel, X: Any, groups: Any, *, decision: Decision | None = None
+) -> list[description.Group]:
+    """The size, nearest class, telling columns and typical rows of each group that ``discover`` found."""
+    (rows, scores), groups = _scored(self, X, decision), np.asarray(groups)
+    if groups.shape != (len(rows),) or groups.dtype.kind not in "iu":
+        raise ValueError(f"groups must be {len(rows):,} whole numbers, one for each row, as discover gives")
+    return description.describe(self._state, self.schema_, rows, scores, groups)
+
+
+def _scored(model: RamModel, X: Any, decision: Decision | None) -> tuple[Rows, Scores]:
+    scores = model._judge(X) if decision is None else Scores.of(decision, model.classes_)
+    rows = model.schema_.bind(X)
+    if len(rows) != len(scores.nearest):
+        raise ValueError(f"decision is for {len(scores.nearest):,} rows, and X has {len(rows):,}")
+    return rows, scores

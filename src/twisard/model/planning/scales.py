@@ -1,0 +1,54 @@
+"""Choosing each column's scale: its range, and how far to draw in its tails."""
+
+import numpy as np
+
+from twisard.encoding.scaler import Scaler, usable_spans
+from twisard.model.recipe import Recipe
+
+
+def fit_scaler(values: np.ndarray, n_numeric: int, recipe: Recipe) -> Scaler:
+    """Fit to rows of channels with NaN for gaps, in [0, 1] already from ``n_numeric`` on."""
+    ordered = np.sort(np.clip(values.astype(np.float64), -1e300, 1e300), axis=0)
+    last, channels = np.count_nonzero(ordered == ordered, axis=0) - 1, np.arange(ordered.shape[1])
+    unusual = np.count_nonzero(np.abs(ordered - ordered[last // 2, channels]) > 0, axis=0)
+    trim = np.minimum((unusual + recipe.trimmed_one_in // 2) // recipe.trimmed_one_in, recipe.most_trimmed)
+    trim += unusual // recipe.outlier_one_in
+    ranks = np.array([0 * last, trim, last // 2, last - trim, last])
+    least, low, median, high, most = np.nan_to_num(np.take_along_axis(ordered, ranks, axis=0))
+    rare = high - low < 1e-300
+    low[rare], high[rare] = least[rare], most[rare]
+    low[n_numeric:], median[n_numeric:], high[n_numeric:] = 0, 0.5, 1
+    span = usable_spans(high - low)
+
+    # From here on, distances are shares of the range.
+    shares = (np.clip(ordered, low, high) - low) / span
+    bulk = _spread(shares, (median - low) / span, 0.9)
+    mean = np.nansum(shares, axis=0) / np.maximum(last + 1, 1)
+    to_end = np.minimum(mean, 1 - mean)
+    linear = recipe.skew_weight * to_end**2 / np.maximum(1 - 2 * to_end, 1e-3) + recipe.bulk_weight * bulk
+    pivot = np.where(mean < 0.5, low, high)
+
+    # A column that spans orders of magnitude is measured from its mode: the middle of its densest eighth.
+    eighth = max(len(shares) // 8, 1) if len(shares) > 1 else 0
+    widths = np.nan_to_num(shares[eighth:] - shares[: len(shares) - eighth], nan=2)
+    mode = np.nan_to_num(shares[widths.argmin(axis=0) + eighth // 2, channels])
+    core = _spread(shares, mode, 0.25)
+    relaxation = np.clip(np.sqrt(recipe.tail_rows / len(shares)), 1, recipe.most_relaxation)
+    heavy = (core < recipe.heavy_core * relaxation) & (bulk < recipe.heavy_bulk * np.sqrt(relaxation))
+    heavy |= to_end > recipe.heavy_mean * bulk
+    linear[heavy], pivot[heavy] = core[heavy], (low + mode * span)[heavy]
+    linear[n_numeric:] = 1e3  # Categories and flags stay as they are.
+    return Scaler.of(low, high, pivot, linear)
+
+
+def winsorize(scaled: np.ndarray) -> np.ndarray:
+    """Scaled rows, clipped a quarter of a range out, so that wild values steer no choice."""
+    return np.clip(scaled, -0.25, 1.25)
+
+
+def _spread(shares: np.ndarray, centre: np.ndarray, quantile: float) -> np.ndarray:
+    """For each column, a quantile of the distance from ``centre`` among the values that differ from it."""
+    distances = np.sort(np.nan_to_num(np.abs(shares - centre)), axis=0)
+    beyond = (np.count_nonzero(distances, axis=0) * (1 - quantile)).astype(int)
+    found = distances[-1 - beyond, np.arange(len(centre))]
+    return np.where(found > 0, found, 1)

@@ -1,0 +1,82 @@
+"""A plan as named arrays."""
+
+import numpy as np
+
+from twisard.encoding.channels import MOST_PROFILES, Channels
+from twisard.encoding.encoder import Encoder
+from twisard.encoding.scaler import Scaler
+from twisard.encoding.thermometer import Thermometer
+from twisard.encoding.views import WIDTH, Affine, Views
+from twisard.limits import MAX_RAMS, MAX_RESOLUTION
+from twisard.memory.wiring import Wiring
+from twisard.model.plan import Plan
+from twisard.parameters import spelled
+from twisard.storage.arrays import CheckedArrays, require, section
+from twisard.table.fingerprints import ALL
+
+_WIDEST_MAP = 1024
+
+
+def export_plan(plan: Plan) -> dict[str, np.ndarray]:
+    channels, views, cuts = plan.encoder.channels, plan.encoder.views, plan.encoder.thermometer
+    arrays = section(
+        "encoding.channels", {name: getattr(channels, name) for name in ("flagged", "profiles", "most_gaps")}
+    )
+    arrays |= section("encoding.cuts", {"low": cuts.low, "span": cuts.span, "resolution": cuts.resolution})
+    if views is not None:
+        arrays |= section("encoding.views.warp", views.scaler._asdict())
+        for name in ("linear", "landmarks", "mixing"):
+            arrays |= section(f"encoding.views.{name}", getattr(views, name)._asdict())
+    return arrays | section("wiring", plan.wiring._asdict()) | {"held_out": np.array(plan.held_out, np.int64)}
+
+
+def restore_plan(stored: CheckedArrays, categorical: np.ndarray) -> Plan:
+    """The inverse of :func:`export_plan`. Raises a ValueError unless the parts agree."""
+    channels, views = _restore_channels(stored.section("encoding.channels"), categorical), None
+    size = len(channels.columns)
+    if maps := stored.section("encoding.views"):
+        scaler = Scaler(*(maps.take(f"warp.{name}", np.float64, size) for name in Scaler._fields))
+        linear = restore_affine(maps.section("linear"), size)
+        landmarks = restore_affine(maps.section("landmarks"), len(linear.bias))
+        views = Views(scaler, linear, landmarks, restore_affine(maps.section("mixing"), len(landmarks.bias)))
+        size = sum(views.widths)
+    cuts, wires = stored.section("encoding.cuts"), stored.section("wiring")
+    low, span = cuts.take("low", np.float64, size), cuts.take("span", np.float64, size, low=1e-300)
+    thermometer = Thermometer(low, span, int(cuts.take("resolution", np.int64, low=1, high=MAX_RESOLUTION)))
+    starts = wires.take("starts", np.int64, None, low=0)
+    require(2 <= len(starts) <= MAX_RAMS + 1, "the number of RAMs is out of range")
+    wiring = Wiring(starts, wires.take("channels", np.int32, None), wires.take("cuts", np.int32, None))
+    wiring.check(size, thermometer.resolution)
+    held_out = int(stored.take("held_out", np.int64, low=1, high=ALL))
+    return Plan(Encoder(channels, views, thermometer), wiring, held_out)
+
+
+def restore_affine(stored: CheckedArrays, n_inputs: int) -> Affine:
+    weights = stored.take("weights", np.float32, n_inputs, None)
+    require(weights.shape[1] % WIDTH == 0 and weights.shape[1] <= _WIDEST_MAP, "a map has the wrong width")
+    return Affine(weights, stored.take("bias", np.float32, weights.shape[1]))
+
+
+def _restore_channels(stored: CheckedArrays, categorical: np.ndarray) -> Channels:
+    flagged = stored.take("flagged", np.int64, None, low=0, high=len(categorical) - 1)
+    most_gaps = stored.take("most_gaps", np.int64, low=0)
+    n_channels = len(Channels(categorical, flagged, np.empty((0, 0)), most_gaps).columns)
+    profiles = stored.take("profiles", np.float64, None, n_channels)
+    require(0 < len(profiles) <= MOST_PROFILES, "the number of profiles is out of range")
+    return Channels(categorical, flagged, profiles, most_gaps)
+
+
+def plan_difference(first: Plan, second: Plan) -> str | None:
+    """How two plans differ in what is saved of them, in words, or None if they don't."""
+    if first is second:
+        return None
+    ours, theirs = export_plan(first), export_plan(second)
+    differing = {
+        name for name in ours | theirs if not np.array_equal(ours.get(name, ()), theirs.get(name, [0]))
+    }
+    if "encoding.cuts.resolution" in differing:
+        return "their resolutions differ"
+    if any(not name.startswith("wiring") for name in differing):
+        return "their ranges and scales were fitted to different rows"
+    causes = f"{spelled('n_rams')}, {spelled('address_bits')} or {spelled('random_state', '--seed')}"
+    return f"their wirings differ ({causes})" if differing else None
