@@ -1,7 +1,5 @@
 """Train on some handwritten digits, then meet all ten."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -40,7 +40,7 @@ def test_version():
         ("fit train.csv --label kind -o nowhere/x", "its folder does not exist"),
         ("fit train.csv --label kind --false-reject-rate 5 -o x", "such as 0.05"),
         ("fit train.csv --label kind --n-rams 5 -o x", "--n-rams needs --method twisard or wisard"),
-        ("fit train.csv --label kind --method wisard --n-rams 999999999 -o x", "n_rams"),
+        ("fit train.csv --label kind --method wisard --n-rams 999999999 -o x", "--n-rams is 999,999,999"),
         ("fit train.csv --method latent -o x", "needs --label"),
         ("fit train.csv --label kind --encoding nonsense -o x", "no text encoding"),
         ("fit train.csv --like m --seed 3 -o x", "--seed cannot be combined with --like"),

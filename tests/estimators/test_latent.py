@@ -232,5 +232,5 @@ def test_bad_settings_are_named_and_leave_the_model_as_it_was(settings, message)
 
 
 def test_an_infinity_is_located():
-    with pytest.raises(ValueError, match="row 1, column 'x2'"):
+    with pytest.raises(ValueError, match="column 'x2' holds an infinity in row 1"):
         LatentClassifier().fit(IRIS, SPECIES).predict([[1, 1, 1, 1], [1, 1, np.inf, 1]])

@@ -1,7 +1,5 @@
 """The list of commands, and the one place where an error becomes a line of text."""
 
-from __future__ import annotations
-
 import io
 import os
 import signal
@@ -20,6 +18,7 @@ from twisard.cli.evaluate import evaluate
 from twisard.cli.explain import explain
 from twisard.cli.fit import fit
 from twisard.cli.inspect import inspect
+from twisard.cli.options import with_reading_options
 from twisard.cli.predict import predict
 from twisard.cli.terminal import say
 from twisard.cli.update import forget, learn, merge
@@ -32,7 +31,7 @@ _LIST_OPTIONS = ("--ignore", "--keep", "--categorical")
 # Plain help: drawing it with Rich would take longer than the rest of start-up.
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in COMMANDS:
-    app.command()(command)
+    app.command()(with_reading_options(command))
 
 
 def _print_version(wanted: bool) -> None:

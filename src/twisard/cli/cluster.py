@@ -1,7 +1,5 @@
 """Connect to the cluster that --scheduler names."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import CancelledError

@@ -1,7 +1,5 @@
 """twisard demo"""
 
-from __future__ import annotations
-
 from collections import Counter
 
 from twisard.cli import options

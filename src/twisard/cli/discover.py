@@ -25,12 +25,9 @@ def discover(
     table: options.TableArgument,
     output: options.TableOutput = None,
     false_reject_rate: options.FalseRejectRate = None,
-    header: options.Header = None,
-    sheet: options.Sheet = None,
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
     jobs: options.Jobs = -1,
+    *,
+    reading: options.Reading,
 ) -> None:
     """Group the unknown rows into candidate classes.
 
@@ -47,8 +44,7 @@ def discover(
         from twisard.io.writers import add_columns, write_table
 
         fitted = open_rejecting(model, "discover", jobs, false_reject_rate)
-        reading = header, sheet, delimiter, decimal, encoding
-        opened = open_table_for(fitted, table, *reading, single_pass=True, on_progress=report)
+        opened = open_table_for(fitted, table, reading, report, single_pass=True)
         columns, chunk = ModelColumns(opened, fitted), opened.read()
         X = columns.frame(chunk)
         decision = fitted.decide(X)

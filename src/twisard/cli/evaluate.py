@@ -49,11 +49,8 @@ def evaluate(
     max_rows: MaxRows = None,
     seed: options.Seed = 0,
     jobs: options.Jobs = -1,
-    header: options.Header = None,
-    sheet: options.Sheet = None,
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
+    *,
+    reading: options.Reading,
 ) -> None:
     """Hide each class in turn, and tell how well known rows are recognised and unseen ones caught."""
     from twisard.io.frames import Roles, TrainingColumns
@@ -65,9 +62,7 @@ def evaluate(
         if report.suffix.lower() not in (".html", ".htm"):
             raise ValueError(f"the report is a web page, so give it a name such as report.html, not {report}")
     roles = Roles(label, group, ignore or (), keep or (), categorical or (), exact_labels)
-    source = open_table(
-        table, header, sheet, delimiter, decimal, encoding, expected=roles.mentioned, single_pass=True
-    )
+    source = open_table(table, reading, expected=roles.mentioned, single_pass=True)
     columns = TrainingColumns(source, roles)
     with progress("Evaluating") as advance:
         from twisard import NoveltyDetector, OpenSetClassifier, evaluation

@@ -42,12 +42,9 @@ def explain(
         typer.Option("--output", "-o", help="Write a table of every row instead: a file, or - for CSV."),
     ] = None,
     false_reject_rate: options.FalseRejectRate = None,
-    header: options.Header = None,
-    sheet: options.Sheet = None,
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
     jobs: options.Jobs = -1,
+    *,
+    reading: options.Reading,
 ) -> None:
     """Say which columns make each unknown row unfamiliar.
 
@@ -60,8 +57,7 @@ def explain(
         from twisard.io.writers import write_table
 
         fitted = open_rejecting(model, "explain", jobs, false_reject_rate)
-        reading = header, sheet, delimiter, decimal, encoding
-        opened = open_table_for(fitted, table, *reading, single_pass=True, on_progress=report)
+        opened = open_table_for(fitted, table, reading, report, single_pass=True)
         columns = ModelColumns(opened, fitted)
         explained = _explain_chunks(fitted, columns, rows, top, only_unknown=output is None and not rows)
         if output is not None:

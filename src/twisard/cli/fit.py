@@ -12,6 +12,7 @@ import typer
 from twisard.cli import options
 from twisard.cli.cluster import connected
 from twisard.cli.opening import check_model_output, open_changeable, open_table, open_table_for
+from twisard.cli.options import option
 from twisard.cli.terminal import count, note_non_targeted, progress, say
 from twisard.parameters import check_rate
 
@@ -40,10 +41,6 @@ _METHODS = {
 """For each method, its estimator and the parameter that each of its options sets."""
 
 
-def _tuning(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text)
-
-
 def fit(
     table: options.TableArgument,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
@@ -61,31 +58,25 @@ def fit(
         ),
     ] = None,
     method: Annotated[
-        Method | None, _tuning("NAME", "open-set (the default), twisard, wisard (never rejects) or latent.")
+        Method | None, option("NAME", "open-set (the default), twisard, wisard (never rejects) or latent.")
     ] = None,
-    n_rams: Annotated[int | None, _tuning("N", "twisard, wisard: RAMs for each class (delta).")] = None,
-    address_bits: Annotated[int | None, _tuning("N", "twisard, wisard: bits in an address (beta).")] = None,
-    resolution: Annotated[int | None, _tuning("N", "twisard, wisard: cuts for each column (gamma).")] = None,
+    n_rams: Annotated[int | None, option("N", "twisard, wisard: RAMs for each class (delta).")] = None,
+    address_bits: Annotated[int | None, option("N", "twisard, wisard: bits in an address (beta).")] = None,
+    resolution: Annotated[int | None, option("N", "twisard, wisard: cuts for each column (gamma).")] = None,
     feature_range: Annotated[
-        tuple[float, float] | None, _tuning("LOW HIGH", "twisard, wisard: one range for every column.")
+        tuple[float, float] | None, option("LOW HIGH", "twisard, wisard: one range for every column.")
     ] = None,
-    percentile: Annotated[float | None, _tuning("ALPHA", "twisard: thresholds at this percentile.")] = None,
-    optimal: Annotated[float | None, _tuning("BETA", "twisard: thresholds that maximise F-beta.")] = None,
-    no_bleaching: Annotated[
-        bool,
-        typer.Option("--no-bleaching", help="wisard: do not break ties."),
-    ] = False,
-    projection: Annotated[str | None, _tuning("NAME", "latent: fisher, perceptron or kernel.")] = None,
-    decision: Annotated[str | None, _tuning("NAME", "latent: round or cuts.")] = None,
-    n_directions: Annotated[int | None, _tuning("N", "latent: how many projection directions.")] = None,
-    header: options.Header = None,
-    sheet: options.Sheet = None,
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
+    percentile: Annotated[float | None, option("ALPHA", "twisard: thresholds at this percentile.")] = None,
+    optimal: Annotated[float | None, option("BETA", "twisard: thresholds that maximise F-beta.")] = None,
+    no_bleaching: Annotated[bool, typer.Option("--no-bleaching", help="wisard: do not break ties.")] = False,
+    projection: Annotated[str | None, option("NAME", "latent: fisher, perceptron or kernel.")] = None,
+    decision: Annotated[str | None, option("NAME", "latent: round or cuts.")] = None,
+    n_directions: Annotated[int | None, option("N", "latent: how many projection directions.")] = None,
     seed: Annotated[int | None, options.SEED] = None,
     jobs: options.Jobs = -1,
     scheduler: options.Scheduler = None,
+    *,
+    reading: options.Reading,
 ) -> None:
     """Learn the classes of a table. Without --label, learn what its rows are like."""
     settings = {
@@ -101,7 +92,7 @@ def fit(
         "--decision": decision,
         "--n-directions": n_directions,
     }
-    settings = {option: value for option, value in settings.items() if value is not None}
+    settings = {name: value for name, value in settings.items() if value is not None}
     check_model_output(output, [table] if like is None else [table, like])
     if group is not None and method not in (None, Method.OPEN_SET):
         raise ValueError(f"--group does not apply to --method {method}")
@@ -113,9 +104,8 @@ def fit(
         from twisard.streaming import fit_table, learn_table
 
         roles = Roles(label, group, ignore or (), keep or (), categorical or (), exact_labels)
-        reading = header, sheet, delimiter, decimal, encoding
         if like is None:
-            opened = open_table(table, *reading, expected=roles.mentioned, on_progress=report)
+            opened = open_table(table, reading, roles.mentioned, report)
             if label is not None:
                 opened.position(label)  # a misspelt label is reported before the slow imports
             model = _new_model(method or Method.OPEN_SET, label is not None, settings)
@@ -128,17 +118,12 @@ def fit(
 
                     n_rows = distributed.fit_table(model, opened, roles, client=client)
         else:
-            fixed = {
-                "--method": method,
-                "--keep": keep,
-                "--categorical": categorical,
-                "--seed": seed,
-            } | settings
-            for option in fixed.keys() - {"--false-reject-rate"}:
-                if fixed[option] is not None:
-                    raise ValueError(f"{option} cannot be combined with --like, which takes it from {like}")
+            fixed = {"--method": method, "--keep": keep, "--categorical": categorical, "--seed": seed}
+            for name, value in (fixed | settings).items():
+                if value is not None and name != "--false-reject-rate":
+                    raise ValueError(f"{name} cannot be combined with --like, which takes it from {like}")
             model = open_changeable(like, "be merged", jobs, false_reject_rate).blank()
-            opened = open_table_for(model, table, *reading, on_progress=report)
+            opened = open_table_for(model, table, reading, report)
             n_rows = learn_table(model, opened, roles).n_rows
         model.save(output)
     _report(model, n_rows, output)
@@ -148,15 +133,15 @@ def _new_model(method: Method, labelled: bool, settings: dict[str, Any]) -> Mode
     import twisard
 
     name, accepted = _METHODS[method]
-    for option in settings:
-        if option not in accepted:
-            owners = " or ".join(other for other, (_, known) in _METHODS.items() if option in known)
-            raise ValueError(f"{option} needs --method {owners}")
+    for given in settings:
+        if given not in accepted:
+            owners = " or ".join(other for other, (_, known) in _METHODS.items() if given in known)
+            raise ValueError(f"{given} needs --method {owners}")
     if not labelled and method != Method.OPEN_SET:
         raise ValueError(f"--method {method} needs --label")
     if "--percentile" in settings and "--optimal" in settings:
         raise ValueError("give either --percentile or --optimal")
-    parameters = {accepted[option]: value for option, value in settings.items()}
+    parameters = {accepted[given]: value for given, value in settings.items()}
     if "threshold" in parameters:
         from twisard.thresholds import Optimal, Percentile
 

@@ -1,7 +1,5 @@
 """twisard inspect"""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from twisard.cli.terminal import say
+from twisard.cli.options import Reading
+from twisard.cli.terminal import Progress, say
 from twisard.parameters import check_rate
 
 if TYPE_CHECKING:
@@ -18,34 +19,31 @@ if TYPE_CHECKING:
 
 def open_table(
     path: str,
-    header: bool | None = None,
-    sheet: str | None = None,
-    delimiter: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    *,
-    expected: Collection[str] = (),
+    reading: Reading,
+    expected: Collection[str],
+    on_progress: Progress | None = None,
     single_pass: bool = False,
-    on_progress: Callable[[int, float | None], None] | None = None,
 ) -> Table:
     """Open a table with the reading options, and tell the user what was skipped or chosen."""
     from twisard.io.parts import ReadOptions
     from twisard.io.tables import Table
 
-    delimiter = "\t" if delimiter in ("tab", "\\t") else delimiter
-    options = ReadOptions(header, sheet, delimiter, decimal, encoding)
-    table = Table(path, options, expected=expected, single_pass=single_pass)
+    if reading.delimiter in ("tab", "\\t"):
+        reading = reading._replace(delimiter="\t")
+    table = Table(path, ReadOptions(*reading), expected=expected, single_pass=single_pass)
     table.on_progress = on_progress
     for note in table.notes:
         say(note)
     return table
 
 
-def open_table_for(model: Model, path: str, *reading: Any, **settings: Any) -> Table:
+def open_table_for(
+    model: Model, path: str, reading: Reading, on_progress: Progress, single_pass: bool = False
+) -> Table:
     """`open_table` for a fitted model, whose column names help to find the header and the sheet."""
     from twisard.io.frames import ModelColumns
 
-    return open_table(path, *reading, expected=ModelColumns.expected(model), **settings)
+    return open_table(path, reading, ModelColumns.expected(model), on_progress, single_pass)
 
 
 def open_model(path: Path, jobs: int = -1, false_reject_rate: float | None = None) -> Model:

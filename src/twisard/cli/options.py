@@ -1,11 +1,18 @@
 """The arguments and options that several commands share. Nothing heavy is imported here."""
 
-from __future__ import annotations
-
+import inspect
+from collections.abc import Callable
+from functools import update_wrapper
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, NamedTuple
 
 import typer
+
+
+def option(metavar: str, help: str) -> Any:
+    """An option that takes a value, and is named after its parameter."""
+    return typer.Option(metavar=metavar, help=help)
+
 
 TableArgument = Annotated[
     str,
@@ -25,77 +32,56 @@ UpdatedModel = Annotated[
     typer.Option("--output", "-o", metavar="MODEL", help="The model file to write. It may be MODEL itself."),
 ]
 
-Label = Annotated[
-    str | None,
-    typer.Option("--label", metavar="COLUMN", help="The column of classes, by name or by number from 1."),
-]
+Label = Annotated[str | None, option("COLUMN", "The column of classes, by name or by number from 1.")]
 Group = Annotated[
-    str | None,
-    typer.Option(
-        "--group",
-        metavar="COLUMN",
-        help="Who or what each row came from, if new rows will come from new ones.",
-    ),
+    str | None, option("COLUMN", "Who or what each row came from, if new rows will come from new ones.")
 ]
-Ignore = Annotated[
-    list[str] | None,
-    typer.Option("--ignore", metavar="COLUMN", help="Do not learn from it. Repeatable."),
-]
+Ignore = Annotated[list[str] | None, option("COLUMN", "Do not learn from it. Repeatable.")]
 Keep = Annotated[
     list[str] | None,
-    typer.Option(
-        "--keep",
-        metavar="COLUMN",
-        help="Use it although it looks like an ID, a timestamp or free text. Repeatable.",
-    ),
+    option("COLUMN", "Use it although it looks like an ID, a timestamp or free text. Repeatable."),
 ]
-Categorical = Annotated[
-    list[str] | None,
-    typer.Option("--categorical", metavar="COLUMN", help="Its values are categories. Repeatable."),
-]
+Categorical = Annotated[list[str] | None, option("COLUMN", "Its values are categories. Repeatable.")]
 ExactLabels = Annotated[
-    bool,
-    typer.Option("--exact-labels", help="Labels that differ only by case are different classes."),
+    bool, typer.Option("--exact-labels", help="Labels that differ only by case are different classes.")
 ]
 
-Header = Annotated[
-    bool | None,
-    typer.Option("--header/--no-header", help="Whether a row names the columns.", show_default=False),
-]
-Sheet = Annotated[
-    str | None,
-    typer.Option("--sheet", metavar="NAME", help="The sheet of a workbook."),
-]
-Delimiter = Annotated[
-    str | None,
-    typer.Option("--delimiter", metavar="CHAR", help="One character, or 'tab'."),
-]
-Decimal = Annotated[
-    str | None,
-    typer.Option("--decimal", metavar="CHAR", help="The decimal mark: . or ,"),
-]
-Encoding = Annotated[
-    str | None,
-    typer.Option("--encoding", metavar="NAME", help="Such as cp1251 or shift_jis."),
-]
+
+class Reading(NamedTuple):
+    """How to read a table. A command that takes this gets an option for each field."""
+
+    header: Annotated[
+        bool | None,
+        typer.Option("--header/--no-header", help="Whether a row names the columns.", show_default=False),
+    ] = None
+    sheet: Annotated[str | None, option("NAME", "The sheet of a workbook.")] = None
+    delimiter: Annotated[str | None, option("CHAR", "One character, or 'tab'.")] = None
+    decimal: Annotated[str | None, option("CHAR", "The decimal mark: . or ,")] = None
+    encoding: Annotated[str | None, option("NAME", "Such as cp1251 or shift_jis.")] = None
+
+
+def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The command as Typer needs it: with the fields of its parameter ``reading`` in its place."""
+    parameters = dict(inspect.signature(command, eval_str=True).parameters)
+    if parameters.pop("reading", None) is None:
+        return command
+
+    def run(**values: Any) -> None:
+        command(reading=Reading(*map(values.pop, Reading._fields)), **values)
+
+    parameters |= inspect.signature(Reading).parameters
+    vars(run)["__signature__"] = inspect.Signature(list(parameters.values()))
+    return update_wrapper(run, command, assigned=("__name__", "__doc__"))
+
 
 FalseRejectRate = Annotated[
     float | None,
-    typer.Option(
-        "--false-reject-rate",
-        metavar="RATE",
-        help="The share of known rows that may be called unknown: 0.05 unless the model has its own.",
-    ),
+    option("RATE", "The share of known rows that may be called unknown: 0.05 unless the model has its own."),
 ]
 SEED = typer.Option("--seed", min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same result.")
 Seed = Annotated[int, SEED]
 Jobs = Annotated[int, typer.Option("--jobs", "-j", metavar="N", help="Threads; -1 uses every core.")]
 Scheduler = Annotated[
-    str | None,
-    typer.Option(
-        "--scheduler",
-        metavar="ADDRESS",
-        help="Share a folder's parts among the workers of this Dask scheduler.",
-    ),
+    str | None, option("ADDRESS", "Share a folder's parts among the workers of this Dask scheduler.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]

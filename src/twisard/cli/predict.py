@@ -1,7 +1,5 @@
 """twisard predict"""
 
-from __future__ import annotations
-
 import sys
 
 from twisard.cli import options
@@ -15,13 +13,10 @@ def predict(
     table: options.TableArgument,
     output: options.TableOutput = None,
     false_reject_rate: options.FalseRejectRate = None,
-    header: options.Header = None,
-    sheet: options.Sheet = None,
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
     jobs: options.Jobs = -1,
     scheduler: options.Scheduler = None,
+    *,
+    reading: options.Reading,
 ) -> None:
     """Give each row a known class or "unknown".
 
@@ -33,8 +28,7 @@ def predict(
         from twisard.streaming.predicting import UNKNOWN, predict_table
 
         fitted = open_model(model, jobs, false_reject_rate)
-        reading = header, sheet, delimiter, decimal, encoding
-        opened = open_table_for(fitted, table, *reading, single_pass=True, on_progress=report)
+        opened = open_table_for(fitted, table, reading, report, single_pass=True)
         if scheduler is None:
             tally = predict_table(fitted, opened, output)
         else:

@@ -1,7 +1,5 @@
 """Everything that is printed for people. Users' text is shown as it is, never read as markup."""
 
-from __future__ import annotations
-
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,6 +8,8 @@ from functools import cache
 from typing import Any
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+Progress = Callable[[int, float | None], None]
 
 
 def printable(text: object) -> str:
@@ -47,7 +47,7 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
 
 
 @contextmanager
-def progress(activity: str, bar: bool = True) -> Iterator[Callable[[int, float | None], None]]:
+def progress(activity: str, bar: bool = True) -> Iterator[Progress]:
     """Show that work is going on, and when kernels are compiling, if standard error is a terminal.
 
     Yields a function to call with the rows so far and the share that is done, if known. Turn ``bar`` off
@@ -57,8 +57,8 @@ def progress(activity: str, bar: bool = True) -> Iterator[Callable[[int, float |
         yield lambda n_rows, done: None
         return
     from numba.core import event
+    from rich import progress as bars
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
     class CompileNotice(event.Listener):
         def on_start(self, _: Any) -> None:
@@ -67,8 +67,8 @@ def progress(activity: str, bar: bool = True) -> Iterator[Callable[[int, float |
         def on_end(self, _: Any) -> None:
             """The notice stays on the screen."""
 
-    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
-    display = Progress(
+    columns = bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.TimeElapsedColumn()
+    display = bars.Progress(
         *columns, console=Console(stderr=True), transient=True, redirect_stdout=False, disable=not bar
     )
     with display, event.install_listener("numba:compile", CompileNotice()):

@@ -23,12 +23,9 @@ def learn(
     label: options.Label = None,
     group: options.Group = None,
     exact_labels: options.ExactLabels = False,
-    header: options.Header = None,
-    sheet: options.Sheet = None,
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
     jobs: options.Jobs = -1,
+    *,
+    reading: options.Reading,
 ) -> None:
     """Add rows and new classes to a model.
 
@@ -42,9 +39,7 @@ def learn(
 
         fitted = open_changeable(model, "learn", jobs)
         before = _classes(fitted)
-        opened = open_table_for(
-            fitted, table, header, sheet, delimiter, decimal, encoding, on_progress=report
-        )
+        opened = open_table_for(fitted, table, reading, report)
         update = learn_table(fitted, opened, Roles(label, group, exact_labels=exact_labels))
         fitted.save(output)
     note_non_targeted(update.n_non_targeted)
@@ -63,12 +58,9 @@ def forget(
     ] = None,
     label: options.Label = None,
     group: options.Group = None,
-    header: options.Header = None,
-    sheet: options.Sheet = None,
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
     jobs: options.Jobs = -1,
+    *,
+    reading: options.Reading,
 ) -> None:
     """Remove rows or whole classes from a model."""
     if (table is None) == (not classes):
@@ -87,8 +79,7 @@ def forget(
                 forget_class(fitted, name)
             done = ""
         else:
-            reading = header, sheet, delimiter, decimal, encoding
-            opened = open_table_for(fitted, table, *reading, on_progress=report)
+            opened = open_table_for(fitted, table, reading, report)
             done = f"Forgot {_rows(forget_table(fitted, opened, Roles(label, group)))}."
         fitted.save(output)
     say(f"{done}{_changes(before, fitted)} Wrote {output}.".lstrip())

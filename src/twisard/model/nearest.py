@@ -7,6 +7,9 @@ from twisard.memory.matching import top_two
 from twisard.model.state import ModelState
 from twisard.native.jit import kernel
 
+_FARTHEST = 10.0
+"""In ranges. A wild value counts for no more, so that the other columns still have a say."""
+
 
 def best_classes(
     state: ModelState, hits: np.ndarray, encoded: Encoded
@@ -29,7 +32,7 @@ def best_classes(
 
 @kernel
 def _nearest_image(shares: np.ndarray, sums: np.ndarray, ids: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """By city-block distance in shares of each column's range, where no column counts for more than ten."""
+    """By Euclidean distance in shares of each column's range."""
     nearest, least = np.zeros(len(shares), np.int64), np.full(len(shares), np.inf)
     image = np.empty(shares.shape[1])
     for class_number in range(len(sizes)):
@@ -38,7 +41,7 @@ def _nearest_image(shares: np.ndarray, sums: np.ndarray, ids: np.ndarray, sizes:
         for row in range(len(shares)):
             distance = 0.0
             for column in range(len(image)):
-                distance += min(abs(shares[row, column] - image[column]), 10.0)
+                distance += min(abs(shares[row, column] - image[column]), _FARTHEST) ** 2
             if distance < least[row]:
                 nearest[row], least[row] = class_number, distance
     return nearest

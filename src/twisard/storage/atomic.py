@@ -1,7 +1,5 @@
 """Replace a file all at once or not at all."""
 
-from __future__ import annotations
-
 import os
 import re
 import secrets

@@ -5,8 +5,6 @@ checksum is the SHA-256 of the whole file with the checksum's own 64 digits set 
 byte. Later versions must keep those first two fields, which is how a newer file is told from a damaged one.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import math

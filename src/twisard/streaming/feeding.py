@@ -1,7 +1,5 @@
 """Hand a table's rows to an estimator of any kind, in batches."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from twisard.estimators.base import RamModel
@@ -32,7 +30,7 @@ def forget(model: RamModel, rows: Labelled) -> None:
 def taking_groups(model: Model) -> DefaultModel:
     """The model, if it is of a kind that takes groups."""
     if not isinstance(model, DefaultModel):
-        raise ValueError(f"a {type(model).__name__} takes no {spelled('groups', '--group')}")
+        raise ValueError(f"{spelled('groups', '--group')} does not apply to a {type(model).__name__}")
     return model
 
 

@@ -1,7 +1,5 @@
 """Fit a new model on a table of any size."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial

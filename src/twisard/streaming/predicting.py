@@ -1,7 +1,5 @@
 """Write a table with a model's answers beside its rows."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Add a table's rows to a fitted model, or take them out."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple

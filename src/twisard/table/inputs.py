@@ -1,7 +1,5 @@
 """One view of the containers that rows arrive in: arrays, sparse matrices, lists and data frames."""
 
-from __future__ import annotations
-
 import datetime
 import decimal
 import numbers

@@ -1,7 +1,5 @@
 """Decide from the training rows what kind each column is, and whether it only identifies its row."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

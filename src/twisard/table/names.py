@@ -1,7 +1,5 @@
 """Find columns by name, forgiving letter case and stray spaces."""
 
-from __future__ import annotations
-
 import difflib
 import unicodedata
 from collections import defaultdict

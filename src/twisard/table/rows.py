@@ -1,7 +1,5 @@
 """Rows that have been matched to a schema, handed out as numeric blocks."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
