@@ -9,6 +9,7 @@ import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 
+from twisard.storage.schema import export_schema, restore_schema
 from twisard.table.cells import category_code
 from twisard.table.schema import ColumnsLeftOutWarning, Schema
 
@@ -151,7 +152,7 @@ def test_duplicate_names_are_refused():
 
 def test_round_trips():
     schema = Schema.infer(pd.DataFrame(CELLS), categorical="count")
-    assert Schema.from_json(json.loads(json.dumps(schema.to_json()))) == schema
+    assert restore_schema(json.loads(json.dumps(export_schema(schema)))) == schema
     assert pickle.loads(pickle.dumps(schema)) == schema != Schema.infer(pd.DataFrame(CELLS))
 
 
@@ -164,7 +165,7 @@ JSON = st.recursive(
 @given(st.sampled_from(["names", "n_inputs", "kinds", "left_out"]), JSON)
 def test_a_tampered_schema_is_refused_or_consistent(key, value):
     try:
-        schema = Schema.from_json(Schema.infer(pd.DataFrame(CELLS)).to_json() | {key: value})
+        schema = restore_schema(export_schema(Schema.infer(pd.DataFrame(CELLS))) | {key: value})
     except ValueError:
         return
     assert values(schema, ROWS).shape == (4, len(schema.categorical))

@@ -38,6 +38,8 @@ class RamModel(BaseEstimator, Generic[Calibration]):
     n_jobs: int | None
     schema_: Schema
     metadata_: dict[str, Any]
+    n_features_in_: int
+    feature_names_in_: np.ndarray
     _state: ModelState
     _calibration: tuple[int, Calibration] | None
     """With the version of the state that it was made for."""

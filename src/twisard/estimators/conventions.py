@@ -1,14 +1,16 @@
 """What scikit-learn expects of any estimator."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from twisard.table.schema import Schema
 
+if TYPE_CHECKING:
+    from twisard.estimators.types import Model
 
-def set_schema(model: BaseEstimator, schema: Schema, metadata: dict[str, Any]) -> None:
+
+def set_schema(model: "Model", schema: Schema, metadata: dict[str, Any]) -> None:
     """Give a newly fitted or loaded model the attributes that describe its input."""
     model.schema_, model.metadata_, model.n_features_in_ = schema, metadata, schema.n_inputs
     if schema.names is not None:

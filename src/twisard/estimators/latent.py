@@ -93,6 +93,8 @@ class LatentClassifier(ClassifierMixin, BaseEstimator):
 
     schema_: Schema
     metadata_: dict[str, Any]
+    n_features_in_: int
+    feature_names_in_: np.ndarray
 
     def __init__(
         self,

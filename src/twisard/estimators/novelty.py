@@ -100,7 +100,7 @@ class NoveltyDetector(OutlierMixin, RamModel[Familiarity]):
             [familiarity.left_out(state, batch.rows.block(a, b), salts[a:b]) for a, b in pieces]
         )
 
-    def fit_predict(self, X: Any, y: Any = None, groups: Any = None) -> np.ndarray:
+    def fit_predict(self, X: Any, y: Any = None, groups: Any = None) -> np.ndarray:  # type: ignore[override]
         """Fit, and flag with -1 the training rows that would be novel had they been left out."""
         scores = self.fit(X, groups=groups).leave_one_out_scores(X, groups)
         return np.where(scores >= self.offset_, 1, -1)

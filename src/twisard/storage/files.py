@@ -16,6 +16,7 @@ from twisard.storage.labels import export_classes, restore_classes
 from twisard.storage.latent import export_parts, restore_parts
 from twisard.storage.parameters import export_parameter, restore_parameter
 from twisard.storage.plan import export_plan, restore_plan
+from twisard.storage.schema import export_schema, restore_schema
 from twisard.storage.state import export_state, restore_state
 from twisard.table.schema import Schema
 
@@ -46,7 +47,7 @@ def write(path: str | os.PathLike[str], model: SavedModel) -> None:
     if isinstance(model.calibration, Thresholds):
         arrays |= section("thresholds", model.calibration._asdict())
     parameters = {name: export_parameter(value, name) for name, value in model.parameters.items()}
-    header = {"estimator": model.estimator, "parameters": parameters, "schema": model.schema.to_json()}
+    header = {"estimator": model.estimator, "parameters": parameters, "schema": export_schema(model.schema)}
     write_model(path, header | {"metadata": model.metadata, "state": fields}, arrays)
 
 
@@ -56,7 +57,7 @@ def read(path: str | os.PathLike[str]) -> SavedModel:
         for version in range(contents.version, FORMAT_VERSION):
             contents = _MIGRATIONS[version](contents)
         header, stored = contents.header, CheckedArrays(contents.arrays)
-        name, schema = header["estimator"], Schema.from_json(header["schema"])
+        name, schema = header["estimator"], restore_schema(header["schema"])
         parameters = {name: restore_parameter(value) for name, value in header["parameters"].items()}
         require(isinstance(header["metadata"], dict), "its metadata is not a JSON object")
         classes = restore_classes(header["state"]["classes"])

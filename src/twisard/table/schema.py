@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from twisard.limits import MAX_COLUMNS, MAX_ROWS
+from twisard.limits import MAX_ROWS
 from twisard.parameters import spelled
 from twisard.table.cells import to_categories, to_numbers, to_seconds
 from twisard.table.inputs import Input, check_distinct, open_input
-from twisard.table.kinds import CATEGORY, KINDS, NUMBER, infer_kind, reason_to_leave_out
+from twisard.table.kinds import CATEGORY, NUMBER, infer_kind, reason_to_leave_out
 from twisard.table.names import find_columns
 from twisard.table.rows import ArrayRows, ColumnRows, MatrixRows, Rows
 
@@ -55,7 +55,7 @@ class Schema:
 
     @cached_property
     def _positions(self) -> list[int]:
-        inputs = self.names or _positional_names(self.n_inputs)
+        inputs = self.names or positional_names(self.n_inputs)
         return [position for position, name in enumerate(inputs) if name not in self.left_out]
 
     @cached_property
@@ -79,7 +79,7 @@ class Schema:
             Where ``X`` is a sample: the columns that number the rows of the whole table.
         """
         table = open_input(X)
-        names = table.names or _positional_names(table.shape[1])
+        names = table.names or positional_names(table.shape[1])
         check_distinct(names)
         declared, kept = _select(categorical, names, "categorical"), _select(keep, names, "keep")
         kinds, left_out = {}, {}
@@ -145,46 +145,14 @@ class Schema:
             )
         return self._positions
 
-    def to_json(self) -> dict[str, Any]:
-        """The schema as plain JSON values."""
-        return {
-            "names": None if self.names is None else list(self.names),
-            "n_inputs": self.n_inputs,
-            "kinds": list(self.kinds),
-            "left_out": dict(self.left_out),
-        }
-
-    @classmethod
-    def from_json(cls, data: Any) -> Schema:
-        """The inverse of `to_json`. Anything inconsistent raises a ValueError."""
-        if not isinstance(data, dict) or set(data) != {"names", "n_inputs", "kinds", "left_out"}:
-            raise ValueError("the schema lacks its fields")
-        names, n_inputs, kinds, left_out = data["names"], data["n_inputs"], data["kinds"], data["left_out"]
-        if type(n_inputs) is not int or not 0 < n_inputs <= MAX_COLUMNS:
-            raise ValueError("the schema's number of columns is invalid")
-        if names is not None and not (_is_texts(names) and len(names) == len(set(names)) == n_inputs):
-            raise ValueError("the schema's column names are invalid")
-        inputs = tuple(names or _positional_names(n_inputs))
-        if not (isinstance(left_out, dict) and _is_texts([*left_out.values()]) and {*left_out} <= {*inputs}):
-            raise ValueError("the schema's left-out columns are invalid")
-        columns = tuple(name for name in inputs if name not in left_out)
-        if not (_is_texts(kinds) and 0 < len(kinds) == len(columns) and set(kinds) <= set(KINDS)):
-            raise ValueError("the schema's column kinds are invalid")
-        left_out = {name: left_out[name] for name in inputs if name in left_out}
-        return cls(None if names is None else inputs, n_inputs, columns, tuple(kinds), left_out)
-
 
 def describe_left_out(left_out: dict[str, str]) -> str:
     """The columns that are left out, each with its reason, for a message."""
     return ", ".join(f"{name!r} ({reason})" for name, reason in left_out.items())
 
 
-def _positional_names(count: int) -> tuple[str, ...]:
+def positional_names(count: int) -> tuple[str, ...]:
     return tuple(f"x{position}" for position in range(count))
-
-
-def _is_texts(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(item, str) for item in value)
 
 
 def _select(selection: Any, names: tuple[str, ...], parameter: str) -> set[int]:

@@ -1,0 +1,45 @@
+"""A schema as JSON."""
+
+from typing import Any
+
+from twisard.limits import MAX_COLUMNS
+from twisard.storage.arrays import require
+from twisard.table.kinds import KINDS
+from twisard.table.schema import Schema, positional_names
+
+
+def export_schema(schema: Schema) -> dict[str, Any]:
+    """The schema as plain JSON values."""
+    return {
+        "names": None if schema.names is None else list(schema.names),
+        "n_inputs": schema.n_inputs,
+        "kinds": list(schema.kinds),
+        "left_out": dict(schema.left_out),
+    }
+
+
+def restore_schema(data: Any) -> Schema:
+    """The inverse of `export_schema`. Anything inconsistent raises a ValueError."""
+    if not isinstance(data, dict) or set(data) != {"names", "n_inputs", "kinds", "left_out"}:
+        raise ValueError("the schema lacks its fields")
+    names, n_inputs, kinds, left_out = data["names"], data["n_inputs"], data["kinds"], data["left_out"]
+    if type(n_inputs) is not int or not 0 < n_inputs <= MAX_COLUMNS:
+        raise ValueError("the schema's number of columns is invalid")
+    if names is not None and not (_is_texts(names) and len(names) == len(set(names)) == n_inputs):
+        raise ValueError("the schema's column names are invalid")
+    inputs = tuple(names or positional_names(n_inputs))
+    require(
+        (isinstance(left_out, dict) and _is_texts([*left_out.values()]) and {*left_out} <= {*inputs}),
+        "the schema's left-out columns are invalid",
+    )
+    columns = tuple(name for name in inputs if name not in left_out)
+    require(
+        (_is_texts(kinds) and 0 < len(kinds) == len(columns) and set(kinds) <= set(KINDS)),
+        "the schema's column kinds are invalid",
+    )
+    left_out = {name: left_out[name] for name in inputs if name in left_out}
+    return Schema(None if names is None else inputs, n_inputs, columns, tuple(kinds), left_out)
+
+
+def _is_texts(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
