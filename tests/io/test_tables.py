@@ -21,7 +21,6 @@ def tiny_blocks(monkeypatch):
     """Blocks of a few bytes, so that their edges fall everywhere."""
     monkeypatch.setattr(sources, "READ_BYTES", 8)
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 8)
-    monkeypatch.setattr(delimited, "BLOCK_BYTES_PER_COLUMN", 1)
 
 
 @pytest.mark.parametrize(
@@ -83,10 +82,63 @@ def test_a_quote_inside_a_cell_is_a_character(read):
     assert read('a,label\n1,5" pipe\n2,x\n3,5" pipe\n').y.tolist() == ['5" pipe', "x", '5" pipe']
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_an_accent_far_into_the_file(read, monkeypatch, encoding):
+def test_a_quoted_cell_may_have_a_tail_or_spaces_around_it(read):
+    assert read('a,label\n1,"A" grade\n2, "x,\ny" \n').y.tolist() == ["A grade", "x,\ny"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "problem"), [("x" * 300, "the line is too long"), ('"' + "x\n" * 300 + '"', "a quote opens")]
+)
+def test_a_record_past_the_limit_is_named(read, tiny_blocks, monkeypatch, cell, problem):
+    monkeypatch.setattr(sources, "MAX_RECORD_BYTES", 200)
+    monkeypatch.setattr(delimited, "MAX_RECORD_BYTES", 200)
+    with pytest.raises(ValueError, match=f"t.csv, line 32: {problem}"):
+        read("a,label\n" + "1,x\n" * 30 + f"2,{cell}\n3,x\n")
+
+
+def test_a_pipe_is_read_as_it_comes(monkeypatch, tiny_blocks):
+    pipe = io.BytesIO(b"a,label\n" + b"1,x\n" * 100_000)
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(pipe))
+    chunks = Table("-", single_pass=True).chunks()
+    assert next(chunks).cells.to_pylist()[0] == {"a": "1", "label": "x"}
+    assert pipe.tell() < 20_000
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_an_accent_past_the_bytes_that_decide_the_encoding(read, monkeypatch, ending):
     monkeypatch.setattr(sources, "READ_BYTES", 256)
-    assert read(("a,label\n" + "1,x\n" * 200 + "2,caf\u00e9\n").encode(encoding)).y[-1] == "caf\u00e9"
+    text = ("a,label\n" + "1,x\n" * 200 + "2,caf\u00e9\n").replace("\n", ending)
+    assert read(text.encode()).y[-1] == "caf\u00e9"
+    assert read(text.encode("cp1252"), encoding="cp1252").y[-1] == "caf\u00e9"
+    with pytest.raises(ValueError, match=r"line 202: this is not utf-8 text; .* such as cp1252"):
+        read(text.encode("cp1252"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("size", range(32, 48, 2))
+def test_a_character_cut_by_the_read_buffer_does_not_change_the_encoding(read, monkeypatch, encoding, size):
+    monkeypatch.setattr(sources, "READ_BYTES", size)
+    assert set(read(("a,label\n" + "1,\u732b\u00e9\n" * 20).encode(encoding)).y) == {"\u732b\u00e9"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_note_says_how_text_other_than_utf8_was_read(tmp_path, encoding):
+    path = tmp_path / "t.csv"
+    path.write_bytes("a,label\n1,caf\u00e9".encode(encoding))
+    table = Table(path)
+    assert table.read().cells.to_pylist() == [{"a": "1", "label": "caf\u00e9"}]
+    note = f"Reading {path} in the encoding {encoding}; name another with encoding."
+    assert table.notes == ([] if encoding.startswith("utf-8") else [note])
+    assert Table(path, ReadOptions(encoding=encoding)).notes == []
+
+
+def test_each_part_has_its_own_encoding_and_folder_names_stay_as_typed(tmp_path):
+    for folder, encoding in [("_lot=007", "utf-8"), ("_lot=07", "cp1252"), ("_temporary", "utf-8")]:
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "part.csv").write_bytes("a,label\n1,caf\u00e9\n".encode(encoding))
+    table = Table(tmp_path)
+    assert table.read().cells.to_pydict() == {"a": ["1"] * 2, "label": ["caf\u00e9"] * 2, "_lot": ["007", "07"]}
+    assert ["cp1252" in note for note in table.notes] == [True]
 
 
 @pytest.mark.parametrize(

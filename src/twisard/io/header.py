@@ -18,6 +18,7 @@ from twisard.table.names import fold
 
 _NUMBER = re.compile(r"\s*[+-]?(\d[\d., ]*|[.,]\d+)([eE][+-]?\d+)?\s*")
 _MOST_TITLE_ROWS = 50
+HEAD_ROWS = 200
 
 
 class Layout(NamedTuple):

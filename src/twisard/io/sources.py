@@ -1,113 +1,113 @@
 """The bytes and the text of a file, a pipe or standard input."""
 
-from __future__ import annotations
-
 import codecs
 import gzip
 import io
-import math
 import shutil
 import sys
 import tempfile
 import weakref
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import charset_normalizer
+import numpy as np
+
+from twisard.parameters import spelled
 
 STANDARD_STREAM = "-"
-READ_BYTES = 2**20
+READ_BYTES = 2**22  # the read buffer, whose first filling decides the encoding: tens of thousands of rows
+MAX_RECORD_BYTES = 2**25  # bounds the memory that a missing line end or quote can take
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # strictest first: nearly any bytes are valid cp1252
-_HIGH_BYTES = bytes(range(128, 256))
+# Bytes that do not decode become a lone surrogate, which valid text never holds, so their line can be found.
+codecs.register_error("twisard.mark", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
 
 
 class Source:
-    """A file that can be opened again and again. A pipe is copied to a temporary file to that end.
+    """A file that can be read many times. A pipe is copied to a temporary file to that end.
 
     With ``single_pass``, text from a pipe is read as it comes instead, and only once.
     """
 
-    def __init__(self, path: str | Path, single_pass: bool = False) -> None:
-        self.name = "standard input" if str(path) == STANDARD_STREAM else str(path)
-        self.path = Path(path)
-        self.done: float | None = None
+    def __init__(self, path: str | Path, encoding: str | None = None, single_pass: bool = False) -> None:
+        is_stdin = str(path) == STANDARD_STREAM
+        if is_stdin and sys.stdin.isatty():
+            raise ValueError("standard input is a terminal; pipe a table in, or name a file")
+        self.name = "standard input" if is_stdin else str(path)
+        self.path, self.encoding = Path(path), encoding
+        self.share_read: float | None = None
         self._pipe: Any = None
-        if str(path) == STANDARD_STREAM or not self.path.is_file():
-            if str(path) == STANDARD_STREAM and sys.stdin.isatty():
-                raise ValueError("standard input is a terminal; pipe a table in, or name a file")
-            stream: Any = sys.stdin.buffer if str(path) == STANDARD_STREAM else self.path.open("rb")
+        if is_stdin or not self.path.is_file():
+            stream: Any = sys.stdin.buffer if is_stdin else self.path.open("rb")
             self._pipe = stream if hasattr(stream, "peek") else io.BufferedReader(stream)
-            self.opening = self._pipe.peek(8)[:8]
+            self._signature = self._pipe.peek(8)[:8]
             if not single_pass or self.format != "text":
-                self._spool()
+                with tempfile.NamedTemporaryFile(prefix="twisard-", delete=False) as copy:
+                    self.path = Path(copy.name)
+                    weakref.finalize(self, self.path.unlink, missing_ok=True)
+                    shutil.copyfileobj(self._pipe, copy)
+                self._pipe = None
         else:
             with self.path.open("rb") as stream:
-                self.opening = stream.read(8)
-
-    def _spool(self) -> None:
-        with tempfile.NamedTemporaryFile(prefix="twisard-", delete=False) as copy:
-            self.path = Path(copy.name)
-            weakref.finalize(self, self.path.unlink, missing_ok=True)
-            shutil.copyfileobj(self._pipe, copy)
-        self._pipe = None
+                self._signature = stream.read(8)
 
     @property
     def format(self) -> str:
         """The file's kind by its first bytes, whatever its name says: parquet, workbook or text."""
-        if self.opening.startswith(b"PAR1") and self.opening[4:5] not in b",;\t|":  # not a column "PAR1"
+        if self._signature.startswith(b"PAR1") and self._signature[4:5] not in b",;\t|":  # not a column name
             return "parquet"
-        return "workbook" if self.opening.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) else "text"
+        return "workbook" if self._signature.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) else "text"
 
-    @contextmanager
-    def _open(self) -> Iterator[tuple[Any, Any]]:
-        with ExitStack() as stack:
-            raw = self._pipe or stack.enter_context(self.path.open("rb"))
-            zipped = self.opening.startswith(b"\x1f\x8b")
-            yield raw, stack.enter_context(gzip.GzipFile(fileobj=raw)) if zipped else raw
+    def blocks(self, size: int) -> Iterator[tuple[int, bytes]]:
+        """Runs of whole lines, about ``size`` characters each: the first line's number, and UTF-8 bytes."""
+        line = 1
+        try:
+            with self._pipe or self.path.open("rb") as raw, self._as_text(raw) as text:
+                while start := text.read(size):
+                    end = text.readline(MAX_RECORD_BYTES)
+                    block = (start + end).encode()
+                    if len(end) == MAX_RECORD_BYTES:
+                        line += count_lines(start.encode())
+                        raise ValueError(f"{self.name}, line {line}: the line is too long")
+                    self.share_read = None if self._pipe else raw.tell() / self.path.stat().st_size
+                    yield line, block.removeprefix(codecs.BOM_UTF8) if line == 1 else block
+                    line += count_lines(block)
+        except UnicodeEncodeError as error:
+            line += count_lines(error.object[: error.start].encode())
+            raise ValueError(
+                f"{self.name}, line {line}: this is not {self.encoding} text; "
+                f"name the right {spelled('encoding')}, such as cp1252"
+            ) from None
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise ValueError(f"{self.name} is a truncated or damaged gzip file ({error})") from None
 
-    def text(self, encoding: str | None) -> Iterator[bytes]:
-        """The text in pieces, as UTF-8 without a byte order mark."""
-        decoder, lines = None, 1
-        with self._open() as (raw, stream):
-            try:
-                while piece := stream.read(READ_BYTES):
-                    if self._pipe is None:
-                        self.done = raw.tell() / self.path.stat().st_size
-                    # Plain ASCII says nothing about the encoding, so the choice waits for other bytes.
-                    if decoder is None and (encoding or not piece.isascii()):
-                        encoding = encoding or self._encoding_of(piece)
-                        decoder = codecs.getincrementaldecoder(encoding)()
-                    if decoder is not None:
-                        piece = decoder.decode(piece).encode()
-                    yield piece.removeprefix(codecs.BOM_UTF8) if lines == 1 else piece
-                    lines += piece.count(b"\n")
-                if decoder is not None:
-                    decoder.decode(b"", final=True)
-            except UnicodeDecodeError as error:
-                line = lines + error.object.count(b"\n", 0, error.start)
-                raise ValueError(
-                    f"{self.name}, line {line}: this is not {encoding} text; name the right --encoding"
-                ) from None
-            except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-                raise ValueError(f"{self.name} is a truncated or damaged gzip file ({error})") from None
-
-    def _encoding_of(self, piece: bytes) -> str:
-        if len(piece) == READ_BYTES:  # the piece may end in the middle of a character
-            piece = piece[:-4] + piece[-4:].rstrip(_HIGH_BYTES).ljust(4)
-        fitting = charset_normalizer.from_bytes(
-            piece, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-        )
-        if not fitting:
-            raise self.not_a_table()
-        return min((match.encoding for match in fitting), key=_ENCODINGS.index)
+    def _as_text(self, raw: Any) -> io.TextIOWrapper:
+        stream = io.BufferedReader(gzip.open(raw) if self._signature[:2] == b"\x1f\x8b" else raw, READ_BYTES)
+        if self.encoding is None:
+            sample = stream.peek()
+            if len(sample) == READ_BYTES:  # the library would rule out UTF-8 for a last character cut in two
+                sample = sample.rstrip(bytes(range(128, 256))).ljust(READ_BYTES)
+            # With chunk_size=0 no language statistics are taken: the first encoding that decodes is chosen.
+            match = charset_normalizer.from_bytes(
+                sample, steps=1, chunk_size=0, cp_isolation=["utf_8", "utf_16", "cp1252"]
+            ).best()
+            if match is None:
+                raise self.not_a_table()
+            self.encoding = codecs.lookup(match.encoding).name
+        return io.TextIOWrapper(stream, self.encoding, "twisard.mark", newline="")
 
     def not_a_table(self) -> ValueError:
         """The error for a file of some other kind."""
         return ValueError(
             f"{self.name} is not a table in CSV, TSV, xlsx or Parquet form; if it is text in an encoding "
-            "other than UTF-8, UTF-16 with a byte order mark, and cp1252, name it with --encoding"
+            f"other than UTF-8, UTF-16 with a byte order mark, and cp1252, name it with {spelled('encoding')}"
         )
+
+
+def count_lines(text: bytes) -> int:
+    """The number of line ends: LF, CRLF or CR."""
+    codes = np.frombuffer(text, np.uint8)  # NumPy counts several times faster than bytes.count
+    lone_cr = np.count_nonzero((codes[:-1] == 13) & (codes[1:] != 10)) if b"\r" in text else 0
+    return int(np.count_nonzero(codes == 10) + lone_cr + text.endswith(b"\r"))

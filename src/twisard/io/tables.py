@@ -44,7 +44,7 @@ class Table:
     names : tuple of str
         The columns; "column1", "column2", ... if the file has no header.
     notes : list of str
-        What the user should hear about how the file was read.
+        What the user should hear about how the file was read. A folder's later parts add theirs when read.
     on_progress : callable or None
         Called after each chunk with the rows so far and the share of the table read, if known.
     """
@@ -83,7 +83,7 @@ class Table:
     def _open(self, path: str | Path, single_pass: bool = False) -> Part:
         if is_model_file(path):
             raise ValueError(f"{path} is a model file, where a table was expected")
-        source = Source(path, single_pass)
+        source = Source(path, self._options.encoding, single_pass)
         if source.format == "parquet":
             return ParquetPart(source)
         if source.format == "workbook":
@@ -141,9 +141,10 @@ class Table:
                 raise ValueError(f"it has more columns: {list_names(sorted({*names} - {*self.names}))}")
         except ValueError as error:
             raise ValueError(f"{path} does not match {self.paths[0]}: {error}") from None
-        last, typed = None, not isinstance(part, ParquetPart)
+        self.notes += [note for note in part.notes if note not in self.notes]
+        last, hand_edited = None, not isinstance(part, ParquetPart)
         for chunk in filter(len, part.chunks()):
-            if last is None and typed and part.has_header:
+            if last is None and hand_edited and part.has_header:
                 _refuse_units(chunk)
             cells = chunk.cells
             for name, value in partition.items():
@@ -151,7 +152,7 @@ class Table:
             if order is not None:
                 cells = cells.select(order).rename_columns(self.names)
             yield (last := Chunk(cells, chunk.where, chunk.done))
-        if last is not None and typed:
+        if last is not None and hand_edited:
             _refuse_totals(last)
 
     def read(self) -> Chunk:
