@@ -144,6 +144,12 @@ def test_each_output_format(run, animals, clean, name, reader):
     pd.testing.assert_frame_equal(reader(name), expected, check_dtype=False)
 
 
+def test_a_note_names_an_encoding_other_than_utf8(run, model, animals):
+    note = "Reading new-form.csv in the encoding cp1252; name another with --encoding."
+    assert note in run("predict m", save("cp1252", animals(), "new")).err
+    assert "encoding" not in run("predict m", save("BOM", animals(), "new")).err
+
+
 def test_one_ambiguous_row_follows_the_training_table(run, animals):
     run("fit --label kind -o m", save("thousands points", animals(), "train"))
     table = run("predict m -", stdin=b"length;weight;colour\n2;1.000;red\n").table

@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 
 import numpy as np
 import openpyxl
@@ -13,6 +14,7 @@ from twisard.io import delimited, sources
 from twisard.io.frames import Roles
 from twisard.io.parts import ReadOptions
 from twisard.io.tables import Table
+from twisard.parameters import naming_options
 from twisard.table.schema import Schema
 
 
@@ -179,9 +181,25 @@ def test_number_formats(read, cells, delimiter, expected):
     ("text", "decimal"), [("a;label\n1.234;x\n987;y\n", ","), ('a,label\n"1,234",x\n987,y\n', ".")]
 )
 def test_an_ambiguous_number_is_not_guessed(read, text, decimal):
-    with pytest.raises(ValueError, match=r"line 2, column 'a': '1.234' could be .* --decimal"):
+    with pytest.raises(ValueError, match=r"line 2, column 'a': '1.234' could be .* decimal=','"):
         read(text)
     assert read(text, decimal=decimal).X["a"].tolist() == [1234, 987]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "parameter", "option"),
+    [
+        ("a;label\n1.234;x\n", {}, "with decimal=',' or decimal='.'", "with --decimal , or --decimal ."),
+        ("400,402,404,k\n5,3,1,x\n", {"label": "4"}, "header=True or header=False", "--header or --no-header"),
+        ("a,label\n1,cat\n2,Cat\n", {}, "pass exact_labels=True", "pass --exact-labels"),
+        (b"a,label\n1,\xe9\n", {"encoding": "utf-8"}, "the right encoding", "the right --encoding"),
+        (b"\x81\x8d", {}, "name it with encoding", "name it with --encoding"),
+    ],
+)
+def test_errors_name_parameters_in_python_and_options_in_commands(read, content, options, parameter, option):
+    for on_command_line, words in [(False, parameter), (True, option)]:
+        with naming_options(on_command_line), pytest.raises(ValueError, match=re.escape(words)):
+            read(content, **options)
 
 
 def test_other_columns_settle_an_ambiguous_one(read):
@@ -244,7 +262,7 @@ def test_an_impossible_date_matters_only_in_a_column_that_is_kept(read):
 
 def test_a_first_row_that_could_be_either(read):
     text = "400,402,404,kind\n5.1,3.5,1,cat\n"
-    with pytest.raises(ValueError, match="--header or --no-header"):
+    with pytest.raises(ValueError, match="header=True or header=False"):
         read(text, "4")
     assert (len(read(text, "4", header=True).X), len(read(text, "4", header=False).X)) == (1, 2)
 
@@ -258,6 +276,9 @@ def test_the_sheet_with_the_label_is_chosen_and_its_rows_are_named(tmp_path):
             sheet.cell(line, column, value)
     book.save(tmp_path / "t.xlsx")
     table = Table(tmp_path / "t.xlsx", expected=["label"])
+    assert table.notes[0].endswith("sheet 'Data'; choose another with sheet.")
+    with naming_options():
+        assert Table(tmp_path / "t.xlsx").notes[0].endswith("choose another with --sheet.")
     with pytest.raises(ValueError, match="sheet 'Data', row 6, column 'a': 'oops'"):
         read_labelled(table, Roles("label"))
     assert read_labelled(table, Roles("label", categorical=["a"])).y.tolist() == ["007", "7", "7"]

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from twisard.io.formulas import unguard
 from twisard.limits import MAX_COLUMNS, check_limit
+from twisard.parameters import spelled
 from twisard.table.cells import MISSING_WORDS
 from twisard.table.names import fold
 
@@ -139,5 +140,6 @@ def _is_header(first: Sequence[str], body: Sequence[Sequence[str]]) -> bool:
     steps = {round(after - before, 6) for before, after in pairwise(plain)}
     ordered = len(plain) == len(numbers) > 2 and (min(steps) > 0 or max(steps) < 0)
     if words_over_numbers or (ordered and (len(steps) == 1 or len(plain) > 7)):  # years, wavelengths
-        raise ValueError("the first row could be column names or data; say --header or --no-header")
+        choice = spelled("header=True or header=False", "--header or --no-header")
+        raise ValueError(f"the first row could be column names or data; say {choice}")
     return False

@@ -13,6 +13,7 @@ import numpy as np
 from twisard.io.formulas import unguard
 from twisard.io.parts import Chunk, as_text
 from twisard.limits import MAX_CLASSES, check_limit
+from twisard.parameters import spelled
 from twisard.table.cells import CellError, cell_text
 from twisard.table.names import fold, list_names
 
@@ -83,7 +84,7 @@ class Labels:
         if earlier is not None and not self._exact:
             raise ValueError(
                 f"the labels {text!r} and {earlier!r} differ only by case, spaces or punctuation; "
-                "spell them alike, or pass --exact-labels to keep them apart"
+                f"spell them alike, or pass {spelled('exact_labels=True', '--exact-labels')} to keep them apart"
             )
         check_limit("the number of classes", len(self._labels), MAX_CLASSES)
         self._spellings.setdefault(_essence(text), text)

@@ -12,6 +12,7 @@ from twisard.io.frames import ModelColumns
 from twisard.io.labels import Labels, distinct_texts
 from twisard.io.parts import Chunk
 from twisard.io.tables import Table
+from twisard.parameters import spelled
 from twisard.table.names import fold
 
 GROUP_COLUMN, NAME_COLUMN = "group", "name"
@@ -46,9 +47,10 @@ def find_named_groups(columns: ModelColumns, label: int | None, chosen: bool) ->
         return group, name
     # Elsewhere, gaps suggest that they are its columns all the same, and have been moved.
     if any("" in distinct_texts(chunk, at)[0] for chunk in islice(columns.table.chunks(), 1) for at in found):
+        option = spelled("label=", "--label ")
         raise ValueError(
             f"{columns.table.name} has both labels and names of groups; "
-            f"say which to use with --label {names[label]!r} or --label {names[name]!r}"
+            f"say which to use with {option}{names[label]!r} or {option}{names[name]!r}"
         )
     return None
 

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from twisard.io.parts import Chunk
+from twisard.parameters import spelled
 from twisard.table.cells import NUMBER, CellError, as_mask, is_text
 
 _GAPS = " '\u00a0\u202f\u2019"
@@ -85,9 +86,8 @@ class NumberFormat:
                 return "."
             mark = self._mark_of_table(chunk, "," if "," in text[int(ambiguous.argmax())].as_py() else ".")
             if mark is None:
-                problem = (
-                    "could be a fraction or thousands; name the decimal mark with --decimal , or --decimal ."
-                )
+                choice = spelled("decimal=',' or decimal='.'", "--decimal , or --decimal .")
+                problem = f"could be a fraction or thousands; name the decimal mark with {choice}"
                 raise _cell_error(chunk, position, ambiguous, problem)
         self._marks[position] = mark
         return mark

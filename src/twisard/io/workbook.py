@@ -19,6 +19,7 @@ from python_calamine import (
 from twisard.io.header import find_layout
 from twisard.io.parts import Chunk, ReadOptions
 from twisard.io.sources import Source
+from twisard.parameters import spelled
 from twisard.table.cells import cell_text
 from twisard.table.names import fold, list_names
 
@@ -49,7 +50,7 @@ class WorkbookPart:
 
         self.names, self.has_header = layout.names, layout.has_header
         place = f"{source.name}, sheet {sheet.name!r}"
-        self.notes = [f"Reading {place}; choose another with --sheet."] if len(sheets) > 1 else []
+        self.notes = [f"Reading {place}; choose another with {spelled('sheet')}."] if len(sheets) > 1 else []
         if layout.n_title_rows:
             self.notes.append(f"{source.name}: the table starts on row {filled[layout.n_title_rows][0]}.")
         body = filled[layout.n_title_rows + layout.has_header :]
