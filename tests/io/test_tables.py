@@ -139,7 +139,11 @@ def test_each_part_has_its_own_encoding_and_folder_names_stay_as_typed(tmp_path)
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "part.csv").write_bytes("a,label\n1,caf\u00e9\n".encode(encoding))
     table = Table(tmp_path)
-    assert table.read().cells.to_pydict() == {"a": ["1"] * 2, "label": ["caf\u00e9"] * 2, "_lot": ["007", "07"]}
+    assert table.read().cells.to_pydict() == {
+        "a": ["1"] * 2,
+        "label": ["caf\u00e9"] * 2,
+        "_lot": ["007", "07"],
+    }
     assert ["cp1252" in note for note in table.notes] == [True]
 
 
@@ -190,7 +194,12 @@ def test_an_ambiguous_number_is_not_guessed(read, text, decimal):
     ("content", "options", "parameter", "option"),
     [
         ("a;label\n1.234;x\n", {}, "with decimal=',' or decimal='.'", "with --decimal , or --decimal ."),
-        ("400,402,404,k\n5,3,1,x\n", {"label": "4"}, "header=True or header=False", "--header or --no-header"),
+        (
+            "400,402,404,k\n5,3,1,x\n",
+            {"label": "4"},
+            "header=True or header=False",
+            "--header or --no-header",
+        ),
         ("a,label\n1,cat\n2,Cat\n", {}, "pass exact_labels=True", "pass --exact-labels"),
         (b"a,label\n1,\xe9\n", {"encoding": "utf-8"}, "the right encoding", "the right --encoding"),
         (b"\x81\x8d", {}, "name it with encoding", "name it with --encoding"),

@@ -40,7 +40,8 @@ class DelimitedPart:
     """A text file of delimited fields."""
 
     def __init__(self, source: Source, options: ReadOptions, expected: Collection[str]) -> None:
-        self._source, blocks, head = source, source.blocks(BLOCK_BYTES), b""
+        self._source = source
+        blocks, head = source.blocks(BLOCK_BYTES), b""
         for _, block in blocks:
             head += block
             if count_lines(head) > _MIN_HEAD_LINES or len(head) > MAX_RECORD_BYTES:
@@ -70,7 +71,7 @@ class DelimitedPart:
 
     def chunks(self) -> Iterator[Chunk]:
         blocks, self._unread = self._unread or self._source.blocks(BLOCK_BYTES), None
-        line, rest = 1, b""  # the rest is a record that a block's end cut inside a quoted cell
+        line, rest = 1, b""  # rest: the start of a record whose quoted cell goes on in the next block
         while joined := list(islice(blocks, 1 + len(self.names) // COLUMNS_PER_BLOCK)):
             line, text = joined[0][0] - count_lines(rest), b"".join([rest, *(block for _, block in joined)])
             if line < self._first_line:
@@ -175,7 +176,8 @@ def _after_whole_records(text: bytes, delimiter: str) -> bytes:
         return b""
     mark = rf"\x{ord(delimiter):02x}"
     unquoted = rf'[^"\r\n{mark}][^\r\n{mark}]*'
-    cell = rf' ?"([^"]|"")*" *| ?"([^"\r\n]|"")*"{unquoted}|[^ "\r\n{mark}][^\r\n{mark}]*| ({unquoted})?|'
+    quoted = rf' ?"([^"]|"")*" *| ?"([^"\r\n]|"")*"{unquoted}'
+    cell = rf'{quoted}|[^ "\r\n{mark}][^\r\n{mark}]*| ({unquoted})?|'
     records = rf"^(({cell})({mark}({cell}))*([\r\n]|$))*"
     return pc.replace_substring_regex(pa.scalar(text, pa.large_binary()), records, "").as_py()
 

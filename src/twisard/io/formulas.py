@@ -1,7 +1,5 @@
 """Keep text in a CSV file from being run as a formula, by the leading apostrophe that spreadsheets know."""
 
-from __future__ import annotations
-
 import pyarrow as pa
 import pyarrow.compute as pc
 

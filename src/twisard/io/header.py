@@ -1,7 +1,5 @@
 """Find the header among the first rows of a text file or a sheet."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import Counter
@@ -18,8 +16,10 @@ from twisard.table.cells import MISSING_WORDS
 from twisard.table.names import fold
 
 _NUMBER = re.compile(r"\s*[+-]?(\d[\d., ]*|[.,]\d+)([eE][+-]?\d+)?\s*")
-_MOST_TITLE_ROWS = 50
-HEAD_ROWS = 200
+HEAD_ROWS = 200  # the rows that readers hand over: the titles, and enough data to compare the header with
+MAX_TITLE_ROWS = 50  # room for the preamble of an instrument's export
+_SAMPLE_ROWS, _SAMPLE_COLUMNS = 50, 300  # enough to tell names from values, and quick for a wide table
+_MIN_SORTED_NAMES = 8  # this many values of a data row are hardly ever in order by chance
 
 
 class Layout(NamedTuple):
@@ -50,7 +50,7 @@ def find_layout(rows: Sequence[Sequence[str]], header: bool | None, expected: Co
         if named is not None:
             start, header = named, True
         else:
-            titles = (_is_title(row, width) for row in rows[:_MOST_TITLE_ROWS])
+            titles = (_is_title(row, width) for row in rows[:MAX_TITLE_ROWS])
             start = next((index for index, is_title in enumerate(titles) if not is_title), 0)
             if header is None:
                 header = _is_header(rows[start], rows[start + 1 :])
@@ -98,10 +98,10 @@ def _row_with_names(rows: Sequence[Sequence[str]], width: int, expected: Collect
     """The first row that holds the most expected names, preferring one that is as wide as the table."""
     wanted = {fold(name) for name in expected if not _NUMBER.fullmatch(name)} - {""}
     if len(expected) >= max(3, width / 2) and {*expected} <= {cell.strip() for cell in rows[0]}:
-        return 0  # even names that are numbers, such as wavelengths
+        return 0  # most of the row is expected names, so it counts even if they are numbers
     scores = [
         (len(wanted.intersection(map(fold, row))), not _is_title(row, width))
-        for row in (rows[:_MOST_TITLE_ROWS] if wanted else ())
+        for row in (rows[:MAX_TITLE_ROWS] if wanted else ())
     ]
     if not scores or max(scores)[0] == 0:
         return None
@@ -116,9 +116,9 @@ def _is_header(first: Sequence[str], body: Sequence[Sequence[str]]) -> bool:
     if not body:
         return not any(_NUMBER.fullmatch(cell) for cell in first)
     numbers, words_over_numbers, recurring, words = [], 0, 0, 0
-    for index, cell in enumerate(first[:300]):
+    for index, cell in enumerate(first[:_SAMPLE_COLUMNS]):
         below = [row[index].strip() for row in body if index < len(row)]
-        filled = [value for value in below[:50] if value.lower() not in MISSING_WORDS]
+        filled = [value for value in below[:_SAMPLE_ROWS] if value.lower() not in MISSING_WORDS]
         if cell.strip().lower() in MISSING_WORDS:
             continue
         if _NUMBER.fullmatch(cell):
@@ -138,8 +138,9 @@ def _is_header(first: Sequence[str], body: Sequence[Sequence[str]]) -> bool:
         return True  # as pandas names the columns of an array
     plain = [float(number) for number in numbers if re.fullmatch(r"\d+(\.\d+)?", number)]
     steps = {round(after - before, 6) for before, after in pairwise(plain)}
+    # Numbers in order may be names, such as years or wavelengths.
     ordered = len(plain) == len(numbers) > 2 and (min(steps) > 0 or max(steps) < 0)
-    if words_over_numbers or (ordered and (len(steps) == 1 or len(plain) > 7)):  # years, wavelengths
+    if words_over_numbers or (ordered and (len(steps) == 1 or len(plain) >= _MIN_SORTED_NAMES)):
         choice = spelled("header=True or header=False", "--header or --no-header")
         raise ValueError(f"the first row could be column names or data; say {choice}")
     return False

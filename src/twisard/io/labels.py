@@ -1,7 +1,5 @@
 """Class labels and group names, as typed."""
 
-from __future__ import annotations
-
 import difflib
 import re
 import unicodedata
@@ -31,8 +29,7 @@ def distinct_texts(chunk: Chunk, position: int) -> tuple[list[str], np.ndarray]:
 
 def read_texts(chunk: Chunk, position: int, what: str) -> np.ndarray:
     """A column of names as an object array. An empty cell is an error that says ``what`` is missing."""
-    texts, indices = distinct_texts(chunk, position)
-    _refuse_blank(chunk, position, texts, indices, what)
+    texts, indices = _filled_texts(chunk, position, what)
     return np.array(texts, dtype=object)[indices]
 
 
@@ -42,7 +39,7 @@ class Labels:
     Parameters
     ----------
     classes : the classes of the model that the labels are for, if there is one already
-    unknown : that model's answer for a rejected row, in any letter case one label
+    unknown : that model's answer for a rejected row; it matches in any letter case
     exact : whether labels that differ only by case, inner spaces or a final full stop are different classes
     """
 
@@ -51,12 +48,11 @@ class Labels:
         self._exact, self._unknown = exact, unknown
         self._numeric = bool(classes) and not isinstance(classes[0], str)
         self._labels = {cell_text(label): label for label in [*classes, unknown]}
-        self._spellings = {_essence(text): text for text in self._labels}
+        self._spellings = {_loose_spelling(text): text for text in self._labels}
 
     def read(self, chunk: Chunk, position: int) -> np.ndarray:
         """The label of each row."""
-        texts, indices = distinct_texts(chunk, position)
-        _refuse_blank(chunk, position, texts, indices, "label")
+        texts, indices = _filled_texts(chunk, position, "label")
         labels = []
         for index, text in enumerate(texts):
             try:
@@ -74,7 +70,7 @@ class Labels:
         """The label that ``text`` stands for."""
         if text in self._labels:
             return self._labels[text]
-        earlier = self._spellings.get(_essence(text))
+        earlier = self._spellings.get(_loose_spelling(text))
         if earlier is not None and (
             self._numeric or (self._labels[earlier] == self._unknown and not self._exact)
         ):
@@ -82,19 +78,20 @@ class Labels:
         if self._numeric and not re.fullmatch(r"-?\d{1,18}(\.0+)?", text):
             raise ValueError(f"the model's classes are whole numbers, and {text!r} is not one")
         if earlier is not None and not self._exact:
+            option = spelled("exact_labels=True", "--exact-labels")
             raise ValueError(
                 f"the labels {text!r} and {earlier!r} differ only by case, spaces or punctuation; "
-                f"spell them alike, or pass {spelled('exact_labels=True', '--exact-labels')} to keep them apart"
+                f"spell them alike, or pass {option} to keep them apart"
             )
         check_limit("the number of classes", len(self._labels), MAX_CLASSES)
-        self._spellings.setdefault(_essence(text), text)
+        self._spellings.setdefault(_loose_spelling(text), text)
         self._labels[text] = int(text.split(".")[0]) if self._numeric else text
         return self._labels[text]
 
 
 def find_class(text: str, classes: Sequence[Any]) -> Any:
-    """The class that the user means by ``text``: the one spelt so, or else the only one spelt nearly so."""
-    for spelling in (str, _essence):
+    """The class that the user means by ``text``: the exact match, or else the only near match."""
+    for spelling in (str, _loose_spelling):
         matches = [label for label in classes if spelling(cell_text(label)) == spelling(text)]
         if len(matches) == 1:
             return matches[0]
@@ -105,12 +102,14 @@ def find_class(text: str, classes: Sequence[Any]) -> Any:
     raise ValueError(f"the model has no class {text!r}; {hint}")
 
 
-def _essence(text: str) -> str:
+def _loose_spelling(text: str) -> str:
     return re.sub(r"(?<=\d)\.0$|(?<=\w)\.$| ", "", fold(unicodedata.normalize("NFKC", text)))
 
 
-def _refuse_blank(chunk: Chunk, position: int, texts: list[str], indices: np.ndarray, what: str) -> None:
+def _filled_texts(chunk: Chunk, position: int, what: str) -> tuple[list[str], np.ndarray]:
+    texts, indices = distinct_texts(chunk, position)
     if "" in texts:
         row = int((indices == texts.index("")).argmax())
         problem = f"the {what} is empty; fill it in or remove the row"
         raise chunk.explain(CellError(chunk.cells.column_names[position], row, problem))
+    return texts, indices

@@ -1,7 +1,5 @@
 """The table that `twisard discover` writes, once the user has typed names into it."""
 
-from __future__ import annotations
-
 import re
 from itertools import islice
 from typing import Any
@@ -42,10 +40,10 @@ def find_named_groups(columns: ModelColumns, label: int | None, chosen: bool) ->
         return group, name
     if chosen:
         return None
-    # Beside labels, two columns with these common names count only where `discover` puts them.
+    # In a table with labels, "group" and "name" may be the user's own. `discover` appends its pair last.
     if name == group + 1 > max(label, *features) + 1:
         return group, name
-    # Elsewhere, gaps suggest that they are its columns all the same, and have been moved.
+    # Empty cells suggest that the pair came from `discover` and was moved, so the user must choose.
     if any("" in distinct_texts(chunk, at)[0] for chunk in islice(columns.table.chunks(), 1) for at in found):
         option = spelled("label=", "--label ")
         raise ValueError(

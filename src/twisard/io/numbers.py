@@ -1,10 +1,8 @@
 """Decimal commas and thousands separators.
 
 A cell such as 12,5 or 1,234.5 shows which mark is the decimal one; 1,234 does not. A column follows its own
-telling cells, and failing those the rest of the table's. Where nothing tells, the user is asked.
+unambiguous cells, or else those of the other columns. If there are none, the user is asked.
 """
-
-from __future__ import annotations
 
 import re
 from collections import Counter
@@ -18,16 +16,16 @@ from twisard.io.parts import Chunk
 from twisard.parameters import spelled
 from twisard.table.cells import NUMBER, CellError, as_mask, is_text
 
-_GAPS = " '\u00a0\u202f\u2019"
+_GROUP_SEPARATORS = " '\u00a0\u202f\u2019"
 _MINUS = "\u2212"
-_FEW = 16
+_FEW_CELLS = 16  # up to this many, Python's cached patterns are faster than Arrow's
 _AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
-_OTHER = {".": ",", ",": "."}
+_OTHER_MARK = {".": ",", ",": "."}
 
 
 @cache
 def _pattern(decimal: str) -> str:
-    whole = rf"\d+|[1-9]\d{{0,2}}([{_OTHER[decimal]}{_GAPS}]\d{{3}})+"
+    whole = rf"\d+|[1-9]\d{{0,2}}([{_OTHER_MARK[decimal]}{_GROUP_SEPARATORS}]\d{{3}})+"
     return rf"^[-+{_MINUS}]?(({whole})([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?$"
 
 
@@ -37,7 +35,7 @@ class NumberFormat:
     Attributes
     ----------
     habit : str or None
-        The mark to assume where nothing in the table tells, such as the mark of a model's training table.
+        The mark to assume where no cell shows it, such as the mark of a model's training table.
     """
 
     def __init__(self, delimiter: str | None, decimal: str | None) -> None:
@@ -47,7 +45,7 @@ class NumberFormat:
         self.habit: str | None = None
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_surveyed": None}  # a chunk of rows, kept only to save looking at it twice
+        return vars(self) | {"_surveyed": None}  # the cached chunk is too large to send to workers
 
     @property
     def decimal(self) -> str | None:
@@ -73,13 +71,13 @@ class NumberFormat:
         if mark == "," and (foreign := _matches(text, NUMBER) & ~as_mask(fits)).any():
             problem = "has a decimal point in a column of decimal commas"
             raise _cell_error(chunk, position, foreign, problem)
-        for separator in _OTHER[mark] + _GAPS:
+        for separator in _OTHER_MARK[mark] + _GROUP_SEPARATORS:
             if separator.encode() in content:
                 text = pc.replace_substring(text, separator, "")
         return pc.if_else(fits, pc.replace_substring(text, ",", "."), column)
 
     def _settle(self, chunk: Chunk, position: int, text: pa.Array) -> str:
-        mark = _telling_mark(text)
+        mark = _evident_mark(text)
         if mark is None:
             ambiguous = _matches(text, _AMBIGUOUS)
             if not ambiguous.any() or not _is_mostly_numbers(text):
@@ -98,17 +96,17 @@ class NumberFormat:
             for position in range(chunk.cells.num_columns):
                 column = chunk.column(position)
                 unsettled = position not in self._marks and is_text(column)
-                if unsettled and (mark := _telling_mark(pc.utf8_trim_whitespace(column))):
+                if unsettled and (mark := _evident_mark(pc.utf8_trim_whitespace(column))):
                     self._marks[position] = mark
         if self.decimal == "," and self._delimiter == "," and seen == ".":
-            return None  # the quoted commas may as well be lists
+            return None  # a quoted "1,2" in another column may be a list and not a decimal comma
         # Programs write semicolons because the comma is taken as the decimal mark.
         usual = "," if self._delimiter == ";" else "."
         return self.decimal or self.habit or (seen if seen == usual else None)
 
 
 def _matches(text: pa.Array, pattern: str) -> np.ndarray:
-    if len(text) <= _FEW:  # Arrow compiles the pattern at each call, which adds up over a wide table
+    if len(text) <= _FEW_CELLS:  # Arrow compiles the pattern at each call, which adds up over a wide table
         return np.array(
             [bool(re.search(pattern, cell or "", re.ASCII)) for cell in text.to_pylist()], dtype=bool
         )
@@ -120,9 +118,9 @@ def _is_mostly_numbers(text: pa.Array) -> bool:
     return numbers.sum() > _matches(text, r"\w{4}|\d").sum() / 2
 
 
-def _telling_mark(text: pa.Array) -> str | None:
+def _evident_mark(text: pa.Array) -> str | None:
     """The decimal mark of most of the cells that can be read in one way only."""
-    for cells in (text[:_FEW], text):  # the first few nearly always tell
+    for cells in (text[:_FEW_CELLS], text):  # the first few cells nearly always decide
         point, comma = _matches(cells, _pattern(".")), _matches(cells, _pattern(","))
         only_point, only_comma = (point & ~comma).sum(), (comma & ~point).sum()
         if (only_point or only_comma) and _is_mostly_numbers(cells):

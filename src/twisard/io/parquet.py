@@ -1,18 +1,18 @@
 """A Parquet file, read in batches."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import pyarrow as pa
-import pyarrow.parquet
+from pyarrow.parquet import ParquetFile
 
 from twisard.io.parts import Chunk
 from twisard.io.sources import Source
 from twisard.limits import MAX_COLUMNS, check_limit
 
-BATCH_CELLS = 2**20
+BATCH_CELLS = 2**20  # about 8 MB of numbers
+_MIN_BATCH_ROWS, _MAX_BATCH_ROWS = 2**8, 2**17  # wide tables pay per column and batch, narrow ones per row
+_BUFFER_BYTES = 2**16  # small, because each column has its own
 
 
 class ParquetPart:
@@ -29,18 +29,17 @@ class ParquetPart:
         check_limit(f"the number of columns in {source.name}", len(self.names), MAX_COLUMNS)
 
     @contextmanager
-    def _open(self) -> Iterator[pyarrow.parquet.ParquetFile]:
+    def _open(self) -> Iterator[ParquetFile]:
         try:
             # Reading ahead would hold on to whole row groups, and memory would grow with the file.
-            with pyarrow.parquet.ParquetFile(self._source.path, pre_buffer=False, buffer_size=2**16) as file:
+            with ParquetFile(self._source.path, pre_buffer=False, buffer_size=_BUFFER_BYTES) as file:
                 yield file
         except (pa.ArrowException, OSError) as error:
-            raise ValueError(
-                f"{self._source.name} is a truncated or damaged Parquet file ({error})"
-            ) from None
+            name = self._source.name
+            raise ValueError(f"{name} is a truncated or damaged Parquet file ({error})") from None
 
     def chunks(self) -> Iterator[Chunk]:
-        start, size = 0, max(256, BATCH_CELLS // max(len(self.names), 8))
+        start, size = 0, min(max(BATCH_CELLS // max(len(self.names), 1), _MIN_BATCH_ROWS), _MAX_BATCH_ROWS)
         with self._open() as file:
             for batch in file.iter_batches(size, use_threads=False):
 

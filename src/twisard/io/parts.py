@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Protocol
 
 import pyarrow as pa
 
@@ -60,19 +59,6 @@ class Chunk:
     def explain(self, error: CellError) -> ValueError:
         """The error about one of these cells, with its file and line."""
         return ValueError(f"{self.where(error.row)}, column {error.column!r}: {error.problem}")
-
-
-class Part(Protocol):
-    """One file of a table."""
-
-    names: tuple[str, ...]
-    has_header: bool
-    notes: list[str]
-
-    @property
-    def delimiter(self) -> str | None: ...
-
-    def chunks(self) -> Iterator[Chunk]: ...
 
 
 def join_chunks(chunks: Sequence[Chunk]) -> Chunk:

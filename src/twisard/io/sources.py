@@ -84,10 +84,11 @@ class Source:
             raise ValueError(f"{self.name} is a truncated or damaged gzip file ({error})") from None
 
     def _as_text(self, raw: Any) -> io.TextIOWrapper:
-        stream = io.BufferedReader(gzip.open(raw) if self._signature[:2] == b"\x1f\x8b" else raw, READ_BYTES)
+        is_gzip = self._signature.startswith(b"\x1f\x8b")
+        stream = io.BufferedReader(gzip.GzipFile(fileobj=raw) if is_gzip else raw, READ_BYTES)
         if self.encoding is None:
             sample = stream.peek()
-            if len(sample) == READ_BYTES:  # the library would rule out UTF-8 for a last character cut in two
+            if len(sample) == READ_BYTES:  # blank out the last character: if cut, it would rule out UTF-8
                 sample = sample.rstrip(bytes(range(128, 256))).ljust(READ_BYTES)
             # With chunk_size=0 no language statistics are taken: the first encoding that decodes is chosen.
             match = charset_normalizer.from_bytes(
@@ -109,5 +110,6 @@ class Source:
 def count_lines(text: bytes) -> int:
     """The number of line ends: LF, CRLF or CR."""
     codes = np.frombuffer(text, np.uint8)  # NumPy counts several times faster than bytes.count
-    lone_cr = np.count_nonzero((codes[:-1] == 13) & (codes[1:] != 10)) if b"\r" in text else 0
-    return int(np.count_nonzero(codes == 10) + lone_cr + text.endswith(b"\r"))
+    lf, cr = b"\n\r"
+    lone_cr = np.count_nonzero((codes[:-1] == cr) & (codes[1:] != lf)) if b"\r" in text else 0
+    return int(np.count_nonzero(codes == lf) + lone_cr + text.endswith(b"\r"))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import copy
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -14,15 +13,19 @@ import pyarrow as pa
 from twisard.io.delimited import DelimitedPart
 from twisard.io.numbers import NumberFormat
 from twisard.io.parquet import ParquetPart
-from twisard.io.parts import Chunk, Part, ReadOptions, as_text, join_chunks
+from twisard.io.parts import Chunk, ReadOptions, as_text, join_chunks
 from twisard.io.sources import STANDARD_STREAM, Source
 from twisard.io.workbook import WorkbookPart
 from twisard.storage.container import is_model_file
 from twisard.table.names import find_columns, list_names
 
+Part = DelimitedPart | ParquetPart | WorkbookPart  # one file of a table
+
 _PART_NAME = re.compile(r"\.(parquet|parq|pq|(csv|tsv|part)(\.gz)?)$", re.IGNORECASE)
+_HIDDEN = re.compile(r"[._][^=]*")  # _SUCCESS is hidden and _lot=7 is not; pyarrow.dataset would skip both
 _UNIT = re.compile(r"[-\u2013\u2014=]+|\(.*\)|\[.*\]")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt)\W*", re.IGNORECASE)
+_TOTAL_COLUMNS = 50  # the word "Total" stands in a leading column, so a wide table need not be searched
 
 
 class Table:
@@ -59,9 +62,8 @@ class Table:
     ) -> None:
         self._options, self._expected = options or ReadOptions(), expected
         _check_options(self._options)
-        is_folder = str(path) != STANDARD_STREAM and Path(path).is_dir()
-        self._folder = Path(path) if is_folder else None
-        self.paths = _list_parts(Path(path)) if is_folder else [path]
+        self._folder = Path(path) if str(path) != STANDARD_STREAM and Path(path).is_dir() else None
+        self.paths = _list_parts(self._folder) if self._folder else [path]
         self.name = "standard input" if str(path) == STANDARD_STREAM else str(path)
         first = self._open(self.paths[0], single_pass)
         self._opened = {0: first}  # a pipe cannot be opened twice
@@ -92,6 +94,7 @@ class Table:
 
     def _partition(self, path: str | Path, part: Part) -> dict[str, str]:
         """The columns that Spark, Dask and pandas keep in folder names such as ``label=cat``."""
+        # pyarrow.dataset would infer types here, and read both 007 and 07 as 7.
         folders = Path(path).relative_to(self._folder).parts[:-1] if self._folder else ()
         pairs = (map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder)
         return {
@@ -170,39 +173,30 @@ class Table:
 def _check_options(options: ReadOptions) -> None:
     if options.decimal not in (None, ".", ","):
         raise ValueError(f"the decimal mark must be '.' or ',', got {options.decimal!r}")
-    if options.delimiter is not None and (
-        len(options.delimiter.encode()) != 1 or options.delimiter in '"\r\n'
-    ):
+    if options.delimiter is not None and not re.fullmatch(rb'[^"\r\n]', options.delimiter.encode()):
         raise ValueError(f"the delimiter must be one character, got {options.delimiter!r}")
     try:
-        "".encode(codecs.lookup(options.encoding or "utf-8").name)
+        "".encode(options.encoding or "utf-8")
     except LookupError:
         raise ValueError(f"there is no text encoding named {options.encoding!r}") from None
 
 
 def _list_parts(folder: Path) -> list[str | Path]:
-    def is_part(path: Path) -> bool:
-        hidden = any(
-            name.startswith((".", "_")) and "=" not in name for name in path.relative_to(folder).parts
-        )
-        return (
-            not hidden and bool(_PART_NAME.search(path.name)) and path.is_file() and path.stat().st_size > 0
-        )
-
-    def numbered(path: Path) -> list[str]:  # part-2 comes before part-10
-        return [piece.zfill(20) if piece.isdigit() else piece for piece in re.split(r"(\d+)", str(path))]
-
-    parts = sorted(filter(is_part, folder.rglob("*")), key=numbered)
+    """The data files in a folder, with part-2 before part-10."""
+    parts = [
+        path
+        for path in folder.rglob("*")
+        if _PART_NAME.search(path.name) and path.is_file() and path.stat().st_size > 0
+        if not any(map(_HIDDEN.fullmatch, path.relative_to(folder).parts))
+    ]
     if not parts:
         raise ValueError(f"{folder} is a folder with no CSV, TSV or Parquet files in it")
-    return [*parts]
+    # Padding numbers to 20 digits, the length of a 64-bit integer, makes them sort by value.
+    return sorted(parts, key=lambda path: [x.zfill(20 * x.isdigit()) for x in re.split(r"(\d+)", str(path))])
 
 
 def _refuse_units(chunk: Chunk) -> None:
-    """A row of units or dashes under the header would pass for an example with nothing but gaps.
-
-    Where such a cell recurs below, it is how the column spells a value.
-    """
+    """Refuse a first row of units or dashes, unless they recur below and so are values."""
     marks = {}
     for position, column in enumerate(chunk.cells.itercolumns() if len(chunk) > 2 else ()):
         cell = column[0].as_py()
@@ -215,8 +209,8 @@ def _refuse_units(chunk: Chunk) -> None:
 
 
 def _refuse_totals(chunk: Chunk) -> None:
-    """A row of sums below a spreadsheet's data would pass for one more example."""
-    for position in range(min(chunk.cells.num_columns, 50) if len(chunk) > 2 else 0):
+    """Refuse a last row of sums, which would otherwise be read as an example."""
+    for position in range(min(chunk.cells.num_columns, _TOTAL_COLUMNS) if len(chunk) > 2 else 0):
         cell = str(chunk.cells.column(position)[-1].as_py()).strip()
         if _TOTAL.fullmatch(cell) and as_text(chunk.column(position)).to_pylist().count(cell) <= 1:
             raise ValueError(f"{chunk.where(len(chunk) - 1)}: {cell!r} marks a row of totals; remove the row")

@@ -1,7 +1,5 @@
 """One sheet of a spreadsheet workbook."""
 
-from __future__ import annotations
-
 import datetime
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -16,14 +14,14 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from twisard.io.header import find_layout
+from twisard.io.header import HEAD_ROWS, MAX_TITLE_ROWS, find_layout
 from twisard.io.parts import Chunk, ReadOptions
 from twisard.io.sources import Source
 from twisard.parameters import spelled
 from twisard.table.cells import cell_text
 from twisard.table.names import fold, list_names
 
-MAX_SHEET_CELLS = 2**27
+MAX_SHEET_CELLS = 2**27  # a sheet is read whole, and one far cell can make it span billions
 
 
 class WorkbookPart:
@@ -41,7 +39,7 @@ class WorkbookPart:
             filled = [(line, row) for line, row in rows if any(str(cell).strip() for cell in row)]
             if not filled:
                 raise ValueError("the sheet is empty")
-            head = [[cell_text(cell) for cell in row] for _, row in filled[:200]]
+            head = [[cell_text(cell) for cell in row] for _, row in filled[:HEAD_ROWS]]
             layout = find_layout(head, options.header, expected)
         except CalamineError as error:
             raise ValueError(f"{source.name} cannot be read as a workbook ({error})") from None
@@ -59,10 +57,9 @@ class WorkbookPart:
             for line, row in body:
                 if str(row[index]).strip():
                     raise ValueError(f"{place}, row {line}, has a value in a column with no name")
-        columns = [_typed([row[index] for _, row in body]) for index in layout.positions]
-        self._chunk = Chunk(
-            pa.table(columns, names=self.names), lambda row: f"{place}, row {lines[row]}", 1.0
-        )
+        columns = [_to_array([row[index] for _, row in body]) for index in layout.positions]
+        cells = pa.table(columns, names=self.names)
+        self._chunk = Chunk(cells, lambda row: f"{place}, row {lines[row]}", 1.0)
 
     def chunks(self) -> Iterator[Chunk]:
         yield self._chunk
@@ -100,10 +97,10 @@ def _rows(sheet: Any) -> list[list[Any]]:
 
 
 def _first_cells(sheet: Any) -> set[str]:
-    return {fold(str(cell)) for row in sheet.to_python(nrows=50) for cell in row}
+    return {fold(str(cell)) for row in sheet.to_python(nrows=MAX_TITLE_ROWS) for cell in row}
 
 
-def _typed(cells: Sequence[Any]) -> pa.Array:
+def _to_array(cells: Sequence[Any]) -> pa.Array:
     """A column keeps its type if all its cells share one, so that it is written out as it came in."""
     values = [None if cell == "" else cell for cell in cells]
     types = set(map(type, values)) - {type(None)}

@@ -1,7 +1,5 @@
 """Write a table in chunks, as CSV, TSV, xlsx or Parquet."""
 
-from __future__ import annotations
-
 import datetime
 import gzip
 import math
@@ -9,7 +7,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -26,30 +24,12 @@ from twisard.storage.atomic import atomic_write
 from twisard.table.cells import cast_numbers, cell_text, is_text, parse_numbers
 from twisard.table.names import fold
 
-SHEET_ROWS, SHEET_COLUMNS, SHEET_CELL_LENGTH = 1_048_576, 16_384, 32_767
+SHEET_ROWS, SHEET_COLUMNS, SHEET_CELL_LENGTH = 1_048_576, 16_384, 32_767  # Excel's limits
+_SHEET_DIGITS = 15  # Excel rounds a longer integer, so that is written as text
 
-_FORMATS = {
-    ".tsv": "tsv",
-    ".tab": "tsv",
-    ".xlsx": "xlsx",
-    ".parquet": "parquet",
-    ".parq": "parquet",
-    ".pq": "parquet",
-}
-_UNSUPPORTED = {
-    ".xls",
-    ".xlsm",
-    ".ods",
-    ".json",
-    ".jsonl",
-    ".feather",
-    ".arrow",
-    ".html",
-    ".zip",
-    ".bz2",
-    ".xz",
-    ".zst",
-}
+_FORMATS = {"tsv": (".tsv", ".tab"), "xlsx": (".xlsx",), "parquet": (".parquet", ".parq", ".pq")}
+_UNSUPPORTED = re.compile(r"\.(xlsm?|ods|jsonl?|feather|arrow|html|zip|bz2|xz|zst)")
+_GZIP_LEVEL = 3  # higher levels take several times as long and save little
 _DATE_FORMATS = {
     datetime.datetime: "yyyy-mm-dd hh:mm:ss",
     datetime.date: "yyyy-mm-dd",
@@ -62,8 +42,8 @@ def output_format(path: str | Path | None) -> str:
     """The format that a file's name asks for: csv, tsv, xlsx or parquet."""
     name = str(path or "").lower()
     suffix = Path(name.removesuffix(".gz")).suffix
-    chosen = _FORMATS.get(suffix, "csv")
-    if suffix in _UNSUPPORTED or (name.endswith(".gz") and chosen in ("xlsx", "parquet")):
+    chosen = next((kind for kind, suffixes in _FORMATS.items() if suffix in suffixes), "csv")
+    if _UNSUPPORTED.fullmatch(suffix) or (name.endswith(".gz") and chosen in ("xlsx", "parquet")):
         raise ValueError(f"cannot write {path}: name a .csv, .tsv, .csv.gz, .tsv.gz, .xlsx or .parquet file")
     return chosen
 
@@ -76,7 +56,7 @@ def free_name(name: str, taken: Iterable[str]) -> str:
 
 
 def add_columns(cells: pa.Table, columns: Mapping[str, Any]) -> pa.Table:
-    """Append columns under names that clobber none of the table's own. NaN and None are written as empty."""
+    """Append columns under names that replace none of the table's own. NaN and None are written as empty."""
     for name, values in columns.items():
         array = values if isinstance(values, pa.Array) else pa.array(values, from_pandas=True)
         cells = cells.append_column(free_name(name, cells.column_names), array)
@@ -107,16 +87,12 @@ def write_table(path: str | Path | None, chunks: Iterable[pa.Table], numbers: Co
             _write_workbook(stream, _with_numbers(chunks, numbers))
         else:
             if str(path).lower().endswith(".gz"):
-                stream = stack.enter_context(gzip.GzipFile("", "wb", 3, stream, mtime=0))
-            _write_delimited(stream, chunks, numbers, "\t" if chosen == "tsv" else ",")
+                stream = stack.enter_context(gzip.GzipFile("", "wb", _GZIP_LEVEL, stream, mtime=0))
+            _write_delimited(stream, chunks, numbers, "\t" if chosen == "tsv" else ",", terminal=False)
 
 
 def _write_delimited(
-    stream: IO[bytes],
-    chunks: Iterable[pa.Table],
-    numbers: Collection[int],
-    delimiter: str,
-    terminal: bool = False,
+    stream: IO[bytes], chunks: Iterable[pa.Table], numbers: Collection[int], delimiter: str, terminal: bool
 ) -> None:
     separator, nothing = pa.scalar(delimiter, pa.large_string()), pa.scalar("", pa.large_string())
     parsed = set(numbers)
@@ -148,7 +124,7 @@ def _fields(text: pa.Array, delimiter: str, terminal: bool) -> pa.Array:
 
 
 def _is_numeric(text: pa.Array, parsed: bool) -> bool:
-    """Whether the cells can be written as they are. Cells that were ``parsed`` once need only a glance."""
+    """Whether the cells can be written as they are. If ``parsed`` before, their characters suffice."""
     if parsed and not bytes(text.buffers()[2] or b"").translate(None, b"0123456789.eE+-"):
         return True
     values = cast_numbers(text)
@@ -186,35 +162,27 @@ def _write_workbook(stream: IO[bytes], chunks: Iterator[pa.Table]) -> None:
 
     with tempfile.TemporaryDirectory(prefix="twisard-") as scratch:
         options = {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
-        with _naming_disk_errors(), xlsxwriter.Workbook(Path(scratch, "table.xlsx"), options) as workbook:
-            sheet = workbook.add_worksheet()
-            sheet.freeze_panes(1, 0)
-            formats = {
-                kind: workbook.add_format({"num_format": code}) for kind, code in _DATE_FORMATS.items()
-            }
-            line = 0
-            for cells in chunks:
-                if max(line, 1) + len(cells) > SHEET_ROWS or cells.num_columns > SHEET_COLUMNS:
-                    raise ValueError(
-                        f"a sheet holds at most {SHEET_ROWS:,} rows and {SHEET_COLUMNS:,} columns; "
-                        "write CSV or Parquet instead"
-                    )
-                rows = zip(*(column.to_pylist() for column in cells.columns), strict=True)
-                for row in chain([] if line else [cells.column_names], rows):
-                    for position, value in enumerate(row):
-                        _write_cell(sheet, line, position, value, formats)
-                    line += 1
+        try:
+            with xlsxwriter.Workbook(Path(scratch, "table.xlsx"), options) as workbook:
+                _write_sheet(workbook, chunks)
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None  # the OSError that it wraps
         stream.write(Path(scratch, "table.xlsx").read_bytes())
 
 
-@contextmanager
-def _naming_disk_errors() -> Iterator[None]:
-    from xlsxwriter.exceptions import FileCreateError
-
-    try:
-        yield
-    except FileCreateError as error:
-        raise error.args[0] from None  # the OSError that it wraps
+def _write_sheet(workbook: Any, chunks: Iterator[pa.Table]) -> None:
+    sheet, line = workbook.add_worksheet(), 0
+    sheet.freeze_panes(1, 0)
+    formats = {kind: workbook.add_format({"num_format": code}) for kind, code in _DATE_FORMATS.items()}
+    for cells in chunks:
+        if max(line, 1) + len(cells) > SHEET_ROWS or cells.num_columns > SHEET_COLUMNS:
+            limits = f"{SHEET_ROWS:,} rows and {SHEET_COLUMNS:,} columns"
+            raise ValueError(f"a sheet holds at most {limits}; write CSV or Parquet instead")
+        rows = zip(*(column.to_pylist() for column in cells.columns), strict=True)
+        for row in chain([] if line else [cells.column_names], rows):
+            for position, value in enumerate(row):
+                _write_cell(sheet, line, position, value, formats)
+            line += 1
 
 
 def _write_cell(sheet: Any, line: int, position: int, value: Any, formats: Mapping[Any, Any]) -> None:
@@ -222,15 +190,14 @@ def _write_cell(sheet: Any, line: int, position: int, value: Any, formats: Mappi
     if value is None or value == "" or value != value:
         return
     if line and isinstance(value, str) and re.fullmatch(r"-?(0|[1-9][0-9]{0,8})(\.[0-9]{0,5}[1-9])?", value):
-        value = float(value) if cell_text(float(value)) == value else value  # it reads back as typed
+        value = float(value) if cell_text(float(value)) == value else value  # only if it reads back the same
     if getattr(value, "tzinfo", None) is not None:
         value = value.isoformat(" ")  # a sheet's dates have no time zone, and would mean another moment
     dated = next((code for kind, code in formats.items() if isinstance(value, kind)), None)
+    is_float = isinstance(value, float)
     if isinstance(value, bool):
         sheet.write_boolean(line, position, value)
-    elif (isinstance(value, float) and math.isfinite(value)) or (
-        isinstance(value, int) and abs(value) < 1e15
-    ):
+    elif isinstance(value, int | float) and abs(value) < (math.inf if is_float else 10**_SHEET_DIGITS):
         sheet.write_number(line, position, value)
     elif dated is not None:
         sheet.write_datetime(line, position, value, dated)
