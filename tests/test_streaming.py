@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from twisard import NoveltyDetector, OpenSetClassifier, TWiSARD, streaming
-from twisard.io import delimited, sample, sources
+from twisard.io import delimited, sample
 from twisard.io.frames import Roles
 from twisard.io.tables import Table
 
@@ -13,7 +13,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:Left out")
 @pytest.fixture(autouse=True)
 def small_memory(monkeypatch):
     """Thresholds so low that a few thousand rows are a large file."""
-    monkeypatch.setattr(sources, "READ_BYTES", 2**14)
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 2**14)
     monkeypatch.setattr(sample, "SAMPLE_ROWS", 600)
     monkeypatch.setattr(streaming.fitting, "IN_MEMORY_CELLS", 5000)

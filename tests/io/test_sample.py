@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from twisard.io import delimited, sources
+from twisard.io import delimited
 from twisard.io.frames import Roles, TrainingColumns
 from twisard.io.sample import Sampler
 from twisard.io.tables import Table
@@ -19,7 +19,6 @@ def table():
 @pytest.fixture
 def sampler_of(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sources, "READ_BYTES", 4096)
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 4096)
 
     def sampler_of(frame):

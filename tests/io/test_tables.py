@@ -10,6 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.io.reading import read_labelled
+from twisard.cli.opening import open_table
+from twisard.cli.options import Reading
 from twisard.io import delimited, sources
 from twisard.io.frames import Roles
 from twisard.io.parts import ReadOptions
@@ -21,7 +23,6 @@ from twisard.table.schema import Schema
 @pytest.fixture
 def tiny_blocks(monkeypatch):
     """Blocks of a few bytes, so that their edges fall everywhere."""
-    monkeypatch.setattr(sources, "READ_BYTES", 8)
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 8)
 
 
@@ -107,19 +108,20 @@ def test_a_pipe_is_read_as_it_comes(monkeypatch, tiny_blocks):
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
-def test_an_accent_past_the_bytes_that_decide_the_encoding(read, monkeypatch, ending):
-    monkeypatch.setattr(sources, "READ_BYTES", 256)
-    text = ("a,label\n" + "1,x\n" * 200 + "2,caf\u00e9\n").replace("\n", ending)
-    assert read(text.encode()).y[-1] == "caf\u00e9"
-    assert read(text.encode("cp1252"), encoding="cp1252").y[-1] == "caf\u00e9"
-    with pytest.raises(ValueError, match=r"line 202: this is not utf-8 text; .* such as cp1252"):
-        read(text.encode("cp1252"))
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_an_accent_far_into_the_file(tmp_path, tiny_blocks, capsys, ending, encoding):
+    path = tmp_path / "t.csv"
+    path.write_bytes(("a,label\n" + "1,x\n" * 200 + "2,caf\u00e9\n").replace("\n", ending).encode(encoding))
+    assert open_table(str(path), Reading(), ()).read().cells["label"][-1].as_py() == "caf\u00e9"
+    assert capsys.readouterr().err.count("in the encoding cp1252") == (encoding == "cp1252")
+    with pytest.raises(ValueError, match="line 202: this is not ascii text"):
+        Table(path, ReadOptions(encoding="ascii")).read()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("size", range(32, 48, 2))
 def test_a_character_cut_by_the_read_buffer_does_not_change_the_encoding(read, monkeypatch, encoding, size):
-    monkeypatch.setattr(sources, "READ_BYTES", size)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", size)
     assert set(read(("a,label\n" + "1,\u732b\u00e9\n" * 20).encode(encoding)).y) == {"\u732b\u00e9"}
 
 
@@ -310,7 +312,7 @@ def test_merged_cells_and_error_cells(tmp_path):
 @pytest.mark.parametrize("cells", [[[1], [2]], [b"\xff", b"a"]])
 def test_a_parquet_column_of_lists_or_bytes_is_named(tmp_path, cells):
     pd.DataFrame({"blob": cells, "a": 0.5, "label": "x"}).to_parquet(tmp_path / "t.parquet")
-    with pytest.raises(ValueError, match=r"column 'blob'.*--ignore"):
+    with pytest.raises(ValueError, match=r"column 'blob'.*see ignore"):
         read_labelled(Table(tmp_path / "t.parquet"), Roles("label"))
 
 

@@ -31,9 +31,17 @@ def open_table(
     if reading.delimiter in ("tab", "\\t"):
         reading = reading._replace(delimiter="\t")
     table = Table(path, ReadOptions(*reading), expected=expected, single_pass=single_pass)
-    table.on_progress = on_progress
-    for note in table.notes:
-        say(note)
+    said: list[str] = []
+
+    def report(n_rows: int, done: float | None) -> None:
+        for note in table.notes[len(said) :]:
+            said.append(note)
+            say(note)
+        if on_progress is not None and n_rows:
+            on_progress(n_rows, done)
+
+    table.on_progress = report
+    report(0, None)
     return table
 
 

@@ -64,10 +64,14 @@ class DelimitedPart:
         first, last, _ = records[layout.n_title_rows]
         self._first_line = 1 + (last if self.has_header else first)
         self._n_fields = len(records[min(layout.n_title_rows + 1, len(records) - 1)][2])
-        self.notes = [f"{source.name}: the table starts on line {first + 1}."] if layout.n_title_rows else []
-        if options.encoding is None and source.encoding != "utf-8":
-            hint = f"name another with {spelled('encoding')}"
-            self.notes.append(f"Reading {source.name} in the encoding {source.encoding}; {hint}.")
+        self._notes = [f"{source.name}: the table starts on line {first + 1}."] if layout.n_title_rows else []
+
+    @property
+    def notes(self) -> list[str]:
+        """How the file has been read so far."""
+        name, found = self._source.name, self._source.found
+        note = f"Reading {name} in the encoding {found}; name another with {spelled('encoding')}."
+        return self._notes + [note] * (found is not None)
 
     def chunks(self) -> Iterator[Chunk]:
         blocks, self._unread = self._unread or self._source.blocks(BLOCK_BYTES), None

@@ -18,7 +18,6 @@ import numpy as np
 from twisard.parameters import spelled
 
 STANDARD_STREAM = "-"
-READ_BYTES = 2**22  # the read buffer, whose first filling decides the encoding: tens of thousands of rows
 MAX_RECORD_BYTES = 2**25  # bounds the memory that a missing line end or quote can take
 
 # Bytes that do not decode become a lone surrogate, which valid text never holds, so their line can be found.
@@ -37,6 +36,8 @@ class Source:
             raise ValueError("standard input is a terminal; pipe a table in, or name a file")
         self.name = "standard input" if is_stdin else str(path)
         self.path, self.encoding = Path(path), encoding
+        self.found: str | None = None
+        """The encoding that some of the text turned out to have, if not UTF-8."""
         self.share_read: float | None = None
         self._pipe: Any = None
         if is_stdin or not self.path.is_file():
@@ -67,7 +68,7 @@ class Source:
             with self._pipe or self.path.open("rb") as raw, self._as_text(raw) as text:
                 while start := text.read(size):
                     end = text.readline(MAX_RECORD_BYTES)
-                    block = (start + end).encode()
+                    block = self._to_utf8(start + end)
                     if len(end) == MAX_RECORD_BYTES:
                         line += count_lines(start.encode())
                         raise ValueError(f"{self.name}, line {line}: the line is too long")
@@ -84,20 +85,27 @@ class Source:
             raise ValueError(f"{self.name} is a truncated or damaged gzip file ({error})") from None
 
     def _as_text(self, raw: Any) -> io.TextIOWrapper:
-        is_gzip = self._signature.startswith(b"\x1f\x8b")
-        stream = io.BufferedReader(gzip.GzipFile(fileobj=raw) if is_gzip else raw, READ_BYTES)
-        if self.encoding is None:
-            sample = stream.peek()
-            if len(sample) == READ_BYTES:  # blank out the last character: if cut, it would rule out UTF-8
-                sample = sample.rstrip(bytes(range(128, 256))).ljust(READ_BYTES)
-            # With chunk_size=0 no language statistics are taken: the first encoding that decodes is chosen.
-            match = charset_normalizer.from_bytes(
-                sample, steps=1, chunk_size=0, cp_isolation=["utf_8", "utf_16", "cp1252"]
-            ).best()
-            if match is None:
-                raise self.not_a_table()
-            self.encoding = codecs.lookup(match.encoding).name
-        return io.TextIOWrapper(stream, self.encoding, "twisard.mark", newline="")
+        """Text in the given encoding, or as its byte order mark says. Latin-1 passes other bytes through."""
+        stream = gzip.GzipFile(fileobj=raw) if self._signature.startswith(b"\x1f\x8b") else raw
+        if self.encoding is None and stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            self.encoding = self.found = "utf-16"
+        return io.TextIOWrapper(stream, self.encoding or "latin-1", "twisard.mark", newline="")
+
+    def _to_utf8(self, lines: str) -> bytes:
+        if self.encoding is not None:
+            return lines.encode()
+        # With chunk_size=0 no language statistics are taken: the first encoding that decodes is chosen.
+        match = charset_normalizer.from_bytes(
+            lines.encode("latin-1"),
+            steps=1,
+            chunk_size=0,
+            cp_isolation=["utf_8", "cp1252"],
+            preemptive_behaviour=False,
+        ).best()
+        if match is None:
+            raise self.not_a_table()
+        self.found = self.found if match.encoding == "utf_8" else match.encoding
+        return str(match).encode()
 
     def not_a_table(self) -> ValueError:
         """The error for a file of some other kind."""

@@ -47,7 +47,7 @@ class Table:
     names : tuple of str
         The columns; "column1", "column2", ... if the file has no header.
     notes : list of str
-        What the user should hear about how the file was read. A folder's later parts add theirs when read.
+        What the user should hear about how the file was read. Reading may add more.
     on_progress : callable or None
         Called after each chunk with the rows so far and the share of the table read, if known.
     """
@@ -144,9 +144,9 @@ class Table:
                 raise ValueError(f"it has more columns: {list_names(sorted({*names} - {*self.names}))}")
         except ValueError as error:
             raise ValueError(f"{path} does not match {self.paths[0]}: {error}") from None
-        self.notes += [note for note in part.notes if note not in self.notes]
         last, hand_edited = None, not isinstance(part, ParquetPart)
         for chunk in filter(len, part.chunks()):
+            self.notes += [note for note in part.notes if note not in self.notes]
             if last is None and hand_edited and part.has_header:
                 _refuse_units(chunk)
             cells = chunk.cells
