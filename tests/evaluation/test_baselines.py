@@ -3,11 +3,13 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist
 from scipy.stats import weibull_min
+from sklearn.covariance import LedoitWolf
 from sklearn.datasets import make_blobs
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.multiclass import OneVsRestClassifier
-from sklearn.preprocessing import MinMaxScaler
+from sklearn.preprocessing import MinMaxScaler, StandardScaler, normalize
 from sklearn.svm import SVC
 
 from twisard.evaluation import Baseline, open_set_auroc
@@ -58,6 +60,22 @@ def test_the_shared_kernel_gives_scikit_learns_one_vs_rest_svm():
     labels, scores = rank("svm")
     assert labels.tolist() == machines.predict(SCALED_NEW).tolist()
     assert scores == pytest.approx(machines.decision_function(SCALED_NEW).max(axis=1), abs=1e-2)
+
+
+def test_the_methods_on_standardised_columns_equal_their_definitions():
+    rows, new = (StandardScaler().fit(X).transform(part) for part in (X, NEW))
+    gamma = 3 / np.median(pdist(rows, "sqeuclidean"))
+    outputs = KernelRidge(alpha=0.1, kernel="rbf", gamma=gamma).fit(rows, np.eye(3)[y]).predict(new)
+    assert rank("kernel_ridge")[1] == pytest.approx(outputs.max(axis=1))
+
+    means = np.array([normalize(rows)[y == label].mean(axis=0) for label in range(3)])
+    precision = LedoitWolf(assume_centered=True).fit(normalize(rows) - means[y]).precision_
+    assert -rank("mahalanobis")[1] == pytest.approx(
+        cdist(normalize(new), means, "mahalanobis", VI=precision).min(axis=1)
+    )
+
+    detector = Baseline("five_neighbours", false_reject_rate=None).fit(X, 0 * y)
+    assert -detector.score_samples(NEW) == pytest.approx(np.sort(cdist(new, rows))[:, :5].mean(axis=1))
 
 
 @pytest.mark.parametrize("method", CLASSIFIERS)

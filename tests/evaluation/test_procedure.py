@@ -104,6 +104,7 @@ def test_two_classes_are_compared_with_the_one_class_methods():
         "one-class SVM",
         "Isolation Forest",
         "LOF",
+        "5-NN distance",
     ]
     assert result.at_rate(0.05)["unseen_caught"] == 1
     assert (result.comparison["LOF"].oscr, result.comparison["LOF"].unseen_caught) == pytest.approx((1, 1))
@@ -113,7 +114,7 @@ def test_every_method_is_compared_on_the_same_smaller_sample(monkeypatch):
     monkeypatch.setattr(procedure, "MOST_ROWS_COMPARED", 60)
     X, y = table({"a": 0, "b": 2, "c": 4})
     first, second = (evaluate(X, y, compare=True, model=Baseline(method)) for method in ("osnn", "evm"))
-    assert (first.n_rows_used, first.n_rows_compared, len(first.comparison)) == (300, 60, 6)
+    assert (first.n_rows_used, first.n_rows_compared, len(first.comparison)) == (300, 60, 8)
     assert first.comparison["OSNN"].oscr == second.comparison["OSNN"].oscr != first.ranking.oscr
 
 

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_consistent_length, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from twisard.evaluation.baselines import confidence, detectors, distances
+from twisard.evaluation.baselines import confidence, detectors, distances, standardised
 from twisard.evaluation.baselines.scaling import TableScaler
 from twisard.evaluation.splitters import hold_out_rows
 from twisard.model.decision import Decision, Recognition, Scores, is_accepted
@@ -26,11 +26,14 @@ CLASSIFIERS: dict[str, Any] = {
     "random_forest": confidence.Forest,
     "logistic_regression": confidence.Logistic,
     "svm": confidence.OneVsRestSVM,
+    "kernel_ridge": standardised.KernelRidge,
+    "mahalanobis": standardised.Mahalanobis,
 }
 DETECTORS: dict[str, Any] = {
     "one_class_svm": detectors.OneClassSVM,
     "isolation_forest": detectors.IsolationForest,
     "lof": detectors.LocalOutlierFactor,
+    "five_neighbours": standardised.FiveNeighbours,
 }
 METHODS = CLASSIFIERS | DETECTORS
 CALIBRATION_SHARE = 0.2
