@@ -10,7 +10,7 @@ class LiteralWiSARD:
 
     def __init__(self, model):
         design = model._state.plan
-        scale, (starts, channels, cuts) = design.encoder.thermometer, design.wiring
+        scale, (starts, channels, cuts, _) = design.encoder.thermometer, design.wiring
         self.low, self.span, self.gamma = scale.low.tolist(), scale.span.tolist(), scale.resolution
         wires = list(zip(channels.tolist(), cuts.tolist(), strict=True))
         self.mapping = [wires[start:stop] for start, stop in pairwise(starts)]

@@ -1,9 +1,11 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from twisard import load
+from twisard import OpenSetClassifier, load
+from twisard.model.kept_rows import KeptRows
 
 
 def counts(path):
@@ -153,3 +155,60 @@ def test_learn_says_that_unknown_rows_made_no_class(run, model, animals):
     animals("emu").assign(kind="Unknown").to_csv("t.csv", index=False)
     assert "Took 40 rows labelled 'unknown'" in run("learn m t.csv -o x").err
     assert counts("x") == {"cat": 40, "dog": 40}
+
+
+def test_commands_say_which_file_is_which_and_need_the_state_only_to_change_a_model(run, model):
+    said = run("learn m new.csv -o m").err
+    assert "Wrote m, the model to ship, and m.state, which is private" in said
+    reading = ["predict m new.csv", "explain m new.csv --row 3", "inspect m --json"]
+    before = [run(command).out for command in reading]
+    run("fit new.csv --like m -o other")
+    Path("m.state").unlink()
+    assert [run(command).out for command in reading] == before
+    run("discover m new.csv")
+    for command in (
+        "learn m new.csv",
+        "forget m new.csv",
+        "forget m --class cat",
+        "merge other m",
+        "refit m",
+    ):
+        run(f"{command} -o x", fails="m.state is not there")
+    run("predict other new.csv -o other.state", fails="is a model file")
+
+
+def test_learn_and_inspect_say_when_to_refit(run, model, animals):
+    assert "outgrown" not in run("learn m train.csv -o m").err + run("inspect m").err
+    animals("cat dog emu", n_each=100, seed=2).to_csv("more.csv", index=False)
+    for command in ("learn m more.csv -o m", "inspect m"):
+        assert "outgrown its encoding, which was chosen for 80 of its 460 rows" in run(command).err
+    assert "Refitted on 460 rows." in run("refit m -o m").err
+    assert "outgrown" not in run("inspect m").err
+
+
+def test_refit_asks_before_it_drops_rows(run, animals, monkeypatch):
+    monkeypatch.setattr(KeptRows, "budget", 200)
+    animals(n_each=150).to_csv("t.csv", index=False)
+    run("fit t.csv --label kind -o m")
+    run("refit m -o m", fails="pass --drop-rows")
+    assert "and dropped" in run("refit m -o m --drop-rows").err
+
+
+@pytest.mark.parametrize("method", ["open-set", "twisard"])
+def test_learn_names_the_old_class_that_it_made_worse(run, animals, method):
+    animals(n_each=100).to_csv("t.csv", index=False)
+    run(f"fit t.csv --label kind --method {method} -o m")
+    animals("emu", n_each=100).to_csv("far.csv", index=False)
+    assert "got worse" not in run("learn m far.csv -o x").err
+    animals("dog", n_each=400, seed=3).assign(kind="coyote").to_csv("alike.csv", index=False)
+    said = run("learn m alike.csv -o x").err
+    assert "Class 'dog' got worse" in said and "'cat'" not in said
+
+
+def test_a_models_own_number_for_unknown_is_no_class_in_a_file(run):
+    rows = pd.DataFrame({"a": [0.0, 0.1, 5.0, 5.1]})
+    OpenSetClassifier().fit(rows, [0, 0, 1, 1]).save("m")
+    rows.assign(kind=[0, -1, -1, 2]).to_csv("t.csv", index=False)
+    assert "Took 2 rows" in run("learn m t.csv --label kind -o m").err
+    assert load("m").classes_.tolist() == [0, 1, 2]
+    assert "Forgot 4 rows" in run("forget m t.csv --label kind -o m").err

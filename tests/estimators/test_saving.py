@@ -2,6 +2,7 @@
 
 import copy
 import json
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,8 @@ from sklearn.base import clone
 from sklearn.metrics import accuracy_score
 
 from twisard import NoveltyDetector, OpenSetClassifier, TWiSARD, WiSARD, load
-from twisard.storage.container import read_model, write_model
+from twisard.storage.container import Contents, read_model, write_model
+from twisard.storage.pair import write_pair
 from twisard.thresholds import Optimal, Percentile
 
 FIXTURES = Path(__file__).parent / "format_1"
@@ -75,6 +77,30 @@ def test_format_1_gives_the_scores_and_p_values_of_its_release(name):
         assert getattr(decision, field) == pytest.approx(values, rel=1e-12)
 
 
+@pytest.mark.parametrize("name", ["WiSARD", "TWiSARD", "OpenSetClassifier", "NoveltyDetector"])
+def test_format_1_is_saved_as_format_2_and_goes_on_learning(name, tmp_path):
+    record = json.loads((FIXTURES / "answers.json").read_text())
+    learned, new = pd.DataFrame(record["learned"]), pd.DataFrame(record["new"])
+    old = load(FIXTURES / f"{name}.twisard")
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always")
+        old.save(tmp_path / "m")
+    assert any("refit" in str(warning.message) for warning in said) == (name == "OpenSetClassifier")
+    assert read_model(tmp_path / "m").version == 2 and "sample.rows" not in read_model(tmp_path / "m").arrays
+    alone, model = load(tmp_path / "m", state=False), load(tmp_path / "m")
+    assert alone.matching(new).tolist() == record[name]["matching"]
+    np.testing.assert_array_equal(alone.decide(new).p_value, old.decide(new).p_value)
+    model.partial_fit(new[:4], ["ash"] * 4)
+    assert (model.matching(new[:4])[:, 0] == 1).all()
+    with pytest.raises(ValueError, match="can't forget"):
+        model.forget(new[4:5], ["ash"])
+    assert model.forget(new[:4], ["ash"] * 4).matching(new).tolist() == record[name]["matching"]
+    if name != "WiSARD":
+        fresh = clone(model).fit(learned.drop(columns="tree"), learned["tree"])
+        assert (model.refit().score_samples(new) == fresh.score_samples(new)).all()
+    assert model.forget(learned, learned["tree"]).summary()["rows"] == 0
+
+
 def test_format_1_opens_a_latent_classifier():
     record = json.loads((FIXTURES / "answers.json").read_text())
     model, new = load(FIXTURES / "LatentClassifier.twisard"), pd.DataFrame(record["new"])
@@ -122,7 +148,9 @@ def test_fuzzed_files_with_valid_checksums_are_refused_or_work(model, tmp_path):
     path, random, refused = tmp_path / "model", np.random.default_rng(0), 0
     groups = {"groups": np.arange(360) // 120} if isinstance(model, NoveltyDetector) else {}
     clone(model).fit(FRAME, LABELS, **groups).save(path)
-    _, header, arrays = read_model(path)
+    _, header, arrays, _ = read_model(path)
+    state = read_model(f"{path}.state")
+    arrays |= state.arrays
     for trial in range(3 * len(arrays)):
         bad_header, bad_arrays = copy.deepcopy(header), dict(arrays)
         if trial % 3:
@@ -130,13 +158,15 @@ def test_fuzzed_files_with_valid_checksums_are_refused_or_work(model, tmp_path):
             bad_arrays[name] = damage_array(arrays[name], random)
         else:
             damage_header(bad_header, random)
-        write_model(path, bad_header, bad_arrays)
+        bad_state = state._replace(arrays={name: bad_arrays.pop(name) for name in state.arrays})
+        write_pair(path, Contents(2, bad_header, bad_arrays), bad_state)
         try:
             loaded = load(path)
             assert len(loaded.predict(FRAME[:70])) == 70
+            assert isinstance(loaded, WiSARD) or len(loaded.explain(FRAME[:2])) == 2
             loaded.partial_fit(FRAME[:5], LABELS[:5]).forget(
                 FRAME[:5], LABELS[:5], **{k: [0] * 5 for k in groups}
-            )
+            ).predict(FRAME[:1])
         except ValueError:
             refused += 1
     assert refused > len(arrays)
@@ -145,7 +175,7 @@ def test_fuzzed_files_with_valid_checksums_are_refused_or_work(model, tmp_path):
 def test_keys_crafted_to_crowd_a_table_are_refused(tmp_path):
     rows = np.random.default_rng(0).random((5000, 9))
     WiSARD(1, 200, 255).fit(rows, np.zeros(5000)).save(tmp_path / "model")
-    _, header, arrays = read_model(tmp_path / "model")
+    _, header, arrays, _ = read_model(tmp_path / "model")
     arrays["memory.keys"] = np.arange(len(arrays["memory.keys"]), dtype=np.uint64)
     write_model(tmp_path / "model", header, arrays)
     with pytest.raises(ValueError, match="not spread as hashes are"):

@@ -10,6 +10,7 @@ from sklearn.datasets import make_blobs
 from sklearn.exceptions import NotFittedError
 
 from twisard import NoveltyDetector, OpenSetClassifier, TWiSARD, WiSARD, load
+from twisard.model.kept_rows import KeptRows
 from twisard.thresholds import Optimal
 
 X, y = make_blobs(1200, 4, centers=40, random_state=0)
@@ -152,7 +153,7 @@ def test_the_rate_holds_after_each_change_with_a_bounded_sample(model):
     assert 0.025 < rejected([0, 1]) < 0.065
     model.merge(model.blank().partial_fit(rows[second], labels[second]))
     assert 0.025 < rejected([0, 1, 2, 3]) < 0.065
-    assert model.summary()["training_rows_kept"] < 8400
+    assert model.summary()["training_rows_kept"] < 20_400
     model.forget(rows[first], labels[first])
     assert 0.025 < rejected([2, 3]) < 0.075
     assert rejected([0, 1]) > 0.9
@@ -165,3 +166,45 @@ def test_the_sample_does_not_depend_on_how_rows_arrive(tmp_path):
     for part in np.array_split(np.argsort(labels), 7):
         pieces.partial_fit(rows[part], labels[part])
     assert saved(pieces, tmp_path) == saved(whole, tmp_path)
+
+
+@pytest.mark.parametrize("model", [WiSARD(20), TWiSARD(20), OpenSetClassifier(), NoveltyDetector()], ids=repr)
+def test_no_row_that_was_never_learned_can_be_forgotten_although_few_rows_are_kept(
+    model, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(KeptRows, "budget", 50)
+    clone(model).fit(X, y % 2).save(tmp_path / "model")
+    model = load(tmp_path / "model")
+    twins = np.nextafter(X[:30], np.inf)
+    assert model.matching(twins).max(axis=1).min() == 1
+    for row in range(30):
+        for rows in (twins[[row]], X[[row, row]]):
+            with pytest.raises(ValueError, match="can't forget"):
+                model.forget(rows, np.full(len(rows), y[row] % 2))
+    assert model.forget(X, y % 2).summary()["rows"] == 0
+
+
+def test_rows_of_bits_are_the_same_rows_in_any_type():
+    bits = np.random.default_rng(0).random((50, 70)) < 0.3
+    model = WiSARD(resolution=1).fit(bits, np.arange(50) % 2)
+    assert model.forget(bits.astype(float), np.arange(50) % 2).summary()["rows"] == 0
+
+
+@pytest.mark.parametrize("kind", [OpenSetClassifier, TWiSARD])
+def test_the_models_own_answer_becomes_a_class_only_when_that_is_declared(kind, tmp_path):
+    rows, two = X[:200], y[:200] % 2
+    for known, answer in ((two, -1), (2 * two - 1, -2)):
+        model = kind().fit(rows, known)
+        with pytest.raises(ValueError, match=f"labelled {answer}, which is this model's answer"):
+            model.partial_fit(rows * 9, model.predict(rows * 9))
+        assert model.class_counts_.sum() == 200
+    assert kind(unknown_label=-1).fit(rows, two).partial_fit(rows * 9, two * 0 - 1).classes_.tolist() == [
+        0,
+        1,
+    ]
+    for model in (
+        kind().partial_fit(rows, two * 0 + 1, classes=[-1, 1]),
+        kind().fit_encoding(rows, 2 * two - 1),
+    ):
+        model.save(tmp_path / "model")
+        assert load(tmp_path / "model").partial_fit(rows, 2 * two - 1).classes_.tolist() == [-1, 1]

@@ -104,7 +104,7 @@ def test_the_encoding_of_figure_1():
 
 @pytest.mark.parametrize(("n_rams", "times"), [(12, {1}), (30, {2, 3}), (120, {10})])
 def test_oversampling_uses_every_bit_equally_often(n_rams, times):
-    _, channels, cuts = WiSARD(n_rams, 5, 10).fit(np.eye(6), range(6))._state.plan.wiring
+    _, channels, cuts, _ = WiSARD(n_rams, 5, 10).fit(np.eye(6), range(6))._state.plan.wiring
     uses = np.bincount(channels * 10 + cuts - 1, minlength=60)
     assert len(uses) == 60 and set(uses) == times
 

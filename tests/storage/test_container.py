@@ -24,7 +24,7 @@ def path(tmp_path):
 
 
 def test_round_trip(path):
-    _, header, arrays = read_model(path)
+    _, header, arrays, _ = read_model(path)
     assert header == HEADER and arrays.keys() == ARRAYS.keys()
     for name, array in arrays.items():
         np.testing.assert_array_equal(array, ARRAYS[name], strict=True)
@@ -40,7 +40,7 @@ def test_other_programs_can_read_it_and_check_it(path):
     assert safetensors.numpy.load_file(path)["strided"].tolist() == [[0, 3], [1, 4], [2, 5]]
     with safetensors.safe_open(path, "numpy") as file:
         version, checksum, _ = file.metadata()["twisard"].split(" ", 2)
-    assert version == "1"
+    assert version == "2"
     assert hashlib.sha256(path.read_bytes().replace(checksum.encode(), b"0" * 64)).hexdigest() == checksum
 
 
@@ -69,7 +69,7 @@ def test_a_flipped_bit_in_any_byte_is_named(path):
         b"a,b\n1,2\n",
         b"a,b\n" + b"1,2\n" * 99,
         pickle.dumps(ARRAYS),
-        gzip.compress(b"x" * 999),
+        gzip.compress(b"x" * 999, mtime=0),
         safetensors.numpy.save({"weights": np.ones(9)}, metadata={"format": "pt"}),
     ],
 )
@@ -81,7 +81,7 @@ def test_foreign_files(path, content):
 
 def test_a_newer_file(path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(container, "FORMAT_VERSION", 2)
+        patch.setattr(container, "FORMAT_VERSION", 3)
         write_model(path, HEADER, ARRAYS)
     with pytest.raises(ValueError, match="newer twisard"):
         read_model(path)

@@ -21,10 +21,10 @@ from twisard.cli.inspect import inspect
 from twisard.cli.options import with_reading_options
 from twisard.cli.predict import predict
 from twisard.cli.terminal import say
-from twisard.cli.update import forget, learn, merge
+from twisard.cli.update import forget, learn, merge, refit
 from twisard.parameters import naming_options
 
-COMMANDS = (demo, fit, predict, explain, evaluate, discover, learn, forget, merge, inspect)
+COMMANDS = (demo, fit, predict, explain, evaluate, discover, learn, forget, merge, refit, inspect)
 
 _LIST_OPTIONS = ("--ignore", "--keep", "--categorical")
 

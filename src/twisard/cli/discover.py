@@ -43,7 +43,7 @@ def discover(
         from twisard.io.named_groups import GROUP_COLUMN, NAME_COLUMN
         from twisard.io.writers import add_columns, write_table
 
-        fitted = open_rejecting(model, "discover", jobs, false_reject_rate)
+        fitted = open_rejecting(model, "discover", jobs, false_reject_rate, state=True)
         opened = open_table_for(fitted, table, reading, report, single_pass=True)
         columns, chunk = ModelColumns(opened, fitted), opened.read()
         X = columns.frame(chunk)

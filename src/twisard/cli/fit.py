@@ -11,7 +11,7 @@ import typer
 
 from twisard.cli import options
 from twisard.cli.cluster import connected
-from twisard.cli.opening import check_model_output, open_changeable, open_table, open_table_for
+from twisard.cli.opening import check_model_output, open_changeable, open_table, open_table_for, save_model
 from twisard.cli.options import option
 from twisard.cli.terminal import count, note_non_targeted, progress, say
 from twisard.parameters import check_rate
@@ -122,11 +122,11 @@ def fit(
             for name, value in (fixed | settings).items():
                 if value is not None and name != "--false-reject-rate":
                     raise ValueError(f"{name} cannot be combined with --like, which takes it from {like}")
-            model = open_changeable(like, "be merged", jobs, false_reject_rate).blank()
+            model = open_changeable(like, "be merged", jobs, false_reject_rate, state=False).blank()
             opened = open_table_for(model, table, reading, report)
             n_rows = learn_table(model, opened, roles).n_rows
-        model.save(output)
-    _report(model, n_rows, output)
+        wrote = save_model(model, output)
+    _report(model, n_rows, wrote)
 
 
 def _new_model(method: Method, labelled: bool, settings: dict[str, Any]) -> Model:
@@ -150,7 +150,7 @@ def _new_model(method: Method, labelled: bool, settings: dict[str, Any]) -> Mode
     return getattr(twisard, name if labelled else "NoveltyDetector")(**parameters)
 
 
-def _report(model: Model, n_rows: int, output: Path) -> None:
+def _report(model: Model, n_rows: int, wrote: str) -> None:
     from sklearn.base import is_classifier
 
     from twisard.table.names import list_names
@@ -161,6 +161,6 @@ def _report(model: Model, n_rows: int, output: Path) -> None:
     rows = f"{count(n_rows, 'row')} and {count(len(schema.columns), 'column')}"
     if is_classifier(model):
         note_non_targeted(n_rows - int(model.class_counts_.sum()))
-        say(f"Learned {count(len(model.classes_), 'class', 'classes')} from {rows}. Wrote {output}.")
+        say(f"Learned {count(len(model.classes_), 'class', 'classes')} from {rows}. {wrote}")
     else:
-        say(f"With no --label, learned {rows} as one class: a novelty detector. Wrote {output}.")
+        say(f"With no --label, learned {rows} as one class: a novelty detector. {wrote}")

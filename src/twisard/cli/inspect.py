@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from twisard.cli import options
-from twisard.cli.opening import open_model
+from twisard.cli.opening import note_outgrown, open_model
 from twisard.cli.terminal import show, show_table
 
 _MOST_SHOWN = 30
@@ -25,6 +25,7 @@ def inspect(model: options.ModelArgument, as_json: options.Json = False) -> None
     summary |= {
         f"{role}_column": fitted.metadata_[role] for role in ("label", "group") if fitted.metadata_.get(role)
     }
+    note_outgrown(summary)
     if as_json:
         print(json.dumps(summary, indent=2))
         return

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from twisard.cli.options import Reading
 from twisard.cli.terminal import Progress, say
@@ -54,12 +54,14 @@ def open_table_for(
     return open_table(path, reading, ModelColumns.expected(model), on_progress, single_pass)
 
 
-def open_model(path: Path, jobs: int = -1, false_reject_rate: float | None = None) -> Model:
+def open_model(
+    path: Path, jobs: int = -1, false_reject_rate: float | None = None, state: bool = False
+) -> Model:
     """Load a model, set to the command's threads and rejection rate."""
     from twisard import load
     from twisard.estimators.types import DefaultModel
 
-    model: Model = load(path)
+    model: Model = load(path, state=state)
     model.n_jobs = jobs
     if false_reject_rate is not None:
         if not isinstance(model, DefaultModel):
@@ -68,20 +70,26 @@ def open_model(path: Path, jobs: int = -1, false_reject_rate: float | None = Non
     return model
 
 
-def open_changeable(path: Path, job: str, jobs: int, false_reject_rate: float | None = None) -> RamModel:
-    """`open_model`, for a ``job`` that only the models on RAMs can do."""
+def open_changeable(
+    path: Path, job: str, jobs: int, false_reject_rate: float | None = None, state: bool = True
+) -> RamModel:
+    """`open_model`, for a ``job`` that only the models on RAMs can do, by default with their state."""
     from twisard.estimators.base import RamModel
 
-    if not isinstance(model := open_model(path, jobs, false_reject_rate), RamModel):
+    if not isinstance(model := open_model(path, jobs, false_reject_rate, state), RamModel):
         raise ValueError(f"{path} holds a {type(model).__name__}, which cannot {job}")
+    if state:
+        model.require_state(job)
     return model
 
 
-def open_rejecting(path: Path, job: str, jobs: int, false_reject_rate: float | None) -> RejectingModel:
-    """`open_model`, for a ``job`` that is about rejected rows."""
+def open_rejecting(
+    path: Path, job: str, jobs: int, false_reject_rate: float | None, state: bool = False
+) -> RejectingModel:
+    """`open_model`, for a ``job`` that only the models which reject by matching can do."""
     from twisard.estimators.types import RejectingModel
 
-    if not isinstance(model := open_model(path, jobs, false_reject_rate), RejectingModel):
+    if not isinstance(model := open_model(path, jobs, false_reject_rate, state), RejectingModel):
         raise ValueError(f"{path} holds a {type(model).__name__}, which cannot {job}")
     return model
 
@@ -110,10 +118,31 @@ def check_table_output(output: Path | None, inputs: Iterable[str | Path]) -> Non
 def check_model_output(output: Path, inputs: Iterable[str | Path]) -> None:
     """Refuse, before the work, a model that cannot be written or would replace a table."""
     from twisard.storage.atomic import check_output
+    from twisard.storage.pair import check_state_path
 
     check_output(output, with_standard_input(inputs))
+    check_state_path(output)
     if str(output) == "-" or output.suffix.lower() in (".csv", ".tsv", ".gz", ".xlsx", ".parquet"):
         raise ValueError(f"the output is a model file, so give it a name such as model.twisard, not {output}")
+
+
+def save_model(model: Model, output: Path) -> str:
+    """Save, and return the words that say which file is which."""
+    from twisard.storage.pair import find_state
+
+    model.save(output)
+    if not output.is_file() or (state := find_state(output)) is None:
+        return f"Wrote {output}."
+    return f"Wrote {output}, the model to ship, and {state}, which is private and is needed to change it."
+
+
+def note_outgrown(summary: dict[str, Any]) -> None:
+    if summary.get("encoding_outgrown"):
+        chosen_for, rows = summary["encoding_chosen_for_rows"], summary["rows"]
+        say(
+            f"The model has outgrown its encoding, which was chosen for {chosen_for:,} of its {rows:,} rows. "
+            "`twisard refit` chooses it again."
+        )
 
 
 def with_standard_input(inputs: Iterable[str | Path]) -> list[str | Path]:

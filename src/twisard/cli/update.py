@@ -1,4 +1,4 @@
-"""twisard learn, forget and merge"""
+"""twisard learn, forget, merge and refit"""
 
 from __future__ import annotations
 
@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from twisard.cli import options
-from twisard.cli.opening import check_model_output, open_changeable, open_table_for
+from twisard.cli.opening import (
+    check_model_output,
+    note_outgrown,
+    open_changeable,
+    open_rejecting,
+    open_table_for,
+    save_model,
+)
 from twisard.cli.terminal import count, note_non_targeted, progress, say
 
 if TYPE_CHECKING:
@@ -41,9 +48,12 @@ def learn(
         before = _classes(fitted)
         opened = open_table_for(fitted, table, reading, report)
         update = learn_table(fitted, opened, Roles(label, group, exact_labels=exact_labels))
-        fitted.save(output)
+        wrote = save_model(fitted, output)
     note_non_targeted(update.n_non_targeted)
-    say(f"Learned {_rows(update)}.{_changes(before, fitted)} Wrote {output}.")
+    say(f"Learned {_rows(update)}.{_changes(before, fitted)} {wrote}")
+    for name, (earlier, now) in update.worse.items():
+        say(f"Class {name!r} got worse: {now:.0%} of its rows are named rightly, down from {earlier:.0%}.")
+    note_outgrown(fitted.summary())
 
 
 def forget(
@@ -81,8 +91,8 @@ def forget(
         else:
             opened = open_table_for(fitted, table, reading, report)
             done = f"Forgot {_rows(forget_table(fitted, opened, Roles(label, group)))}."
-        fitted.save(output)
-    say(f"{done}{_changes(before, fitted)} Wrote {output}.".lstrip())
+        wrote = save_model(fitted, output)
+    say(f"{done}{_changes(before, fitted)} {wrote}".lstrip())
 
 
 def merge(
@@ -112,8 +122,27 @@ def merge(
                 merged.merge(other)
             except ValueError as error:
                 raise ValueError(f"cannot merge {path} into {models[0]}: {error}") from None
-        merged.save(output)
-    say(f"Merged {len(models)} models.{_changes(before, merged)} Wrote {output}.")
+        wrote = save_model(merged, output)
+    say(f"Merged {len(models)} models.{_changes(before, merged)} {wrote}")
+
+
+def refit(
+    model: options.ModelArgument,
+    output: options.UpdatedModel,
+    drop_rows: Annotated[
+        bool, typer.Option("--drop-rows", help="Go ahead although the state holds only some of the rows.")
+    ] = False,
+    jobs: options.Jobs = -1,
+) -> None:
+    """Choose a model's encoding again, from the rows in its state."""
+    check_model_output(output, [])
+    with progress("Refitting"):
+        fitted = open_rejecting(model, "be refitted", jobs, None, state=True)
+        before, n_before = _classes(fitted), fitted.require_state("refit").n_rows
+        n_rows = fitted.refit(drop_rows=drop_rows).require_state("refit").n_rows
+        wrote = save_model(fitted, output)
+    dropped = f", and dropped {n_before - n_rows:,}" * (n_rows < n_before)
+    say(f"Refitted on {count(n_rows, 'row')}{dropped}.{_changes(before, fitted)} {wrote}")
 
 
 def _classes(model: RamModel) -> list[Any]:

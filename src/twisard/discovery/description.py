@@ -8,7 +8,6 @@ from twisard.discovery.space import Space
 from twisard.explanation.known import KnownRows
 from twisard.explanation.usual import Usual
 from twisard.model.decision import Scores
-from twisard.model.state import ModelState
 from twisard.table.blocks import take_rows
 from twisard.table.rows import Rows
 from twisard.table.schema import Schema
@@ -51,11 +50,10 @@ class Group(NamedTuple):
 
 
 def describe(
-    state: ModelState, schema: Schema, rows: Rows, scores: Scores, groups: np.ndarray
+    known: KnownRows, classes: list[Any], schema: Schema, rows: Rows, scores: Scores, groups: np.ndarray
 ) -> list[Group]:
     """Describe each group that has a number of 0 or more."""
-    known, classes = KnownRows(state), state.class_index.classes.tolist()
-    space, names = Space(known), rows.category_names() | state.sampled_names()
+    space, names = Space(known), rows.category_names() | known.summaries.names
     described = []
     for number in np.unique(groups[groups >= 0]).tolist():
         members = np.flatnonzero(groups == number)
@@ -68,7 +66,7 @@ def describe(
             Contrast(
                 schema.columns[column],
                 Usual.of(block[:, column], schema.kinds[column], names),
-                known.usual(class_number, column, schema.kinds[column], names),
+                known.usual(class_number, column, schema.kinds[column]),
             )
             for column in clearest[gaps[clearest] >= min(gaps.max(), 1)]
         )

@@ -14,7 +14,6 @@ from twisard.discovery.joining import Moments, join
 from twisard.discovery.space import Space, principal_axes
 from twisard.explanation.known import KnownRows, nearest_rows
 from twisard.model.decision import Scores
-from twisard.model.state import ModelState
 from twisard.native.threads import spans
 from twisard.table.blocks import take_rows
 from twisard.table.fingerprints import fingerprints
@@ -39,12 +38,11 @@ class Anchors(NamedTuple):
     """The distance to the nearest other anchor."""
 
 
-def discover(state: ModelState, rows: Rows, scores: Scores) -> np.ndarray:
+def discover(known: KnownRows, rows: Rows, scores: Scores) -> np.ndarray:
     """Each row's cluster, from 0 for the largest, or -1 for an accepted row or a loner."""
     clusters, rejected = np.full(len(rows), LONER), np.flatnonzero(~scores.accepted)
     if len(rejected) < SMALLEST_CLUSTER:
         return clusters
-    known = KnownRows(state)
     space = Space(known)
     step = max(2**21 // space.known.shape[1], 64)
     hashes = np.concatenate(

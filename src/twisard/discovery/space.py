@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from twisard.explanation.known import KnownRows
-from twisard.model.planning.directions import cluster
+from twisard.model.clusters import cluster
 from twisard.model.planning.scales import winsorize
 from twisard.table.means import means_by
 

@@ -44,6 +44,7 @@ def partial_fit(model: Model, X: Any, y: Any = None, groups: Any = None, *, clie
     """Learn more rows under the model's own encoding, in one pass. An unfitted model is given to `fit`."""
     if not model.__sklearn_is_fitted__():
         return fit(model, X, y, groups, client=client)
+    model.require_state("learn")
     return model.merge(_count_all(_partitions(model, X, y, groups), client, model))
 
 

@@ -56,7 +56,7 @@ class Channels:
         if sizes.max() < FEWEST_IN_MEAN:
             clusters, sizes = np.zeros_like(clusters), np.array([FEWEST_IN_MEAN])
         largest = np.argsort(-sizes, kind="stable")[: min(MOST_PROFILES, (sizes >= FEWEST_IN_MEAN).sum())]
-        return replace(self, profiles=means_by(values, clusters)[largest])
+        return replace(self, profiles=means_by(values, clusters, FEWEST_IN_MEAN)[largest])
 
     @cached_property
     def columns(self) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Three views of a row, side by side: its columns, a linear map of them, and a kernel map of that.
+"""Views of a row, side by side: its columns, a linear map of them and, in format 1, a kernel map of that.
 
 The arithmetic is written out, in one fixed order. BLAS would round differently for different batch sizes,
 and a row could then cross a cut between being learned and being forgotten.
@@ -28,6 +28,13 @@ class Affine(NamedTuple):
         return cls(np.ascontiguousarray(weights, np.float32), np.ascontiguousarray(bias, np.float32))
 
     @classmethod
+    def padded(cls, weights: np.ndarray, bias: np.ndarray) -> "Affine":
+        """With outputs of 0 added, up to a multiple of ``WIDTH``."""
+        return cls.of(
+            np.pad(weights, ((0, 0), (0, -len(bias) % WIDTH))), np.pad(bias, (0, -len(bias) % WIDTH))
+        )
+
+    @classmethod
     def nothing(cls, n_inputs: int) -> "Affine":
         return cls.of(np.empty((n_inputs, 0)), np.empty(0))
 
@@ -55,22 +62,21 @@ class Views(NamedTuple):
         return features
 
     @classmethod
-    def of_columns(cls, scaler: Scaler) -> "Views":
-        """Views that learn nothing from the rows but each column's scale."""
-        return cls(scaler, Affine.nothing(len(scaler.low)), Affine.nothing(0), Affine.nothing(0))
+    def of_columns(cls, scaler: Scaler, linear: Affine | None = None) -> "Views":
+        """The scaled columns and, if it is given, a linear map of them."""
+        linear = linear or Affine.nothing(len(scaler.low))
+        return cls(scaler, linear, Affine.nothing(len(linear.bias)), Affine.nothing(0))
 
 
-def similarity(squared_distance: np.ndarray) -> np.ndarray:
+@inline
+def _similarity(squared_distance: np.float32) -> np.float32:
     """The kernel: a rational quadratic, shaped like a Gaussian but free of any library's ``exp``."""
     near = np.float32(1) / (np.float32(1) + squared_distance)
     return (near * near) * (near * near)
 
 
-_similarity = inline(similarity)
-
-
 @inline
-def _map(
+def apply_affine(
     affine: Affine, source: np.ndarray, source_column: int, target: np.ndarray, target_column: int
 ) -> None:
     """Map rows of ``source`` into rows of ``target``, four rows by 32 outputs at a time."""
@@ -100,8 +106,10 @@ def _apply(views: Views, values: np.ndarray, features: np.ndarray) -> None:
         near = scratch[: len(chunk)]
         for row in range(len(chunk)):
             scale_row(views.scaler, values[start + row], chunk[row])
-        _map(views.linear, chunk, 0, chunk, linear_start)
-        _map(views.landmarks, chunk, linear_start, near, 0)
+        apply_affine(views.linear, chunk, 0, chunk, linear_start)
+        if not len(views.mixing.bias):
+            continue
+        apply_affine(views.landmarks, chunk, linear_start, near, 0)
         for row in range(len(chunk)):
             linear, distances = chunk[row, linear_start:kernel_start], near[row]
             even = odd = np.float32(0)
@@ -110,4 +118,4 @@ def _apply(views: Views, values: np.ndarray, features: np.ndarray) -> None:
                 odd += linear[index + 1] * linear[index + 1] + linear[index + 3] * linear[index + 3]
             for landmark in range(len(distances)):
                 distances[landmark] = _similarity(abs(distances[landmark] + (even + odd)))
-        _map(views.mixing, near, 0, chunk, kernel_start)
+        apply_affine(views.mixing, near, 0, chunk, kernel_start)

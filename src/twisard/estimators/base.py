@@ -11,12 +11,15 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
+from threadpoolctl import threadpool_limits
 
 from twisard.estimators import saving
 from twisard.estimators.conventions import set_schema
+from twisard.explanation.summaries import Summaries, summarize
 from twisard.limits import MAX_ROWS, check_limit
 from twisard.model.decision import Decision, Scores
 from twisard.model.plan import Batch, Plan
+from twisard.model.replanning import batch_to_replan
 from twisard.model.scorer import Calibration, Scorer
 from twisard.model.state import ModelState
 from twisard.model.walking import map_blocks
@@ -24,7 +27,8 @@ from twisard.native.threads import count_threads
 from twisard.parameters import spelled
 from twisard.storage.files import SavedModel
 from twisard.storage.plan import plan_difference
-from twisard.table.labels import ClosedLabels, NoLabels, OpenLabels, hash_groups
+from twisard.table.blocks import check_finite
+from twisard.table.labels import ClosedLabels, NoLabels, OpenLabels, hash_groups, negative_labels
 from twisard.table.rows import Labelled, TableSample
 from twisard.table.schema import Schema
 from twisard.thresholds import OneClassError
@@ -42,7 +46,8 @@ class RamModel(BaseEstimator, Generic[Calibration]):
     feature_names_in_: np.ndarray
     _state: ModelState
     _calibration: tuple[int, Calibration] | None
-    """With the version of the state that it was made for."""
+    _summaries: tuple[int, Summaries] | None
+    """Each with the version of the state that it was made for."""
     _keeps_rows: ClassVar[bool] = True
 
     def _plan(self, batch: Batch, n_rows: int) -> Plan:
@@ -77,7 +82,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
             state = state.count(batch, threads)
         else:
             state = count(copy.copy(self)._adopt(batch.schema, state))._state
-            if (n_counted := state.class_index.counts.sum()) != sample.n_rows:
+            if (n_counted := state.n_rows) != sample.n_rows:
                 raise ValueError(
                     f"the data changed during the fit: it had {sample.n_rows:,} rows, and then {n_counted:,}"
                 )
@@ -100,17 +105,22 @@ class RamModel(BaseEstimator, Generic[Calibration]):
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Learn more rows, of known or new classes. On an unfitted model, these rows also fix the encoding.
 
-        ``classes`` is there for scikit-learn's sake and is not needed: a class appears with its first row.
+        A class appears with its first row, so ``classes`` is needed only to make a class of the number that
+        the model answers for "unknown".
         """
-        return self._learn(Labelled(X, y))
+        return self._learn(Labelled(X, y), classes)
 
     def forget(self, X: Any, y: Any) -> Self:
-        """Take learned rows away. If their counts aren't all there, raise a ValueError and change nothing."""
+        """Take learned rows away. If any was not learned, raise a ValueError and change nothing."""
         return self._forget(Labelled(X, y))
 
     def blank(self) -> Self:
-        """A new model with this one's parameters, encoding and wiring, and no rows."""
+        """A new model with this one's parameters, encoding and wiring, and no rows.
+
+        From then on this model keeps its encoding, so that the two can be merged.
+        """
         state = self._fitted().blank()
+        self._state.provisional = False
         return copy.copy(self)._adopt(self.schema_, state, metadata=copy.deepcopy(self.metadata_))
 
     def merge(self, other: Self) -> Self:
@@ -118,12 +128,13 @@ class RamModel(BaseEstimator, Generic[Calibration]):
 
         Both must come from one ``fit`` or ``fit_encoding``, through ``blank``, a copy or a saved file.
         """
-        state = self._changeable()
+        state = self.require_state("merge")
         if type(other) is not type(self):
             raise ValueError(
                 f"can't merge models of two kinds: {type(other).__name__} into {type(self).__name__}"
             )
         theirs = other._fitted()
+        theirs.require_whole("merge")
         same_columns = (self.schema_.columns, self.schema_.kinds) == (
             other.schema_.columns,
             other.schema_.kinds,
@@ -134,6 +145,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
                 f"can't merge models with different encodings: {reason}. Train each part {advice}"
             )
         state.add(theirs, count_threads(self.n_jobs))
+        state.provisional, state.declared = False, state.declared | theirs.declared
         return self
 
     def decide(self, X: Any) -> Decision:
@@ -191,16 +203,35 @@ class RamModel(BaseEstimator, Generic[Calibration]):
         return {"model": type(self).__name__, **state.describe(self.schema_), **scoring}
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted model to one file, atomically. :func:`twisard.load` reads it."""
-        state, calibration = self._fitted(), None
-        with suppress(NotFittedError, OneClassError):  # Such a model can still be saved, to be merged.
+        """Write the model file, and beside it the state file ``path.state``. :func:`twisard.load` reads them.
+
+        The model file is the one to ship, and holds no training row. The state holds the rows and counts that
+        changing the model needs, and only its owner can read it.
+        """
+        state, calibration, summaries = self._fitted(), None, None
+        # A model that can't be calibrated yet can still be saved, to be merged.
+        with suppress(NotFittedError, OneClassError):
             calibration = self._calibrated()
-        saving.save(self, path, state, calibration)
+            summaries = self._summarized() if self._keeps_rows else None
+        saving.save(self, path, state, calibration, summaries)
+
+    def class_recall(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each class: how many calibration rows are named rightly when left out, and of how many."""
+        numbers, right = self._scorer().held_out(self._calibrated(), self._state)
+        n_classes = len(self.classes_)
+        return np.bincount(numbers[right], minlength=n_classes), np.bincount(numbers, minlength=n_classes)
+
+    def require_state(self, job: str) -> ModelState:
+        """The state, if the model came with it and could be calibrated again after a change."""
+        self._scorer()
+        self._fitted().require_whole(job)
+        return self._state
 
     def _restore(self, saved: SavedModel) -> None:
         self._scorer()
         state, calibration = cast(ModelState, saved.learned), cast(Calibration | None, saved.calibration)
         self._adopt(saved.schema, state, calibration, saved.metadata)
+        self._summaries = saved.summaries and (state.version, saved.summaries)
 
     def _adopt(
         self,
@@ -210,7 +241,8 @@ class RamModel(BaseEstimator, Generic[Calibration]):
         metadata: dict[str, Any] | None = None,
     ) -> Self:
         set_schema(self, schema, metadata or {})
-        self._state, self._calibration = state, None if calibration is None else (state.version, calibration)
+        self._state, self._summaries = state, None
+        self._calibration = None if calibration is None else (state.version, calibration)
         return self
 
     def _read(self, schema: Schema, rows: Labelled) -> Batch:
@@ -228,25 +260,37 @@ class RamModel(BaseEstimator, Generic[Calibration]):
         batch = self._read(schema, sample.rows)
         if not len(batch.classes):
             raise ValueError("every row is labelled as unknown, so there is no class to learn")
-        return batch, ModelState(
-            self._plan(batch, max(sample.n_rows, len(batch.rows))), sampled=self._keeps_rows
-        )
+        return batch, self._planned(batch, sample.n_rows, negative_labels(batch.classes))
 
-    def _learn(self, rows: Labelled) -> Self:
-        threads = count_threads(self.n_jobs)
+    def _planned(self, batch: Batch, n_rows: int, declared: frozenset[float]) -> ModelState:
+        state = ModelState(self._plan(batch, max(n_rows, len(batch.rows))), sampled=self._keeps_rows)
+        state.declared = declared
+        return state
+
+    def _learn(self, rows: Labelled, classes: Any = None) -> Self:
+        threads, declared = count_threads(self.n_jobs), negative_labels(classes)
         if not self.__sklearn_is_fitted__():
             batch, state = self._start(TableSample(rows))
+            state.provisional, state.declared = state.plan.n_rows > 0, state.declared | declared
             return self._adopt(batch.schema, state.count(batch, threads))
-        state = self._changeable()
-        new = state.count(self._read(self.schema_, rows), threads)
+        state = self.require_state("learn")
+        batch, declared = self._read(self.schema_, rows), state.declared | declared
+        self._labels().refuse_own_answer(self.classes_, batch.classes, declared)
+        declared |= negative_labels(batch.classes)
+        if (everything := batch_to_replan(state, batch)) is not None:
+            check_finite(batch.rows, self.schema_.columns)  # So that an error counts rows as the user does.
+            state, batch = self._planned(everything, 0, declared), everything
+            state.provisional = True
+        new = state.count(batch, threads)
         if state.class_index.size:
             state.add(new, threads)
         else:
-            self._state, self._calibration = new, None
+            self._adopt(self.schema_, new, metadata=self.metadata_)
+        self._state.declared = declared
         return self
 
     def _forget(self, rows: Labelled) -> Self:
-        state = self._changeable()
+        state = self.require_state("forget")
         state.subtract(
             state.count(self._read(self.schema_, rows), count_threads(self.n_jobs), to_forget=True)
         )
@@ -262,20 +306,25 @@ class RamModel(BaseEstimator, Generic[Calibration]):
             raise NotFittedError("the model has an encoding but no classes: learn or merge some rows first")
         return self._state
 
-    def _changeable(self) -> ModelState:
-        """The state, if the model could be calibrated again after a change."""
-        self._scorer()
-        return self._fitted()
-
     def _calibrated(self) -> Calibration:
         """The calibration, made when first needed after a change, so that a stream of updates pays once."""
         state = self._trained()
         if self._calibration is None or self._calibration[0] != state.version:
+            state.require_whole("calibrate")
             self._calibration = (
                 state.version,
                 self._scorer().calibrate(state, None, count_threads(self.n_jobs)),
             )
         return self._calibration[1]
+
+    def _summarized(self) -> Summaries:
+        """The summaries behind explanations, likewise."""
+        state = self._trained()
+        if self._summaries is None or self._summaries[0] != state.version:
+            state.require_whole("explain")
+            with threadpool_limits(1):  # Linear algebra rounds differently on different numbers of threads.
+                self._summaries = state.version, summarize(state)
+        return self._summaries[1]
 
     def _judge(self, X: Any) -> Scores:
         return Scores(*self._map(X, partial(self._scorer().judge, self._calibrated(), self._state)))

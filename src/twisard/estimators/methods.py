@@ -8,10 +8,13 @@ from threadpoolctl import threadpool_limits
 from twisard.discovery import description, grouping
 from twisard.estimators.base import RamModel
 from twisard.explanation.explain import explain_rows
+from twisard.explanation.known import KnownRows
 from twisard.explanation.results import Explanations
 from twisard.limits import MAX_COLUMNS
 from twisard.model.decision import Decision, Recognition, Scores
-from twisard.parameters import check_count
+from twisard.model.replanning import kept_batch
+from twisard.native.threads import count_threads
+from twisard.parameters import check_count, spelled
 from twisard.table.rows import Rows
 
 Model = TypeVar("Model", bound=RamModel)
@@ -19,12 +22,30 @@ Model = TypeVar("Model", bound=RamModel)
 
 def forget_class(self: Model, label: Any) -> Model:
     """Take away a class and all its rows."""
-    state = self._changeable()
+    state = self.require_state("forget")
     classes, numbers = self._labels().number([label], 1)
     number = state.class_index.find(classes)[numbers[0]]
     if number < 0 or not state.class_index.counts[number]:
         raise ValueError(f"can't forget {label!r}: the model has no such class")
     return self._adopt(self.schema_, state.without(number), metadata=self.metadata_)
+
+
+def refit(self: Model, *, drop_rows: bool = False) -> Model:
+    """Choose the encoding again from the rows in the state, and learn them: a ``fit`` without the table.
+
+    A large model has kept only a sample of its rows. It refuses unless ``drop_rows`` lets the others go.
+    The model can no longer be merged with those that have its old encoding.
+    """
+    state, threads = self.require_state("refit"), count_threads(self.n_jobs)
+    batch = kept_batch(self._trained(), self.schema_)
+    if len(batch.rows) < state.n_rows and not (drop_rows and len(batch.classes)):
+        raise ValueError(
+            f"the state holds {len(batch.rows):,} of the model's {state.n_rows:,} rows, and a refit would "
+            "lose the others. Fit again on the whole table, or pass "
+            f"{spelled('drop_rows=True', '--drop-rows')}"
+        )
+    new = self._planned(batch, 0, state.declared).count(batch, threads)
+    return self._adopt(self.schema_, new, self._scorer().calibrate(new, batch, threads), self.metadata_)
 
 
 def recognize(self: RamModel, X: Any) -> Recognition:
@@ -57,9 +78,9 @@ def explain(self: RamModel, X: Any, n_columns: int = 3, *, decision: Decision | 
         A list with one item for each row. Print it, or use its ``columns`` or ``to_frame()``.
     """
     check_count("n_columns", n_columns, MAX_COLUMNS)
-    rows, scores = _scored(self, X, decision)
+    known, rows, scores = _scored(self, X, decision)
     with threadpool_limits(1):  # Linear algebra rounds differently on different numbers of threads.
-        return explain_rows(self._state, self.schema_, rows, scores, n_columns)
+        return explain_rows(known, self.classes_.tolist(), self.schema_, rows, scores, n_columns)
 
 
 def discover(self: RamModel, X: Any, *, decision: Decision | None = None) -> np.ndarray:
@@ -73,24 +94,24 @@ def discover(self: RamModel, X: Any, *, decision: Decision | None = None) -> np.
     ndarray of shape (rows,)
         Each row's group, from 0 for the largest. Accepted rows and loners get -1.
     """
-    rows, scores = _scored(self, X, decision)
+    known, rows, scores = _scored(self, X, decision)
     with threadpool_limits(1):
-        return grouping.discover(self._state, rows, scores)
+        return grouping.discover(known, rows, scores)
 
 
 def describe_groups(
     self: RamModel, X: Any, groups: Any, *, decision: Decision | None = None
 ) -> list[description.Group]:
     """The size, nearest class, telling columns and typical rows of each group that ``discover`` found."""
-    (rows, scores), groups = _scored(self, X, decision), np.asarray(groups)
+    (known, rows, scores), groups = _scored(self, X, decision), np.asarray(groups)
     if groups.shape != (len(rows),) or groups.dtype.kind not in "iu":
         raise ValueError(f"groups must be {len(rows):,} whole numbers, one for each row, as discover gives")
-    return description.describe(self._state, self.schema_, rows, scores, groups)
+    return description.describe(known, self.classes_.tolist(), self.schema_, rows, scores, groups)
 
 
-def _scored(model: RamModel, X: Any, decision: Decision | None) -> tuple[Rows, Scores]:
+def _scored(model: RamModel, X: Any, decision: Decision | None) -> tuple[KnownRows, Rows, Scores]:
     scores = model._judge(X) if decision is None else Scores.of(decision, model.classes_)
     rows = model.schema_.bind(X)
     if len(rows) != len(scores.nearest):
         raise ValueError(f"decision is for {len(scores.nearest):,} rows, and X has {len(rows):,}")
-    return rows, scores
+    return KnownRows(model._state, model._summarized()), rows, scores

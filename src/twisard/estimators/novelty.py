@@ -8,11 +8,13 @@ from sklearn.base import OutlierMixin
 from twisard.estimators import methods
 from twisard.estimators.base import RamModel
 from twisard.estimators.conventions import make_generator
-from twisard.model.p_value_scorer import RULED_OUT, Familiarity, PValueScorer
+from twisard.model.default.calibration import Familiarity
+from twisard.model.default.evidence import RULED_OUT
+from twisard.model.default.scorer import PValueScorer, leave_one_out_scores
 from twisard.model.plan import Batch, Plan
 from twisard.model.planning.default import default_plan
 from twisard.model.recipe import Recipe
-from twisard.native.threads import count_threads, spans
+from twisard.native.threads import count_threads
 from twisard.parameters import check_rate
 from twisard.table.labels import NoLabels
 from twisard.table.rows import Labelled, TableSample
@@ -54,6 +56,7 @@ class NoveltyDetector(OutlierMixin, RamModel[Familiarity]):
         self.n_jobs = n_jobs
 
     score_samples = methods.score_samples
+    refit = methods.refit
     explain = methods.explain
     discover = methods.discover
     describe_groups = methods.describe_groups
@@ -63,11 +66,11 @@ class NoveltyDetector(OutlierMixin, RamModel[Familiarity]):
         return self.fit_sample(TableSample(Labelled(X, None, groups)))
 
     def partial_fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
-        """Learn more normal rows. On an unfitted model, these rows also fix the encoding."""
+        """Learn more normal rows. A model begun this way chooses its encoding as it grows."""
         return self._learn(Labelled(X, None, groups))
 
     def forget(self, X: Any, y: Any = None, groups: Any = None) -> Self:
-        """Take learned rows away. If their counts aren't all there, raise a ValueError and change nothing."""
+        """Take learned rows away. If any was not learned, raise a ValueError and change nothing."""
         return self._forget(Labelled(X, None, groups))
 
     @property
@@ -91,14 +94,13 @@ class NoveltyDetector(OutlierMixin, RamModel[Familiarity]):
     def leave_one_out_scores(self, X: Any, groups: Any = None) -> np.ndarray:
         """``score_samples`` of learned rows, had each one, or its whole group, not been learned."""
         familiarity = self._calibrated()
-        state, batch = self._state, self._read(self.schema_, Labelled(X, None, groups))
+        state, batch = (
+            self.require_state("leave rows out"),
+            self._read(self.schema_, Labelled(X, None, groups)),
+        )
         if (batch.groups is None) != (state.by_group is None):
             raise ValueError("give groups if, and only if, the model was fitted with them")
-        pieces = spans(len(batch.rows), state.plan.encoder.rows_to_read(1))
-        salts = np.zeros(len(batch.rows), np.uint64) if batch.groups is None else batch.groups
-        return np.concatenate(
-            [familiarity.left_out(state, batch.rows.block(a, b), salts[a:b]) for a, b in pieces]
-        )
+        return leave_one_out_scores(familiarity, state, batch)
 
     def fit_predict(self, X: Any, y: Any = None, groups: Any = None) -> np.ndarray:  # type: ignore[override]
         """Fit, and flag with -1 the training rows that would be novel had they been left out."""

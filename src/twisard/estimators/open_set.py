@@ -7,7 +7,8 @@ from sklearn.base import ClassifierMixin
 from twisard.estimators import methods
 from twisard.estimators.base import RamModel
 from twisard.estimators.conventions import make_generator
-from twisard.model.p_value_scorer import Familiarity, PValueScorer
+from twisard.model.default.calibration import Familiarity
+from twisard.model.default.scorer import PValueScorer
 from twisard.model.plan import Batch, Plan
 from twisard.model.planning.default import default_plan
 from twisard.model.recipe import Recipe
@@ -64,6 +65,7 @@ class OpenSetClassifier(ClassifierMixin, RamModel[Familiarity]):
     recognize = methods.recognize
     score = methods.score
     score_samples = methods.score_samples
+    refit = methods.refit
     explain = methods.explain
     discover = methods.discover
     describe_groups = methods.describe_groups
@@ -86,14 +88,15 @@ class OpenSetClassifier(ClassifierMixin, RamModel[Familiarity]):
         return self.fit_sample(TableSample(Labelled(X, y, groups)))
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, groups: Any = None) -> Self:
-        """Learn more rows, of known or new classes. On an unfitted model, these rows also fix the encoding.
+        """Learn more rows, of known or new classes. A model begun this way chooses its encoding as it grows.
 
-        ``classes`` is not needed. In a model fitted with groups, a row without one is a group of its own.
+        ``classes`` is needed only to make a class of the number that the model answers for "unknown". In a
+        model fitted with groups, a row without one is a group of its own.
         """
-        return self._learn(Labelled(X, y, groups))
+        return self._learn(Labelled(X, y, groups), classes)
 
     def forget(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Take learned rows away. If their counts aren't all there, raise a ValueError and change nothing."""
+        """Take learned rows away. If any was not learned, raise a ValueError and change nothing."""
         return self._forget(Labelled(X, y, groups))
 
     def _plan(self, batch: Batch, n_rows: int) -> Plan:

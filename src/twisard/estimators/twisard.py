@@ -76,6 +76,7 @@ class TWiSARD(ClassifierMixin, RamModel[Thresholds]):
     recognize = methods.recognize
     score = methods.score
     score_samples = methods.score_samples
+    refit = methods.refit
     explain = methods.explain
     discover = methods.discover
     describe_groups = methods.describe_groups
@@ -93,6 +94,7 @@ class TWiSARD(ClassifierMixin, RamModel[Thresholds]):
     def leave_one_out_matching(self, X: Any, y: Any) -> np.ndarray:
         """Eq. 6b: ``matching`` of learned rows, with each row left out of its own class."""
         state = self._trained()
+        state.require_whole("leave rows out")
         batch = self._read(self.schema_, Labelled(X, y))
         numbers = state.class_index.find(batch.classes)[batch.class_numbers]
         if (numbers < 0).any() or not state.class_index.counts[numbers].all():
@@ -112,7 +114,7 @@ class TWiSARD(ClassifierMixin, RamModel[Thresholds]):
     def _labels(self) -> OpenLabels:
         return OpenLabels(self.unknown_label)
 
-    def _changeable(self) -> ModelState:
+    def require_state(self, job: str) -> ModelState:
         if isinstance(self.threshold, Optimal) and isinstance(self.threshold.metric, UnsavedMetric):
             self.threshold.metric()
-        return super()._changeable()
+        return super().require_state(job)

@@ -1,5 +1,6 @@
 """WiSARD, the closed-set classifier."""
 
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -76,7 +77,8 @@ class WiSARD(ClassifierMixin, RamModel[tuple[()]]):
 
     def predict(self, X: Any) -> np.ndarray:
         """Eq. 2b: the class that matches each row best."""
-        return self.classes_[self._judge(X).nearest]
+        state = self._trained()
+        return state.class_index.classes[self._map(X, partial(self._scorer().choose, state))[0]]
 
     def _plan(self, batch: Batch, n_rows: int) -> Plan:
         return paper_plan(batch, self, make_generator(self.random_state), count_threads(self.n_jobs))

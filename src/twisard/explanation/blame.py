@@ -1,6 +1,6 @@
 """Ranking a row's columns by how much of its strangeness each accounts for.
 
-A class is taken as a kernel density around its sampled rows, with a kernel shaped like the differences
+A class is taken as a kernel density around its centres, with a kernel shaped like the differences
 between neighbours. A column's score is the log-likelihood that the row gains when that column is left out. So
 a value can be blamed although it is common in the class, if it doesn't go with the rest of the row. The
 column that gains most stays out while the next is chosen, which spares those that merely correlate with it.
@@ -12,8 +12,9 @@ import numpy as np
 from scipy.sparse import diags_array
 from scipy.special import softmax
 
-from twisard.explanation.known import KnownRows, nearest_rows
+from twisard.explanation.known import KnownRows, members_of, nearest_rows
 from twisard.explanation.residuals import Residuals
+from twisard.explanation.summaries import RARE, to_symbols
 from twisard.model.planning.scales import winsorize
 from twisard.native.threads import spans
 
@@ -24,6 +25,8 @@ _WIDEST = 1024
 """Past this many numeric columns their correlations are ignored."""
 _MOST_GAPS = 32
 _BANDWIDTH = 3.0
+_FEW_CENTRES = 5
+"""The added noise is halved at so many centres: the more there are, the better they show the spread."""
 _LEAST_VARIANCE = 1e-5
 _TOO_EMPTY = 1000.0
 """The score of each gap in a row that is rejected for having too many."""
@@ -68,12 +71,12 @@ class Blamer:
     """Ranks the columns of rows against the known classes."""
 
     def __init__(self, known: KnownRows) -> None:
-        self._known, channels = known, known.channels
+        self._known, channels, summaries = known, known.channels, known.summaries
         self._numeric = np.flatnonzero(~channels.categorical)
         self._symbolic = np.concatenate([np.flatnonzero(channels.categorical), channels.flagged])
-        self._symbols = self._to_symbols(known.rows)
+        self._centres, self._symbols = summaries.centres.astype(np.float64), summaries.centre_symbols
         # One wild training value must not pass for the usual difference between neighbours.
-        self._winsorized = winsorize(known.scaled)
+        self._winsorized = winsorize(self._centres)
         self._overall = Differences.among(self._winsorized, self._symbols)
 
     def blame(self, block: np.ndarray, nearest: np.ndarray, count: int) -> Blame:
@@ -82,20 +85,20 @@ class Blamer:
         result = Blame(np.empty(shape, np.int64), np.empty(shape), np.empty(shape))
         block = block.astype(np.float64)
         for class_number in np.unique(nearest):
-            members, rows = self._known.members(class_number), np.flatnonzero(nearest == class_number)
+            members, rows = (
+                members_of(self._known.summaries.centre_classes, class_number),
+                np.flatnonzero(nearest == class_number),
+            )
             precision, mismatches = self._kernel(members)
-            pulls = self._known.scaled[members] @ precision
+            pulls = self._centres[members] @ precision
             largest = max(2**21 // max(_NEIGHBOURS * block.shape[1], 8 * len(members)), 1)
             for start, stop in spans(len(rows), largest):
-                part = self._rank(block[rows[start:stop]], members, precision, pulls, mismatches, count)
+                part = self._rank(
+                    block[rows[start:stop]], class_number, members, precision, pulls, mismatches, count
+                )
                 for whole, values in zip(result, part, strict=True):
                     whole[rows[start:stop]] = values
         return result
-
-    def _to_symbols(self, block: np.ndarray) -> np.ndarray:
-        """What is just the same or not: categories (NaN if empty), and which flagged cells are empty."""
-        channels = self._known.channels
-        return np.hstack([block[:, channels.categorical], np.isnan(block[:, channels.flagged])])
 
     def _kernel(self, members: np.ndarray) -> tuple[Any, np.ndarray]:
         """A class's precision matrix and rates of mismatch. A small class borrows from all the others."""
@@ -103,30 +106,34 @@ class Blamer:
         share = 0.85 * own.n_rows / (own.n_rows + 20 + len(self._numeric))
         covariance = _BANDWIDTH * (share * own.covariance + (1 - share) * overall.covariance)
         mismatches = share * own.mismatches + (1 - share) * overall.mismatches
+        # A few centres show little of how rows vary, and the rows' own spread about them fills in.
+        noise = _BANDWIDTH * self._known.summaries.noise * _FEW_CENTRES / (_FEW_CENTRES + overall.n_rows)
+        covariance = covariance + (noise if covariance.ndim == 1 else np.diag(noise))
         if covariance.ndim == 1:
             return diags_array(1 / (covariance + _LEAST_VARIANCE), format="csr"), mismatches
         ridge = (0.05 + len(covariance) / (2 + 2 * overall.n_rows)) * covariance.diagonal() + _LEAST_VARIANCE
         return np.linalg.inv(covariance + np.diag(ridge)), mismatches
 
     def _symbol_costs(
-        self, symbols: np.ndarray, members: np.ndarray, mismatches: np.ndarray
+        self, symbols: np.ndarray, class_number: int, mismatches: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Minus the log-likelihood of each symbol beside a neighbour that shares it, and one that doesn't."""
-        shares, copies = np.empty(symbols.shape), self._known.copies[members]
-        for index, column in enumerate(self._symbols[members].T):
-            values, which = np.unique(column, return_inverse=True)
-            counts = np.bincount(which, copies)
-            at = np.minimum(np.searchsorted(values, symbols[:, index]), len(values) - 1)
-            # Good and Turing: new values are about as common as those that were seen once.
-            unseen = 0.5 + np.count_nonzero(counts == 1)
-            shares[:, index] = np.where(values[at] == symbols[:, index], counts[at], unseen)
-        by_chance = mismatches * shares / (copies.sum() + 1)
+        shares = np.empty(symbols.shape)
+        for index, column in enumerate(symbols.T):
+            values, counts = self._known.summaries.tally(class_number, index)
+            # Good and Turing: new values are about as common as those that were hardly seen.
+            unseen = 0.5 + counts[(counts == 1) | (values == RARE)].sum()
+            at = np.searchsorted(values, column)
+            seen = np.where(np.append(values, np.nan)[at] == column, np.append(counts, 0)[at], unseen)
+            shares[:, index] = seen / (counts.sum() + 1)
+        by_chance = mismatches * shares
         present = ~np.isnan(symbols)
         return -np.log(1 - mismatches + by_chance) * present, -np.log(by_chance) * present
 
     def _rank(
         self,
         block: np.ndarray,
+        class_number: int,
         members: np.ndarray,
         precision: Any,
         pulls: np.ndarray,
@@ -134,9 +141,9 @@ class Blamer:
         count: int,
     ) -> Blame:
         known, rows, numeric = self._known, np.arange(len(block)), self._numeric
-        numbers, theirs = known.scale(block), known.scaled[members]
-        symbols, their_symbols = self._to_symbols(block), self._symbols[members]
-        same, different = self._symbol_costs(symbols, members, mismatches)
+        numbers, theirs = known.scale(block), self._centres[members]
+        symbols, their_symbols = to_symbols(block, known.channels), self._symbols[members]
+        same, different = self._symbol_costs(symbols, class_number, mismatches)
 
         def symbol_cost(index: int) -> np.ndarray:
             return np.where(

@@ -1,26 +1,27 @@
 """From rows and their scores to explanations."""
 
 from functools import cache
+from typing import Any
 
 from twisard.explanation.blame import Blamer
 from twisard.explanation.known import KnownRows
 from twisard.explanation.results import Explanation, Explanations, Reason
 from twisard.explanation.usual import Usual, to_value
 from twisard.model.decision import Scores
-from twisard.model.state import ModelState
 from twisard.native.threads import spans
 from twisard.table.rows import Rows
 from twisard.table.schema import Schema
 
 
-def explain_rows(state: ModelState, schema: Schema, rows: Rows, scores: Scores, count: int) -> Explanations:
+def explain_rows(
+    known: KnownRows, classes: list[Any], schema: Schema, rows: Rows, scores: Scores, count: int
+) -> Explanations:
     """Explain each row by its ``count`` least familiar columns."""
-    known, classes = KnownRows(state), state.class_index.classes.tolist()
-    blamer, names = Blamer(known), rows.category_names() | state.sampled_names()
+    blamer, names = Blamer(known), rows.category_names() | known.summaries.names
 
     @cache
     def usual(class_number: int, column: int) -> Usual:
-        return known.usual(class_number, column, schema.kinds[column], names)
+        return known.usual(class_number, column, schema.kinds[column])
 
     def reason(class_number: int, value: float, column: int, score: float, expected: float) -> Reason:
         shown, suited = (to_value(number, schema.kinds[column], names) for number in (value, expected))

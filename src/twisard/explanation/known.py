@@ -1,4 +1,4 @@
-"""The model's sample of training rows, as the yardstick for new ones."""
+"""The known classes, as the yardstick for new rows."""
 
 from functools import cached_property
 
@@ -7,55 +7,62 @@ from sklearn.neighbors import NearestNeighbors
 
 from twisard.encoding.scaler import Scaler
 from twisard.encoding.views import Views
+from twisard.explanation.summaries import Summaries
 from twisard.explanation.usual import Usual
-from twisard.model.planning.scales import fit_scaler
 from twisard.model.state import ModelState
+from twisard.table.kinds import CATEGORY
 
 
 class KnownRows:
-    """The sampled rows of the known classes, in random order.
+    """Rows of the known classes, and their summaries.
 
     Attributes
     ----------
     rows : ndarray of shape (rows, columns)
+        The kept rows, in order of hash. Without the state, the centres of the summaries stand in for them.
     class_numbers : ndarray of shape (rows,)
-        Each row's index in the model's classes.
-    copies : ndarray of shape (rows,)
     views : Views
         The model's own, or for a model without any, the columns on a common scale.
     """
 
-    def __init__(self, state: ModelState) -> None:
-        sample, class_index, encoder = state.kept_rows, state.class_index, state.plan.encoder
-        class_numbers = class_index.number_of_id[sample.ids]
-        order = np.lexsort((class_numbers, sample.hashes))
-        order = order[class_numbers[order] < len(class_index.classes)]
-        if not len(order):
+    def __init__(self, state: ModelState, summaries: Summaries) -> None:
+        if not len(summaries.centres):
             raise ValueError("every training row that the model had kept is forgotten: learn some more rows")
-        self.rows, self.class_numbers, self.channels = (
-            sample.rows[order],
-            class_numbers[order],
-            encoder.channels,
-        )
-        self.copies = sample.copies[order]
-        self.views = encoder.views or Views.of_columns(
-            fit_scaler(self.channels.unfilled(self.rows), self.channels.n_numeric, state.plan.recipe)
-        )
+        self.summaries, self.channels = summaries, state.plan.encoder.channels
+        self.views = state.plan.encoder.views or Views.of_columns(summaries.scaler)
+        categorical = self.channels.categorical
+        if state.absent:
+            self.rows, self.class_numbers = (
+                np.empty((len(summaries.centres), len(categorical))),
+                summaries.centre_classes,
+            )
+            self.rows[:, categorical] = summaries.centre_symbols[:, : categorical.sum()]
+            numbers = self.unscale(summaries.centres.astype(np.float64), np.arange(self.channels.n_numeric))
+            self.rows[:, ~categorical] = np.nan_to_num(numbers)
+        else:
+            kept = state.kept_rows
+            numbers = state.class_index.number_of_id[kept.ids]
+            order = np.lexsort((numbers, kept.hashes))
+            order = order[numbers[order] < len(state.class_index.classes)]
+            self.rows, self.class_numbers = kept.rows[order], numbers[order]
 
     def members(self, class_number: int) -> np.ndarray:
-        """The positions of a class's rows, or of all rows if forgetting has left the class none."""
-        members = np.flatnonzero(self.class_numbers == class_number)
-        return members if len(members) else np.arange(len(self.class_numbers))
+        """The positions of a class's rows."""
+        return members_of(self.class_numbers, class_number)
 
     def scale(self, block: np.ndarray) -> np.ndarray:
         """The numeric columns of a block, gaps filled, on a scale on which the training range is 0 to 1."""
         scaled = Views.of_columns(self.views.scaler).apply(self.channels.expand(block)[0])
         return scaled[:, : self.channels.n_numeric].astype(np.float64)
 
-    def usual(self, class_number: int, column: int, kind: str, names: dict[int, str]) -> Usual:
+    def usual(self, class_number: int, column: int, kind: str) -> Usual:
         """What a class usually has in one column."""
-        members = self.members(class_number)
-        return Usual.of(self.rows[members, column], kind, names, self.copies[members])
+        summaries, categorical = self.summaries, self.channels.categorical
+        empty = float(summaries.empty[class_number, column])
+        index = int(np.count_nonzero(categorical[:column] == categorical[column]))
+        if kind == CATEGORY:
+            return Usual.of_categories(*summaries.tally(class_number, index), summaries.names, empty)
+        return Usual.of_range(summaries.ranges[class_number, :, index], kind, empty)
 
     def unscale(self, scaled: np.ndarray, channels: np.ndarray) -> np.ndarray:
         """Values of the numeric ``channels``, one for each, back in the user's units."""
@@ -65,6 +72,12 @@ class KnownRows:
     @cached_property
     def scaled(self) -> np.ndarray:
         return self.scale(self.rows)
+
+
+def members_of(class_numbers: np.ndarray, class_number: int) -> np.ndarray:
+    """Where a class is in ``class_numbers``, or everywhere if forgetting has left it no kept row."""
+    members = np.flatnonzero(class_numbers == class_number)
+    return members if len(members) else np.arange(len(class_numbers))
 
 
 def nearest_rows(points: np.ndarray, among: np.ndarray | None, count: int) -> tuple[np.ndarray, np.ndarray]:

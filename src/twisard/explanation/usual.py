@@ -29,25 +29,27 @@ class Usual(NamedTuple):
     """The share of the filled cells that hold a category not in ``categories``."""
 
     @classmethod
-    def of(
-        cls, values: np.ndarray, kind: str, names: dict[int, str], copies: np.ndarray | None = None
-    ) -> "Usual":
+    def of(cls, values: np.ndarray, kind: str, names: dict[int, str]) -> "Usual":
         """Describe one column of a block. ``names`` has the text of its categories."""
-        present = ~np.isnan(values)
-        copies = np.ones(len(values)) if copies is None else copies
-        empty = float(np.average(~present, weights=copies))
-        if not present.any():
-            return cls(None, None, (), empty)
-        distinct, which = np.unique(values[present], return_inverse=True)
-        counts = np.bincount(which, copies[present])
+        present, empty = np.sort(values[~np.isnan(values)]), float(np.isnan(values).mean())
+        if kind == CATEGORY or not len(present):
+            return cls.of_categories(*np.unique(present, return_counts=True), names, empty)
+        return cls.of_range(present[[len(present) // 20, -1 - len(present) // 20]], kind, empty)
+
+    @classmethod
+    def of_range(cls, ends: np.ndarray, kind: str, empty: float) -> "Usual":
+        return cls(to_value(ends[0], kind, {}), to_value(ends[1], kind, {}), (), empty)
+
+    @classmethod
+    def of_categories(
+        cls, codes: np.ndarray, counts: np.ndarray, names: dict[int, str], empty: float
+    ) -> "Usual":
+        """A category that is not in ``names`` counts among the others."""
+        named = np.array([at for at in np.argsort(-counts, kind="stable") if codes[at] in names], np.intp)
         total = counts.sum()
-        if kind != CATEGORY:
-            ends = distinct[np.searchsorted(np.cumsum(counts), [total // 20 + 1, total - total // 20])]
-            return cls(to_value(ends[0], kind, names), to_value(ends[1], kind, names), (), empty)
-        order = np.argsort(-counts, kind="stable")
-        commonest = order[: min(1 + int(np.sum(np.cumsum(counts[order]) < 0.9 * total)), _MOST_CATEGORIES)]
-        texts = tuple(str(to_value(code, kind, names)) for code in distinct[commonest])
-        return cls(None, None, texts, empty, float(1 - counts[commonest].sum() / total))
+        commonest = named[: min(1 + int(np.sum(np.cumsum(counts[named]) < 0.9 * total)), _MOST_CATEGORIES)]
+        texts = tuple(names[code] for code in codes[commonest])
+        return cls(None, None, texts, empty, float(1 - counts[commonest].sum() / total) if total else 0.0)
 
     def covers(self, value: Value) -> bool:
         """Whether ``value`` is among the usual ones."""
@@ -60,6 +62,8 @@ class Usual(NamedTuple):
     def __str__(self) -> str:
         if self.empty >= 0.9:
             return "empty"
+        if self.low is None and not self.categories:
+            return "a rare category"
         ends = list(dict.fromkeys(show_values(self.low, self.high)))
         values = " or ".join(map(repr, self.categories)) or " to ".join(ends)
         return values + " among others" * (self.other > 0.15) + ", or empty" * (self.empty > 0.1)

@@ -11,11 +11,13 @@ from scipy import linalg
 from scipy.spatial.distance import cdist
 from sklearn.linear_model import SGDClassifier
 
+from twisard.encoding.channels import FEWEST_IN_MEAN
 from twisard.latent.features import Features
+from twisard.model.clusters import hiding_clusters
 from twisard.table.means import means_by
 
 N_ANCHORS = 500
-"""How many training rows the kernel form keeps as its x_i."""
+"""The most x_i of the kernel form. Each is the mean of three rows or more, so that a model holds no row."""
 
 _PERCEPTRON_PAIRS = 10_000
 _PERCEPTRON_EPOCHS = 10
@@ -143,7 +145,8 @@ def kernel_projection(
 
     ``gamma=None`` takes the inverse of the mean squared distance between two rows.
     """
-    anchors = values[np.sort(random.permutation(len(values))[:N_ANCHORS])]
+    shuffled = values[random.permutation(len(values))[: 2 * FEWEST_IN_MEAN * N_ANCHORS]]
+    anchors = means_by(shuffled, hiding_clusters(shuffled, N_ANCHORS))
     if gamma is None:
         gamma = 1 / (2 * values.var(axis=0).sum() or 1.0)
     terms = gaussian_kernel(values, anchors, gamma)

@@ -2,6 +2,7 @@
 
 An address is held as a 64-bit key. Up to 64 bits, with values in range, the key is a one-to-one scramble of
 the address. Otherwise it is a hash, and two given addresses share a key with a chance of about 2**-64.
+A wiring may keep only the key's leading bits.
 """
 
 from typing import Any
@@ -45,7 +46,7 @@ def _read_half(
 
 
 @inline
-def _continue_cuts(levels: Levels, wiring: Wiring, ram: int, keys: np.ndarray) -> None:
+def _continue_cuts(levels: Levels, wiring: Wiring, ram: int, keys: np.ndarray, mask: np.uint64) -> None:
     """Correct the keys of rows with a level out of range.
 
     A wire tells apart the cells ``floor((level - cut) / resolution)``. Cells -1 and 0 are the paper's bit,
@@ -57,7 +58,7 @@ def _continue_cuts(levels: Levels, wiring: Wiring, ram: int, keys: np.ndarray) -
         for at in range(levels.outside_starts[channel], levels.outside_starts[channel + 1]):
             cell = peek(levels.outside, 3 * at + 1) - (peek(levels.outside, 3 * at + 2) < cut)
             row, beyond = np.uint64(peek(levels.outside, 3 * at)), np.uint64(cell + (cell < 0))
-            keys[row] = mix(keys[row] + beyond * step) if beyond else keys[row]
+            keys[row] = mix(keys[row] + beyond * step) & mask if beyond else keys[row]
 
 
 @kernel
@@ -65,6 +66,7 @@ def compute_keys(levels: Levels, wiring: Wiring, ram: int, keys: np.ndarray) -> 
     """Write each row's key in one RAM to ``keys``: uint64, with room for whole tiles."""
     tiles, channels, cuts = levels.tiles, wiring.channels, wiring.cuts
     start, end = wiring.starts[ram], wiring.starts[ram + 1]
+    mask = ~np.uint64(0) << np.uint64(64 - wiring.key_bits)
     scattered = tiles.nbytes > 2**21  # Past the cache, and in no order that the processor could foresee.
     for number in range(len(tiles)):
         tile = number * tiles.shape[1] * LANES
@@ -76,9 +78,9 @@ def compute_keys(levels: Levels, wiring: Wiring, ram: int, keys: np.ndarray) -> 
             low = _read_half(tiles, tile, channels, cuts, wire, end)
             high = _read_half(tiles, tile, channels, cuts, wire + 32, end)
             key = mix(key ^ join(low, high))
-        store(keys, number * LANES, key)
+        store(keys, number * LANES, key & mask)
     if len(levels.outside):
-        _continue_cuts(levels, wiring, ram, keys)
+        _continue_cuts(levels, wiring, ram, keys, mask)
 
 
 @inline

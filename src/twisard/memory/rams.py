@@ -114,11 +114,6 @@ class Memory:
         return winners
 
     @property
-    def addresses(self) -> np.ndarray:
-        """How many slots each RAM uses."""
-        return self._tables.rams[:, USED].copy()
-
-    @property
     def nbytes(self) -> int:
         """The size of the tables and their lists."""
         return 8 * int((BUCKET * self._tables.rams[:, BUCKETS] + self._tables.rams[:, LIST_WORDS]).sum())
@@ -168,7 +163,8 @@ def _empty_tables(n_rams: int, spare: int) -> Tables:
     return Tables(heap, np.array([used, 0]), rams)
 
 
-def _unpickle(wiring: tuple[np.ndarray, ...], entries: tuple[np.ndarray, ...]) -> Memory:
+def _unpickle(wiring: tuple[Any, ...], entries: tuple[np.ndarray, ...]) -> Memory:
     return Memory.from_entries(
-        Wiring(*map(np.array, wiring)), Entries(*(np.require(a, None, "W") for a in entries))
+        Wiring._make([*map(np.array, wiring[:3]), wiring[3]]),
+        Entries(*(np.require(a, None, "W") for a in entries)),
     )

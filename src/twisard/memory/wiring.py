@@ -16,16 +16,20 @@ class Wiring(NamedTuple):
     """(wires,), int32."""
     cuts: np.ndarray
     """(wires,), int32, from 1 to the resolution."""
+    key_bits: int = 64
+    """How many leading bits of an address's key are kept. Fewer make a smaller file, and more false hits."""
 
     @property
     def n_rams(self) -> int:
         return len(self.starts) - 1
 
     @classmethod
-    def from_lengths(cls, lengths: np.ndarray, channels: np.ndarray, cuts: np.ndarray) -> "Wiring":
+    def from_lengths(
+        cls, lengths: np.ndarray, channels: np.ndarray, cuts: np.ndarray, key_bits: int = 64
+    ) -> "Wiring":
         """Deal wires out in order, ``lengths[r]`` of them to RAM ``r``."""
         starts = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
-        return cls(starts, channels.astype(np.int32), cuts.astype(np.int32))
+        return cls(starts, channels.astype(np.int32), cuts.astype(np.int32), key_bits)
 
     def check(self, n_channels: int, resolution: int) -> None:
         """Raise a ValueError unless kernels can follow this wiring without leaving their arrays."""

@@ -44,8 +44,8 @@ from twisard.native.simd import LANES, fetch_and_add, peek, prefetch
 
 DONE = -1
 _UNSEEN = 65_535
-# Addresses to a bucket of four. Past the first figure probes overflow often, and the table grows.
-_FULLEST, _ROOMY, _FIRST = 2.5, 1.4, 1.9
+# Addresses to a bucket of four: before a table grows, since probes then overflow often; after; and at first.
+_FULLEST, _ROOMY, FIRST_FILL = 2.5, 1.4, 1.9
 
 
 @inline
@@ -99,7 +99,7 @@ def rebuild(tables: Tables, ram: int, source: Tables, extra: int) -> bool:
     heap, old = tables.heap, source.heap
     old_start = source.rams[ram, START]
     old_end = old_start + BUCKET * source.rams[ram, BUCKETS]
-    buckets = int((source.rams[ram, USED] + extra) / (_ROOMY if source.rams[ram, USED] else _FIRST)) + 1
+    buckets = int((source.rams[ram, USED] + extra) / (_ROOMY if source.rams[ram, USED] else FIRST_FILL)) + 1
     start = _claim(tables, BUCKET * buckets)
     if not start:
         return False

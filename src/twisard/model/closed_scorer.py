@@ -21,6 +21,11 @@ class ClosedScorer(NamedTuple):
         return ()
 
     def judge(self, calibration: tuple[()], state: ModelState, block: np.ndarray, encoded: Encoded) -> Scores:
+        nearest, best = self.choose(state, block, encoded)
+        return Scores(nearest, best / state.plan.wiring.n_rams, best * np.nan, best >= 0)
+
+    def choose(self, state: ModelState, block: np.ndarray, encoded: Encoded) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's best class and its hits: all that a prediction needs."""
         n_rams, numbers = state.plan.wiring.n_rams, state.class_index.number_of_id
         nearest, best, second = top_two(state.hits(encoded.levels), len(state.class_index.classes))
         if self.bleaching:
@@ -32,7 +37,10 @@ class ClosedScorer(NamedTuple):
                 nearest[rows] = numbers[
                     state.memory.bleach(levels, np.where(numbers < 0, MAX_CLASSES, numbers))
                 ]
-        return Scores(nearest, best / n_rams, best * np.nan, best >= 0)
+        return nearest, best
+
+    def held_out(self, calibration: tuple[()], state: ModelState) -> tuple[np.ndarray, np.ndarray]:
+        return np.empty(0, np.int64), np.empty(0, bool)
 
     def describe(self, calibration: tuple[()] | None, state: ModelState) -> dict[str, Any]:
         return {}

@@ -7,6 +7,8 @@ import numpy as np
 from twisard.table.fingerprints import ALL
 from twisard.table.sampling import lower_cutoffs
 
+_MOST_CELLS, _FEWEST_ROWS, _MOST_ROWS = 2**23, 2048, 20_000
+"""At most 64 MB unless a table is very wide, and a few megabytes for the usual table."""
 _FIELDS = ("hashes", "ids", "groups", "copies", "rows")
 
 
@@ -44,7 +46,7 @@ class KeptRows:
     @property
     def budget(self) -> int:
         """How many rows are kept, apart from the few that each small class is sure of."""
-        return int(np.clip(2**21 // self.rows.shape[1], 1024, 8192))
+        return int(np.clip(_MOST_CELLS // self.rows.shape[1], _FEWEST_ROWS, _MOST_ROWS))
 
     def select(self, chosen: np.ndarray) -> "KeptRows":
         return replace(self, **{name: getattr(self, name)[chosen] for name in _FIELDS})
@@ -87,7 +89,7 @@ class KeptRows:
     def _affordable(self, cutoffs: np.ndarray, hashes: np.ndarray, ids: np.ndarray) -> np.ndarray:
         """The cutoffs that keep the budget's smallest ``hashes`` (rising), and a few of each class."""
         distinct = run_starts(hashes, ids)
-        quota = int(np.clip(4 * self.budget // max(len(np.unique(ids)), 1), 4, 64))
+        quota = int(np.clip(2 * self.budget // max(len(np.unique(ids)), 1), 4, 64))
         return lower_cutoffs(cutoffs, hashes[distinct], ids[distinct], self.budget, quota)
 
 

@@ -20,6 +20,13 @@ class Plan(NamedTuple):
     held_out: int = ALL
     """Rows with a fingerprint below this had no part in choosing the encoder, and can calibrate."""
     recipe: Recipe = Recipe()
+    n_rows: int = 0
+    n_classes: int = 0
+    """How many rows and classes a default plan was chosen for. The paper's plans have 0."""
+
+    def is_outgrown(self, n_rows: int, n_classes: int, growth: float) -> bool:
+        """Whether the rows or the classes have grown by this factor since the plan was chosen."""
+        return self.n_rows > 0 and max(n_rows / self.n_rows, n_classes / max(self.n_classes, 1)) >= growth
 
 
 class Batch(NamedTuple):

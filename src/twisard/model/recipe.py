@@ -22,6 +22,11 @@ class Recipe:
     rows_per_profile: int = 8
     """So that nearly every profile has the three rows that hide each other."""
 
+    replanning_growth: float = 1.25
+    """A stream is planned again at this growth in rows or classes. In all that costs five plans."""
+    outgrowing_growth: float = 4.0
+    """At this growth, a model that keeps its plan says that it has outgrown it."""
+
     # Column scales.
     most_trimmed: int = 3
     """Extremes that a column's range ignores at each end, so that a mistyped value doesn't stretch it."""
@@ -65,45 +70,136 @@ class Recipe:
     """No direction is dropped altogether, since a new class may differ along it."""
     linear_shrinkage: float = 0.2
     """The noise is drawn toward a sphere, or directions that are quiet by chance would dominate."""
-    kernel_shrinkage: float = 0.003
-    kernel_width: float = 0.75
-    """The squared distance between typical rows in the linear view, which sets the kernel's reach."""
-    fewest_landmarks: int = 256
-    most_landmarks: int = 768
-    """Two for each channel between these: a wide table pays more for its linear view, and can afford more."""
-    one_class_linear_share: int = 3
-    """One class has no rival to tell its useful columns by, and its whitened view gets so many more RAMs."""
+    quiet_category: float = 0.02
+    """A category that changes within a class less often than this adds no noise to speak of."""
+    category_signal: float = 15.0
+    """A category has its full weight once one in so many of its changes can be foretold."""
 
     # RAMs.
-    n_rams: int = 512
+    n_rams: int = 96
+    """More gain little beside the head, and the file grows in proportion."""
+    one_class_rams: int = 128
+    """One class has no head, and its entries need no label."""
+    key_bits: int = 32
+    """With 100,000 addresses in a RAM, one new address in 43,000 is taken for an old one."""
     resolution: int = 255
     """The most levels that fit in a byte."""
-    most_entries: int = 12_000_000
-    """Addresses are shortened until the rows are expected to make so many counts: about 0.4 GB."""
+    most_entries: int = 23_000
+    """Addresses are shortened until the rows are expected to make so many counts in each RAM: 0.8 MB."""
     group_cost: int = 3
     """Counting each group apart as well takes about so many times the room."""
-    ladder_spread: float = 3.0
-    """Address lengths run from the centre divided by this to the centre times this."""
-    longest_centre: int = 64
+    shortest: float = 1 / 3
+    longest: float = 3.0
+    """Address lengths run between these multiples of the centre, so matching falls with log distance."""
+    one_class_shortest: float = 0.15
+    one_class_longest: float = 2.0
+    """With no head to fall back on, shorter addresses keep unusual known rows from matching nothing."""
+    longest_centre: int = 40
+    """Longer addresses gain nothing measurable, and nearly double the entries of a dense table."""
+    one_class_longest_centre: int = 64
     blind_centre: int = 16
     """The centre where no class has two rows, so that nothing tells how far apart they lie."""
     trial_rams: int = 4
     """Enough to find the centre, as each is averaged over thousands of rows."""
 
-    # The score.
+    # The head's metric.
+    fewest_metric_directions: int = 64
+    metric_directions_per_class: int = 3
+    most_metric_directions: int = 128
+    """What a wide table has beyond a few directions for each class is mostly noise, and costs time."""
+    variance_floor: float = 0.3
+    """Of the mean variance, added to each: standardising must not blow up a column that hardly varies."""
+    relevance_floor: float = 0.1
+    """Of the mean relevance, added to each: an unknown class may differ where the known ones don't."""
+    metric_shrinkage: float = 0.8
+    """Of the mean variance within classes, added in each direction before whitening; more with few rows."""
+
+    # The head.
+    most_landmarks: int = 1024
+    """Fitting costs their square. Each class needs one, so a model of more classes has no head."""
+    landmark_cells: int = 2**16
+    """Landmarks times directions: so many multiplications for each row."""
+    rows_per_landmark: int = 16
+    """On average, at most. More rows would cost time, and move the means little."""
+    sharpness: float = 2.3
+    """The kernel is about ``exp(-sharpness * d**2)``, where the mean ``d**2`` between rows is 1."""
+    ridge_penalty: float = 0.025
+    """From 0.01 to 0.3 makes little difference."""
+    ridge_jitter: float = 1e-3
+    """A plain penalty beside the kernel's own, which keeps the weights small enough for float32."""
+    class_balance: float = 0.9
+    """A row weighs as its class's size to minus this power, so that a small class is not regressed away."""
+    most_regressed: int = 8192
+    """The Gram matrix of these rows is the cost of fitting."""
+    candidates: int = 4
+    """The regression chooses among so many classes of most support. Two do nearly as well."""
+
+    # The score with a head.
+    matching_weight: float = 1.0
+    """The unit of the score."""
+    trusted_width: float = 8.0
+    """Matching says little of few rows in many columns, and has half its weight at (columns / this)**2."""
+    small_quantile: float = 0.25
+    """Those rows are counted as if every class were this small, among the classes' sizes."""
+    closeness_weight: float = 0.3
+    """About what matching loses when the distance grows e-fold, so that the two have an equal say."""
+    near: float = 0.01
+    """A row is no more familiar for being nearer to a landmark than this squared distance."""
+    ridge_weight: float = 0.8
+    """Small tables would like a little less, and large ones a little more."""
+    handicap: float = 0.16
+    """Times the logarithm of a class's rows, in naming only: more rows are nearer by chance alone."""
+
+    # Penalties.
+    invariant_penalty: float = 2.0
+    """For changing a constant column, or an odd length: more than matching can make up for."""
+    fewest_agreeing: int = 19
+    """Fewer equal values can't show that a change has a chance of under 5%."""
+    common_changes: float = 0.004
+    """If this share of rows change a constant column, as in sparse tables, a change costs nothing."""
+    least_length_range: float = 0.05
+    """As a share of the length. Rows scaled to one length still differ once they are rounded."""
+    length_rows: int = 50
+    """Fewer rows show less of the range of lengths, and the margin grows to match."""
+    marginal_weight: float = 0.2
+    """For one class, the cost of values in unused stretches of their columns. 0.1 to 0.4 does as well."""
+    fewest_for_marginals: int = 20
+    """With fewer rows, the used bins would come close to listing them."""
+    marginal_prior: float = 20.0
+    """Mean steps added to a column's held-out distances: the next whole number is no surprise in a count."""
+    marginal_noise: float = 3.0
+    """Known rows have a mean ratio of about 1. Up to this is noise, and should cost little."""
+    centre_weight: float = 1.5
+    """For one class in a wide table, where RAMs measure coarsely: the cost of distance from centres."""
+    narrow: int = 48
+    """With up to so many numeric columns the RAMs follow the rows better than centres can."""
+    most_centres: int = 32
+    """One is enough for a compact class, but a mixture gains from more."""
+
+    # Calibration.
+    most_calibration_rows: int = 16_384
+    """Of the kept rows: with a head, half calibrate and half shape it."""
+    assured_rows: int = 64
+    """Rows of each class that are used whatever their hashes. The handicap stops growing here."""
+    small_class: int = 12
+    """A class with fewer calibration rows is judged by all its rows, and with fewer others spares none."""
+    fewest_to_spare: int = 2000
+    """A smaller table needs all its rows for landmarks, and is cheap to fit several times."""
+    folds: int = 5
+    """Each fold's head has four fifths of the landmarks' rows, which errs a little on the safe side."""
     lead_weight: float = 0.75
-    """The lead over the next class marks down a row that lies between classes..."""
+    """The lead over the non-targeted rows or, without a head, over any rival, counts for this much..."""
     lead_cap: float = 1.5
     """...up to so many standard deviations of matching, or a row would pass because no rival is near."""
-    class_weight: float = 0.25
-    """The share of a class's typical matching that is made up for. All of it would favour loose classes."""
+    class_weight: float = 0.75
+    """The share of a class's typical support that is made up for. All of it would favour loose classes."""
     prior_rows: int = 5
-    """A small class's typical matching is drawn toward that of all, by the weight of so many rows."""
+    """A small class's typical support is drawn toward that of all, by the weight of so many rows."""
     usual_rate: float = 0.05
-    worst_class_rate: float = 0.2
+    worst_class_rate: float = 0.25
     """A class that would lose more of its rows at the usual rate is lifted, so that it can still be named."""
-    fewest_to_lift: int = 9
-    """Fewer rows can't show a fifth of the class."""
+    fewest_to_lift: int = 5
+    """Fewer scores can't tell a loose class from an unlucky one."""
     discrete_copies: int = 5
     """Where the median row occurs so often, the data are discrete, and new rows will be repeats too."""
     most_table_repeats: int = 10

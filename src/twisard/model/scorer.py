@@ -23,5 +23,8 @@ class Scorer(Protocol[Calibration]):
     ) -> Scores:
         """Score one block of rows."""
 
+    def held_out(self, calibration: Calibration, state: ModelState) -> tuple[np.ndarray, np.ndarray]:
+        """The class numbers of some learned rows, and whether each is named rightly when it is left out."""
+
     def describe(self, calibration: Calibration | None, state: ModelState) -> dict[str, Any]:
         """The scorer's entries in a summary. A state with no classes has no calibration."""

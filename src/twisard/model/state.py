@@ -7,10 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from twisard.encoding.channels import FEWEST_IN_MEAN
 from twisard.encoding.levels import Levels
 from twisard.memory.rams import Memory
+from twisard.memory.writing import FIRST_FILL
 from twisard.model.class_index import ClassIndex
 from twisard.model.kept_rows import KeptRows, run_starts
+from twisard.model.ledger import Ledger
 from twisard.model.plan import Batch, Plan
 from twisard.native.threads import in_threads, spans
 from twisard.table.blocks import naming_infinities
@@ -23,7 +26,15 @@ class _Block(NamedTuple):
     ids: np.ndarray
     classes: np.ndarray
     level_sums: np.ndarray
-    rows: KeptRows | None
+    rows: KeptRows
+
+
+class Absent(NamedTuple):
+    """What a model knows of the state file that it was loaded without."""
+
+    reason: str
+    checksum: str
+    n_kept_rows: int
 
 
 class ModelState:
@@ -46,6 +57,13 @@ class ModelState:
         """The sample, then changes to it that wait until it is next needed."""
         self.names: dict[int, str] = {}
         """The text of the category codes in the sample."""
+        self.ledger = Ledger()
+        self.absent: Absent | None = None
+        """If set, the memory has addresses but no true counts, and there are no kept rows and no ledger."""
+        self.provisional = False
+        """Whether the plan is chosen again as the rows grow."""
+        self.declared: frozenset[float] = frozenset()
+        """Negative labels that the user has shown to be classes, although they look like "unknown"."""
         self.version = 0
         """Rises with each change, which tells when a calibration is out of date."""
 
@@ -55,7 +73,28 @@ class ModelState:
             setattr(self, name, value if isinstance(value, Memory) else copy.deepcopy(value))
 
     def blank(self) -> "ModelState":
-        return ModelState(self.plan, sampled=bool(self.samples), grouped=self.by_group is not None)
+        blank = ModelState(self.plan, sampled=bool(self.samples), grouped=self.by_group is not None)
+        blank.declared = self.declared
+        return blank
+
+    def require_whole(self, job: str) -> None:
+        """Refuse a ``job`` that needs counts or rows, if the model came without them."""
+        if self.absent is not None:
+            raise ValueError(f"can't {job} without the model's state: {self.absent.reason}")
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.class_index.counts.sum())
+
+    @property
+    def n_kept_rows(self) -> int:
+        """How many distinct rows the state holds, here or in its file."""
+        return self.absent.n_kept_rows if self.absent else len(self.kept_rows) if self.samples else 0
+
+    @property
+    def n_rows_not_kept(self) -> int:
+        """How many learned rows are there only as counts."""
+        return self.n_rows - sum(int(part.copies.sum()) for part in self.samples)
 
     def count(self, batch: Batch, threads: int, *, to_forget: bool = False) -> "ModelState":
         """A new state of just these rows, sampled as far as this one could use them."""
@@ -63,6 +102,7 @@ class ModelState:
             raise ValueError("this model was fitted without groups, so it can't take them now")
         grouped = self.by_group is not None or batch.groups is not None
         new = ModelState(self.plan, sampled=bool(self.samples), grouped=grouped)
+        new.provisional, new.declared = self.provisional, self.declared
         counts = np.bincount(batch.class_numbers, minlength=len(batch.classes) + 1)
         new.class_index = ClassIndex.in_order(batch.classes, counts)
         new.level_sums = np.zeros((new.class_index.size, self.level_sums.shape[1]), np.int64)
@@ -78,7 +118,8 @@ class ModelState:
             for part in in_threads(partial(new._prepare, batch), pieces[wave : wave + threads], threads):
                 new.memory.learn(part.levels, part.ids, threads)
                 new.level_sums[part.classes] += part.level_sums
-                if part.rows is None:
+                new.ledger = new.ledger.plus(Ledger.of(part.rows.hashes, part.ids, part.rows.groups))
+                if not new.samples:
                     continue
                 if new.by_group is not None:
                     new.by_group.learn(part.levels, part.ids, threads, part.rows.groups)
@@ -97,13 +138,10 @@ class ModelState:
         present = np.bincount(ids) > 0
         sums = np.zeros((present.sum(), self.level_sums.shape[1]), np.int64)
         encoder.thermometer.sum_levels(encoded.features, (np.cumsum(present) - 1)[ids], sums)
-        rows = None
-        if self.samples:
-            hashes = fingerprints(block)
-            groups = np.zeros(len(ids), np.uint64)
-            if self.by_group is not None:  # A row that comes without a group is a group of its own.
-                groups[:] = hashes if batch.groups is None else batch.groups[slice(*span)]
-            rows = KeptRows(hashes, ids, groups, np.ones_like(ids), block, self.samples[0].cutoffs)
+        hashes, groups = fingerprints(block), np.zeros(len(ids), np.uint64)
+        if self.by_group is not None:  # A row that comes without a group is a group of its own.
+            groups[:] = hashes if batch.groups is None else batch.groups[slice(*span)]
+        rows = KeptRows(hashes, ids, groups, np.ones_like(ids), block, np.full(self.class_index.size, ALL))
         return _Block(encoded.levels, ids, np.flatnonzero(present), sums, rows)
 
     @property
@@ -121,6 +159,12 @@ class ModelState:
         order = np.lexsort((rows.groups, rows.ids))
         pairs = order[run_starts(rows.ids[order], rows.groups[order])]
         return np.bincount(rows.ids[pairs], minlength=self.class_index.size) > 1
+
+    def may_be_averaged(self) -> np.ndarray:
+        """For each class id, whether its kept rows are three or more, or else the whole class."""
+        index, rows = self.class_index, self.kept_rows
+        needed = np.append(np.minimum(index.counts[:-1], FEWEST_IN_MEAN), FEWEST_IN_MEAN)
+        return np.bincount(rows.ids, rows.copies, index.size) >= index.by_id(needed)
 
     def sampled_names(self) -> dict[int, str]:
         """The text of just those categories that the sample has."""
@@ -150,6 +194,7 @@ class ModelState:
             if len(samples) > 256 or sum(map(len, samples[1:])) > extra.budget:
                 samples = [samples[0].combined(*samples[1:])]
             names = names | other.sampled_names() if other.names and len(extra) else names
+        ledger = self.ledger.plus(other.ledger.relabel(ids))
         by_group = self.by_group if self.class_index.size else other.by_group and Memory(self.plan.wiring)
         counts = [(self.memory, other.memory.entries(ids))]
         if by_group is not None and other.by_group is not None:
@@ -165,7 +210,7 @@ class ModelState:
             raise
         sums[ids[used]] += extra_sums
         self.class_index, self.level_sums, self.samples, self.names = class_index, sums, samples, names
-        self.by_group, self.version = by_group, self.version + 1
+        self.by_group, self.ledger, self.version = by_group, ledger, self.version + 1
 
     def subtract(self, other: "ModelState") -> None:
         """Take away rows counted with ``to_forget``, or raise a ValueError and change nothing."""
@@ -186,10 +231,14 @@ class ModelState:
             if not self.by_group.holds(removals[1][1]):
                 raise ValueError("can't forget these rows without the groups that they were learned with")
         class_index, samples = self.class_index.with_counts(counts), self.samples
+        # Other rows may have all of a row's addresses. Each forgotten row must leave the ledger, unless its
+        # class has rows that were never listed, as in a model from format 1.
+        ledger = self.ledger.minus(other.ledger.relabel(ids))
+        if (ledger.class_counts(self.class_index.size) > self.class_index.by_id(counts).clip(0)).any():
+            raise ValueError(absent)
         if samples:
             gone = [part.relabel(ids, self.class_index.size).negated() for part in other.samples[1:]]
             sample = self.kept_rows.combined(*gone) if gone else self.kept_rows
-            # Other rows may have all of a row's addresses, but the sample knows rows exactly.
             if sample.copies.sum() != sum(part.copies.sum() for part in (self.kept_rows, *gone)):
                 raise ValueError(absent)
             samples = [_without_vacant(sample, class_index)]
@@ -201,7 +250,7 @@ class ModelState:
             self.level_sums[ids[ids >= 0]] -= sums
             self.level_sums[np.setdiff1d(np.arange(len(self.level_sums)), class_index.ids)] = 0
             self.class_index, self.samples, self.version = class_index, samples, self.version + 1
-            self.names = self.sampled_names() if self.names else {}
+            self.ledger, self.names = ledger, self.sampled_names() if self.names else {}
 
     def without(self, class_number: int) -> "ModelState":
         """A copy with nothing left of one class, and each other class given its number as its id."""
@@ -211,6 +260,7 @@ class ModelState:
         new = self.blank()
         new.class_index = ClassIndex.in_order(rest.classes, rest.counts)
         ids = new.class_index.ids_for(self.class_index)
+        new.ledger, new.provisional = self.ledger.relabel(ids), self.provisional
         new.memory.add(self.memory.entries(ids))
         if self.by_group is not None and new.by_group is not None:
             new.by_group.add(self.by_group.entries(ids))
@@ -231,8 +281,9 @@ class ModelState:
     def describe(self, schema: Schema) -> dict[str, Any]:
         """The state's entries in a summary."""
         index, lengths = self.class_index, np.diff(self.plan.wiring.starts)
+        keys = self.memory.entries().keys
         return {
-            "rows": int(index.counts.sum()),
+            "rows": self.n_rows,
             "classes": dict(zip(map(str, index.classes.tolist()), index.counts.tolist(), strict=False)),
             "non_targeted_rows": int(index.counts[-1]),
             "columns": dict(zip(schema.columns, schema.kinds, strict=True)),
@@ -240,9 +291,9 @@ class ModelState:
             "n_rams": len(lengths),
             "address_bits": sorted({int(lengths.min()), int(lengths.max())}),
             "resolution": self.plan.encoder.thermometer.resolution,
-            "addresses": int(self.memory.addresses.sum()),
-            "memory_bytes": self.memory.nbytes + (self.by_group.nbytes if self.by_group else 0),
-            "training_rows_kept": len(self.kept_rows) if self.samples else 0,
+            "addresses": int(run_starts(keys).sum()),
+            "memory_bytes": int(len(keys) * 64 / FIRST_FILL),
+            "training_rows_kept": self.n_kept_rows,
         }
 
     def by_number(self, hits: np.ndarray) -> np.ndarray:

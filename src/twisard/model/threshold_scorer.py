@@ -6,6 +6,7 @@ import numpy as np
 
 from twisard.encoding.encoder import Encoded
 from twisard.limits import check_limit
+from twisard.memory.matching import top_two
 from twisard.model.decision import Scores
 from twisard.model.nearest import best_classes
 from twisard.model.plan import Batch
@@ -53,6 +54,15 @@ class ThresholdScorer(NamedTuple):
         return Scores(
             nearest, best / state.plan.wiring.n_rams, p_value, (best >= least_hits[nearest]) & (best > 0)
         )
+
+    def held_out(self, calibration: Thresholds, state: ModelState) -> tuple[np.ndarray, np.ndarray]:
+        kept, index = state.kept_rows, state.class_index
+        numbers, right = index.number_of_id[kept.ids], np.empty(len(kept), bool)
+        for start, stop in spans(len(kept), state.plan.encoder.rows_to_read(index.size)):
+            own = numbers[start:stop]
+            nearest, best, _ = top_two(leave_one_out(state, kept.rows[start:stop], own), len(index.classes))
+            right[start:stop] = (nearest == own) & (best >= calibration.least_hits[nearest]) & (best > 0)
+        return numbers[numbers < len(index.classes)], right[numbers < len(index.classes)]
 
     def describe(self, calibration: Thresholds | None, state: ModelState) -> dict[str, Any]:
         thresholds = (

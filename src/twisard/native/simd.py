@@ -72,6 +72,7 @@ def _define(symbol: Callable[..., Any], instruction: str) -> None:
 
 _define(operator.mul, "mul")
 _define(operator.xor, "xor")
+_define(operator.and_, "and_")
 _define(operator.rshift, "lshr")
 
 

@@ -5,6 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
+NARROW = (np.uint8, np.float32, np.float64)
+"""The types in which :func:`narrowest` gives rows."""
+
 
 class CheckedArrays:
     """Named arrays that may be inconsistent, or crafted to be."""
@@ -61,3 +64,10 @@ def require(condition: object, complaint: str) -> None:
 def section(name: str, arrays: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
     """Name arrays so that :meth:`CheckedArrays.section` finds them."""
     return {f"{name}.{key}": np.asarray(array) for key, array in arrays.items()}
+
+
+def narrowest(rows: np.ndarray) -> np.ndarray:
+    """The rows in the smallest type that holds them exactly."""
+    with np.errstate(all="ignore"):
+        narrow = (rows.astype(dtype) for dtype in NARROW)
+        return next((each for each in narrow if np.array_equal(each, rows, equal_nan=True)), rows)

@@ -6,19 +6,21 @@ import secrets
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 
 @contextmanager
-def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+def atomic_write(path: str | os.PathLike[str], *, private: bool = False) -> Iterator[BinaryIO]:
     """Open a binary file that takes the place of ``path`` only when the block ends without an error.
 
     After a kill, Ctrl-C or a full disk the earlier file is whole. A link is followed, and the earlier
-    file's permissions are kept. A device or a pipe, which cannot be replaced, is written directly.
+    file's permissions are kept. A ``private`` file is its owner's alone from its first byte. A device
+    or a pipe, which cannot be replaced, is written directly.
     """
     given = Path(path)
-    if given.exists() and (not given.is_file() or re.fullmatch(r"/dev/(std(out|err)|fd/\d+)", str(given))):
+    if is_stream(given):
         with given.open("ab") as stream:
             yield stream
         return
@@ -27,8 +29,8 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         raise PermissionError(13, "Permission denied", str(path))
     draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.tmp")
     try:
-        with draft.open("xb") as stream:
-            if target.exists():
+        with open(draft, "xb", opener=partial(os.open, mode=0o600 if private else 0o666)) as stream:
+            if target.exists() and not private:
                 draft.chmod(stat.S_IMODE(target.stat().st_mode))
             yield stream
             stream.flush()
@@ -41,6 +43,13 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def is_stream(path: Path) -> bool:
+    """Whether ``path`` is a device or a pipe, or one of this process's open files."""
+    return path.exists() and (
+        not path.is_file() or bool(re.fullmatch(r"/dev/(std(in|out|err)|fd/\d+)", str(path)))
+    )
 
 
 def check_output(output: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]]) -> None:

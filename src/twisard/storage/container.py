@@ -10,6 +10,7 @@ import json
 import math
 import os
 import re
+import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,8 +18,9 @@ import numpy as np
 import safetensors.numpy
 
 from twisard.storage.atomic import atomic_write
+from twisard.storage.packing import pack, unpack
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _BLANK = "0" * 64
 _MAGIC = b'{"__metadata__":{"twisard":"'
@@ -32,19 +34,33 @@ class Contents(NamedTuple):
     version: int
     header: dict[str, Any]
     arrays: dict[str, np.ndarray]
+    checksum: str = ""
+
+
+def serialize(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple[bytearray, str]:
+    """A file's bytes, and their checksum. The same header and arrays give the same bytes."""
+    entry = f"{FORMAT_VERSION} {_BLANK} {json.dumps(header, sort_keys=True, separators=(',', ':'))}"
+    content = bytearray(safetensors.numpy.save(pack(arrays), metadata={"twisard": entry}))
+    checksum = hashlib.sha256(content).hexdigest()
+    start = content.index(_BLANK.encode(), _START)
+    content[start : start + len(_BLANK)] = checksum.encode()
+    return content, checksum
 
 
 def write_model(path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-    """Write a model file atomically. The same header and arrays give the same bytes."""
-    entry = f"{FORMAT_VERSION} {_BLANK} {json.dumps(header, sort_keys=True, separators=(',', ':'))}"
-    # safetensors copies an array's buffer as it lies in memory, whatever its strides.
-    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    content = safetensors.numpy.save(contiguous, metadata={"twisard": entry})
-    start = content.index(_BLANK.encode(), _START)
+    """Write one file atomically."""
     with atomic_write(path) as stream:
-        stream.write(content[:start])
-        stream.write(hashlib.sha256(content).hexdigest().encode())
-        stream.write(memoryview(content)[start + len(_BLANK) :])
+        stream.write(serialize(header, arrays)[0])
+
+
+def read_stamp(path: Path) -> tuple[str, dict[str, Any]] | None:
+    """A file's stated checksum and its header, unchecked, or None. Its arrays are not read."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            _, checksum, header = file.metadata()["twisard"].split(" ", 2)
+        return checksum, dict(json.loads(header))
+    except (OSError, ValueError, KeyError, TypeError, RecursionError, safetensors.SafetensorError):
+        return None
 
 
 def read_model(path: str | os.PathLike[str]) -> Contents:
@@ -71,13 +87,20 @@ def read_model(path: str | os.PathLike[str]) -> Contents:
         )
     try:
         header = json.loads(_contents(content)["__metadata__"]["twisard"].split(" ", 2)[2])
-        arrays = safetensors.numpy.load(content)
-    except (ValueError, KeyError, TypeError, RecursionError, safetensors.SafetensorError) as error:
+        arrays = unpack(safetensors.numpy.load(content))
+    except (
+        ValueError,
+        KeyError,
+        TypeError,
+        RecursionError,
+        zlib.error,
+        safetensors.SafetensorError,
+    ) as error:
         raise ValueError(f"{path} is damaged: its contents are inconsistent ({error})") from None
     if not isinstance(header, dict):
         raise ValueError(f"{path} is damaged: its header is not a JSON object")
     arrays = {name: np.require(arrays[name], requirements=["A", "W"]) for name in sorted(arrays)}
-    return Contents(int(stamp[1]), header, arrays)
+    return Contents(int(stamp[1]), header, arrays, stamp[2].decode())
 
 
 def is_model_file(path: str | os.PathLike[str]) -> bool:

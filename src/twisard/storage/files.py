@@ -1,31 +1,35 @@
-"""Writing a model to its file, and reading it back from any version."""
+"""Writing a model to its two files, and reading it back."""
 
 import os
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from twisard.explanation.summaries import Summaries
 from twisard.latent.parts import Parts
-from twisard.model.state import ModelState
-from twisard.model.threshold_scorer import Thresholds
+from twisard.model.state import Absent, ModelState
+from twisard.parameters import spelled
 from twisard.storage.arrays import CheckedArrays, require, section
-from twisard.storage.container import FORMAT_VERSION, Contents, read_model, write_model
+from twisard.storage.calibration import export_calibration, restore_familiarity, restore_thresholds
+from twisard.storage.container import FORMAT_VERSION, Contents, write_model
 from twisard.storage.labels import export_classes, restore_classes
 from twisard.storage.latent import export_parts, restore_parts
+from twisard.storage.migrations import migrate
+from twisard.storage.pair import read_pair, write_pair
 from twisard.storage.parameters import export_parameter, restore_parameter
 from twisard.storage.plan import export_plan, restore_plan
 from twisard.storage.schema import export_schema, restore_schema
 from twisard.storage.state import export_state, restore_state
+from twisard.storage.summaries import export_summaries, restore_names, restore_summaries
 from twisard.table.schema import Schema
-
-_MIGRATIONS: dict[int, Callable[[Contents], Contents]] = {}
-"""For each earlier format, the step to the next."""
 
 
 class SavedModel(NamedTuple):
-    """All that a file holds."""
+    """All that the files hold."""
 
     estimator: str
     parameters: dict[str, Any]
@@ -34,46 +38,73 @@ class SavedModel(NamedTuple):
     classes: np.ndarray
     learned: ModelState | Parts
     calibration: object = None
+    summaries: Summaries | None = None
 
 
 def write(path: str | os.PathLike[str], model: SavedModel) -> None:
-    learned, fields = model.learned, dict[str, Any](classes=export_classes(model.classes))
-    if isinstance(learned, Parts):
-        arrays = export_parts(learned)
+    """Write the model file and, if the model has its state, the state file."""
+    header: dict[str, Any] = {
+        "estimator": model.estimator,
+        "parameters": {name: export_parameter(value, name) for name, value in model.parameters.items()},
+        "schema": export_schema(model.schema),
+        "metadata": model.metadata,
+        "classes": export_classes(model.classes),
+    }
+    if isinstance(state := model.learned, Parts):
+        write_model(path, header, export_parts(state))
+        return
+    if (views := state.plan.encoder.views) is not None and views.widths[2]:
+        advice = spelled("refit()", "`twisard refit`")
+        warnings.warn(
+            f"This model's encoding is from format 1, and may hold training rows: {advice} replaces it.",
+            stacklevel=4,
+        )
+    # WiSARD breaks ties by its counts, so it needs them to predict.
+    shipped, private = export_state(state, ships_counts=model.estimator == "WiSARD")
+    shipped |= export_plan(state.plan) | export_calibration(model.calibration)
+    header["recipe"] = asdict(state.plan.recipe)
+    if model.summaries is not None:
+        shipped |= section("summaries", export_summaries(model.summaries, state))
+        header["categories"] = model.summaries.names
+    if state.absent:
+        write_model(path, header | {"state_checksum": state.absent.checksum}, shipped)
     else:
-        arrays = export_plan(learned.plan) | export_state(learned)
-        if learned.samples:
-            fields["categories"] = {str(code): name for code, name in learned.sampled_names().items()}
-    if isinstance(model.calibration, Thresholds):
-        arrays |= section("thresholds", model.calibration._asdict())
-    parameters = {name: export_parameter(value, name) for name, value in model.parameters.items()}
-    header = {"estimator": model.estimator, "parameters": parameters, "schema": export_schema(model.schema)}
-    write_model(path, header | {"metadata": model.metadata, "state": fields}, arrays)
+        names = {"kept_categories": state.sampled_names() if state.samples else {}}
+        write_pair(path, Contents(FORMAT_VERSION, header, shipped), Contents(FORMAT_VERSION, names, private))
 
 
-def read(path: str | os.PathLike[str]) -> SavedModel:
-    contents = read_model(path)
+def read(path: str | os.PathLike[str], with_state: bool) -> SavedModel:
+    model, state = read_pair(path, with_state)
+    if model.header.keys() == {"kept_categories"}:
+        raise ValueError(f"{path} is a model's state: give the model file, which has the name without .state")
     with checking(path):
-        for version in range(contents.version, FORMAT_VERSION):
-            contents = _MIGRATIONS[version](contents)
-        header, stored = contents.header, CheckedArrays(contents.arrays)
-        name, schema = header["estimator"], restore_schema(header["schema"])
+        if isinstance(state, Contents):
+            model = Contents(model.version, state.header | model.header, state.arrays | model.arrays)
+        _, header, arrays, _ = migrate(model)
+        stored, name, schema = CheckedArrays(arrays), header["estimator"], restore_schema(header["schema"])
         parameters = {name: restore_parameter(value) for name, value in header["parameters"].items()}
         require(isinstance(header["metadata"], dict), "its metadata is not a JSON object")
-        classes = restore_classes(header["state"]["classes"])
+        classes = restore_classes(header["classes"])
         common = name, parameters, schema, header["metadata"], classes
         if name == "LatentClassifier":
             return SavedModel(*common, restore_parts(stored, len(schema.columns), len(classes)))
-        state = restore_state(stored, restore_plan(stored, schema.categorical), classes, name != "WiSARD")
-        if state.samples:
-            state.names = {int(code): text for code, text in header["state"]["categories"].items()}
-            require(all(isinstance(text, str) for text in state.names.values()), "a category is not text")
-        if name != "TWiSARD" or not (stored := stored.section("thresholds")):
-            return SavedModel(*common, state)
-        n_rams = state.plan.wiring.n_rams
-        least_hits = stored.take("least_hits", np.float64, len(classes), low=0, high=n_rams)
-        reached = stored.take("reached", np.int64, len(classes), n_rams + 1, low=0, high=2**31)
-        return SavedModel(*common, state, Thresholds(least_hits, reached))
+        absent = None
+        if isinstance(state, str) and "state_checksum" in header:
+            absent = Absent(state, header["state_checksum"], int(stored.take("n_kept_rows", np.int64, low=0)))
+        plan = restore_plan(stored, schema.categorical, header["recipe"])
+        learned = restore_state(stored, plan, classes, name != "WiSARD", absent)
+        learned.names = {} if absent else restore_names(header["kept_categories"])
+        if name == "WiSARD":
+            return SavedModel(*common, learned, ())
+        part, restore = (
+            ("thresholds", restore_thresholds) if name == "TWiSARD" else ("calibration", restore_familiarity)
+        )
+        calibration = restore(stored.section(part), learned) if stored.section(part) else None
+        if not (summaries := stored.section("summaries")):
+            return SavedModel(*common, learned, calibration)
+        return SavedModel(
+            *common, learned, calibration, restore_summaries(summaries, learned, header["categories"])
+        )
 
 
 @contextmanager

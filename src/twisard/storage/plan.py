@@ -1,5 +1,8 @@
 """A plan as named arrays."""
 
+from dataclasses import asdict
+from typing import Any
+
 import numpy as np
 
 from twisard.encoding.channels import MOST_PROFILES, Channels
@@ -10,11 +13,14 @@ from twisard.encoding.views import WIDTH, Affine, Views
 from twisard.limits import MAX_RAMS, MAX_RESOLUTION
 from twisard.memory.wiring import Wiring
 from twisard.model.plan import Plan
+from twisard.model.recipe import Recipe
 from twisard.parameters import spelled
-from twisard.storage.arrays import CheckedArrays, require, section
+from twisard.storage.arrays import NARROW, CheckedArrays, narrowest, require, section
 from twisard.table.fingerprints import ALL
 
 _WIDEST_MAP = 1024
+_RECIPE_SLACK = 16
+"""A saved constant past this many times today's is damage, and could ask for any amount of work."""
 
 
 def export_plan(plan: Plan) -> dict[str, np.ndarray]:
@@ -22,20 +28,28 @@ def export_plan(plan: Plan) -> dict[str, np.ndarray]:
     arrays = section(
         "encoding.channels", {name: getattr(channels, name) for name in ("flagged", "profiles", "most_gaps")}
     )
+    arrays["encoding.channels.profiles"] = narrowest(channels.profiles)
     arrays |= section("encoding.cuts", {"low": cuts.low, "span": cuts.span, "resolution": cuts.resolution})
     if views is not None:
         arrays |= section("encoding.views.warp", views.scaler._asdict())
         for name in ("linear", "landmarks", "mixing"):
             arrays |= section(f"encoding.views.{name}", getattr(views, name)._asdict())
-    return arrays | section("wiring", plan.wiring._asdict()) | {"held_out": np.array(plan.held_out, np.int64)}
+    return (
+        arrays
+        | section("wiring", plan.wiring._asdict())
+        | {
+            "held_out": np.array(plan.held_out, np.int64),
+            "chosen_for": np.array([plan.n_rows, plan.n_classes], np.int64),
+        }
+    )
 
 
-def restore_plan(stored: CheckedArrays, categorical: np.ndarray) -> Plan:
+def restore_plan(stored: CheckedArrays, categorical: np.ndarray, recipe: Any) -> Plan:
     """The inverse of :func:`export_plan`. Raises a ValueError unless the parts agree."""
     channels, views = _restore_channels(stored.section("encoding.channels"), categorical), None
     size = len(channels.columns)
     if maps := stored.section("encoding.views"):
-        scaler = Scaler(*(maps.take(f"warp.{name}", np.float64, size) for name in Scaler._fields))
+        scaler = restore_scaler(maps.section("warp"), size)
         linear = restore_affine(maps.section("linear"), size)
         landmarks = restore_affine(maps.section("landmarks"), len(linear.bias))
         views = Views(scaler, linear, landmarks, restore_affine(maps.section("mixing"), len(landmarks.bias)))
@@ -45,10 +59,29 @@ def restore_plan(stored: CheckedArrays, categorical: np.ndarray) -> Plan:
     thermometer = Thermometer(low, span, int(cuts.take("resolution", np.int64, low=1, high=MAX_RESOLUTION)))
     starts = wires.take("starts", np.int64, None, low=0)
     require(2 <= len(starts) <= MAX_RAMS + 1, "the number of RAMs is out of range")
-    wiring = Wiring(starts, wires.take("channels", np.int32, None), wires.take("cuts", np.int32, None))
+    key_bits = int(wires.take("key_bits", np.int64, low=16, high=64))
+    wiring = Wiring(
+        starts, wires.take("channels", np.int32, None), wires.take("cuts", np.int32, None), key_bits
+    )
     wiring.check(size, thermometer.resolution)
+    chosen_for = stored.take("chosen_for", np.int64, 2, low=0)
     held_out = int(stored.take("held_out", np.int64, low=1, high=ALL))
-    return Plan(Encoder(channels, views, thermometer), wiring, held_out)
+    return Plan(
+        Encoder(channels, views, thermometer), wiring, held_out, _restore_recipe(recipe), *chosen_for.tolist()
+    )
+
+
+def _restore_recipe(fields: Any) -> Recipe:
+    usual = asdict(Recipe())
+    require(fields.keys() == usual.keys(), "the recipe has the wrong fields")
+    for name, value in fields.items():
+        in_range = type(value) is type(usual[name]) and 0 <= value <= _RECIPE_SLACK * max(usual[name], 1)
+        require(in_range and (value or isinstance(value, float)), f"the recipe's {name} is out of range")
+    return Recipe(**fields)
+
+
+def restore_scaler(stored: CheckedArrays, n_channels: int) -> Scaler:
+    return Scaler(*(stored.take(name, np.float64, n_channels) for name in Scaler._fields))
 
 
 def restore_affine(stored: CheckedArrays, n_inputs: int) -> Affine:
@@ -61,7 +94,7 @@ def _restore_channels(stored: CheckedArrays, categorical: np.ndarray) -> Channel
     flagged = stored.take("flagged", np.int64, None, low=0, high=len(categorical) - 1)
     most_gaps = stored.take("most_gaps", np.int64, low=0)
     n_channels = len(Channels(categorical, flagged, np.empty((0, 0)), most_gaps).columns)
-    profiles = stored.take("profiles", np.float64, None, n_channels)
+    profiles = stored.take("profiles", NARROW, None, n_channels).astype(np.float64)
     require(0 < len(profiles) <= MOST_PROFILES, "the number of profiles is out of range")
     return Channels(categorical, flagged, profiles, most_gaps)
 

@@ -1,10 +1,13 @@
 """Add a table's rows to a fitted model, or take them out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn.base import is_classifier
+from sklearn.exceptions import NotFittedError
 
 from twisard.estimators.base import RamModel
 from twisard.estimators.open_set import OpenSetClassifier
@@ -15,8 +18,12 @@ from twisard.io.named_groups import GROUP_COLUMN, NAME_COLUMN, NamedGroups, find
 from twisard.io.tables import Table
 from twisard.parameters import spelled
 from twisard.streaming.feeding import batches, forget, learn, taking_groups
-from twisard.table.labels import UNKNOWN
+from twisard.table.labels import UNKNOWN, non_targeted_label
 from twisard.table.rows import Labelled
+from twisard.thresholds import OneClassError
+
+_CLEAR_DROP, _FEWEST_LOST = 0.1, 4
+"""A class is clearly worse when it loses this share of its rows, and so many: by chance, 1 time in 16."""
 
 
 @dataclass
@@ -29,11 +36,30 @@ class Update:
     """How many of the rows were labelled unknown: examples of what to reject, and no class."""
     names_column: str | None = None
     """The column that the names came from, if the table was one that `discover` wrote."""
+    worse: dict[Any, tuple[float, float]] = field(default_factory=dict)
+    """The classes that learning made clearly worse: the share of rows named rightly, before and after."""
 
 
 def learn_table(model: RamModel, table: Table, roles: Roles) -> Update:
     """Add the rows of a labelled table, or the named groups of a table that `discover` wrote."""
-    return _update(model, learn, table, roles)
+    model.require_state("learn")
+    before = _recall(model)
+    update = _update(model, learn, table, roles)
+    for label, (now, n_now) in _recall(model).items():
+        earlier, n_earlier = before.get(label, (0.0, 0))
+        if earlier - now >= max(_CLEAR_DROP, _FEWEST_LOST / max(min(n_now, n_earlier), 1)) - 1e-9:
+            update.worse[label] = earlier, now
+    return update
+
+
+def _recall(model: RamModel) -> dict[Any, tuple[float, int]]:
+    """For each class with calibration rows: the share named rightly when left out, and their number."""
+    with suppress(NotFittedError, OneClassError):
+        classes = zip(
+            model.classes_.tolist(), *(counts.tolist() for counts in model.class_recall()), strict=True
+        )
+        return {label: (right / total, total) for label, right, total in classes if total}
+    return {}
 
 
 def forget_table(model: RamModel, table: Table, roles: Roles) -> Update:
@@ -88,7 +114,6 @@ def _update(
         aside += [len(table.names) - 2, len(table.names) - 1]
     columns, labelled = ModelColumns(table, model, aside), is_classifier(model)
     label, group, added = _find_targets(model, columns, roles)
-    rejects = isinstance(model, OpenSetClassifier | TWiSARD)
     unknown = model.unknown_label_ if isinstance(model, OpenSetClassifier | TWiSARD) else UNKNOWN
     labels = Labels(model.classes_ if labelled else (), unknown, roles.exact_labels)
     named = None if added is None else NamedGroups(table, added, labels)
@@ -104,10 +129,13 @@ def _update(
             y = labels.read(chunk, label)
         if len(chunk):
             groups = None if group is None else read_texts(chunk, group, "group")
+            if y is not None and isinstance(model, OpenSetClassifier | TWiSARD):
+                # In a file, the model's own answer marks a non-targeted row, also where it is a number.
+                y = y.astype(object)
+                update.n_non_targeted += int(np.count_nonzero(y == unknown))
+                y[y == unknown] = non_targeted_label(model.unknown_label)
             change(model, Labelled(columns.frame(chunk), y if labelled else None, groups))
             update.n_rows += len(chunk)
-            if y is not None and rejects:
-                update.n_non_targeted += y.tolist().count(unknown)
     if not update.n_rows and update.n_skipped:
         raise ValueError(
             f"{table.name}: no group has a name yet; type one in the column {update.names_column!r}, "

@@ -3,7 +3,7 @@
 import numpy as np
 
 from twisard.native.hashing import mix
-from twisard.native.jit import kernel, read_only
+from twisard.native.jit import inline, kernel, read_only
 
 ALL = 2**62
 """Fingerprints are uniform from 0 up to this, so those below ``share * ALL`` are a random sample."""
@@ -20,12 +20,20 @@ def as_kernel_input(block: np.ndarray) -> np.ndarray:
 
 def fingerprints(block: np.ndarray) -> np.ndarray:
     """One int64 for each row. Equal values give equal fingerprints, whatever their dtype."""
-    hashes: np.ndarray = _hash_rows(as_kernel_input(block))
+    block = as_kernel_input(block)
+    binary = block.dtype == np.uint8 and block.max(initial=0) <= 1
+    hashes: np.ndarray = (_hash_bits if binary else _hash_rows)(block)
     return hashes
 
 
 def _fits_bytes(values: np.ndarray) -> bool:
     return 0 <= np.bitwise_or.reduce(values) <= 255
+
+
+@inline
+def _hash_cell(value: float, column: int) -> np.uint64:
+    bits = np.float64(value + 0.0).view(np.uint64) if value == value else np.uint64(1)  # -0.0 + 0.0 is 0.0.
+    return mix(bits + np.uint64(column + 1) * np.uint64(0x2545F4914F6CDD1D))
 
 
 @kernel
@@ -34,8 +42,21 @@ def _hash_rows(block: np.ndarray) -> np.ndarray:
     for row in range(len(block)):
         total = np.uint64(0)
         for column in range(block.shape[1]):
-            value = np.float64(block[row, column]) + 0.0  # Adding zero turns -0.0 into 0.0.
-            bits = np.float64(value).view(np.uint64) if value == value else np.uint64(1)
-            total += mix(bits + np.uint64(column + 1) * np.uint64(0x2545F4914F6CDD1D))
+            total += _hash_cell(np.float64(block[row, column]), column)
+        hashes[row] = mix(total) >> np.uint64(2)
+    return hashes
+
+
+@kernel
+def _hash_bits(block: np.ndarray) -> np.ndarray:
+    """The same for rows of 0 and 1, WiSARD's usual input, where each column has just two hashes."""
+    hashes, steps, zeros = np.empty(len(block), np.int64), np.empty(block.shape[1], np.uint64), np.uint64(0)
+    for column in range(len(steps)):
+        zeros += _hash_cell(0.0, column)
+        steps[column] = _hash_cell(1.0, column) - _hash_cell(0.0, column)
+    for row in range(len(block)):
+        total, bits = zeros, block[row]
+        for column in range(len(steps)):
+            total += steps[column] & (np.uint64(0) - np.uint64(bits[column]))
         hashes[row] = mix(total) >> np.uint64(2)
     return hashes

@@ -23,6 +23,9 @@ class ClosedLabels:
         """The answer for each class number. Where rows can be rejected, their answer comes last."""
         return classes
 
+    def refuse_own_answer(self, known: np.ndarray, new: np.ndarray, declared: frozenset[float]) -> None:
+        """Keep the number that a model with ``known`` classes answers for "unknown" from becoming a class."""
+
 
 class OpenLabels(NamedTuple):
     """Labels among which one means "unknown"."""
@@ -35,8 +38,17 @@ class OpenLabels(NamedTuple):
     def answers(self, classes: np.ndarray) -> np.ndarray:
         return with_unknown(classes, choose_unknown(classes, self.unknown_label))
 
+    def refuse_own_answer(self, known: np.ndarray, new: np.ndarray, declared: frozenset[float]) -> None:
+        answer = choose_unknown(known, self.unknown_label)
+        if answer in negative_labels(new) - declared:
+            raise ValueError(
+                f"some rows are labelled {answer}, which is this model's answer for unknown rows. Leave them "
+                f"out, or set unknown_label={answer} to take them as examples of what to reject, or pass "
+                f"classes=[{answer}] to partial_fit to make them a class"
+            )
 
-class NoLabels:
+
+class NoLabels(ClosedLabels):
     """All rows are one class, and the answers are those of scikit-learn's outlier detectors."""
 
     def number(self, y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -87,6 +99,12 @@ def number_labels(labels: np.ndarray, non_targeted: Any = None) -> tuple[np.ndar
     classes = _as_classes(targeted, labels.dtype)
     number_of = {label: number for number, label in enumerate(classes.tolist())}
     return classes, np.array([number_of.get(label, len(classes)) for label in found], np.int64)[indices]
+
+
+def negative_labels(classes: Any) -> frozenset[float]:
+    """Those of some labels, or of None, that could be taken for an answer of "unknown"."""
+    labels = np.ravel(() if classes is None else classes)
+    return frozenset(() if are_text(labels) else labels[labels < 0].tolist())
 
 
 def non_targeted_label(unknown_label: Any) -> Any:

@@ -1,5 +1,7 @@
 """The encoding and wiring of the default models, chosen from the training rows alone."""
 
+from dataclasses import replace
+
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -9,9 +11,11 @@ from twisard.encoding.scaler import Scaler
 from twisard.encoding.thermometer import Thermometer
 from twisard.encoding.views import Views
 from twisard.memory.wiring import Wiring
+from twisard.model.clusters import cluster
 from twisard.model.plan import Batch, Plan
-from twisard.model.planning.directions import cluster, fit_views
+from twisard.model.planning.directions import fit_linear_view
 from twisard.model.planning.ladder import Trial, choose_ladder, draw_wiring
+from twisard.model.planning.relevance import category_weights
 from twisard.model.planning.scales import fit_scaler, winsorize
 from twisard.model.recipe import Recipe
 from twisard.native.threads import in_threads, spans
@@ -29,30 +33,39 @@ def default_plan(
     with threadpool_limits(1):
         channels, scaler = _fit_columns(sample, classes, batch.schema.categorical, recipe)
         values = channels.expand(sample)[0]
-        views = Views.of_columns(scaler)
+        scaled = winsorize(Views.of_columns(scaler).apply(values))
+        emphasis, linear = np.ones(scaled.shape[1]), None
+        # Where a few rows recur all the time, no category is noise: a new one makes a new row.
+        if held_out < ALL or n_rows < recipe.discrete_copies * len(chosen):
+            emphasis = category_weights(scaled, classes, channels, recipe)
         if held_out < ALL:
-            # The kernel view learns the groups themselves, so held-out groups would not look new in it.
-            views = fit_views(scaler, values, classes, recipe, random, with_kernel=batch.groups is None)
+            linear = fit_linear_view(scaled, classes, emphasis, recipe, random)
+    views = Views.of_columns(scaler, linear)
     features = views.apply(values)
     thermometer, weights = _fit_cuts(features, views, channels, recipe)
+    weights[: len(emphasis)] *= emphasis
 
     groups = None if batch.groups is None else batch.groups[chosen]
     trial = Trial(thermometer.encode(features), classes, groups, n_rows, recipe)
     edges = np.cumsum([0, *views.widths])
     in_use = [view for view, width in enumerate(views.widths) if width]
-    shares = np.array([1, recipe.one_class_linear_share if len(batch.classes) == 1 else 1, 1])[in_use]
+    n_rams = (recipe.one_class_rams if trial.is_one_class else recipe.n_rams) // len(in_use)
 
-    def wire(job: tuple[int, int, np.random.Generator]) -> Wiring:
-        view, n_rams, generator = job
+    def wire(job: tuple[int, np.random.Generator]) -> Wiring:
+        view, generator = job
         own = np.pad(weights[edges[view] : edges[view + 1]], (edges[view], edges[-1] - edges[view + 1]))
         return draw_wiring(own, choose_ladder(trial, own, n_rams, generator), recipe.resolution, generator)
 
-    rams = np.diff(np.cumsum([0, *shares]) * recipe.n_rams // shares.sum())
-    wirings = in_threads(wire, list(zip(in_use, rams, random.spawn(len(rams)), strict=True)), threads)
+    wirings = in_threads(wire, list(zip(in_use, random.spawn(len(in_use)), strict=True)), threads)
     lengths = np.concatenate([np.diff(wiring.starts) for wiring in wirings])
-    _, wired, cuts = map(np.concatenate, zip(*wirings, strict=True))
+    _, wired, cuts = map(np.concatenate, zip(*(wiring[:3] for wiring in wirings), strict=True))
     return Plan(
-        Encoder(channels, views, thermometer), Wiring.from_lengths(lengths, wired, cuts), held_out, recipe
+        Encoder(channels, views, thermometer),
+        Wiring.from_lengths(lengths, wired, cuts, recipe.key_bits),
+        held_out,
+        recipe,
+        n_rows,
+        len(batch.classes),
     )
 
 
@@ -88,7 +101,12 @@ def _fit_columns(
     channels = channels.with_profiles(clipped, classes[first])
     scaled = winsorize(Views.of_columns(scaler).apply(channels.expand(sample[first])[0]))
     n_profiles = int(np.clip(len(scaled) // recipe.rows_per_profile, 1, recipe.most_profiles))
-    return channels.with_profiles(clipped, cluster(scaled, n_profiles)), scaler
+    channels = channels.with_profiles(clipped, cluster(scaled, n_profiles))
+    # Single precision halves the profiles in the file, and will do unless a range is tiny beside its values.
+    with np.errstate(over="ignore"):
+        rounded = channels.profiles.astype(np.float32).astype(np.float64)
+    close = np.abs(rounded - channels.profiles) * scaler.beyond < 1 / recipe.resolution**2
+    return replace(channels, profiles=np.where(close, rounded, channels.profiles)), scaler
 
 
 def _fit_cuts(

@@ -22,6 +22,10 @@ class Trial(NamedTuple):
     n_rows: int
     recipe: Recipe
 
+    @property
+    def is_one_class(self) -> bool:
+        return not np.ptp(self.classes)
+
 
 def draw_wiring(
     weights: np.ndarray, lengths: np.ndarray, resolution: int, random: np.random.Generator
@@ -41,13 +45,19 @@ def choose_ladder(trial: Trial, weights: np.ndarray, n_rams: int, random: np.ran
     Trial RAMs give the centre. It is lowered until all the rows are expected to fit in the recipe's room.
     """
     recipe = trial.recipe
-    most_entries = recipe.most_entries / recipe.n_rams / (1 if trial.groups is None else recipe.group_cost)
+    most_entries = recipe.most_entries / (1 if trial.groups is None else recipe.group_cost)
     matching, entries = np.transpose([_try_length(trial, weights, n, random) for n in _TRIALS])
+    ends, longest_centre = (recipe.shortest, recipe.longest), recipe.longest_centre
+    if trial.is_one_class:
+        ends, longest_centre = (
+            (recipe.one_class_shortest, recipe.one_class_longest),
+            recipe.one_class_longest_centre,
+        )
     logs = np.log(_TRIALS)
-    centre = min(np.exp(np.interp(-0.5, -np.minimum.accumulate(matching), logs)), recipe.longest_centre)
+    centre = min(np.exp(np.interp(-0.5, -np.minimum.accumulate(matching), logs)), longest_centre)
     if matching[0] == 0:
         centre = recipe.blind_centre
-    steps = np.geomspace(1 / recipe.ladder_spread, recipe.ladder_spread, n_rams)
+    steps = np.geomspace(*ends, n_rams)
     growth = np.log(np.maximum.accumulate(entries))
     while centre > 2 and np.exp(np.interp(np.log(centre * steps), logs, growth)).mean() > most_entries:
         centre *= 0.95

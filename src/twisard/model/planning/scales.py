@@ -5,6 +5,9 @@ import numpy as np
 from twisard.encoding.scaler import Scaler, usable_spans
 from twisard.model.recipe import Recipe
 
+_MARGIN = 0.25
+"""In ranges: room for the few extremes that a range ignores."""
+
 
 def fit_scaler(values: np.ndarray, n_numeric: int, recipe: Recipe) -> Scaler:
     """Fit to rows of channels with NaN for gaps, in [0, 1] already from ``n_numeric`` on."""
@@ -42,8 +45,19 @@ def fit_scaler(values: np.ndarray, n_numeric: int, recipe: Recipe) -> Scaler:
 
 
 def winsorize(scaled: np.ndarray) -> np.ndarray:
-    """Scaled rows, clipped a quarter of a range out, so that wild values steer no choice."""
-    return np.clip(scaled, -0.25, 1.25)
+    """Scaled rows, clipped just outside the range, so that wild values steer no choice."""
+    return np.clip(scaled, -_MARGIN, 1 + _MARGIN)
+
+
+def winsorize_by_class(scaled: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """The same, but a class learned later that lies outside the range is clipped around its own quartiles."""
+    clipped = winsorize(scaled)
+    for number in np.unique(classes[(clipped != scaled).any(axis=1)]):
+        own = scaled[classes == number]
+        low, high = np.quantile(own, [0.25, 0.75], axis=0, method="nearest")
+        reach = np.where((low < 0) | (high > 1), _MARGIN + high - low, _MARGIN)
+        clipped[classes == number] = np.clip(own, np.minimum(low, 0) - reach, np.maximum(high, 1) + reach)
+    return clipped
 
 
 def _spread(shares: np.ndarray, centre: np.ndarray, quantile: float) -> np.ndarray:

@@ -27,9 +27,7 @@ class OuterBound(NamedTuple):
 
         Each class's most extreme value is disregarded, so one wild training value moves nothing.
         """
-        order = np.argsort(labels, kind="stable")
-        starts = np.append(np.flatnonzero(np.diff(labels[order], prepend=-1)), len(labels))
-        low, high = _trimmed_range(rows, order, starts)
+        low, high = trimmed_range(rows, labels)
         bounded = ~categorical & (low <= high)
         low, high, spans = np.where(bounded, low, -np.inf), np.where(bounded, high, np.inf), np.ones(len(low))
         with np.errstate(over="ignore", invalid="ignore"):
@@ -37,7 +35,7 @@ class OuterBound(NamedTuple):
             worst = np.fmax.reduce(np.fmax(low - rows, rows - high) / spans, axis=1, initial=0)
             seen = np.sort(np.append(worst, [0, 0]))[-2 - len(rows) // 100]
             margin = max(recipe.bound_margin, 2 * seen) * max(1, recipe.bound_rows / max(len(rows), 1))
-            return cls(low - margin * spans, high + margin * spans)
+            return cls(np.nan_to_num(low - margin * spans), np.nan_to_num(high + margin * spans))
 
     def crossed(self, block: np.ndarray) -> np.ndarray:
         """Whether each row has a value past the bound."""
@@ -45,9 +43,17 @@ class OuterBound(NamedTuple):
         return crossed
 
 
+def trimmed_range(rows: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's range over all classes, less each class's extremes."""
+    order = np.argsort(labels, kind="stable")
+    starts = np.append(np.flatnonzero(np.diff(labels[order], prepend=-1)), len(labels))
+    ends: tuple[np.ndarray, np.ndarray] = _trimmed_range(np.ascontiguousarray(rows), order, starts)
+    return ends
+
+
 @kernel
 def _trimmed_range(rows: np.ndarray, order: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's range over the classes ``order[starts[c]:starts[c + 1]]``, less each class's extremes."""
+    """Class ``c`` has the rows ``order[starts[c]:starts[c + 1]]``."""
     low, high = np.full(rows.shape[1], np.inf), np.full(rows.shape[1], -np.inf)
     for label in range(len(starts) - 1):
         members = order[starts[label] : starts[label + 1]]

@@ -1,0 +1,1 @@
+"""The score of the default models, and its calibration."""

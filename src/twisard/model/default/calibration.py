@@ -1,0 +1,134 @@
+"""Scoring the kept rows as if each, or its whole group, had not been learned."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from twisard.encoding.encoder import Encoded
+from twisard.encoding.views import Views
+from twisard.model.default.evidence import Evidence, is_out_of_bounds, matching_evidence
+from twisard.model.default.head.head import Head
+from twisard.model.default.head.holding_out import can_have_head, hold_out_head
+from twisard.model.default.offsets import class_lifts, class_offsets
+from twisard.model.default.outer_bound import OuterBound
+from twisard.model.default.penalties.penalties import Penalties
+from twisard.model.default.rows import CalibrationRows
+from twisard.model.reference import ReferenceScores
+from twisard.model.state import ModelState
+from twisard.native.threads import in_threads, spans
+
+
+class Familiarity(NamedTuple):
+    """``evidence - class offset - penalties``, ranked among the held-out scores of known rows."""
+
+    head: Head | None
+    penalties: Penalties
+    bound: OuterBound
+    offsets: np.ndarray
+    """(classes,): makes up for part of a class's being tighter or looser than the others."""
+    lead_cap: float
+    reference: ReferenceScores
+    named: np.ndarray
+    """For each of the reference's scores: its row's class number ``n`` if that was nearest, else ``~n``."""
+
+
+def calibrate(state: ModelState, threads: int) -> Familiarity:
+    """Fit all that the score needs besides the counts. The result doesn't depend on how the rows arrived."""
+    plan, recipe, n_classes = state.plan, state.plan.recipe, len(state.class_index.classes)
+    rows = CalibrationRows.of(state)
+    has_head = can_have_head(state, rows)
+    kept, numbers, targeted = rows.kept, rows.numbers, rows.numbers < n_classes
+    bound = OuterBound.fit(kept.rows[targeted], numbers[targeted], plan.encoder.channels.categorical, recipe)
+    penalties, row_penalties = Penalties.fit(rows, state, has_head)
+    # Rows that shaped the views look closer than new rows will, and must not calibrate.
+    cutoff, most = plan.held_out, min(len(kept), recipe.most_calibration_rows)
+    if has_head and most >= recipe.fewest_to_spare:
+        cutoff = min(cutoff, int(kept.hashes[most // 2]))
+    elif len(kept) > most:
+        cutoff = min(cutoff, int(kept.hashes[most - 1]))
+    calibrating = rows.scorable & (kept.hashes < cutoff)
+
+    head = None
+    if has_head:
+        # A class with few calibration rows needs all that it has, to tell how it scores.
+        small = np.bincount(numbers[calibrating], minlength=n_classes + 1) < recipe.small_class
+        scored = np.flatnonzero(calibrating | rows.scorable & small[numbers])
+        outside, hits = _held_out(state, rows, scored, bound, lambda hits, *_: (hits,), threads)
+        assert plan.encoder.views is not None
+        scaled = Views.of_columns(plan.encoder.views.scaler).apply(plan.encoder.channels.expand(kept.rows)[0])
+        head, evidence, own = hold_out_head(state, rows, scaled, calibrating, scored, hits, threads)
+    else:
+
+        def weigh(hits: np.ndarray, encoded: Encoded, classes: np.ndarray) -> tuple[np.ndarray, ...]:
+            return hits[np.arange(len(hits)), classes] / plan.wiring.n_rams, *matching_evidence(
+                state, hits, encoded
+            )
+
+        scored = np.flatnonzero(rows.scorable)
+        outside, own, *fields = _held_out(state, rows, scored, bound, weigh, threads)
+        evidence = Evidence(*fields)
+    if not calibrating.any():
+        nothing = np.empty(0, np.int64)
+        return Familiarity(
+            head,
+            penalties,
+            bound,
+            np.zeros(n_classes),
+            0.0,
+            ReferenceScores.of(np.empty(0), np.empty(0)),
+            nothing,
+        )
+
+    numbers, calibrating, repeats = numbers[scored], calibrating[scored], rows.repeats[scored]
+    nearest, ruled_out = evidence.nearest, outside | ~evidence.matched
+    offsets, row_offsets, spread = class_offsets(
+        own, numbers, nearest, calibrating | has_head, n_classes, recipe
+    )
+    deductions, lead_cap = row_offsets + row_penalties[scored], recipe.lead_cap * spread
+    weights, named = 1 / np.minimum(kept.cutoffs, cutoff)[kept.ids[scored]], (nearest == numbers) & ~ruled_out
+    scores = evidence.score(deductions, lead_cap, ruled_out, recipe)
+    lifts = class_lifts(scores, nearest, named, weights * repeats * calibrating, n_classes, recipe)
+    scores = evidence.score(deductions - lifts[nearest], lead_cap, ruled_out, recipe)[calibrating]
+    least_p = 0.0
+    if state.by_group is not None:
+        least_p = min(_doubt_from_groups(scores, kept.groups[scored][calibrating]), recipe.most_group_doubt)
+    reference = ReferenceScores.of(scores, weights[calibrating], repeats[calibrating], least_p)
+    named = np.where(named, numbers, ~numbers)[calibrating][np.argsort(scores, kind="stable")]
+    return Familiarity(head, penalties, bound, offsets - lifts, lead_cap, reference, named)
+
+
+def _held_out(
+    state: ModelState,
+    rows: CalibrationRows,
+    scored: np.ndarray,
+    bound: OuterBound,
+    work: Callable[[np.ndarray, Encoded, np.ndarray], tuple[np.ndarray, ...]],
+    threads: int,
+) -> list[np.ndarray]:
+    """Which ``scored`` rows are out of bounds, then what ``work`` makes of their held-out hits."""
+
+    def run(span: tuple[int, int]) -> tuple[np.ndarray, ...]:
+        part = rows.select(scored[slice(*span)])
+        encoded = state.plan.encoder.encode(part.kept.rows)
+        hits = state.held_out_hits(encoded.levels, part.kept.ids, part.left_out, part.kept.groups)
+        return is_out_of_bounds(bound, part.kept.rows, encoded), *work(hits, encoded, part.numbers)
+
+    pieces = spans(len(scored), state.plan.encoder.rows_to_read(state.class_index.size), threads, 256) or [
+        (0, 0)
+    ]
+    return [np.concatenate(parts) for parts in zip(*in_threads(run, pieces, threads), strict=True)]
+
+
+def _doubt_from_groups(scores: np.ndarray, groups: np.ndarray) -> float:
+    """The least p-value that rows in so few groups can support.
+
+    If a group's rows all scored alike, a new row would be one of ``groups + 1``. That is scaled by how much
+    the rows of a group really do agree on scoring low.
+    """
+    _, members, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    low = scores <= np.quantile(scores, 0.1)
+    if low.all():
+        return 0.0
+    between = sizes @ (np.bincount(members, low) / sizes - low.mean()) ** 2 / len(low)
+    return float(between / low.var()) / (len(sizes) + 1)

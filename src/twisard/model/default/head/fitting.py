@@ -1,0 +1,126 @@
+"""Fitting one head: its metric, its landmarks, and one-against-rest ridge regression on them."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse
+
+from twisard.encoding.channels import FEWEST_IN_MEAN
+from twisard.model.clusters import hiding_clusters, squared_distances
+from twisard.model.default.head.head import Head, LeftOut, similarity
+from twisard.model.default.head.metric import fit_metric
+from twisard.model.planning.scales import winsorize_by_class
+from twisard.model.recipe import Recipe
+from twisard.model.state import ModelState
+from twisard.table.means import means_by
+
+
+class FittedHead(NamedTuple):
+    """A head, with what it takes to leave its own rows out. The last two arrays cover all the rows."""
+
+    head: Head
+    factor: np.ndarray
+    """The lower Cholesky factor of the penalised Gram matrix."""
+    row_weights: np.ndarray
+    """The weight in the regression, or 0."""
+    clusters: np.ndarray
+    """The landmark that the row is part of, or -1."""
+
+    def leave_out(
+        self, scaled: np.ndarray, numbers: np.ndarray, rows: np.ndarray, leaving: np.ndarray
+    ) -> LeftOut:
+        """For the ``rows`` at some positions. One that is not ``leaving`` has copies that stay."""
+        leverages = self.row_weights[rows] * leaving
+        terms = _terms(self.head, scaled[rows[leverages > 0]])
+        solved = scipy.linalg.solve_triangular(self.factor, terms.T, lower=True, check_finite=False)
+        leverages[leverages > 0] *= np.einsum("ij,ij->j", solved, solved)
+        own = self.clusters[rows]
+        sizes = np.bincount(self.clusters + 1)[own + 1]
+        stretches = np.where((own >= 0) & leaving, np.square(sizes / np.maximum(sizes - 1, 1)), 1)
+        return LeftOut(numbers[rows], np.minimum(leverages, 0.999), np.maximum(own, 0), stretches)
+
+
+def fit_head(
+    state: ModelState, scaled: np.ndarray, numbers: np.ndarray, shaping: np.ndarray, regressed: np.ndarray
+) -> FittedHead:
+    """Choose the metric and landmarks from the distinct ``shaping`` rows, and fit the ``regressed``."""
+    plan, recipe, n_classes = state.plan, state.plan.recipe, len(state.class_index.classes)
+    channels, own = plan.encoder.channels, numbers[shaping]
+    winsorized = winsorize_by_class(scaled[shaping], own)
+    metric = fit_metric(winsorized, own, channels, recipe)
+    points, clusters = winsorized @ metric.weights + metric.bias, np.full(len(scaled), -1)
+    clusters[shaping], quotas = _choose_clusters(points, own, n_classes + 1, recipe)
+    members = clusters[shaping] >= 0
+    landmarks = means_by(points[members], clusters[shaping][members]).astype(np.float16)
+
+    sizes = np.bincount(numbers, minlength=n_classes)[:n_classes]
+    # Matching favours the larger of two classes, so it counts as in a table of only the smaller classes.
+    n_rows = n_classes * np.quantile(np.maximum(sizes, 1), recipe.small_quantile)
+    trust = float(n_rows / (n_rows + (len(channels.categorical) / recipe.trusted_width) ** 2))
+    head = Head(
+        metric,
+        landmarks,
+        np.cumsum([0, *quotas]),
+        np.empty((n_classes, 0), np.float32),
+        recipe.handicap * np.log(np.clip(sizes, 1, recipe.assured_rows)),
+        recipe.matching_weight * trust / plan.wiring.n_rams,
+        recipe,
+    )
+    labels, row_weights = numbers[regressed], np.zeros(len(scaled))
+    weights = np.bincount(labels)[labels] ** -recipe.class_balance
+    row_weights[regressed] = weights = weights / weights.mean()
+    terms = _terms(head, scaled[regressed]) * np.sqrt(weights)[:, None]
+    # The penalty is the kernel's own norm, as in exact kernel ridge regression.
+    exact, count = landmarks.astype(np.float64), len(landmarks)
+    penalty = np.eye(terms.shape[1])
+    penalty[:count, :count] = similarity(
+        squared_distances(exact, exact), recipe.sharpness
+    ) + recipe.ridge_jitter * np.eye(count)
+    factor = scipy.linalg.cholesky(
+        terms.T @ terms + recipe.ridge_penalty * penalty, lower=True, check_finite=False
+    )
+    targets = scipy.sparse.csr_array(
+        (np.sqrt(weights), (labels, np.arange(len(labels)))), (n_classes + 1, len(labels))
+    )
+    solution = scipy.linalg.cho_solve((factor, True), (targets @ terms)[:-1].T, check_finite=False)
+    head = replace(head, weights=np.ascontiguousarray(solution.T, np.float32))
+    return FittedHead(head, factor, row_weights, clusters)
+
+
+def _terms(head: Head, scaled: np.ndarray) -> np.ndarray:
+    """What the regression reads: the similarity to each landmark, then linear terms that fade far away.
+
+    A class of few rows has a single landmark, and the linear terms keep what else its rows have to say. They
+    weigh as they do in the kernel's own Taylor series.
+    """
+    points, sharpness = scaled @ head.metric.weights + head.metric.bias, np.float32(head.recipe.sharpness)
+    near = similarity(squared_distances(points, head.landmarks.astype(np.float32)), sharpness)
+    fading = similarity(np.square(points).sum(axis=1, keepdims=True), sharpness) * np.sqrt(2 * sharpness)
+    return np.hstack([near, points * fading])
+
+
+def _choose_clusters(
+    points: np.ndarray, classes: np.ndarray, n_classes: int, recipe: Recipe
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's cluster or -1, with clusters in class order, and how many each class has.
+
+    Classes share the landmarks by the square root of their sizes, and each that has rows gets at least one.
+    """
+    budget = min(recipe.most_landmarks, recipe.landmark_cells // points.shape[1])
+    sizes = np.bincount(classes, minlength=n_classes)
+    most = np.maximum(sizes // FEWEST_IN_MEAN, sizes > 0)
+    quotas = np.minimum(most, 1)
+    for _ in range(3):  # What a small class can't use goes to the others.
+        claims = np.sqrt(sizes) * (quotas < most)
+        extra = max(budget - quotas.sum(), 0) * claims / max(claims.sum(), 1)
+        quotas = np.minimum(quotas + extra.astype(np.int64), most)
+    clusters, by_class = (
+        np.full(len(points), -1),
+        np.split(np.argsort(classes, kind="stable"), np.cumsum(sizes)[:-1]),
+    )
+    for members, quota, first in zip(by_class, quotas, np.cumsum(quotas) - quotas, strict=True):
+        members = members[: recipe.rows_per_landmark * quota] if quota > 1 else members
+        clusters[members] = first + hiding_clusters(points[members], quota)
+    return clusters, quotas

@@ -1,0 +1,83 @@
+"""The distance to the nearest of a few cluster means, for one class in a wide table.
+
+Among hundreds of columns all distances are nearly alike, and a few RAMs measure them too coarsely.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from twisard.encoding.channels import FEWEST_IN_MEAN
+from twisard.model.clusters import hiding_clusters
+from twisard.model.default.rows import CalibrationRows
+from twisard.model.kept_rows import run_starts
+from twisard.model.plan import Plan
+from twisard.native.jit import kernel
+from twisard.table.means import means_by
+
+_LARGEST = 6e4
+"""What float16 holds."""
+_MOST_FOLD_ROWS = 1000
+"""Folds times rows, for a small table: it can afford many folds, which waste fewer rows."""
+
+
+class Centres(NamedTuple):
+    """``weight * log(1 + distance / usual)``, in the linear view or, without one, the scaled columns."""
+
+    means: np.ndarray
+    """(features, centres), float16."""
+    usual: float
+    """The median held-out distance."""
+
+    @classmethod
+    def fit(
+        cls, rows: CalibrationRows, features: np.ndarray, plan: Plan
+    ) -> tuple["Centres | None", np.ndarray]:
+        """Fit to the rows, and give their penalties under centres fitted without their fold."""
+        recipe, distinct = plan.recipe, run_starts(rows.kept.hashes)
+        first, width = centre_features(plan)
+
+        def means_of(chosen: np.ndarray) -> np.ndarray:
+            points = features[chosen & distinct, first : first + width].clip(-_LARGEST, _LARGEST)
+            count = min(len(points) // recipe.rows_per_landmark, recipe.most_centres)
+            return np.ascontiguousarray(means_by(points, hiding_clusters(points, count)).T, np.float16)
+
+        folds = np.abs(rows.units) % max(recipe.folds, _MOST_FOLD_ROWS // len(features))
+        distances = np.full(len(features), np.inf)
+        for fold in np.unique(folds):
+            if (rest := folds != fold)[distinct].any():
+                distances[~rest] = _least_distances(features[~rest], first, means_of(rest).astype(np.float32))
+        usual = float(np.median(distances))
+        if distinct.sum() < FEWEST_IN_MEAN or not 0 < usual < np.inf:
+            return None, np.zeros(len(features))
+        fitted = cls(means_of(distinct), usual)
+        return fitted, fitted._penalties(distances, plan)
+
+    def penalties(self, features: np.ndarray, plan: Plan) -> np.ndarray:
+        return self._penalties(
+            _least_distances(features, centre_features(plan)[0], self.means.astype(np.float32)), plan
+        )
+
+    def _penalties(self, distances: np.ndarray, plan: Plan) -> np.ndarray:
+        weight = plan.recipe.centre_weight * (1 - plan.recipe.narrow / plan.encoder.channels.n_numeric)
+        return weight * np.log1p(distances / self.usual)
+
+
+def centre_features(plan: Plan) -> tuple[int, int]:
+    """The first feature that the centres read, and how many."""
+    n_channels, n_linear, _ = plan.encoder.views.widths if plan.encoder.views else (0, 0, 0)
+    return (n_channels, n_linear) if n_linear else (0, plan.encoder.channels.n_numeric)
+
+
+@kernel
+def _least_distances(features: np.ndarray, first: int, means: np.ndarray) -> np.ndarray:
+    """Summed in one fixed order, so that a row's score doesn't depend on its batch."""
+    distances, squared = np.empty(len(features)), np.empty(means.shape[1], np.float32)
+    for row in range(len(features)):
+        squared[:] = 0
+        for feature in range(len(means)):
+            value, line = features[row, first + feature], means[feature]
+            for centre in range(len(squared)):
+                squared[centre] += (value - line[centre]) * (value - line[centre])
+        distances[row] = np.sqrt(squared.min())
+    return distances

@@ -1,0 +1,96 @@
+"""The model file and its state file, kept as a pair that matches.
+
+The model file names its state by checksum. Two files can't be replaced at once, so the new state is first
+written as ``NAME.state.new``. Replacing the model file then switches from the old pair to the new, and the
+state is renamed last. After a kill between those steps, reading finds the state under either name.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from twisard.storage.atomic import atomic_write, is_stream
+from twisard.storage.container import Contents, is_model_file, read_model, read_stamp, serialize, write_model
+
+
+def state_path(path: str | os.PathLike[str]) -> Path:
+    """Where the state of the model at ``path`` belongs: beside the file itself, if ``path`` is a link."""
+    return Path(f"{Path(path).resolve() if Path(path).is_symlink() else path}.state")
+
+
+def check_state_path(path: str | os.PathLike[str]) -> None:
+    """Refuse to write a model whose state would replace some other file."""
+    for target in _state_paths(path):
+        if not is_model_file(target) and target.exists():
+            raise ValueError(
+                f"{target} is not a model's state, which belongs there; move it or choose another name"
+            )
+
+
+def write_pair(path: str | os.PathLike[str], model: Contents, state: Contents) -> None:
+    """Write both files. To a device or a pipe, write the model alone."""
+    content, checksum = serialize(state.header, state.arrays)
+    header = model.header | {"state_checksum": checksum}
+    if is_stream(Path(path)):
+        write_model(path, header, model.arrays)
+        return
+    with _locked(path, exclusive=True):
+        check_state_path(path)
+        _settle(path)
+        try:
+            with atomic_write(path) as model_stream:
+                model_stream.write(serialize(header, model.arrays)[0])
+                with atomic_write(_state_paths(path)[1], private=True) as state_stream:
+                    state_stream.write(content)
+        finally:
+            _settle(path)
+
+
+def read_pair(path: str | os.PathLike[str], with_state: bool) -> tuple[Contents, Contents | str]:
+    """The model file, and its state file or else the reason why there is none."""
+    with _locked(path, exclusive=False):
+        model = read_model(path)
+        checksum = model.header.get("state_checksum")
+        if checksum is None or not with_state:
+            return model, "it was not loaded"
+        found = find_state(path, checksum)
+        try:
+            state = read_model(found or state_path(path))
+        except FileNotFoundError:
+            return model, f"{state_path(path)} is not there. It was written beside the model file"
+        except (OSError, ValueError) as error:
+            return model, str(error)
+    return model, state if state.checksum == checksum else f"{state_path(path)} belongs to another model"
+
+
+def find_state(path: str | os.PathLike[str], checksum: str | None = None) -> Path | None:
+    """The file that says that it is the state of the model at ``path``, if there is one."""
+    checksum = checksum or (read_stamp(Path(path)) or ("", {}))[1].get("state_checksum")
+    stamps = ((target, read_stamp(target)) for target in reversed(_state_paths(path)))
+    return next((target for target, stamp in stamps if stamp and stamp[0] == checksum), None)
+
+
+def _state_paths(path: str | os.PathLike[str]) -> tuple[Path, Path]:
+    return state_path(path), Path(f"{state_path(path)}.new")
+
+
+def _settle(path: str | os.PathLike[str]) -> None:
+    """Put a new state in its place if the model file is its own, and otherwise drop it."""
+    final, new = _state_paths(path)
+    if new.exists() and find_state(path) == new:
+        new.replace(final)
+    new.unlink(missing_ok=True)
+
+
+@contextmanager
+def _locked(path: str | os.PathLike[str], exclusive: bool) -> Iterator[None]:
+    """Keep other processes from writing a pair in this folder meanwhile, where the system has such locks."""
+    with ExitStack() as stack:
+        with suppress(ImportError, OSError):
+            import fcntl
+
+            folder = os.open(state_path(path).parent, os.O_RDONLY)
+            stack.callback(os.close, folder)
+            fcntl.flock(folder, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
+        yield

@@ -1,0 +1,22 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from twisard.storage.packing import pack, unpack
+
+
+@given(
+    arrays(
+        st.sampled_from(["u1", "u2", "i4", "u4", "i8", "u8", "f2"]),
+        st.sampled_from([(), (0, 3), (300,), (9, 40)]),
+    )
+)
+def test_any_array_comes_back(array):
+    np.testing.assert_array_equal(unpack(pack({"a.b": array.T}))["a.b"], array.T, strict=True)
+
+
+def test_sorted_keys_take_little_more_than_their_entropy():
+    keys = np.sort(np.random.default_rng(0).integers(2**32, size=2**13, dtype=np.uint64)) << np.uint64(32)
+    [packed] = pack({"keys": keys}).values()
+    assert packed.nbytes * 8 / len(keys) < 32 - 13 + np.log2(np.e) + 1
