@@ -23,8 +23,11 @@ EXTRA_COLUMNS = {
     "shuttle": (),
     "wals": ("name", "family", "genus", "macroarea"),
 }
-ARCHIVES = ("clinc150_minilm", "mnist")
-NAMES = tuple(sorted((*EXTRA_COLUMNS, *ARCHIVES)))
+EMBEDDINGS = ("clinc150_minilm", "banking77_minilm", "grocery_dinov2")
+ARCHIVES = (*EMBEDDINGS, "mnist")
+_SMALL = "ames automobile dermatology ecoli glass hpc mpg olive page_blocks penguins tissue zoo"
+EVERYDAY = tuple(f"everyday/{name}" for name in _SMALL.split())
+NAMES = tuple(sorted((*EXTRA_COLUMNS, *ARCHIVES, *EVERYDAY)))
 
 OPENML_IDS = {
     "har46": 1478,
@@ -75,7 +78,7 @@ class Dataset:
 def load(name: str, data_dir: str | Path | None = None) -> Dataset:
     """Read a data set from ``data_dir``, or without one download it from OpenML.
 
-    ``mnist`` and ``clinc150_minilm`` come as one table, training rows first, with the extra column ``split``.
+    An archive comes as one table, training rows first, with the extra column ``split``.
     """
     if name not in NAMES:
         raise ValueError(f"no data set is called {name!r}; there are {', '.join(NAMES)}")
@@ -90,10 +93,13 @@ def load(name: str, data_dir: str | Path | None = None) -> Dataset:
 def _read_table(name: str, path: Path) -> Dataset:
     # One WALS language has the code "nan".
     table = pd.read_csv(path, keep_default_na=False, na_values=[""])
-    extra = [column for column in EXTRA_COLUMNS[name] if column in table]
+    extra = [column for column in EXTRA_COLUMNS.get(name, ()) if column in table]
     labels = table["label"]
     y = labels.to_numpy() if pd.api.types.is_numeric_dtype(labels) else labels.to_numpy(dtype=str)
-    return Dataset(name, table.drop(columns=["label", *extra]), y, table[extra])
+    X = table.drop(columns=["label", *extra])
+    if name in EVERYDAY:  # Their text columns are all categories, even where one is spelled as a number.
+        X = X.astype(dict.fromkeys(X.select_dtypes(exclude=["number", "bool"]), "category"))
+    return Dataset(name, X, y, table[extra])
 
 
 def _read_archive(name: str, path: Path) -> Dataset:

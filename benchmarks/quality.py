@@ -15,13 +15,14 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import quality_runs, quality_tables
-from benchmarks.datasets import Dataset, DatasetUnavailableError, load
+from benchmarks.datasets import EVERYDAY, Dataset, DatasetUnavailableError, load
 from benchmarks.quality_runs import CLASSIFIER, DETECTOR, fingerprint, remembered
 from benchmarks.trials import TABLES, Trial, one_class_trials, open_set_trial
 from twisard.evaluation.baselines import CLASSIFIERS, DETECTORS, METHODS
 
 PARTS = {
-    "open_set": (CLASSIFIER, *CLASSIFIERS),
+    "open_set": (CLASSIFIER, *CLASSIFIERS, "LightGBM"),
+    "everyday": (CLASSIFIER, *CLASSIFIERS, "LightGBM"),
     "one_class": (DETECTOR, *DETECTORS),
     "intrusions": (CLASSIFIER, "random_forest"),
 }
@@ -31,10 +32,10 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    methods = [CLASSIFIER, DETECTOR, *METHODS]
+    methods = [CLASSIFIER, DETECTOR, *METHODS, "LightGBM"]
     parser.add_argument("--data", type=Path, help="folder of data sets (docs/data.md); without it, OpenML")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
+    parser.add_argument("--tables", nargs="+", choices=TABLES + EVERYDAY, default=TABLES + EVERYDAY)
     parser.add_argument("--methods", nargs="+", choices=methods, default=methods)
     parser.add_argument("--seeds", type=int, default=5, help="how many seeds, counted from 0 (default: 5)")
     parser.add_argument("--reuse-baselines", action="store_true", help="read baseline results that are kept")
@@ -63,19 +64,21 @@ def run_part(part: str, data: Dataset, options: argparse.Namespace, missing: set
             rows = fingerprint(data, [Trial(*[np.arange(len(data.y))] * 2)])
             measure = partial(quality_runs.intrusions, data, test)
         else:
-            trials = [open_set_trial(data, seed)] if part == "open_set" else one_class_trials(data, seed)
+            trials = one_class_trials(data, seed) if part == "one_class" else [open_set_trial(data, seed)]
             rows = fingerprint(data, trials)
-            measure = partial(getattr(quality_runs, part), data, trials)
+            measure = partial(
+                quality_runs.one_class if part == "one_class" else quality_runs.open_set, data, trials
+            )
         for method in (method for method in PARTS[part] if method in options.methods):
             # Where a table has its own split, seeds share their rows, and only a random method can differ.
-            is_random = method not in METHODS or METHODS[method].is_random
+            is_random = method in (CLASSIFIER, DETECTOR) or (method in METHODS and METHODS[method].is_random)
             key = (method, rows, seed if is_random else None)
             if key not in measured:
                 print(f"{part}: {data.name}, seed {seed}, {method}", file=sys.stderr, flush=True)
                 path = options.results / part / f"{data.name}.{seed}.{method}.json"
-                reuse = options.reuse_baselines and method in METHODS
+                reuse = options.reuse_baselines and method not in (CLASSIFIER, DETECTOR)
                 measured[key] = remembered(path, rows, partial(measure, method, seed), reuse)
-            records.append({"table": data.name, "seed": seed, "method": method, **measured[key]})
+            records.append({"table": Path(data.name).name, "seed": seed, "method": method, **measured[key]})
     return records
 
 
@@ -85,6 +88,7 @@ def main(arguments: list[str] | None = None) -> None:
     missing: set[str] = set()
     for name in dict.fromkeys(options.tables):
         parts = [part for part in records if part != "intrusions" or name == "nslkdd_train"]
+        parts = [part for part in parts if (part == "everyday") == (name in EVERYDAY)]
         if parts and (data := available(name, options, missing)):
             for part in parts:
                 records[part] += run_part(part, data, options, missing)

@@ -9,9 +9,10 @@ import numpy as np
 
 import twisard
 from benchmarks.datasets import Dataset
+from benchmarks.rivals import RIVALS
 from benchmarks.trials import Trial
 from twisard import evaluation
-from twisard.evaluation.baselines import Baseline
+from twisard.evaluation.baselines import METHODS, Baseline
 
 CLASSIFIER, DETECTOR = "OpenSetClassifier", "NoveltyDetector"
 RATE = 0.05
@@ -40,31 +41,38 @@ def remembered(path: Path, rows: str, measure: Callable[[], Figures], reuse: boo
     return figures
 
 
-def open_set(data: Dataset, trials: list[Trial], method: str, seed: int) -> Figures:
+def open_set(
+    data: Dataset, trials: list[Trial], method: str, seed: int, model_class: type = twisard.OpenSetClassifier
+) -> Figures:
     """OSCR and AUROC, and for twisard's model what it rejects at the nominal rate."""
     [(train, test)] = trials
     X, y = data.X.iloc[test], data.y[test]
-    figures = {}
-    if method == CLASSIFIER:
-        model = twisard.OpenSetClassifier(false_reject_rate=RATE, random_state=seed)
-        answer = model.fit(data.X.iloc[train], data.y[train]).recognize(X)
-        nearest, scores = answer.nearest, model.score_samples(X)
-        figures["known_rejected"] = evaluation.false_rejection_rate(y, answer.label, model.classes_)
-        figures["unknown_rejected"] = evaluation.rejection_recall(y, answer.label, model.classes_)
+    rows, labels, figures = data.X.iloc[train], data.y[train], {}
+    classes = np.unique(labels)
+    if method in RIVALS:
+        nearest, scores = RIVALS[method](rows, labels, X)
+    elif method in METHODS:
+        nearest, scores = (
+            Baseline(method, false_reject_rate=None, random_state=seed).fit(rows, labels).rank(X)
+        )
     else:
-        model = Baseline(method, false_reject_rate=None, random_state=seed)
-        nearest, scores = model.fit(data.X.iloc[train], data.y[train]).rank(X)
-    figures["oscr"] = evaluation.oscr(y, nearest, scores, model.classes_)
-    figures["auroc"] = evaluation.open_set_auroc(y, scores, model.classes_)
+        model = model_class(RATE, random_state=seed)
+        answers, nearest, scores, *_ = model.fit(rows, labels).decide(X)
+        figures["known_rejected"] = evaluation.false_rejection_rate(y, answers, classes)
+        figures["unknown_rejected"] = evaluation.rejection_recall(y, answers, classes)
+    figures["oscr"] = evaluation.oscr(y, nearest, scores, classes)
+    figures["auroc"] = evaluation.open_set_auroc(y, scores, classes)
     return figures
 
 
-def one_class(data: Dataset, trials: list[Trial], method: str, seed: int) -> Figures:
+def one_class(
+    data: Dataset, trials: list[Trial], method: str, seed: int, model_class: type = twisard.NoveltyDetector
+) -> Figures:
     """AUROC of one class against the rest, averaged over the trials."""
     areas = []
     for train, test in trials:
         if method == DETECTOR:
-            model = twisard.NoveltyDetector(random_state=seed).fit(data.X.iloc[train])
+            model = model_class(random_state=seed).fit(data.X.iloc[train])
             scores = model.score_samples(data.X.iloc[test])
         else:
             baseline = Baseline(method, false_reject_rate=None, random_state=seed)

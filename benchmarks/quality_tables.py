@@ -14,7 +14,7 @@ def _title(method: str) -> str:
     return METHODS[method].title if method in METHODS else method
 
 
-def _verdict(claim: str, holds: bool) -> str:
+def verdict(claim: str, holds: bool) -> str:
     return f"- {claim}: **{'met' if holds else 'missed'}**."
 
 
@@ -22,7 +22,7 @@ def _by_table(runs: pd.DataFrame, figure: str) -> pd.DataFrame:
     return runs.pivot_table(figure, index="table", columns="method", sort=False)
 
 
-def _comparison(means: pd.DataFrame, ours: str) -> str:
+def comparison(means: pd.DataFrame, ours: str) -> str:
     """Tables by methods, the best of each row in bold, with our lead over each table's best baseline."""
     baselines = means.drop(columns=ours, errors="ignore")
     best, compared = baselines.max(axis=1), ours in means and not baselines.empty
@@ -39,24 +39,41 @@ def _lead(means: pd.DataFrame, ours: str, wanted: float) -> str:
     overall = means.drop(columns=ours).mean()
     lead = means[ours].mean() - overall.max()
     claim = f"Mean against the best single baseline, {_title(overall.idxmax())}: {lead:+.3f}"
-    return _verdict(f"{claim}. Target, {wanted:+.2f} or more", lead >= wanted)
+    return verdict(f"{claim}. Target, {wanted:+.2f} or more", lead >= wanted)
 
 
 def open_set(runs: pd.DataFrame) -> str:
     """OSCR for each table and method, and the rejection rates of twisard's model."""
     means = _by_table(runs, "oscr")
-    parts = ["## Open set recognition: OSCR", _comparison(means, CLASSIFIER)]
+    parts = ["## Open set recognition: OSCR", comparison(means, CLASSIFIER)]
     if CLASSIFIER in means and means.shape[1] > 1:
         gaps = means[CLASSIFIER] - means.drop(columns=CLASSIFIER).max(axis=1)
         worst = f"Worst table against its own best baseline, {gaps.idxmin()}: {gaps.min():+.3f}"
         hindsight = f"Mean against each table's best baseline, picked in hindsight: {gaps.mean():+.3f}"
         verdicts = [
+            verdict(
+                f"Mean: {means[CLASSIFIER].mean():.4f}. Target, 0.905", means[CLASSIFIER].mean() >= 0.905
+            ),
             _lead(means, CLASSIFIER, 0.02),
-            _verdict(f"{worst}. Target, -0.05 or more", gaps.min() >= -0.05),
-            _verdict(f"{hindsight}. Aim, above 0", gaps.mean() > 0),
+            verdict(f"{worst}. Target, -0.05 or more", gaps.min() >= -0.05),
+            verdict(f"{hindsight}. Aim, above 0", gaps.mean() > 0),
             f"- Behind the best baseline on: {', '.join(gaps.index[gaps < 0]) or 'no table'}.",
         ]
         parts.append("\n".join(verdicts))
+    if CLASSIFIER in means:
+        parts += _rejections(runs[runs["method"] == CLASSIFIER])
+    return "\n\n".join(parts)
+
+
+def everyday(runs: pd.DataFrame) -> str:
+    """The same on small, mixed and lopsided tables."""
+    means = _by_table(runs, "oscr")
+    parts = ["## Everyday tables: OSCR", comparison(means, CLASSIFIER)]
+    if CLASSIFIER in means and means.shape[1] > 1:
+        gap = (means[CLASSIFIER] - means.drop(columns=CLASSIFIER).max(axis=1)).mean()
+        parts.append(
+            verdict(f"Mean against each table's best baseline: {gap:+.3f}. Target, -0.01", gap >= -0.01)
+        )
     if CLASSIFIER in means:
         parts += _rejections(runs[runs["method"] == CLASSIFIER])
     return "\n\n".join(parts)
@@ -72,8 +89,8 @@ def _rejections(runs: pd.DataFrame) -> list[str]:
     rows = [[table, *(f"{share:.1%}" for share in shares)] for table, shares in rates.iterrows()]
     rows.append(["mean", f"{known.mean():.1%}", "", f"{rates['unknown'].mean():.1%}"])
     verdicts = [
-        _verdict(f"Known rows rejected on average: {known.mean():.2%}. Limit, 5.5%", known.mean() <= 0.055),
-        _verdict(f"On the worst table, {known.idxmax()}: {known.max():.2%}. Limit, 7%", known.max() <= 0.07),
+        verdict(f"Known rows rejected on average: {known.mean():.2%}. Limit, 5.5%", known.mean() <= 0.055),
+        verdict(f"On the worst table, {known.idxmax()}: {known.max():.2%}. Limit, 7%", known.max() <= 0.07),
     ]
     return [
         f"## {CLASSIFIER} at a false rejection rate of {RATE:.0%}",
@@ -85,7 +102,7 @@ def _rejections(runs: pd.DataFrame) -> list[str]:
 def one_class(runs: pd.DataFrame) -> str:
     """AUROC for each table and detector."""
     means = _by_table(runs, "auroc")
-    parts = ["## One class against the rest: AUROC", _comparison(means, DETECTOR)]
+    parts = ["## One class against the rest: AUROC", comparison(means, DETECTOR)]
     if DETECTOR in means and means.shape[1] > 1:
         parts.append(_lead(means, DETECTOR, 0))
     return "\n\n".join(parts)

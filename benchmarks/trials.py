@@ -42,7 +42,9 @@ def split_rows(data: Dataset) -> Trial:
     if data.name in OWN_SPLIT:
         training = (data.extra["split"] == "train").to_numpy()
         return Trial(np.flatnonzero(training), np.flatnonzero(~training))
-    return Trial(*train_test_split(np.arange(len(data.y)), test_size=0.3, stratify=data.y, random_state=0))
+    classes, counts = np.unique(data.y, return_counts=True)
+    rows = np.flatnonzero(np.isin(data.y, classes[counts > 1]))  # A class of one row can't be split.
+    return Trial(*train_test_split(rows, test_size=0.3, stratify=data.y[rows], random_state=0))
 
 
 def _at_most(count: int, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -55,17 +57,26 @@ def open_set_trial(data: Dataset, seed: int) -> Trial:
     if data.name in OWN_SPLIT:
         return split
     rng = np.random.default_rng(seed)
-    classes = np.unique(data.y)
+    classes, fewest = np.unique(data.y), min(FEWEST_TO_SCORE, len(split.test) // 10)
     for _ in range(1_000):
         known = rng.permutation(classes)[: round(KNOWN_SHARE * len(classes))]
         train = _at_most(MOST_TRAINING_ROWS, split.train[np.isin(data.y[split.train], known)], rng)
         test = _at_most(MOST_TEST_ROWS, split.test, rng)
         n_known = np.count_nonzero(np.isin(data.y[test], data.y[train]))
-        if min(n_known, len(test) - n_known) >= FEWEST_TO_SCORE:
+        if min(n_known, len(test) - n_known) >= fewest:
             return Trial(train, test)
-    raise ValueError(
-        f"no draw of classes leaves {FEWEST_TO_SCORE} known and unknown test rows in {data.name}"
-    )
+    raise ValueError(f"no draw of classes leaves {fewest} known and unknown test rows in {data.name}")
+
+
+def few_examples_trial(data: Dataset, n_examples: int, seed: int) -> Trial:
+    """Train on a few training rows of half of the classes, and test on all the published test rows."""
+    rng, training = np.random.default_rng(seed), (data.extra["split"] == "train").to_numpy()
+    classes = rng.permutation(np.unique(data.y[training]))
+    chosen = [
+        _at_most(n_examples, np.flatnonzero(training & (data.y == name)), rng)
+        for name in classes[: len(classes) // 2]
+    ]
+    return Trial(np.concatenate(chosen), np.flatnonzero(~training))
 
 
 def one_class_trials(data: Dataset, seed: int) -> list[Trial]:
