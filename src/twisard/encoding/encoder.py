@@ -7,6 +7,7 @@ import numpy as np
 
 from twisard.encoding.channels import Channels
 from twisard.encoding.levels import Levels
+from twisard.encoding.scaler import Scaler
 from twisard.encoding.thermometer import Thermometer
 from twisard.encoding.views import Views
 
@@ -60,3 +61,8 @@ class Encoder:
         columns = np.full((len(levels), len(self.channels.categorical)), np.nan)
         columns[:, ~self.channels.categorical] = values[:, :numeric]
         return columns
+
+
+def scaled_channels(block: np.ndarray, channels: Channels, scaler: Scaler) -> np.ndarray:
+    """The first view of a block alone: its channels, gaps filled, with the training range from 0 to 1."""
+    return Views.of_columns(scaler).apply(channels.expand(block)[0])

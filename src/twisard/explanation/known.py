@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
+from twisard.encoding.encoder import scaled_channels
 from twisard.encoding.scaler import Scaler
 from twisard.encoding.views import Views
 from twisard.explanation.summaries import Summaries
@@ -52,7 +53,7 @@ class KnownRows:
 
     def scale(self, block: np.ndarray) -> np.ndarray:
         """The numeric columns of a block, gaps filled, on a scale on which the training range is 0 to 1."""
-        scaled = Views.of_columns(self.views.scaler).apply(self.channels.expand(block)[0])
+        scaled = scaled_channels(block, self.channels, self.views.scaler)
         return scaled[:, : self.channels.n_numeric].astype(np.float64)
 
     def usual(self, class_number: int, column: int, kind: str) -> Usual:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from twisard.encoding.channels import FEWEST_IN_MEAN, Channels
+from twisard.encoding.encoder import scaled_channels
 from twisard.encoding.scaler import Scaler
-from twisard.encoding.views import Views
 from twisard.model.clusters import hiding_clusters
 from twisard.model.kept_rows import run_starts
 from twisard.model.planning.scales import fit_scaler, winsorize
@@ -67,8 +67,8 @@ def summarize(state: ModelState) -> Summaries:
     order = np.lexsort((numbers, kept.hashes))
     order = order[(numbers < n_classes)[order] & state.may_be_averaged()[kept.ids[order]]]
     # One row that several groups have is one row here.
-    _, firsts, same = np.unique(np.c_[kept.hashes, numbers][order], True, True, axis=0)
-    order, copies = order[firsts], np.bincount(same.ravel(), kept.copies[order]).astype(np.int64)
+    firsts = np.flatnonzero(run_starts(kept.hashes[order], numbers[order]))
+    order, copies = order[firsts], np.add.reduceat(kept.copies[order], firsts)
     chosen = (np.arange(len(order)) < _MOST_ROWS) | (ranks_within(numbers[order]) < _ROWS_OF_EACH_CLASS)
     rows, numbers, copies = kept.rows[order[chosen]], numbers[order[chosen]], copies[chosen]
     if encoder.views is not None:
@@ -82,7 +82,7 @@ def summarize(state: ModelState) -> Summaries:
         _, which = np.unique(column, return_inverse=True)
         column[(np.bincount(which, copies)[which] < FEWEST_IN_MEAN) & ~np.isnan(column)] = RARE
     tallies = _tally(symbols, numbers, copies)
-    scaled = Views.of_columns(scaler).apply(channels.expand(rows)[0])
+    scaled = scaled_channels(rows, channels, scaler)
     points, scaled = (
         winsorize(scaled) * np.sqrt(channels.shares, dtype=np.float32),
         scaled[:, : channels.n_numeric],

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twisard.encoding.encoder import Encoded
-from twisard.encoding.views import Views
+from twisard.encoding.encoder import Encoded, scaled_channels
 from twisard.model.default.evidence import Evidence, is_out_of_bounds, matching_evidence
 from twisard.model.default.head.head import Head
 from twisard.model.default.head.holding_out import can_have_head, hold_out_head
@@ -56,7 +55,7 @@ def calibrate(state: ModelState, threads: int) -> Familiarity:
         scored = np.flatnonzero(calibrating | rows.scorable & small[numbers])
         outside, hits = _held_out(state, rows, scored, bound, lambda hits, *_: (hits,), threads)
         assert plan.encoder.views is not None
-        scaled = Views.of_columns(plan.encoder.views.scaler).apply(plan.encoder.channels.expand(kept.rows)[0])
+        scaled = scaled_channels(kept.rows, plan.encoder.channels, plan.encoder.views.scaler)
         head, evidence, own = hold_out_head(state, rows, scaled, calibrating, scored, hits, threads)
     else:
 

@@ -6,7 +6,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from twisard.encoding.channels import Channels
-from twisard.encoding.encoder import Encoder
+from twisard.encoding.encoder import Encoder, scaled_channels
 from twisard.encoding.scaler import Scaler
 from twisard.encoding.thermometer import Thermometer
 from twisard.encoding.views import Views
@@ -99,7 +99,7 @@ def _fit_columns(
     scaler = fit_scaler(unfilled, channels.n_numeric, recipe)
     clipped = np.clip(unfilled[first], scaler.low, scaler.high)
     channels = channels.with_profiles(clipped, classes[first])
-    scaled = winsorize(Views.of_columns(scaler).apply(channels.expand(sample[first])[0]))
+    scaled = winsorize(scaled_channels(sample[first], channels, scaler))
     n_profiles = int(np.clip(len(scaled) // recipe.rows_per_profile, 1, recipe.most_profiles))
     channels = channels.with_profiles(clipped, cluster(scaled, n_profiles))
     # Single precision halves the profiles in the file, and will do unless a range is tiny beside its values.
