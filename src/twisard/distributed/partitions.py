@@ -85,8 +85,8 @@ class PartitionSampler(HashSampler[Labelled]):
             self._offer(rows, n_rows, lambda position: _as_arrow(column(position)), rows.y)
 
     def sample(self) -> Labelled:
-        """The sample, in order of hash."""
-        return self._prune()
+        """The sample, in the order of the partitions."""
+        return self._in_order()[0]
 
     def _take(self, rows: Labelled, chosen: np.ndarray) -> Labelled:
         X: Any = rows.X

@@ -49,6 +49,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
     _summaries: tuple[int, Summaries] | None
     """Each with the version of the state that it was made for."""
     _keeps_rows: ClassVar[bool] = True
+    _minds_moving_columns: ClassVar[bool] = False
 
     def _plan(self, batch: Batch, n_rows: int) -> Plan:
         """The encoding and wiring for ``n_rows`` rows like those of ``batch``."""
@@ -135,9 +136,10 @@ class RamModel(BaseEstimator, Generic[Calibration]):
             )
         theirs = other._fitted()
         theirs.require_whole("merge")
-        same_columns = (self.schema_.columns, self.schema_.kinds) == (
+        same_columns = (self.schema_.columns, self.schema_.kinds, self.schema_.usable) == (
             other.schema_.columns,
             other.schema_.kinds,
+            other.schema_.usable,
         )
         if reason := plan_difference(state.plan, theirs.plan) if same_columns else "their columns differ":
             advice = spelled("on blank() of one model", "with --like and one model")
@@ -260,12 +262,16 @@ class RamModel(BaseEstimator, Generic[Calibration]):
         batch = self._read(schema, sample.rows)
         if not len(batch.classes):
             raise ValueError("every row is labelled as unknown, so there is no class to learn")
-        return batch, self._planned(batch, sample.n_rows, negative_labels(batch.classes))
+        return self._planned(batch, sample.n_rows, negative_labels(batch.classes))
 
-    def _planned(self, batch: Batch, n_rows: int, declared: frozenset[float]) -> ModelState:
+    def _planned(self, batch: Batch, n_rows: int, declared: frozenset[float]) -> tuple[Batch, ModelState]:
+        """The rows in the columns that will be used, and a state with their plan and no rows."""
+        if self._minds_moving_columns:
+            schema, rows = batch.schema.without_moving(batch.rows, batch.class_numbers, self.keep)
+            batch = batch._replace(schema=schema, rows=rows)
         state = ModelState(self._plan(batch, max(n_rows, len(batch.rows))), sampled=self._keeps_rows)
         state.declared = declared
-        return state
+        return batch, state
 
     def _learn(self, rows: Labelled, classes: Any = None) -> Self:
         threads, declared = count_threads(self.n_jobs), negative_labels(classes)
@@ -279,13 +285,13 @@ class RamModel(BaseEstimator, Generic[Calibration]):
         declared |= negative_labels(batch.classes)
         if (everything := batch_to_replan(state, batch)) is not None:
             check_finite(batch.rows, self.schema_.columns)  # So that an error counts rows as the user does.
-            state, batch = self._planned(everything, 0, declared), everything
+            batch, state = self._planned(everything, 0, declared)
             state.provisional = True
         new = state.count(batch, threads)
         if state.class_index.size:
             state.add(new, threads)
         else:
-            self._adopt(self.schema_, new, metadata=self.metadata_)
+            self._adopt(batch.schema, new, metadata=self.metadata_)
         self._state.declared = declared
         return self
 

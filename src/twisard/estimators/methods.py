@@ -44,8 +44,9 @@ def refit(self: Model, *, drop_rows: bool = False) -> Model:
             "lose the others. Fit again on the whole table, or pass "
             f"{spelled('drop_rows=True', '--drop-rows')}"
         )
-    new = self._planned(batch, 0, state.declared).count(batch, threads)
-    return self._adopt(self.schema_, new, self._scorer().calibrate(new, batch, threads), self.metadata_)
+    batch, blank = self._planned(batch, 0, state.declared)
+    new = blank.count(batch, threads)
+    return self._adopt(batch.schema, new, self._scorer().calibrate(new, batch, threads), self.metadata_)
 
 
 def recognize(self: RamModel, X: Any) -> Recognition:

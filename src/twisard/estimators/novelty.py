@@ -40,6 +40,8 @@ class NoveltyDetector(OutlierMixin, RamModel[Familiarity]):
     [1, -1]
     """
 
+    _minds_moving_columns = True
+
     def __init__(
         self,
         false_reject_rate: float = 0.05,

@@ -44,6 +44,8 @@ class OpenSetClassifier(ClassifierMixin, RamModel[Familiarity]):
     [-1, 1, 2]
     """
 
+    _minds_moving_columns = True
+
     def __init__(
         self,
         false_reject_rate: float = 0.05,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Generic, Self, TypeVar
 
 import numpy as np
@@ -111,6 +111,11 @@ class HashSampler(ABC, Generic[Rows]):
         self._keys, self._n_unpruned = [keys[:, kept]], 0
         return self._pieces[0]
 
+    def _in_order(self) -> tuple[Rows, np.ndarray]:
+        """The sample in the order of the table, which shows clocks and series, and its row numbers."""
+        rows, numbers = self._prune(), self._keys[0][2]
+        return self._take(rows, np.argsort(numbers)), np.sort(numbers)
+
     def row_counts(self) -> list[int]:
         """The positions of columns that number the rows, which a sample alone cannot show."""
         return [position for position, run in self._runs.items() if run.is_complete(self.n_rows)]
@@ -134,9 +139,8 @@ class Sampler(HashSampler[Chunk]):
         return super().merge(other)
 
     def sample(self, table: Table) -> Chunk:
-        """The sample, in order of hash. The table is read again if an error needs a row's line."""
-        cells = self._prune().cells
-        row_numbers = self._keys[0][2]
+        """The sample. The table is read again if an error needs a row's line."""
+        rows, row_numbers = self._in_order()
 
         def where(row: int) -> str:
             remaining = int(row_numbers[row])
@@ -146,7 +150,7 @@ class Sampler(HashSampler[Chunk]):
                 remaining -= len(chunk)
             return table.name
 
-        return Chunk(cells, where)
+        return replace(rows, where=where)
 
     def _take(self, rows: Chunk, chosen: np.ndarray) -> Chunk:
         # The chunk's own way to find a line would keep its whole text alive.

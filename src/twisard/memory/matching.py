@@ -24,6 +24,7 @@ from twisard.memory.tables import (
     probe,
 )
 from twisard.memory.wiring import Wiring
+from twisard.native.hashing import mix
 from twisard.native.jit import inline, kernel
 from twisard.native.simd import LANES, add_bits, load, peek, prefetch, store
 
@@ -134,6 +135,43 @@ def count_exclusive(
             count = count_of(tables.heap, words[row], labels[row])
             exclusive[row] += np.uint16((count > 0) & (count <= copies[row]))
     return exclusive
+
+
+@kernel
+def count_owed_to_kin(
+    tables: Tables,
+    levels: Levels,
+    wiring: Wiring,
+    labels: np.ndarray,
+    folds: np.ndarray,
+    masks: np.ndarray,
+    limits: np.ndarray,
+) -> np.ndarray:
+    """In how many RAMs all the rows of its class at a row's address have the bit of its fold in their masks.
+
+    Learned rows that are not in the block can't be asked. An address whose count is over the row's limit is
+    taken to have some that are no kin.
+    """
+    keys, words = _scratch(levels)
+    owed, size = np.zeros(levels.n_rows, np.uint16), 2 * levels.n_rows
+    owners, common, slots = np.empty(size, np.int64), np.empty(size, np.uint64), np.empty_like(words)
+    for ram in range(len(tables.rams)):
+        compute_keys(levels, wiring, ram, keys)
+        _look_up(tables, ram, keys, words)
+        owners[:] = -1
+        for row in range(len(words)):
+            slot = np.int64(mix(keys[row] + np.uint64(labels[row])) >> np.uint64(1)) % size
+            while owners[slot] >= 0 and (keys[owners[slot]], labels[owners[slot]]) != (
+                keys[row],
+                labels[row],
+            ):
+                slot = (slot + 1) % size
+            common[slot] = masks[row] if owners[slot] < 0 else masks[row] & common[slot]
+            owners[slot], slots[row] = row, slot
+        for row in range(len(words)):
+            if common[slots[row]] >> np.uint64(folds[row]) & np.uint64(1):
+                owed[row] += np.uint16(0 < count_of(tables.heap, words[row], labels[row]) <= limits[row])
+    return owed
 
 
 @kernel

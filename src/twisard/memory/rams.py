@@ -98,6 +98,14 @@ class Memory:
         exclusive: np.ndarray = matching.count_exclusive(self._tables, levels, self.wiring, *rows)
         return exclusive
 
+    def owed_to_kin(
+        self, levels: Levels, labels: np.ndarray, folds: np.ndarray, masks: np.ndarray, limits: np.ndarray
+    ) -> np.ndarray:
+        """How many hits in its own class each learned row owes to its kin among these rows."""
+        rows = labels.astype(np.int64), folds.astype(np.int64), masks.astype(np.uint64), limits.astype(float)
+        owed: np.ndarray = matching.count_owed_to_kin(self._tables, levels, self.wiring, *rows)
+        return owed
+
     def discount_groups(
         self, by_group: "Memory", levels: Levels, salts: np.ndarray, hits: np.ndarray
     ) -> None:

@@ -9,7 +9,7 @@ from twisard.table.sampling import lower_cutoffs
 
 _MOST_CELLS, _FEWEST_ROWS, _MOST_ROWS = 2**23, 2048, 20_000
 """At most 64 MB unless a table is very wide, and a few megabytes for the usual table."""
-_FIELDS = ("hashes", "ids", "groups", "copies", "rows")
+_FIELDS = ("hashes", "ids", "groups", "copies", "places", "rows")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +28,8 @@ class KeptRows:
     """(rows,), uint64: the hash of the row's group, or 0."""
     copies: np.ndarray
     """(rows,), int64."""
+    places: np.ndarray
+    """(rows,), int64: how many rows were learned before its first copy, or -1 if that is not known."""
     rows: np.ndarray
     """(rows, columns), float64: the values as the schema gives them."""
     cutoffs: np.ndarray
@@ -37,7 +39,7 @@ class KeptRows:
     def empty(cls, n_columns: int, n_classes: int = 0) -> "KeptRows":
         none = np.empty(0, np.int64)
         return cls(
-            none, none, none.astype(np.uint64), none, np.empty((0, n_columns)), np.full(n_classes, ALL)
+            none, none, none.astype(np.uint64), none, none, np.empty((0, n_columns)), np.full(n_classes, ALL)
         )
 
     def __len__(self) -> int:
@@ -59,9 +61,14 @@ class KeptRows:
         cutoffs[new_ids[new_ids >= 0]] = self.cutoffs[: len(new_ids)][new_ids >= 0]
         return replace(kept, ids=new_ids[kept.ids], cutoffs=cutoffs)
 
+    def after(self, n_places: int) -> "KeptRows":
+        """The same rows, had so many others come before them."""
+        return replace(self, places=np.where(self.places < 0, -1, self.places + n_places))
+
     def negated(self) -> "KeptRows":
         """What to add in order to take these rows away."""
-        return replace(self, copies=-self.copies, cutoffs=np.full_like(self.cutoffs, ALL))
+        never = np.full_like(self.places, ALL)
+        return replace(self, copies=-self.copies, places=never, cutoffs=np.full_like(self.cutoffs, ALL))
 
     def combined(self, *others: "KeptRows") -> "KeptRows":
         """The sample of all these samples' rows together, cut back to the budget."""
@@ -69,11 +76,14 @@ class KeptRows:
         cutoffs = np.full(max(len(part.cutoffs) for part in parts), ALL)
         for part in parts:
             np.minimum(cutoffs[: len(part.cutoffs)], part.cutoffs, out=cutoffs[: len(part.cutoffs)])
-        hashes, ids, groups, copies = (np.concatenate([getattr(p, n) for p in parts]) for n in _FIELDS[:-1])
+        hashes, ids, groups, copies, places = (
+            np.concatenate([getattr(part, name) for part in parts]) for name in _FIELDS[:-1]
+        )
         order = np.flatnonzero(hashes < cutoffs[ids])
         order = order[np.lexsort((groups[order], ids[order], hashes[order]))]
         firsts = np.flatnonzero(run_starts(hashes[order], ids[order], groups[order]))
         totals = np.add.reduceat(copies[order], firsts)
+        places = np.minimum.reduceat(places[order], firsts)[totals > 0]
         order, totals = order[firsts][totals > 0], totals[totals > 0]
         if copies.min(initial=0) >= 0:  # Forgetting drops no row but its own.
             cutoffs = self._affordable(cutoffs, hashes[order], ids[order])
@@ -84,7 +94,7 @@ class KeptRows:
             from_part = (order >= start) & (order < start + len(part))
             rows[from_part] = part.rows[order[from_part] - start]
             start += len(part)
-        return KeptRows(hashes[order], ids[order], groups[order], totals[below], rows, cutoffs)
+        return KeptRows(hashes[order], ids[order], groups[order], totals[below], places[below], rows, cutoffs)
 
     def _affordable(self, cutoffs: np.ndarray, hashes: np.ndarray, ids: np.ndarray) -> np.ndarray:
         """The cutoffs that keep the budget's smallest ``hashes`` (rising), and a few of each class."""

@@ -200,14 +200,43 @@ class Recipe:
     """A class that would lose more of its rows at the usual rate is lifted, so that it can still be named."""
     fewest_to_lift: int = 5
     """Fewer scores can't tell a loose class from an unlucky one."""
-    discrete_copies: int = 5
-    """Where the median row occurs so often, the data are discrete, and new rows will be repeats too."""
-    most_table_repeats: int = 10
-    fewest_repeated_rows: int = 10
-    """A factor common to the rows' counts means a repeated table, up to this and among so many rows."""
+    tail_rows_fitted: int = 20
+    """The lowest scores, whose spacing tells how p-values fall below the least of them."""
+    tail_prior: float = 0.03
+    """One more spacing is taken to be this, about the noise in a matching: a few scores may tie by chance."""
+    strangers_rejected: float = 0.9
+    """With one row a class, the usual rate turns away this share of strangers."""
     most_group_doubt: float = 0.025
     """The highest floor on p-values from few groups: half the usual rate, so that they can still reject."""
     bound_margin: float = 4.0
     """A value so many ranges outside the classes' range makes its row unknown..."""
     bound_rows: int = 100
     """...and further in proportion where fewer rows than this showed the range."""
+
+    # Rows that are not independent.
+    discrete_copies: int = 5
+    """Data can be discrete only if the median row occurs so often..."""
+    discrete_values: int = 12
+    """...no numeric column has more values than this..."""
+    filled_grid: float = 0.6
+    """...and there are rows enough for every combination, or this share of a row's next ones occur."""
+    rarest_share: float = 0.01
+    """Of discrete training rows: the rarest are outliers to ``fit_predict``, although they have copies."""
+    kin_probes: int = 512
+    """Rows that are probed for kin. Enough to tell a share to within a few points."""
+    kin_doubt: float = 1e-3
+    """The chance, at most, that independent rows show what is taken for kin."""
+    copy_gap: float = 1.5
+    """A row's near copies are nearer than its other neighbours by this factor..."""
+    copy_surprise: float = 5.0
+    """...and by so many times the step that is usual there."""
+    copy_leniency: float = 0.5
+    """In a class that is known to have copies, this share of both is enough."""
+    noisy_share: float = 0.25
+    """If fewer rows have jittered or interpolated copies, ignoring them adds under a third to the rate."""
+    copied_share: float = 0.75
+    """Rows that agree exactly in most columns are common in any table, and count only from this share on."""
+    series_share: float = 0.1
+    """Rows are a series if this share more than by chance have their nearest row at one short lag..."""
+    series_ratio: float = 0.7
+    """...or if the squared distance at that lag is under this share of the usual."""

@@ -41,8 +41,9 @@ class _JoinedRows(Rows):
 
 
 def kept_batch(state: ModelState, schema: Schema) -> Batch:
-    """The kept rows, with their labels and groups."""
+    """The kept rows in the order in which they came, with their labels and groups."""
     kept, index = state.kept_rows, state.class_index
+    kept = kept.select(np.argsort(kept.places, kind="stable"))
     numbers = index.number_of_id[kept.ids]
     present = np.bincount(numbers, minlength=len(index.counts)) > 0
     present[-1] = True

@@ -55,6 +55,8 @@ class ModelState:
         """(class ids, numeric columns): the mental images of DRASiW."""
         self.samples = [KeptRows.empty(len(channels.categorical))] if sampled else []
         """The sample, then changes to it that wait until it is next needed."""
+        self.n_places = 0
+        """Where the next row stands in the order of learning. Forgetting doesn't lower it."""
         self.names: dict[int, str] = {}
         """The text of the category codes in the sample."""
         self.ledger = Ledger()
@@ -102,7 +104,7 @@ class ModelState:
             raise ValueError("this model was fitted without groups, so it can't take them now")
         grouped = self.by_group is not None or batch.groups is not None
         new = ModelState(self.plan, sampled=bool(self.samples), grouped=grouped)
-        new.provisional, new.declared = self.provisional, self.declared
+        new.provisional, new.declared, new.n_places = self.provisional, self.declared, len(batch.rows)
         counts = np.bincount(batch.class_numbers, minlength=len(batch.classes) + 1)
         new.class_index = ClassIndex.in_order(batch.classes, counts)
         new.level_sums = np.zeros((new.class_index.size, self.level_sums.shape[1]), np.int64)
@@ -141,7 +143,8 @@ class ModelState:
         hashes, groups = fingerprints(block), np.zeros(len(ids), np.uint64)
         if self.by_group is not None:  # A row that comes without a group is a group of its own.
             groups[:] = hashes if batch.groups is None else batch.groups[slice(*span)]
-        rows = KeptRows(hashes, ids, groups, np.ones_like(ids), block, np.full(self.class_index.size, ALL))
+        cutoffs = np.full(self.class_index.size, ALL)
+        rows = KeptRows(hashes, ids, groups, np.ones_like(ids), np.arange(*span), block, cutoffs)
         return _Block(encoded.levels, ids, np.flatnonzero(present), sums, rows)
 
     @property
@@ -189,7 +192,7 @@ class ModelState:
             sums = np.pad(sums, ((0, class_index.size - len(sums)), (0, 0)))
         samples, names = self.samples, self.names
         if samples:
-            extra = other.kept_rows.relabel(ids, class_index.size)
+            extra = other.kept_rows.relabel(ids, class_index.size).after(self.n_places)
             samples = [*samples, extra]
             if len(samples) > 256 or sum(map(len, samples[1:])) > extra.budget:
                 samples = [samples[0].combined(*samples[1:])]
@@ -211,6 +214,7 @@ class ModelState:
         sums[ids[used]] += extra_sums
         self.class_index, self.level_sums, self.samples, self.names = class_index, sums, samples, names
         self.by_group, self.ledger, self.version = by_group, ledger, self.version + 1
+        self.n_places += other.n_places
 
     def subtract(self, other: "ModelState") -> None:
         """Take away rows counted with ``to_forget``, or raise a ValueError and change nothing."""
@@ -260,7 +264,7 @@ class ModelState:
         new = self.blank()
         new.class_index = ClassIndex.in_order(rest.classes, rest.counts)
         ids = new.class_index.ids_for(self.class_index)
-        new.ledger, new.provisional = self.ledger.relabel(ids), self.provisional
+        new.ledger, new.provisional, new.n_places = self.ledger.relabel(ids), self.provisional, self.n_places
         new.memory.add(self.memory.entries(ids))
         if self.by_group is not None and new.by_group is not None:
             new.by_group.add(self.by_group.entries(ids))

@@ -10,6 +10,7 @@ from twisard.model.default.penalties.centres import Centres, centre_features
 from twisard.model.default.penalties.invariants import Invariants
 from twisard.model.default.penalties.marginals import BINS, Marginals
 from twisard.model.default.penalties.penalties import Penalties
+from twisard.model.default.rows import Basis
 from twisard.model.reference import ReferenceScores
 from twisard.model.state import ModelState
 from twisard.model.threshold_scorer import Thresholds
@@ -25,6 +26,7 @@ def export_calibration(calibration: object) -> dict[str, np.ndarray]:
         "offsets": calibration.offsets,
         "lead_cap": np.array(calibration.lead_cap),
         "named": calibration.named,
+        "basis": np.array(list(Basis).index(calibration.basis), np.int64),
     }
     arrays |= section("bound", calibration.bound._asdict()) | section(
         "reference", calibration.reference._asdict()
@@ -54,14 +56,22 @@ def restore_familiarity(stored: CheckedArrays, state: ModelState) -> Familiarity
     scores = stored.take("reference.scores", np.float64, None)
     shares = stored.take("reference.shares", np.float64, len(scores) + 1, low=0, high=1)
     require((np.diff(scores) >= 0).all() and (np.diff(shares) >= 0).all(), "the calibration is out of order")
+    basis = list(Basis)[int(stored.take("basis", np.int64, low=0, high=len(Basis) - 1))]
     return Familiarity(
         _restore_head(head, state) if (head := stored.section("head")) else None,
         _restore_penalties(stored, state),
         OuterBound(*(stored.take(f"bound.{name}", np.float64, n_columns) for name in OuterBound._fields)),
         stored.take("offsets", np.float64, n_classes),
         float(stored.take("lead_cap", np.float64, low=0)),
-        ReferenceScores(scores, shares),
-        stored.take("named", np.int64, len(scores), low=-n_classes, high=n_classes - 1),
+        ReferenceScores(scores, shares, stored.take("reference.tail", np.float64, 2, low=0)),
+        stored.take(
+            "named",
+            np.int64,
+            0 if basis == Basis.STRANGERS else len(scores),
+            low=-n_classes,
+            high=n_classes - 1,
+        ),
+        basis,
     )
 
 

@@ -11,6 +11,8 @@ import numpy as np
 
 from twisard.explanation.summaries import Summaries
 from twisard.latent.parts import Parts
+from twisard.model.default.calibration import Familiarity
+from twisard.model.default.rows import Basis
 from twisard.model.state import Absent, ModelState
 from twisard.parameters import spelled
 from twisard.storage.arrays import CheckedArrays, require, section
@@ -60,7 +62,8 @@ def write(path: str | os.PathLike[str], model: SavedModel) -> None:
             stacklevel=4,
         )
     # WiSARD breaks ties by its counts, so it needs them to predict.
-    shipped, private = export_state(state, ships_counts=model.estimator == "WiSARD")
+    is_series = isinstance(model.calibration, Familiarity) and model.calibration.basis == Basis.SERIES
+    shipped, private = export_state(state, model.estimator == "WiSARD", is_series or state.provisional)
     shipped |= export_plan(state.plan) | export_calibration(model.calibration)
     header["recipe"] = asdict(state.plan.recipe)
     if model.summaries is not None:

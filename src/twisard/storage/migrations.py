@@ -20,6 +20,9 @@ _FORMAT_1_RECIPE = replace(
     class_weight=0.25,
     worst_class_rate=0.2,
     fewest_to_lift=9,
+    tail_prior=0.0,
+    strangers_rejected=0.0,
+    kin_doubt=0.0,
 )
 """Format 1 was scored by matching alone, with these constants. Its files don't hold them."""
 
@@ -35,6 +38,7 @@ def _from_format_1(contents: Contents) -> Contents:
     header, arrays = dict(contents.header), dict(contents.arrays)
     fields = header.pop("state")
     header["classes"] = fields["classes"]
+    header["schema"] = header["schema"] | {"usable": {}}
     if header["estimator"] != "LatentClassifier":
         header |= {"recipe": asdict(_FORMAT_1_RECIPE), "kept_categories": fields.get("categories", {})}
         labels, counts, sums = fields["classes"]["values"], arrays["counts"], arrays["level_sums"]
@@ -50,6 +54,7 @@ def _from_format_1(contents: Contents) -> Contents:
             "non_targeted_sums": sums[len(labels) :],
             "ledger": np.empty(0, np.uint64),
             "provisional": np.array(False),
+            "sample.places": np.full(len(arrays.get("sample.hashes", ())), -1),
         }
     return Contents(2, header, arrays)
 

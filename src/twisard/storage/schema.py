@@ -4,7 +4,7 @@ from typing import Any
 
 from twisard.limits import MAX_COLUMNS
 from twisard.storage.arrays import require
-from twisard.table.kinds import KINDS
+from twisard.table.kinds import CATEGORY, KINDS
 from twisard.table.schema import Schema, positional_names
 
 
@@ -15,12 +15,13 @@ def export_schema(schema: Schema) -> dict[str, Any]:
         "n_inputs": schema.n_inputs,
         "kinds": list(schema.kinds),
         "left_out": dict(schema.left_out),
+        "usable": {name: list(values) for name, values in schema.usable.items()},
     }
 
 
 def restore_schema(data: Any) -> Schema:
     """The inverse of `export_schema`. Anything inconsistent raises a ValueError."""
-    if not isinstance(data, dict) or set(data) != {"names", "n_inputs", "kinds", "left_out"}:
+    if not isinstance(data, dict) or set(data) != {"names", "n_inputs", "kinds", "left_out", "usable"}:
         raise ValueError("the schema lacks its fields")
     names, n_inputs, kinds, left_out = data["names"], data["n_inputs"], data["kinds"], data["left_out"]
     if type(n_inputs) is not int or not 0 < n_inputs <= MAX_COLUMNS:
@@ -38,7 +39,11 @@ def restore_schema(data: Any) -> Schema:
         "the schema's column kinds are invalid",
     )
     left_out = {name: left_out[name] for name in inputs if name in left_out}
-    return Schema(None if names is None else inputs, n_inputs, columns, tuple(kinds), left_out)
+    usable = {name: tuple(map(float, values)) for name, values in data["usable"].items()}
+    for name, values in usable.items():
+        fits = name in columns and (len(values) == 2 or kinds[columns.index(name)] == CATEGORY)
+        require(fits, "the schema's usable values are invalid")
+    return Schema(None if names is None else inputs, n_inputs, columns, tuple(kinds), left_out, usable)
 
 
 def _is_texts(value: Any) -> bool:

@@ -15,11 +15,12 @@ from twisard.table.fingerprints import ALL
 
 
 def export_state(
-    state: ModelState, ships_counts: bool
+    state: ModelState, ships_counts: bool, in_order: bool
 ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
     """The arrays of the model file, and those of the state file.
 
-    Classes are saved by number, so the result doesn't tell in which order they were learned.
+    Classes are saved by number, so the result doesn't tell in which order they were learned. Nor does it
+    for rows, unless they are to be kept ``in_order``.
     """
     index = state.class_index
     sums, n_classes = state.level_sums[index.ids[index.counts > 0]], len(index.classes)
@@ -44,6 +45,7 @@ def export_state(
         kept = state.kept_rows.relabel(index.number_of_id, len(index.counts))
         kept = kept.select(np.lexsort((kept.groups, kept.ids, kept.hashes)))
         fields = {name: getattr(kept, name) for name in ("hashes", "groups", "copies", "cutoffs")}
+        fields["places"] = kept.places if in_order else np.full(len(kept), -1)
         private |= section("sample", fields | {"labels": kept.ids, "rows": narrowest(kept.rows)})
     return shipped, private
 
@@ -76,6 +78,7 @@ def restore_state(
         state.by_group = _restore_memory(stored.section("by_group"), state)
     if keeps_rows:
         state.samples = [_restore_rows(stored.section("sample"), len(channels.categorical), counts)]
+        state.n_places = max(state.n_rows, int(state.kept_rows.places.max(initial=-1)) + 1)
     return state
 
 
@@ -112,4 +115,8 @@ def _restore_rows(stored: CheckedArrays, n_columns: int, class_counts: np.ndarra
     )
     rows = stored.take("rows", NARROW, size, n_columns, gaps=True)
     cutoffs = stored.take("cutoffs", np.int64, len(class_counts), low=1, high=ALL)
-    return KeptRows(hashes, ids, stored.take("groups", np.uint64, size), copies, rows.astype(float), cutoffs)
+    groups, places = (
+        stored.take("groups", np.uint64, size),
+        stored.take("places", np.int64, size, low=-1, high=2**52),
+    )
+    return KeptRows(hashes, ids, groups, copies, places, rows.astype(float), cutoffs)

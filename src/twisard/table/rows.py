@@ -113,3 +113,32 @@ class TableSample(NamedTuple):
     n_rows: int = 0
     row_numbers: Sequence[int] = ()
     """The positions in ``rows.X`` of the columns that number the table's rows."""
+
+
+class NarrowedRows(Rows):
+    """Some columns of other rows, with a gap for each value that is not usable."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        positions: Sequence[int],
+        usable: dict[int, tuple[float, ...]],
+        categorical: np.ndarray,
+    ) -> None:
+        self._rows, self._positions, self._usable, self._categorical = rows, positions, usable, categorical
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def block(self, start: int, stop: int) -> np.ndarray:
+        block = self._rows.block(start, stop).take(self._positions, axis=1).astype(np.float64, copy=False)
+        for column, usable in self._usable.items():
+            values = block[:, column]
+            if self._categorical[column]:
+                values[~np.isin(values, usable)] = np.nan
+            else:
+                values[((values < usable[0]) | (values > usable[1])) & np.isfinite(values)] = np.nan
+        return block
+
+    def category_names(self) -> dict[int, str]:
+        return self._rows.category_names()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 import warnings
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,8 +16,9 @@ from twisard.parameters import spelled
 from twisard.table.cells import to_categories, to_numbers, to_seconds
 from twisard.table.inputs import Input, check_distinct, open_input
 from twisard.table.kinds import CATEGORY, NUMBER, infer_kind, reason_to_leave_out
+from twisard.table.moving import find_moving
 from twisard.table.names import find_columns
-from twisard.table.rows import ArrayRows, ColumnRows, MatrixRows, Rows
+from twisard.table.rows import ArrayRows, ColumnRows, MatrixRows, NarrowedRows, Rows
 
 
 class ColumnsLeftOutWarning(UserWarning):
@@ -40,6 +41,9 @@ class Schema:
         "number", "category" or "time" for each column in use.
     left_out : dict
         The reason for each column that is not in use.
+    usable : dict
+        For each column that may only move on: its least and greatest number, or the codes of its categories.
+        Any other value is taken as a gap.
     """
 
     names: tuple[str, ...] | None
@@ -47,6 +51,7 @@ class Schema:
     columns: tuple[str, ...]
     kinds: tuple[str, ...]
     left_out: dict[str, str] = field(default_factory=dict, hash=False)
+    usable: dict[str, tuple[float, ...]] = field(default_factory=dict, hash=False)
 
     @property
     def categorical(self) -> np.ndarray:
@@ -104,12 +109,45 @@ class Schema:
         if not kinds:
             raise ValueError(f"no column is left to learn from: {describe_left_out(left_out)}. {advice}")
         if left_out:
-            message = f"Left out {describe_left_out(left_out)}. {advice}"
-            warnings.warn(message, ColumnsLeftOutWarning, stacklevel=3)
+            _warn_left_out(left_out)
         return cls(table.names, len(names), tuple(kinds), tuple(kinds.values()), left_out)
 
     def bind(self, X: Any) -> Rows:
         """Match the columns of ``X`` to the schema: by name if both have names, otherwise by position."""
+        return self.narrow(self._bind(X), self.columns) if self.usable else self._bind(X)
+
+    def narrow(self, rows: Rows, columns: tuple[str, ...]) -> Rows:
+        """Of ``rows`` that have these ``columns``, the columns in use and their usable values."""
+        position_of = {name: position for position, name in enumerate(columns)}
+        usable = {self.columns.index(name): values for name, values in self.usable.items()}
+        return NarrowedRows(rows, [position_of[name] for name in self.columns], usable, self.categorical)
+
+    def without_moving(self, rows: Rows, classes: np.ndarray, keep: Any) -> tuple[Schema, Rows]:
+        """The schema and its ``rows`` once columns that only move on, or are empty, have been dealt with."""
+        inputs = self.names or positional_names(self.n_inputs)
+        settled = {*self.usable, *(inputs[position] for position in _select(keep, inputs, "keep"))}
+        exempt = [position for position, name in enumerate(self.columns) if name in settled]
+        found = find_moving(rows, classes, self.columns, self.categorical, exempt)
+        if not any(found):
+            return self, rows
+        left_out = {self.columns[position]: reason for position, reason in found.left_out.items()}
+        usable = {self.columns[position]: values for position, values in found.usable.items()}
+        if left_out:
+            _warn_left_out(left_out)
+        kinds = {
+            name: kind for name, kind in zip(self.columns, self.kinds, strict=True) if name not in left_out
+        }
+        left_out |= self.left_out
+        schema = replace(
+            self,
+            columns=tuple(kinds),
+            kinds=tuple(kinds.values()),
+            left_out={name: left_out[name] for name in inputs if name in left_out},
+            usable=self.usable | usable,
+        )
+        return schema, schema.narrow(rows, self.columns)
+
+    def _bind(self, X: Any) -> Rows:
         if (
             type(X) is np.ndarray
             and X.ndim == 2
@@ -144,6 +182,11 @@ class Schema:
                 f"X has {table.shape[1]} features, but twisard is expecting {self.n_inputs} features as input"
             )
         return self._positions
+
+
+def _warn_left_out(left_out: dict[str, str]) -> None:
+    advice = f"Pass {spelled('keep=[...]', '--keep COLUMN')} to use a column anyway."
+    warnings.warn(f"Left out {describe_left_out(left_out)}. {advice}", ColumnsLeftOutWarning, stacklevel=4)
 
 
 def describe_left_out(left_out: dict[str, str]) -> str:

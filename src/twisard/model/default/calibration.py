@@ -5,14 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twisard.encoding.encoder import Encoded, scaled_channels
-from twisard.model.default.evidence import Evidence, is_out_of_bounds, matching_evidence
+from twisard.encoding.encoder import Encoded
+from twisard.model.default.evidence import RULED_OUT, Evidence, is_out_of_bounds, matching_evidence
 from twisard.model.default.head.head import Head
 from twisard.model.default.head.holding_out import can_have_head, hold_out_head
 from twisard.model.default.offsets import class_lifts, class_offsets
 from twisard.model.default.outer_bound import OuterBound
 from twisard.model.default.penalties.penalties import Penalties
-from twisard.model.default.rows import CalibrationRows
+from twisard.model.default.rows import Basis, CalibrationRows
+from twisard.model.default.strangers import stranger_reference
+from twisard.model.recipe import Recipe
 from twisard.model.reference import ReferenceScores
 from twisard.model.state import ModelState
 from twisard.native.threads import in_threads, spans
@@ -30,6 +32,7 @@ class Familiarity(NamedTuple):
     reference: ReferenceScores
     named: np.ndarray
     """For each of the reference's scores: its row's class number ``n`` if that was nearest, else ``~n``."""
+    basis: Basis
 
 
 def calibrate(state: ModelState, threads: int) -> Familiarity:
@@ -42,7 +45,7 @@ def calibrate(state: ModelState, threads: int) -> Familiarity:
     penalties, row_penalties = Penalties.fit(rows, state, has_head)
     # Rows that shaped the views look closer than new rows will, and must not calibrate.
     cutoff, most = plan.held_out, min(len(kept), recipe.most_calibration_rows)
-    if has_head and most >= recipe.fewest_to_spare:
+    if has_head and most >= recipe.fewest_to_spare and rows.kin is None:
         cutoff = min(cutoff, int(kept.hashes[most // 2]))
     elif len(kept) > most:
         cutoff = min(cutoff, int(kept.hashes[most - 1]))
@@ -54,9 +57,7 @@ def calibrate(state: ModelState, threads: int) -> Familiarity:
         small = np.bincount(numbers[calibrating], minlength=n_classes + 1) < recipe.small_class
         scored = np.flatnonzero(calibrating | rows.scorable & small[numbers])
         outside, hits = _held_out(state, rows, scored, bound, lambda hits, *_: (hits,), threads)
-        assert plan.encoder.views is not None
-        scaled = scaled_channels(kept.rows, plan.encoder.channels, plan.encoder.views.scaler)
-        head, evidence, own = hold_out_head(state, rows, scaled, calibrating, scored, hits, threads)
+        head, evidence, own = hold_out_head(state, rows, calibrating, scored, hits, threads)
     else:
 
         def weigh(hits: np.ndarray, encoded: Encoded, classes: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -67,17 +68,11 @@ def calibrate(state: ModelState, threads: int) -> Familiarity:
         scored = np.flatnonzero(rows.scorable)
         outside, own, *fields = _held_out(state, rows, scored, bound, weigh, threads)
         evidence = Evidence(*fields)
-    if not calibrating.any():
-        nothing = np.empty(0, np.int64)
-        return Familiarity(
-            head,
-            penalties,
-            bound,
-            np.zeros(n_classes),
-            0.0,
-            ReferenceScores.of(np.empty(0), np.empty(0)),
-            nothing,
-        )
+    if (on_strangers := _needs_strangers(rows, n_classes, recipe)) or not calibrating.any():
+        reference, basis = ReferenceScores.of(np.empty(0), np.empty(0)), rows.basis(state)
+        if on_strangers:
+            reference, basis = stranger_reference(state, rows, has_head), Basis.STRANGERS
+        return Familiarity(head, penalties, bound, np.zeros(n_classes), 0.0, reference, scored[:0], basis)
 
     numbers, calibrating, repeats = numbers[scored], calibrating[scored], rows.repeats[scored]
     nearest, ruled_out = evidence.nearest, outside | ~evidence.matched
@@ -90,11 +85,20 @@ def calibrate(state: ModelState, threads: int) -> Familiarity:
     lifts = class_lifts(scores, nearest, named, weights * repeats * calibrating, n_classes, recipe)
     scores = evidence.score(deductions - lifts[nearest], lead_cap, ruled_out, recipe)[calibrating]
     least_p = 0.0
-    if state.by_group is not None:
-        least_p = min(_doubt_from_groups(scores, kept.groups[scored][calibrating]), recipe.most_group_doubt)
+    if (basis := rows.basis(state)) in (Basis.GROUPS, Basis.SERIES):
+        least_p = min(_doubt_from_groups(scores, rows.units[scored][calibrating]), recipe.most_group_doubt)
     reference = ReferenceScores.of(scores, weights[calibrating], repeats[calibrating], least_p)
+    reference = reference.with_tail(recipe.tail_rows_fitted, recipe.tail_prior, RULED_OUT)
     named = np.where(named, numbers, ~numbers)[calibrating][np.argsort(scores, kind="stable")]
-    return Familiarity(head, penalties, bound, offsets - lifts, lead_cap, reference, named)
+    return Familiarity(head, penalties, bound, offsets - lifts, lead_cap, reference, named, basis)
+
+
+def _needs_strangers(rows: CalibrationRows, n_classes: int, recipe: Recipe) -> bool:
+    """Whether too few rows have company for the usual rate, and more classes than that have none."""
+    n_scorable, sizes = rows.repeats[rows.scorable].sum(), np.bincount(rows.numbers, minlength=n_classes)
+    n_alone = np.count_nonzero(sizes[:n_classes]) - len(np.unique(rows.numbers[rows.scorable]))
+    few = (n_scorable + 1) * recipe.usual_rate < 1
+    return bool(recipe.strangers_rejected and few and n_alone > max(n_scorable, 1))
 
 
 def _held_out(
@@ -106,11 +110,16 @@ def _held_out(
     threads: int,
 ) -> list[np.ndarray]:
     """Which ``scored`` rows are out of bounds, then what ``work`` makes of their held-out hits."""
+    owed = None if rows.kin is None else rows.owed_to_kin(state, rows.kept.rows[:0], scored[:0])[scored]
 
     def run(span: tuple[int, int]) -> tuple[np.ndarray, ...]:
         part = rows.select(scored[slice(*span)])
         encoded = state.plan.encoder.encode(part.kept.rows)
-        hits = state.held_out_hits(encoded.levels, part.kept.ids, part.left_out, part.kept.groups)
+        if owed is None:
+            hits = state.held_out_hits(encoded.levels, part.kept.ids, part.left_out, part.kept.groups)
+        else:
+            hits = state.hits(encoded.levels)
+            hits[np.arange(len(hits)), part.numbers] -= owed[slice(*span)]
         return is_out_of_bounds(bound, part.kept.rows, encoded), *work(hits, encoded, part.numbers)
 
     pieces = spans(len(scored), state.plan.encoder.rows_to_read(state.class_index.size), threads, 256) or [

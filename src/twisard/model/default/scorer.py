@@ -10,8 +10,9 @@ from twisard.model.decision import Scores, is_accepted
 from twisard.model.default.calibration import Familiarity, calibrate
 from twisard.model.default.evidence import is_out_of_bounds, matching_evidence
 from twisard.model.default.penalties.penalties import Penalties
-from twisard.model.default.rows import CalibrationRows
+from twisard.model.default.rows import Basis, CalibrationRows
 from twisard.model.plan import Batch
+from twisard.model.recipe import Recipe
 from twisard.model.state import ModelState
 from twisard.native.threads import spans
 from twisard.table.fingerprints import fingerprints
@@ -38,39 +39,69 @@ class PValueScorer(NamedTuple):
 
     def held_out(self, calibration: Familiarity, state: ModelState) -> tuple[np.ndarray, np.ndarray]:
         named, reference = calibration.named, calibration.reference
-        accepted = is_accepted(reference.p_values(reference.scores), self.false_reject_rate)
+        accepted = is_accepted(reference.p_values(reference.scores[: len(named)]), self.false_reject_rate)
         return np.maximum(named, ~named), (named >= 0) & accepted
 
     def describe(self, calibration: Familiarity | None, state: ModelState) -> dict[str, Any]:
+        basis = calibration.basis if calibration else Basis.ROWS if state.by_group is None else Basis.GROUPS
         return {
             "false_reject_rate": self.false_reject_rate,
-            "calibration_rows": 0 if calibration is None else len(calibration.reference.scores),
-            "calibrated_on": "rows" if state.by_group is None else "groups",
+            "calibration_rows": 0 if calibration is None else len(calibration.named),
+            "calibrated_on": str(basis),
+            "threshold_rests_on": "nothing" if calibration is None else self._rests_on(calibration),
             "encoding_chosen_for_rows": state.plan.n_rows,
             "encoding_outgrown": state.plan.is_outgrown(
                 state.n_rows, len(state.class_index.classes), state.plan.recipe.outgrowing_growth
             ),
         }
 
+    def _rests_on(self, calibration: Familiarity) -> str:
+        if calibration.basis == Basis.STRANGERS:
+            return "strangers"
+        if calibration.reference.shares[0] <= self.false_reject_rate:
+            return "ranks"
+        return "fitted tail" if calibration.reference.tail[1] and self.false_reject_rate else "outer bound"
+
 
 def leave_one_out_scores(calibration: Familiarity, state: ModelState, batch: Batch) -> np.ndarray:
-    """The scores of a one-class model's own rows, each left out with its group."""
-    rows, plan, scores = CalibrationRows.of(state), state.plan, []
+    """The scores of a one-class model's own rows, each left out as a calibration row is."""
+    plan, scores = state.plan, []
     with threadpool_limits(1):
+        rows = CalibrationRows.of(state)
         held_out = Penalties.fit(rows, state, has_head=False)[1]
-    for start, stop in spans(len(batch.rows), plan.encoder.rows_to_read(1)):
-        block, ones = batch.rows.block(start, stop), np.ones(stop - start, np.int64)
-        encoded, hashes = plan.encoder.encode(block), fingerprints(block)
-        groups = np.zeros(len(block), np.uint64) if batch.groups is None else batch.groups[start:stop]
-        hits = state.held_out_hits(encoded.levels, ones * state.class_index.ids[0], ones, groups)
+    pieces = spans(len(batch.rows), plan.encoder.rows_to_read(1))
+    hashes = np.concatenate([fingerprints(batch.rows.block(*span)) for span in pieces])
+    kept, at = np.isin(hashes, rows.kept.hashes), rows.kept.hashes.searchsorted(hashes)
+    left_out = _copies_left_out(hashes, rows, plan.recipe)
+    # A row that is not kept goes with the last one before it that is.
+    at = at[np.maximum.accumulate(np.where(kept, np.arange(len(kept)), kept.argmax()))].clip(
+        0, len(held_out) - 1
+    )
+    for part in (slice(*span) for span in pieces):
+        block = batch.rows.block(part.start, part.stop)
+        encoded, own = plan.encoder.encode(block), at[part][kept[part]]
+        if rows.kin is None:
+            groups = np.zeros(len(block), np.uint64) if batch.groups is None else batch.groups[part]
+            ids = np.full(len(block), state.class_index.ids[0])
+            hits = state.held_out_hits(encoded.levels, ids, left_out[part], groups)
+        else:
+            hits = state.hits(encoded.levels)
+            hits[:, 0] -= rows.owed_to_kin(state, block, rows.kin.folds[at[part]])[len(rows.kept) :]
         # A row that is not kept had no part in the penalties, and pays as a new one does.
-        penalties, kept = (
-            calibration.penalties.of(block, encoded.features, plan),
-            np.isin(hashes, rows.kept.hashes),
-        )
-        penalties[kept] = held_out[rows.kept.hashes.searchsorted(hashes[kept])]
+        penalties = calibration.penalties.of(block, encoded.features, plan)
+        penalties[kept[part]] = held_out[own]
         scores.append(_score(calibration, state, hits, block, encoded, penalties)[1])
     return np.concatenate(scores)
+
+
+def _copies_left_out(hashes: np.ndarray, rows: CalibrationRows, recipe: Recipe) -> np.ndarray:
+    """All of a row's copies. In discrete data just one, unless the row is among the very rarest."""
+    _, which, copies = np.unique(hashes, return_inverse=True, return_counts=True)
+    if (rows.repeats == 1).all():
+        return copies[which]
+    rising = np.sort(copies)
+    as_rare = np.cumsum(rising)[rising.searchsorted(copies, "right") - 1]
+    return np.where(as_rare <= recipe.rarest_share * len(hashes), copies, 1)[which]
 
 
 def _score(

@@ -12,6 +12,8 @@ from twisard.encoding.thermometer import Thermometer
 from twisard.encoding.views import Views
 from twisard.memory.wiring import Wiring
 from twisard.model.clusters import cluster
+from twisard.model.kin.discrete import are_discrete
+from twisard.model.kin.folds import find_kin
 from twisard.model.plan import Batch, Plan
 from twisard.model.planning.directions import fit_linear_view
 from twisard.model.planning.ladder import Trial, choose_ladder, draw_wiring
@@ -26,17 +28,24 @@ from twisard.table.fingerprints import ALL, fingerprints
 def default_plan(
     batch: Batch, n_rows: int, recipe: Recipe, random: np.random.Generator, threads: int
 ) -> Plan:
-    """Fit the views and address lengths, for ``n_rows`` rows in all. The order of the rows has no effect."""
-    chosen, held_out = _choose_rows(batch, recipe, threads)
+    """Fit the views and address lengths, for ``n_rows`` rows in all. Only in a series does order count."""
+    chosen, copies, held_out = _choose_rows(batch, recipe, threads)
     sample, classes = take_rows(batch.rows, chosen), batch.class_numbers[chosen]
     # Linear algebra rounds differently on different numbers of threads.
     with threadpool_limits(1):
-        channels, scaler = _fit_columns(sample, classes, batch.schema.categorical, recipe)
+        channels, scaler = fit_columns(sample, classes, batch.schema.categorical, recipe)
+        channels = replace(channels, most_gaps=_most_gaps(channels, len(batch.schema.usable)))
         values = channels.expand(sample)[0]
         scaled = winsorize(Views.of_columns(scaler).apply(values))
         emphasis, linear = np.ones(scaled.shape[1]), None
+        groups = None if batch.groups is None else batch.groups[chosen]
+        is_discrete = are_discrete(sample, copies * n_rows / len(batch.rows), channels.categorical, recipe)
+        independent = is_discrete or groups is not None
+        if kin := None if independent else find_kin(sample, scaled, classes, chosen, channels, recipe):
+            values, scaled, classes = (each[kin.originals] for each in (values, scaled, classes))
+            groups = kin.folds[kin.originals].astype(np.uint64) if kin.reach else None
         # Where a few rows recur all the time, no category is noise: a new one makes a new row.
-        if held_out < ALL or n_rows < recipe.discrete_copies * len(chosen):
+        if held_out < ALL or not is_discrete:
             emphasis = category_weights(scaled, classes, channels, recipe)
         if held_out < ALL:
             linear = fit_linear_view(scaled, classes, emphasis, recipe, random)
@@ -45,8 +54,8 @@ def default_plan(
     thermometer, weights = _fit_cuts(features, views, channels, recipe)
     weights[: len(emphasis)] *= emphasis
 
-    groups = None if batch.groups is None else batch.groups[chosen]
-    trial = Trial(thermometer.encode(features), classes, groups, n_rows, recipe)
+    room = recipe.most_entries / (1 if batch.groups is None else recipe.group_cost)
+    trial = Trial(thermometer.encode(features), classes, groups, n_rows, room, recipe)
     edges = np.cumsum([0, *views.widths])
     in_use = [view for view, width in enumerate(views.widths) if width]
     n_rams = (recipe.one_class_rams if trial.is_one_class else recipe.n_rams) // len(in_use)
@@ -69,8 +78,8 @@ def default_plan(
     )
 
 
-def _choose_rows(batch: Batch, recipe: Recipe, threads: int) -> tuple[np.ndarray, int]:
-    """Distinct rows to fit the encoding to, in order of hash, and the hash below which rows are held out.
+def _choose_rows(batch: Batch, recipe: Recipe, threads: int) -> tuple[np.ndarray, np.ndarray, int]:
+    """Distinct rows to plan from, in order of hash; their copies; the hash below which rows are held out.
 
     A third to a half of the rows are held out, to calibrate. A small table can't spare them. It gets column
     scales only, which make its rows look hardly more familiar than new ones.
@@ -79,18 +88,19 @@ def _choose_rows(batch: Batch, recipe: Recipe, threads: int) -> tuple[np.ndarray
     pieces = spans(len(rows), max(2**19 // len(columns), 64))
     hashed = in_threads(lambda span: fingerprints(finite_block(rows, columns, *span)), pieces, threads)
     targeted = np.flatnonzero(batch.class_numbers < len(batch.classes))
-    hashes, firsts = np.unique(np.concatenate(hashed)[targeted], return_index=True)
+    hashes, firsts, copies = np.unique(
+        np.concatenate(hashed)[targeted], return_index=True, return_counts=True
+    )
     if len(hashes) < recipe.fewest_for_views:
-        return targeted[firsts], ALL
+        return targeted[firsts], copies, ALL
     held_out = max(ALL // 3, int(hashes[min(recipe.fewest_held_out, len(hashes) // 2)]))
     most = int(np.clip(2**23 // len(columns), 1000, recipe.most_planning_rows))
-    chosen = targeted[firsts[hashes >= held_out]][:most]
-    return (
-        (chosen, held_out) if len(chosen) >= recipe.fewest_planning_rows else (targeted[firsts][:most], ALL)
-    )
+    if len(chosen := np.flatnonzero(hashes >= held_out)[:most]) < recipe.fewest_planning_rows:
+        chosen, held_out = np.arange(len(hashes))[:most], ALL
+    return targeted[firsts[chosen]], copies[chosen], held_out
 
 
-def _fit_columns(
+def fit_columns(
     sample: np.ndarray, classes: np.ndarray, categorical: np.ndarray, recipe: Recipe
 ) -> tuple[Channels, Scaler]:
     """The channels, with profiles fine enough to fill a gap plausibly, and their scales."""
@@ -107,6 +117,13 @@ def _fit_columns(
         rounded = channels.profiles.astype(np.float32).astype(np.float64)
     close = np.abs(rounded - channels.profiles) * scaler.beyond < 1 / recipe.resolution**2
     return replace(channels, profiles=np.where(close, rounded, channels.profiles)), scaler
+
+
+def _most_gaps(channels: Channels, n_moving: int) -> np.ndarray:
+    """Columns that may move on can all be gaps besides, as long as one cell is left."""
+    return np.array(
+        max(channels.most_gaps, min(channels.most_gaps + n_moving, len(channels.categorical) - 1)), np.int64
+    )
 
 
 def _fit_cuts(

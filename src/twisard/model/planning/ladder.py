@@ -20,6 +20,8 @@ class Trial(NamedTuple):
     classes: np.ndarray
     groups: np.ndarray | None
     n_rows: int
+    most_entries: float
+    """The room for counts in each RAM."""
     recipe: Recipe
 
     @property
@@ -44,8 +46,7 @@ def choose_ladder(trial: Trial, weights: np.ndarray, n_rams: int, random: np.ran
 
     Trial RAMs give the centre. It is lowered until all the rows are expected to fit in the recipe's room.
     """
-    recipe = trial.recipe
-    most_entries = recipe.most_entries / (1 if trial.groups is None else recipe.group_cost)
+    recipe, most_entries = trial.recipe, trial.most_entries
     matching, entries = np.transpose([_try_length(trial, weights, n, random) for n in _TRIALS])
     ends, longest_centre = (recipe.shortest, recipe.longest), recipe.longest_centre
     if trial.is_one_class:
@@ -68,7 +69,7 @@ def _try_length(
     trial: Trial, weights: np.ndarray, length: int, random: np.random.Generator
 ) -> tuple[float, float]:
     """The mean held-out matching of the sample at one length, and the counts that all rows would make."""
-    levels, classes, groups, n_rows, recipe = trial
+    levels, classes, groups, n_rows, _, recipe = trial
     wiring = draw_wiring(weights, np.full(recipe.trial_rams, length), levels.resolution, random)
     memory = Memory(wiring)
     memory.learn(levels, classes)

@@ -2,7 +2,7 @@
 
 Leaving a row out of the regression has a closed form, but leaving it out of the metric and the landmarks has
 none. A large table spares its calibration rows from those. A small one can't, and fits them again for each of
-a few folds. So does a table with groups, whose folds stay out of the regression too.
+a few folds. So does a table with groups or kin, whose folds stay out of the regression too.
 """
 
 from collections.abc import Iterator
@@ -15,8 +15,10 @@ from twisard.model.default.head.fitting import FittedHead, fit_head
 from twisard.model.default.head.head import Head
 from twisard.model.default.rows import CalibrationRows
 from twisard.model.kept_rows import run_starts
+from twisard.model.kin.folds import FOLDS
 from twisard.model.state import ModelState
 from twisard.native.threads import in_threads, spans
+from twisard.table.sampling import ranks_within
 
 _BLOCK = 1024
 _NEARLY_ALL = 0.95
@@ -30,7 +32,8 @@ def can_have_head(state: ModelState, rows: CalibrationRows) -> bool:
     """
     index, recipe = state.class_index, state.plan.recipe
     wanted = (recipe.ridge_weight or recipe.closeness_weight) and (rows.repeats == 1).all()
-    averaged = state.may_be_averaged()
+    # Of two single rows, neither can be scored as a stranger by a head of the other alone.
+    wanted, averaged = wanted and len(rows.numbers) > 2, state.may_be_averaged()
     n_sets = np.count_nonzero(averaged[index.ids[index.counts > 0]])
     return bool(wanted and 1 < n_sets <= recipe.most_landmarks and averaged[index.ids[:-1]].all())
 
@@ -38,7 +41,6 @@ def can_have_head(state: ModelState, rows: CalibrationRows) -> bool:
 def hold_out_head(
     state: ModelState,
     rows: CalibrationRows,
-    scaled: np.ndarray,
     calibrating: np.ndarray,
     scored: np.ndarray,
     hits: np.ndarray,
@@ -54,9 +56,9 @@ def hold_out_head(
         np.zeros(len(scored)),
         np.zeros(len(scored), bool),
     )
-    own = np.zeros(len(scored))
+    own, scaled = np.zeros(len(scored)), rows.scaled
     leaving = (rows.left_out == rows.kept.copies) | (state.by_group is not None)
-    for fitted, honest in _heads(state, rows, scaled, calibrating, leaving):
+    for fitted, honest in _heads(state, rows, calibrating, leaving):
 
         def weigh(part: np.ndarray, fitted: FittedHead = fitted) -> None:
             left_out = fitted.leave_out(scaled, rows.numbers, scored[part], leaving[scored[part]])
@@ -70,7 +72,7 @@ def hold_out_head(
 
 
 def _heads(
-    state: ModelState, rows: CalibrationRows, scaled: np.ndarray, calibrating: np.ndarray, leaving: np.ndarray
+    state: ModelState, rows: CalibrationRows, calibrating: np.ndarray, leaving: np.ndarray
 ) -> Iterator[tuple[FittedHead, np.ndarray]]:
     """Heads, each with the rows that it can score honestly. The last is the model's own."""
     recipe, numbers, grouped = state.plan.recipe, rows.numbers, state.by_group is not None
@@ -78,14 +80,25 @@ def _heads(
     distinct = run_starts(rows.kept.hashes, numbers)
     if np.count_nonzero(distinct & (numbers == n_classes)) < FEWEST_IN_MEAN:
         distinct &= numbers < n_classes
+    if (kin := rows.kin) is not None:  # The mean of a row's near copies would give that row away.
+        few = np.bincount(numbers, kin.originals) < FEWEST_IN_MEAN
+        distinct &= kin.originals | few[numbers]
     needed = min(recipe.small_class, max(recipe.most_calibration_rows // (4 * n_classes), FEWEST_IN_MEAN))
     spared = calibrating & (np.bincount(numbers[~calibrating], minlength=n_classes + 1) >= needed)[numbers]
 
     def fit(shaping: np.ndarray, regressed: np.ndarray) -> FittedHead:
         surplus = np.count_nonzero(regressed) - recipe.most_regressed
         regressed = regressed & ~(spared & (np.cumsum(spared & regressed) <= surplus))
-        return fit_head(state, scaled, numbers, shaping & distinct, regressed)
+        return fit_head(state, rows.scaled, numbers, shaping & distinct, regressed)
 
+    if kin is not None:
+        spared = ranks_within(numbers) >= needed
+        for first, stop in spans(FOLDS, FOLDS // recipe.folds):
+            honest, rest = (first <= kin.folds) & (kin.folds < stop), ~kin.touching(first, stop)
+            if (honest & rows.scorable).any() and rest[distinct].any():
+                yield fit(rest, rest), honest
+        yield fit(everyone, everyone), ~everyone
+        return
     if (
         len(numbers) >= recipe.fewest_to_spare
         and not grouped

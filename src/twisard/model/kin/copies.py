@@ -1,0 +1,155 @@
+"""Near copies: augmented rows, bursts of photos, and rows interpolated between two others.
+
+Either kind turns up by chance in any table. So a few rows are probed first, and only a class in which many
+have copies is searched through. Rows are in random order.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import binom
+
+from twisard.model.clusters import squared_distances
+from twisard.model.recipe import Recipe
+from twisard.native.jit import kernel
+from twisard.native.threads import spans
+
+_BLOCK_CELLS = 2**22
+_ROUNDING = 1e-6
+"""Of the mean squared length: below this, a squared distance in single precision is rounding."""
+_NEAR_ENDS, _FAR_ENDS = 8, 192
+"""One end of a row's segment is among its very nearest. The other may lie behind many other rows."""
+_SKETCH = 12
+"""A straight line stays straight in a few random directions, and little else becomes so."""
+_STRAIGHT, _NEARLY_STRAIGHT = 2e-3, 2e-2
+"""Angles in radians. The first allows for rounded values. Chance fills the second at least as often."""
+
+
+class Copies(NamedTuple):
+    """Links between the rows of one class, by their positions in it."""
+
+    pairs: np.ndarray
+    """(links, 2): near copies of each other."""
+    ends: np.ndarray
+    """(rows, 2): the rows between which each was interpolated, or -1."""
+
+
+def find_copies(
+    points: np.ndarray, numbers: np.ndarray, classes: list[np.ndarray], recipe: Recipe
+) -> list[Copies | None]:
+    """The copies in each of the ``classes``, which list their rows.
+
+    ``numbers`` are the rows' numeric columns as they came, since scaling would bend a straight line.
+    ``points`` are the rows as a model sees them, and begin with the same columns.
+    """
+    ordered = np.sort(numbers[: recipe.kin_probes], axis=0)
+    fine = np.flatnonzero(np.count_nonzero(ordered[1:] > ordered[:-1], axis=0) >= recipe.discrete_values)
+    if len(fine) > 1:  # Rows that share their categories and flags lie in clumps, and are no copies for that.
+        points = points[:, fine]
+    sketch, numbers = _sketch(numbers), numbers[:, fine]
+    quota = max(recipe.kin_probes // len(classes), recipe.kin_probes // 8)
+    probed = np.zeros((len(classes), 4))
+    for tally, members in zip(probed, classes, strict=True):
+        count = min(quota, len(members))
+        pairs, ends, near_misses = _search(points[members], sketch[members], count, recipe, strict=True)
+        rows, partners = members[pairs[np.unique(pairs[:, 0], return_index=True)[1]].T]
+        noisy = np.count_nonzero(np.abs(numbers[rows] - numbers[partners]) > 0, axis=1) > len(fine) / 2
+        tally[:] = count, len(rows), noisy.sum(), np.count_nonzero(ends[:, 0] >= 0) - near_misses
+
+    def reach(kind: int, share: float) -> np.ndarray:
+        """In each class, or else in all of them together."""
+        counts, found = (np.append(probed[:, at], probed[:, at].sum()) for at in (0, kind))
+        many = (found >= share * counts) & (binom.sf(found - 1, counts, share / 2) < recipe.kin_doubt)
+        return many[:-1] | many[-1]
+
+    have_copies = reach(1, recipe.copied_share) | reach(2, recipe.noisy_share)
+    found: list[Copies | None] = [None] * len(classes)
+    for number, interpolated in enumerate(reach(3, recipe.noisy_share)):
+        if have_copies[number] or interpolated:
+            members = classes[number]
+            pairs, ends, _ = _search(points[members], sketch[members], len(members), recipe, strict=False)
+            # Rows along one line all lie between others, and are no copies for that.
+            if interpolated and np.count_nonzero(ends[:, 0] < 0) > 2:
+                found[number] = Copies(pairs[:0], ends)
+            elif have_copies[number]:
+                mutual = np.isin(pairs @ [len(members), 1], pairs @ [1, len(members)])
+                found[number] = Copies(pairs[mutual], np.full_like(ends, -1))
+    return found
+
+
+def _sketch(numbers: np.ndarray) -> np.ndarray:
+    """Standardised columns, mixed down to a few. Those with gaps or two values can't show a line."""
+    numbers = numbers.clip(-1e100, 1e100)
+    low, high = numbers.min(axis=0), numbers.max(axis=0)
+    numbers = numbers[:, ((numbers > low) & (numbers < high)).any(axis=0)]
+    numbers = (numbers - numbers.mean(axis=0)) / np.maximum(numbers.std(axis=0), 1e-300)
+    if numbers.shape[1] > _SKETCH:
+        numbers = numbers @ np.random.default_rng(0).standard_normal((numbers.shape[1], _SKETCH))
+    return np.ascontiguousarray(numbers if numbers.shape[1] > 2 else numbers[:, :0])
+
+
+def _search(
+    points: np.ndarray, sketch: np.ndarray, count: int, recipe: Recipe, strict: bool
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """For the first ``count`` rows: their copies, their ends, and how many only nearly lie between two."""
+    pairs, ends, near_misses = [np.empty((0, 2), np.int64)], np.full((count, 2), -1), 0
+    n_neighbours, points = min(_FAR_ENDS, len(points) - 1), points - points.mean(axis=0)
+    floor = _ROUNDING * np.square(points).sum(axis=1).mean() + 1e-30
+    for start, stop in spans(count, max(_BLOCK_CELLS // len(points), 1)) if n_neighbours > 1 else ():
+        squared, rows = squared_distances(points[start:stop], points), np.arange(start, stop)
+        squared[rows - start, rows] = np.inf
+        near = np.argpartition(squared, n_neighbours - 1, axis=1)[:, :n_neighbours]
+        squared = np.take_along_axis(squared, near, axis=1)
+        near = np.take_along_axis(near, np.argsort(squared, axis=1), axis=1)
+        sizes = _count_copies(np.log(np.sort(squared, axis=1) + floor) / 2, len(points), recipe, strict)
+        row, rank = np.nonzero(np.arange(n_neighbours) < sizes[:, None])
+        pairs.append(np.column_stack([rows[row], near[row, rank]]))
+        near_misses += _find_ends(sketch, start, near, ends)
+    return np.concatenate(pairs), ends, near_misses
+
+
+def _count_copies(logs: np.ndarray, n_rows: int, recipe: Recipe, strict: bool) -> np.ndarray:
+    """How many of each row's neighbours lie before a gap in their distances, whose ``logs`` are rising.
+
+    Among independent rows in ``d`` dimensions, the logarithm's step after ``j`` neighbours is exponential
+    with mean ``1 / (j * d)``. The neighbours beyond the step tell ``d``.
+    """
+    # A few large clumps are the modes of a class, to which new rows will belong as well.
+    sizes = np.arange(1, min(int(np.sqrt(2 * n_rows)), n_rows // 3, logs.shape[1] // 2 + 1))
+    further = np.minimum(4 * sizes + 8, logs.shape[1] - 1)
+    steps = logs[:, sizes] - logs[:, sizes - 1]
+    usual = (logs[:, further] - logs[:, sizes]) / np.log((further + 1) / (sizes + 1)) / sizes
+    share = 1 if strict else recipe.copy_leniency
+    gaps = (steps > share * np.log(recipe.copy_gap)) & (steps > share * recipe.copy_surprise * usual)
+    return (gaps * sizes).max(axis=1, initial=0)
+
+
+@kernel
+def _find_ends(sketch: np.ndarray, first: int, near: np.ndarray, ends: np.ndarray) -> int:
+    """Note two neighbours in opposite directions from each row. Returns how many rows just miss that."""
+    directions, cosines = np.empty((sketch.shape[1], near.shape[1])), np.empty(near.shape[1])
+    near_misses = 0
+    for row in range(first, first + len(near)):
+        others = near[row - first]
+        for at, other in enumerate(others):
+            length, changed = 1e-300, 0
+            for column in range(len(directions)):
+                directions[column, at] = step = sketch[other, column] - sketch[row, column]
+                length, changed = length + step * step, changed + (step != 0)
+            for column in range(len(directions)):
+                directions[column, at] *= (changed > 2) / np.sqrt(length)
+        missed = False
+        for one in range(min(_NEAR_ENDS, len(others))):
+            cosines[:] = 0
+            for column in range(len(directions)):
+                along = directions[column, one]
+                for at in range(len(others)):
+                    cosines[at] += along * directions[column, at]
+            for at in range(len(others)):
+                if 1 + cosines[at] < _NEARLY_STRAIGHT**2 / 2:
+                    if 1 + cosines[at] > _STRAIGHT**2 / 2:
+                        missed = True
+                    elif ends[row, 0] < 0:
+                        ends[row, 0], ends[row, 1] = others[one], others[at]
+        near_misses += missed
+    return near_misses

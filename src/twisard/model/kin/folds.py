@@ -1,0 +1,111 @@
+"""Dealing rows into folds such that no row is scored against its own kin."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from twisard.encoding.channels import Channels
+from twisard.model.kin.copies import Copies, find_copies
+from twisard.model.kin.series import find_reach
+from twisard.model.planning.scales import winsorize
+from twisard.model.recipe import Recipe
+
+FOLDS = 40
+"""Each is a bit of a word. Leaving out one in so many costs the other rows little."""
+_WIDEST_PURGE = 0.15
+"""Of a class, on either side of a stretch of time, so that most of it is left to score against."""
+_LONGEST_CHAIN = 64
+"""Of interpolated rows on one segment, through which the folds of its two ends are handed on."""
+
+
+class Kin(NamedTuple):
+    """Each array has one element for each row."""
+
+    folds: np.ndarray
+    """From 0 to ``FOLDS``. Within a class they follow the order of the rows."""
+    masks: np.ndarray
+    """uint64: a bit for each fold in which the row has kin, its own among them."""
+    originals: np.ndarray
+    """Whether the row stands for a draw of its own: it is not interpolated, and the first of its copies."""
+    reach: int
+    """For how many places rows stay alike, or 0 if they are no series."""
+
+    def select(self, chosen: np.ndarray) -> "Kin":
+        return Kin(self.folds[chosen], self.masks[chosen], self.originals[chosen], self.reach)
+
+    def touching(self, first: int, stop: int) -> np.ndarray:
+        """The rows that must be left out when the folds from ``first`` up to ``stop`` are scored."""
+        return self.masks & np.uint64((1 << stop) - (1 << first)) != 0
+
+    def have_company(self, classes: np.ndarray) -> np.ndarray:
+        """Whether each row's class is still there once its fold is left out."""
+        common = np.full(classes.max() + 1, ~np.uint64(0))
+        np.bitwise_and.at(common, classes, self.masks)
+        return common[classes] & _bits(self.folds) == 0
+
+
+def find_kin(
+    rows: np.ndarray,
+    scaled: np.ndarray,
+    classes: np.ndarray,
+    places: np.ndarray,
+    channels: Channels,
+    recipe: Recipe,
+) -> Kin | None:
+    """The kin among distinct rows in random order, or None if they look independent.
+
+    ``scaled`` are the rows' scaled channels, and ``places`` tell when they arrived, or are -1.
+    """
+    if not recipe.kin_doubt or not len(rows):
+        return None
+    points = winsorize(scaled) * np.sqrt(channels.shares, dtype=np.float32)
+    order = np.argsort(classes, kind="stable")
+    by_class = np.split(order, np.flatnonzero(np.diff(classes[order])) + 1)
+    reach = find_reach(points, places, by_class, recipe)
+    numbers = rows[:, ~channels.categorical].astype(np.float64, copy=False)
+    copies = find_copies(points, numbers, by_class, recipe)
+    if not reach and not any(copies):
+        return None
+    kin = Kin(np.empty(len(rows), np.int64), np.empty(len(rows), np.uint64), np.empty(len(rows), bool), reach)
+    for members, found in zip(by_class, copies, strict=True):
+        kin.folds[members], kin.masks[members], kin.originals[members] = _deal(places[members], found, reach)
+    return kin if reach or not kin.originals.all() else None
+
+
+def _deal(places: np.ndarray, copies: Copies | None, reach: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The folds, masks and originals of one class."""
+    size = len(places)
+    firsts, between = np.arange(size), np.zeros(size, bool)
+    if copies is not None:
+        links = coo_array((np.ones(len(copies.pairs)), copies.pairs.T), shape=(size, size))
+        _, starts, families = np.unique(connected_components(links, directed=False)[1], True, True)
+        firsts, between = starts[families], copies.ends[:, 0] >= 0
+    originals = (firsts == np.arange(size)) & ~between
+    order = np.argsort(places, kind="stable") if reach else np.arange(size)
+    folds = np.empty(size, np.int64)
+    folds[order] = np.maximum(np.cumsum(originals[order]) - 1, 0) * FOLDS // originals.sum()
+    folds = folds[firsts]
+    masks = np.where(between, np.uint64(0), _bits(folds))
+    if copies is not None and between.any():
+        for _ in range(_LONGEST_CHAIN):
+            masks[between] |= np.bitwise_or.reduce(masks[copies.ends[between]], axis=1)
+    masks |= _bits(folds) * (masks == 0)
+    if reach:
+        masks[order] = _purged(masks[order], places[order], reach)
+        np.bitwise_or.at(masks, firsts, masks.copy())
+    return folds, masks[firsts], originals
+
+
+def _purged(masks: np.ndarray, places: np.ndarray, reach: int) -> np.ndarray:
+    """The masks of rows in order, each with those of the rows within ``reach`` of it."""
+    ranks, widest = np.arange(len(masks)), max(int(_WIDEST_PURGE * len(masks)), 1)
+    starts = np.maximum(places.searchsorted(places - reach, "right"), ranks - widest)
+    stops = np.minimum(places.searchsorted(places + reach), ranks + widest + 1)
+    windows = np.bitwise_or.reduceat(np.append(masks, masks[:1]), np.column_stack([starts, stops]).ravel())
+    return np.where(places < 0, masks, windows[::2])
+
+
+def _bits(folds: np.ndarray) -> np.ndarray:
+    return np.uint64(1) << folds.astype(np.uint64)
