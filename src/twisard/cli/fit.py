@@ -11,6 +11,7 @@ import typer
 
 from twisard.cli import options
 from twisard.cli.cluster import connected
+from twisard.cli.notes import describe_threshold
 from twisard.cli.opening import check_model_output, open_changeable, open_table, open_table_for, save_model
 from twisard.cli.options import option
 from twisard.cli.terminal import count, note_non_targeted, progress, say
@@ -153,11 +154,17 @@ def _new_model(method: Method, labelled: bool, settings: dict[str, Any]) -> Mode
 def _report(model: Model, n_rows: int, wrote: str) -> None:
     from sklearn.base import is_classifier
 
+    from twisard.estimators.types import DefaultModel
     from twisard.table.names import list_names
 
     schema = model.schema_
     if schema.categorical.any():
         say(f"Read as categories: {list_names(list(compress(schema.columns, schema.categorical)))}.")
+    if schema.usable:
+        names = list_names(list(schema.usable))
+        say(f"Values past those learned will be taken as empty in {names}, which may only move on.")
+    if isinstance(model, DefaultModel):
+        say(describe_threshold(model.describe_scoring()))
     rows = f"{count(n_rows, 'row')} and {count(len(schema.columns), 'column')}"
     if is_classifier(model):
         note_non_targeted(n_rows - int(model.class_counts_.sum()))

@@ -4,7 +4,8 @@ import json
 from typing import Any
 
 from twisard.cli import options
-from twisard.cli.opening import note_outgrown, open_model
+from twisard.cli.notes import describe_threshold, note_outgrown
+from twisard.cli.opening import open_model
 from twisard.cli.terminal import show, show_table
 
 _MOST_SHOWN = 30
@@ -35,6 +36,9 @@ def inspect(model: options.ModelArgument, as_json: options.Json = False) -> None
     width = max(map(len, summary)) + 2
     for key, value in summary.items():
         show(f"{_title(key) + ':':{width}}{_brief(value)}")
+    if "threshold_rests_on" in summary:
+        show()
+        show(describe_threshold(summary))
     for key, entries in tables.items():
         if entries:
             header, n_texts = _TABLES[key]

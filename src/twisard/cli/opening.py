@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from twisard.cli.options import Reading
 from twisard.cli.terminal import Progress, say
@@ -134,15 +134,6 @@ def save_model(model: Model, output: Path) -> str:
     if not output.is_file() or (state := find_state(output)) is None:
         return f"Wrote {output}."
     return f"Wrote {output}, the model to ship, and {state}, which is private and is needed to change it."
-
-
-def note_outgrown(summary: dict[str, Any]) -> None:
-    if summary.get("encoding_outgrown"):
-        chosen_for, rows = summary["encoding_chosen_for_rows"], summary["rows"]
-        say(
-            f"The model has outgrown its encoding, which was chosen for {chosen_for:,} of its {rows:,} rows. "
-            "`twisard refit` chooses it again."
-        )
 
 
 def with_standard_input(inputs: Iterable[str | Path]) -> list[str | Path]:

@@ -4,6 +4,7 @@ import sys
 
 from twisard.cli import options
 from twisard.cli.cluster import connected
+from twisard.cli.notes import is_far_past, note_rejections
 from twisard.cli.opening import check_table_output, names_a_file, open_model, open_table_for
 from twisard.cli.terminal import count, progress, say
 
@@ -25,6 +26,7 @@ def predict(
     check_table_output(output, [model, table])
     to_file = names_a_file(output)
     with progress("Predicting", bar=to_file or not sys.stdout.isatty()) as report:
+        from twisard.estimators.types import DefaultModel
         from twisard.streaming.predicting import UNKNOWN, predict_table
 
         fitted = open_model(model, jobs, false_reject_rate)
@@ -36,5 +38,9 @@ def predict(
                 from twisard import distributed
 
                 tally = distributed.predict_table(fitted, opened, output, client=client)
+    if isinstance(fitted, DefaultModel) and is_far_past(
+        fitted.false_reject_rate, tally[UNKNOWN], tally.total()
+    ):
+        note_rejections(fitted.false_reject_rate, tally[UNKNOWN] / tally.total(), tally.blame(fitted))
     if to_file:
         say(f"{tally[UNKNOWN]:,} of {count(tally.total(), 'row')} are of no known class. Wrote {output}.")

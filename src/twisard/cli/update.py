@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from twisard.cli import options
+from twisard.cli.notes import note_outgrown
 from twisard.cli.opening import (
     check_model_output,
-    note_outgrown,
     open_changeable,
     open_rejecting,
     open_table_for,
@@ -40,7 +41,7 @@ def learn(
     row of each group to learn.
     """
     check_model_output(output, [table])
-    with progress("Learning") as report:
+    with progress("Learning") as report, _updating(model, output):
         from twisard.io.frames import Roles
         from twisard.streaming import learn_table
 
@@ -53,7 +54,7 @@ def learn(
     say(f"Learned {_rows(update)}.{_changes(before, fitted)} {wrote}")
     for name, (earlier, now) in update.worse.items():
         say(f"Class {name!r} got worse: {now:.0%} of its rows are named rightly, down from {earlier:.0%}.")
-    note_outgrown(fitted.summary())
+    note_outgrown({"rows": fitted.require_state("learn").n_rows, **fitted.describe_scoring()})
 
 
 def forget(
@@ -76,7 +77,7 @@ def forget(
     if (table is None) == (not classes):
         raise ValueError("give either a table of rows to forget or --class LABEL")
     check_model_output(output, [] if table is None else [table])
-    with progress("Forgetting") as report:
+    with progress("Forgetting") as report, _updating(model, output):
         from twisard.estimators.methods import forget_class
         from twisard.io.frames import Roles
         from twisard.io.labels import find_class
@@ -136,13 +137,19 @@ def refit(
 ) -> None:
     """Choose a model's encoding again, from the rows in its state."""
     check_model_output(output, [])
-    with progress("Refitting"):
+    with progress("Refitting"), _updating(model, output):
         fitted = open_rejecting(model, "be refitted", jobs, None, state=True)
         before, n_before = _classes(fitted), fitted.require_state("refit").n_rows
         n_rows = fitted.refit(drop_rows=drop_rows).require_state("refit").n_rows
         wrote = save_model(fitted, output)
     dropped = f", and dropped {n_before - n_rows:,}" * (n_rows < n_before)
     say(f"Refitted on {count(n_rows, 'row')}{dropped}.{_changes(before, fitted)} {wrote}")
+
+
+def _updating(model: Path, output: Path) -> AbstractContextManager[None]:
+    from twisard.storage.pair import updating
+
+    return updating(model, output)
 
 
 def _classes(model: RamModel) -> list[Any]:

@@ -1,7 +1,7 @@
 """Fit and predict on a folder, with a task for each file. Workers must see it under the same path."""
 
 import pickle
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -17,7 +17,7 @@ from twisard.io.sample import Sampler
 from twisard.io.tables import Table
 from twisard.parameters import naming_options, on_command_line
 from twisard.streaming.fitting import count_chunks, fit_sampled, fitting
-from twisard.streaming.predicting import Answered, answer_chunks, write_answers
+from twisard.streaming.predicting import Answered, Tally, answer_chunks, write_answers
 
 
 def fit_table(model: Model, table: Table, roles: Roles, *, client: Any = None) -> int:
@@ -36,7 +36,7 @@ def fit_table(model: Model, table: Table, roles: Roles, *, client: Any = None) -
         )
 
 
-def predict_table(model: Model, table: Table, output: str | Path | None, *, client: Any) -> Counter[str]:
+def predict_table(model: Model, table: Table, output: str | Path | None, *, client: Any) -> Tally:
     """`twisard.streaming.predict_table` on a cluster. This process writes the answers, in the rows' order."""
     columns = ModelColumns(table.portable(), model)
     for chunk in islice(

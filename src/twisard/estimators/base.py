@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from twisard.estimators import saving
 from twisard.estimators.conventions import set_schema
+from twisard.estimators.locking import holding, reads, writes
 from twisard.explanation.summaries import Summaries, summarize
 from twisard.limits import MAX_ROWS, check_limit
 from twisard.model.decision import Decision, Scores
@@ -60,6 +61,9 @@ class RamModel(BaseEstimator, Generic[Calibration]):
 
     def _labels(self) -> ClosedLabels | OpenLabels | NoLabels:
         raise NotImplementedError
+
+    def _check_classes(self, n_classes: int) -> None:
+        """Refuse so many classes before they are counted, if the parameters allow fewer."""
 
     def fit(self, X: Any, y: Any) -> Self:
         """Choose the encoding from these rows, and learn them.
@@ -115,6 +119,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
         """Take learned rows away. If any was not learned, raise a ValueError and change nothing."""
         return self._forget(Labelled(X, y))
 
+    @reads
     def blank(self) -> Self:
         """A new model with this one's parameters, encoding and wiring, and no rows.
 
@@ -129,6 +134,12 @@ class RamModel(BaseEstimator, Generic[Calibration]):
 
         Both must come from one ``fit`` or ``fit_encoding``, through ``blank``, a copy or a saved file.
         """
+        # Locks are always taken in one order, so that two merges can't wait for each other.
+        first, second = sorted([self, other], key=id)
+        merge = partial(holding, second, second is self, partial(self._merge, other))
+        return cast(Self, holding(first, first is self, merge))
+
+    def _merge(self, other: Self) -> Self:
         state = self.require_state("merge")
         if type(other) is not type(self):
             raise ValueError(
@@ -146,10 +157,12 @@ class RamModel(BaseEstimator, Generic[Calibration]):
             raise ValueError(
                 f"can't merge models with different encodings: {reason}. Train each part {advice}"
             )
+        self._check_classes(state.class_index.count_with(theirs.class_index.classes))
         state.add(theirs, count_threads(self.n_jobs))
         state.provisional, state.declared = False, state.declared | theirs.declared
         return self
 
+    @reads
     def decide(self, X: Any) -> Decision:
         """Each row's answer, nearest class, score and p-value, and whether it is accepted, in one pass."""
         classes = self._trained().class_index.classes
@@ -159,6 +172,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
         """The answer for each row: a known class or, from a model that can reject, ``unknown_label_``."""
         return self.decide(X).label
 
+    @reads
     def prepare(self) -> Decision:
         """Calibrate now, so that copies need not. Returns a decision on no rows, which shows its types."""
         self._calibrated()
@@ -175,6 +189,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
         """How many rows of each class the model holds."""
         return self._fitted().class_index.counts[:-1].copy()
 
+    @reads
     def matching(self, X: Any) -> np.ndarray:
         """Eq. 2a: the share of RAMs in which each class has seen each row's address.
 
@@ -185,6 +200,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
         state = self._fitted()
         return self._map(X, lambda _, encoded: (state.matching(encoded.levels),))[0]
 
+    @reads
     def prototypes(self) -> np.ndarray:
         """DRASiW: each class's mental image, in the original units.
 
@@ -198,12 +214,21 @@ class RamModel(BaseEstimator, Generic[Calibration]):
         index = state.class_index
         return state.plan.encoder.decode(state.level_sums[index.ids[:-1]] / index.counts[:-1, None])
 
+    @reads
     def summary(self) -> dict[str, Any]:
         """What the model is and holds, as plain JSON values."""
-        state = self._fitted()
-        scoring = self._scorer().describe(self._calibrated() if len(self.classes_) else None, state)
-        return {"model": type(self).__name__, **state.describe(self.schema_), **scoring}
+        return {
+            "model": type(self).__name__,
+            **self._fitted().describe(self.schema_),
+            **self.describe_scoring(),
+        }
 
+    @reads
+    def describe_scoring(self) -> dict[str, Any]:
+        """The part of ``summary`` that tells of the threshold, which is quick to get."""
+        return self._scorer().describe(self._calibrated() if len(self.classes_) else None, self._state)
+
+    @reads
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file, and beside it the state file ``path.state``. :func:`twisard.load` reads them.
 
@@ -217,6 +242,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
             summaries = self._summarized() if self._keeps_rows else None
         saving.save(self, path, state, calibration, summaries)
 
+    @reads
     def class_recall(self) -> tuple[np.ndarray, np.ndarray]:
         """For each class: how many calibration rows are named rightly when left out, and of how many."""
         numbers, right = self._scorer().held_out(self._calibrated(), self._state)
@@ -235,6 +261,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
         self._adopt(saved.schema, state, calibration, saved.metadata)
         self._summaries = saved.summaries and (state.version, saved.summaries)
 
+    @writes
     def _adopt(
         self,
         schema: Schema,
@@ -266,6 +293,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
 
     def _planned(self, batch: Batch, n_rows: int, declared: frozenset[float]) -> tuple[Batch, ModelState]:
         """The rows in the columns that will be used, and a state with their plan and no rows."""
+        self._check_classes(len(batch.classes))
         if self._minds_moving_columns:
             schema, rows = batch.schema.without_moving(batch.rows, batch.class_numbers, self.keep)
             batch = batch._replace(schema=schema, rows=rows)
@@ -273,6 +301,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
         state.declared = declared
         return batch, state
 
+    @writes
     def _learn(self, rows: Labelled, classes: Any = None) -> Self:
         threads, declared = count_threads(self.n_jobs), negative_labels(classes)
         if not self.__sklearn_is_fitted__():
@@ -282,6 +311,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
         state = self.require_state("learn")
         batch, declared = self._read(self.schema_, rows), state.declared | declared
         self._labels().refuse_own_answer(self.classes_, batch.classes, declared)
+        self._check_classes(state.class_index.count_with(batch.classes))
         declared |= negative_labels(batch.classes)
         if (everything := batch_to_replan(state, batch)) is not None:
             check_finite(batch.rows, self.schema_.columns)  # So that an error counts rows as the user does.
@@ -295,6 +325,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
         self._state.declared = declared
         return self
 
+    @writes
     def _forget(self, rows: Labelled) -> Self:
         state = self.require_state("forget")
         state.subtract(
@@ -312,6 +343,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
             raise NotFittedError("the model has an encoding but no classes: learn or merge some rows first")
         return self._state
 
+    @reads
     def _calibrated(self) -> Calibration:
         """The calibration, made when first needed after a change, so that a stream of updates pays once."""
         state = self._trained()
@@ -332,6 +364,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
                 self._summaries = state.version, summarize(state)
         return self._summaries[1]
 
+    @reads
     def _judge(self, X: Any) -> Scores:
         return Scores(*self._map(X, partial(self._scorer().judge, self._calibrated(), self._state)))
 

@@ -7,6 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from twisard.discovery import description, grouping
 from twisard.estimators.base import RamModel
+from twisard.estimators.locking import reads, writes
 from twisard.explanation.explain import explain_rows
 from twisard.explanation.known import KnownRows
 from twisard.explanation.results import Explanations
@@ -20,6 +21,7 @@ from twisard.table.rows import Rows
 Model = TypeVar("Model", bound=RamModel)
 
 
+@writes
 def forget_class(self: Model, label: Any) -> Model:
     """Take away a class and all its rows."""
     state = self.require_state("forget")
@@ -30,6 +32,7 @@ def forget_class(self: Model, label: Any) -> Model:
     return self._adopt(self.schema_, state.without(number), metadata=self.metadata_)
 
 
+@writes
 def refit(self: Model, *, drop_rows: bool = False) -> Model:
     """Choose the encoding again from the rows in the state, and learn them: a ``fit`` without the table.
 
@@ -55,6 +58,7 @@ def recognize(self: RamModel, X: Any) -> Recognition:
     return Recognition(decision.label, decision.nearest, decision.p_value)
 
 
+@reads
 def score(self: RamModel, X: Any, y: Any, sample_weight: Any = None) -> float:
     """Accuracy, where "unknown" is the right answer for a row of a class that the model lacks."""
     scores = self._judge(X)
@@ -68,6 +72,7 @@ def score_samples(self: RamModel, X: Any) -> np.ndarray:
     return self._judge(X).score
 
 
+@reads
 def explain(self: RamModel, X: Any, n_columns: int = 3, *, decision: Decision | None = None) -> Explanations:
     """Each row's nearest class, its p-value, and the ``n_columns`` columns that make it least familiar.
 
@@ -84,6 +89,7 @@ def explain(self: RamModel, X: Any, n_columns: int = 3, *, decision: Decision | 
         return explain_rows(known, self.classes_.tolist(), self.schema_, rows, scores, n_columns)
 
 
+@reads
 def discover(self: RamModel, X: Any, *, decision: Decision | None = None) -> np.ndarray:
     """Group the rejected rows into candidate classes, however many there are.
 
@@ -100,6 +106,7 @@ def discover(self: RamModel, X: Any, *, decision: Decision | None = None) -> np.
         return grouping.discover(known, rows, scores)
 
 
+@reads
 def describe_groups(
     self: RamModel, X: Any, groups: Any, *, decision: Decision | None = None
 ) -> list[description.Group]:

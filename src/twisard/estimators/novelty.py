@@ -8,6 +8,7 @@ from sklearn.base import OutlierMixin
 from twisard.estimators import methods
 from twisard.estimators.base import RamModel
 from twisard.estimators.conventions import make_generator
+from twisard.estimators.locking import reads
 from twisard.model.default.calibration import Familiarity
 from twisard.model.default.evidence import RULED_OUT
 from twisard.model.default.scorer import PValueScorer, leave_one_out_scores
@@ -85,6 +86,7 @@ class NoveltyDetector(OutlierMixin, RamModel[Familiarity]):
         """1 for a normal row, and -1 for a novel one."""
         return self.decide(X).label
 
+    @reads
     def decision_function(self, X: Any) -> np.ndarray:
         """``score_samples`` less ``offset_``: negative for a novel row."""
         return self.score_samples(X) - self.offset_
@@ -93,6 +95,7 @@ class NoveltyDetector(OutlierMixin, RamModel[Familiarity]):
         """The share of normal rows that look at most as familiar as each row."""
         return self._judge(X).p_value
 
+    @reads
     def leave_one_out_scores(self, X: Any, groups: Any = None) -> np.ndarray:
         """``score_samples`` of learned rows, had each one, or its whole group, not been learned."""
         familiarity = self._calibrated()

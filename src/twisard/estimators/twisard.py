@@ -8,11 +8,14 @@ from sklearn.base import ClassifierMixin
 from twisard.estimators import methods
 from twisard.estimators.base import RamModel
 from twisard.estimators.conventions import make_generator
+from twisard.estimators.locking import reads
+from twisard.limits import MAX_RAMS
 from twisard.model.plan import Batch, Plan
 from twisard.model.planning.paper import paper_plan
 from twisard.model.state import ModelState
-from twisard.model.threshold_scorer import Thresholds, ThresholdScorer, leave_one_out
+from twisard.model.threshold_scorer import Thresholds, ThresholdScorer, check_histograms, leave_one_out
 from twisard.native.threads import count_threads, spans
+from twisard.parameters import check_count
 from twisard.storage.parameters import UnsavedMetric
 from twisard.table.labels import OpenLabels, choose_unknown
 from twisard.table.rows import Labelled
@@ -91,6 +94,7 @@ class TWiSARD(ClassifierMixin, RamModel[Thresholds]):
         """The least matching that each class accepts."""
         return self._calibrated().least_hits / self._state.plan.wiring.n_rams
 
+    @reads
     def leave_one_out_matching(self, X: Any, y: Any) -> np.ndarray:
         """Eq. 6b: ``matching`` of learned rows, with each row left out of its own class."""
         state = self._trained()
@@ -105,6 +109,9 @@ class TWiSARD(ClassifierMixin, RamModel[Thresholds]):
 
     def _plan(self, batch: Batch, n_rows: int) -> Plan:
         return paper_plan(batch, self, make_generator(self.random_state), count_threads(self.n_jobs))
+
+    def _check_classes(self, n_classes: int) -> None:
+        check_histograms(n_classes, check_count("n_rams", self.n_rams, MAX_RAMS))
 
     def _scorer(self) -> ThresholdScorer:
         if not isinstance(self.threshold, Percentile | Optimal | None):

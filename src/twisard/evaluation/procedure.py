@@ -16,6 +16,7 @@ from twisard.evaluation.rounds import Answers, Method, full_splits, hiding_split
 from twisard.evaluation.splitters import Split
 from twisard.evaluation.subset import NON_TARGETED, Subset, choose_rows, number_groups
 from twisard.limits import check_limit
+from twisard.model.default.rows import Basis
 from twisard.parameters import check_rate
 from twisard.table.blocks import check_finite, take_rows
 from twisard.table.labels import check_labels, non_targeted_label, number_labels
@@ -87,10 +88,13 @@ def evaluate(
     group_numbers = number_groups(groups, len(rows))
 
     check_finite(rows, schema.columns)  # A model would miss a row that is not sampled.
+    schema, rows = schema.without_moving(rows, codes, keep)
     rng = check_random_state(random_state)
     chosen = choose_rows(codes, max_rows, rng)
     chosen_groups = None if group_numbers is None else group_numbers[chosen]
-    sample = Subset(take_rows(rows, chosen), schema.categorical, codes[chosen], chosen_groups)
+    sample = Subset(take_rows(rows, chosen), schema.categorical, codes[chosen], chosen_groups).with_kin()
+    if np.bincount(sample.codes[sample.codes != NON_TARGETED]).max() < 2:
+        raise ValueError("the rows of each class are all copies of one row, so none can be tested on")
     model = clone(model).set_params(false_reject_rate=false_reject_rate, keep=None)
     name = METHODS[model.method].title if isinstance(model, Baseline) else type(model).__name__
 
@@ -116,10 +120,13 @@ def evaluate(
         class_counts=np.bincount(codes[codes != NON_TARGETED]),
         false_reject_rate=float(false_reject_rate),
         n_rows=len(rows),
-        n_rows_used=len(sample),
+        n_rows_used=len(chosen),
+        n_copies=len(chosen) - len(sample),
+        held_out=str(Basis.of(sample.kin, groups is not None)),
         n_rows_compared=len(small) if rivals else 0,
         n_groups=None if chosen_groups is None else len(np.unique(chosen_groups)),
         left_out=dict(schema.left_out),
+        moving=list(schema.usable),
         full_rounds=full_rounds,
         hiding_rounds=hiding_rounds,
         comparison={title: ranking for title, ranking in rankings.items() if ranking is not None},

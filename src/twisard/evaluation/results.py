@@ -67,9 +67,15 @@ class Evaluation:
     false_reject_rate : float
     n_rows, n_rows_used, n_rows_compared : int
         Rows in the table, in the sample that was evaluated, and in the one on which methods were compared.
+    n_copies : int
+        Rows of the sample that repeat another, and were dropped.
+    held_out : str
+        What was held out whole: "rows", "groups", "near copies" or "stretches of time".
     n_groups : int or None
     left_out : dict
         The reason for each column that was not used.
+    moving : list of str
+        The columns that may only move on, and were used as far as they have got.
     full_rounds, hiding_rounds : list of Answers
         The rounds with every class in training, and those with some hidden.
     comparison : dict of method to Ranking
@@ -83,8 +89,11 @@ class Evaluation:
     n_rows: int
     n_rows_used: int
     n_rows_compared: int
+    n_copies: int
+    held_out: str
     n_groups: int | None
     left_out: dict[str, str]
+    moving: list[str]
     full_rounds: list[Answers]
     hiding_rounds: list[Answers]
     comparison: dict[str, Ranking]
@@ -160,6 +169,8 @@ class Evaluation:
             "method": self.method,
             "rows": self.n_rows,
             "rows_used": self.n_rows_used,
+            "copies_dropped": self.n_copies,
+            "held_out": self.held_out,
             "groups": self.n_groups,
             "columns_left_out": self.left_out,
             **self.at_rate(self.false_reject_rate),

@@ -10,6 +10,7 @@ from twisard.estimators.open_set import OpenSetClassifier
 from twisard.evaluation.baselines import Baseline
 from twisard.evaluation.splitters import ClassKFold, Split, hold_out_rows
 from twisard.evaluation.subset import NON_TARGETED, Subset
+from twisard.model.kin.folds import FOLDS
 
 FULL_ROUNDS = 3
 MOST_HIDING_ROUNDS = 10
@@ -51,6 +52,8 @@ def pooled(rounds: list[Answers]) -> Answers:
 
 def full_splits(sample: Subset, rng: np.random.RandomState) -> list[Split]:
     """Splits with every class in training, as it would be in use."""
+    if sample.kin is not None:
+        return [_away_from_kin(sample, np.zeros(len(sample), bool), turn) for turn in range(FULL_ROUNDS)]
     numbers = np.unique(sample.codes, return_inverse=True)[1]
     masks = [hold_out_rows(numbers, sample.groups, TEST_SIZE, rng) for _ in range(FULL_ROUNDS)]
     splits = [(np.flatnonzero(~held_out), np.flatnonzero(held_out)) for held_out in masks]
@@ -72,8 +75,24 @@ def hiding_splits(sample: Subset, n_classes: int, rng: np.random.RandomState) ->
     splits = list(folds.split(sample.cells, sample.codes, sample.groups))
     if sample.groups is not None:
         return _with_groups_to_calibrate_on(sample, splits)
+    if sample.kin is not None:
+        hidden = (~np.isin(sample.codes, sample.codes[train]) for train, _ in splits)
+        return [_away_from_kin(sample, rows, turn % FULL_ROUNDS) for turn, rows in enumerate(hidden)]
     # Nothing trains on a hidden class, so all its rows can be tested, which steadies its figures.
     return [(train, np.setdiff1d(np.arange(len(sample)), train)) for train, _ in splits]
+
+
+def _away_from_kin(sample: Subset, hidden: np.ndarray, turn: int) -> Split:
+    """Test on one run of folds and on the ``hidden`` rows, and train on the rows with no kin there."""
+    assert sample.kin is not None
+    kin, size = sample.kin, round(TEST_SIZE * FOLDS)
+    first = (FOLDS - size) * turn // (FULL_ROUNDS - 1)
+    train = ~kin.touching(first, first + size)
+    train |= ~np.isin(sample.codes, sample.codes[train])  # A class is unknown only where that is meant.
+    test = (~train & (first <= kin.folds) & (kin.folds < first + size)) | hidden
+    if not (test & kin.originals).any():
+        raise ValueError("the rows of each class are all near copies of one row, so none can be tested on")
+    return np.flatnonzero(train & ~hidden), np.flatnonzero(test & kin.originals)
 
 
 def _with_groups_to_calibrate_on(sample: Subset, splits: list[Split]) -> list[Split]:
@@ -92,7 +111,9 @@ def _with_groups_to_calibrate_on(sample: Subset, splits: list[Split]) -> list[Sp
 def play(prototype: Method, sample: Subset, split: Split) -> Answers:
     """Train a copy of ``prototype`` on one side of a split, and test it on the other."""
     train, test = (sample.take(rows) for rows in split)
-    model: Method = clone(prototype).set_params(categorical=np.flatnonzero(sample.categorical).tolist())
+    model: Method = clone(prototype).set_params(
+        categorical=np.flatnonzero(sample.categorical).tolist(), keep=np.ones_like(sample.categorical)
+    )
     if not isinstance(model, NoveltyDetector):
         model.unknown_label = NON_TARGETED
     decision = model.fit(train.cells, train.codes, train.groups).decide(test.cells)

@@ -1,11 +1,17 @@
 """The bounded sample of a table on which an evaluation runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from twisard.encoding.encoder import scaled_channels
+from twisard.model.kin.discrete import are_discrete
+from twisard.model.kin.folds import Kin, find_kin
+from twisard.model.planning.default import fit_columns
+from twisard.model.recipe import Recipe
+from twisard.table.fingerprints import fingerprints
 from twisard.table.sampling import ranks_within
 
 NON_TARGETED = -1
@@ -24,12 +30,15 @@ class Subset:
     codes : array of shape (rows,)
         Classes numbered from 0, or ``NON_TARGETED``.
     groups : array of shape (rows,) or None
+    kin : Kin or None
+        Which rows are near copies or neighbours in time.
     """
 
     cells: np.ndarray
     categorical: np.ndarray
     codes: np.ndarray
     groups: np.ndarray | None
+    kin: Kin | None = None
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -37,7 +46,22 @@ class Subset:
     def take(self, rows: np.ndarray) -> "Subset":
         """The sample of just these rows."""
         groups = None if self.groups is None else self.groups[rows]
-        return Subset(self.cells[rows], self.categorical, self.codes[rows], groups)
+        return Subset(
+            self.cells[rows], self.categorical, self.codes[rows], groups, self.kin and self.kin.select(rows)
+        )
+
+    def with_kin(self) -> "Subset":
+        """The sample as a default model calibrates on it: each copy of a row once, and its kin known."""
+        recipe, numbers = Recipe(), self.codes - NON_TARGETED
+        pairs = np.column_stack([fingerprints(self.cells), numbers])
+        _, firsts, copies = np.unique(pairs, axis=0, return_index=True, return_counts=True)
+        cells, numbers = self.cells[firsts], numbers[firsts]
+        if self.groups is not None or are_discrete(cells, copies, self.categorical, recipe):
+            return self
+        first = slice(recipe.profile_rows)
+        channels, scaler = fit_columns(cells[first], numbers[first], self.categorical, recipe)
+        kin = find_kin(cells, scaled_channels(cells, channels, scaler), numbers, firsts, channels, recipe)
+        return replace(self.take(firsts), kin=kin).take(np.argsort(firsts))
 
 
 def choose_rows(codes: np.ndarray, most: int, rng: np.random.RandomState) -> np.ndarray:

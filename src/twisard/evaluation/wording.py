@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from twisard.evaluation.results import Evaluation
 from twisard.evaluation.rounds import MOST_HIDING_ROUNDS, TEST_SIZE
+from twisard.model.default.rows import Basis
+from twisard.table.names import list_names
 from twisard.table.schema import describe_left_out
 
 
@@ -107,6 +109,10 @@ def _standing(result: Evaluation) -> list[str]:
 def procedure(result: Evaluation) -> list[str]:
     """How the figures were measured, and what that leaves open."""
     held_out = "rows" if result.n_groups is None else f"{result.n_groups:,} groups, held out whole"
+    held_out += {
+        Basis.NEAR_COPIES: ", held out with their near copies",
+        Basis.SERIES: ", held out in stretches, since each row is much like the last",
+    }.get(Basis(result.held_out), "")
     sentences = [
         f"Known rows were scored in {len(result.full_rounds)} rounds with every class in training. "
         f"Each round tested on about {TEST_SIZE:.0%} of the {held_out}."
@@ -119,7 +125,9 @@ def procedure(result: Evaluation) -> list[str]:
         )
     if result.n_rows_used < result.n_rows:
         sentences.append(f"A random sample of {result.n_rows_used:,} of the {result.n_rows:,} rows was used.")
-    if result.comparison and result.n_rows_compared < result.n_rows_used:
+    if result.n_copies:
+        sentences.append(f"Rows that repeat another, and were counted once: {result.n_copies:,}.")
+    if result.comparison and result.n_rows_compared < result.n_rows_used - result.n_copies:
         sentences.append(f"The methods were compared on the same {result.n_rows_compared:,} rows.")
     if untested := int(result.by_class["recognised"].isna().sum()):
         sentences.append(f"Classes with no row to test while they were known: {untested:,}.")
@@ -127,6 +135,10 @@ def procedure(result: Evaluation) -> list[str]:
         sentences.append(f"Classes that the groups did not allow to be tested while hidden: {untested:,}.")
     if result.left_out:
         sentences.append(f"Columns left out: {describe_left_out(result.left_out)}.")
+    if result.moving:
+        sentences.append(
+            f"If {list_names(result.moving)} only moves on, new rows get no help from it, as these did."
+        )
     if result.n_groups is None:
         sentences.append(
             "If rows come in groups, such as people or devices, and new rows will come from new groups, "

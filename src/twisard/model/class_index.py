@@ -58,6 +58,10 @@ class ClassIndex:
         numbers = [self._number_of.get(label, -1) for label in classes.tolist()]
         return np.array([*numbers, len(self.classes)], np.int64)
 
+    def count_with(self, classes: np.ndarray) -> int:
+        """How many classes there would be with these as well."""
+        return len(self.classes) + int(np.count_nonzero(self.find(classes) < 0))
+
     def ids_for(self, other: "ClassIndex") -> np.ndarray:
         """For each id of ``other``, this index's id of the same class, or -1."""
         return other.by_id(np.append(self.ids, -1)[self.find(other.classes)])

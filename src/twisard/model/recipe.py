@@ -10,6 +10,8 @@ class Recipe:
     # The rows that choose the encoding.
     fewest_for_views: int = 200
     """Fewer distinct rows can't spare any for calibration, and get only the column view."""
+    many_gaps: float = 0.35
+    """With this share of empty cells, a small table's rows would flatter the rate, and half are held out."""
     fewest_held_out: int = 200
     """A third of the rows calibrate, but at least so many, for p-values in steps of 0.005."""
     fewest_planning_rows: int = 50
@@ -48,6 +50,10 @@ class Recipe:
     """Fewer rows show less of a tail, and the two shares above are relaxed..."""
     most_relaxation: float = 4.0
     """...by at most this factor."""
+    fewest_for_ranges: int = 5
+    """Among fewer rows, some of many columns have a tiny range by chance, and no new row would match..."""
+    many_columns: int = 32
+    """...so in a table of so many columns, each range is at least twice the median one."""
     constant_share: float = 0.1
     """Constant columns can only tell what is new, and together get this share of the others' wires."""
 
@@ -201,11 +207,11 @@ class Recipe:
     fewest_to_lift: int = 5
     """Fewer scores can't tell a loose class from an unlucky one."""
     tail_rows_fitted: int = 20
-    """The lowest scores, whose spacing tells how p-values fall below the least of them."""
-    tail_prior: float = 0.03
-    """One more spacing is taken to be this, about the noise in a matching: a few scores may tie by chance."""
-    strangers_rejected: float = 0.9
-    """With one row a class, the usual rate turns away this share of strangers."""
+    """The lowest scores, whose spread tells how p-values fall below the least of them."""
+    tail_prior: float = 0.05
+    """A spread of scores that weighs as one of them: the noise in a matching. A few may tie by chance."""
+    strangers_rejected: float = 0.93
+    """With one row a class, the usual rate turns away this share of strangers. More would cost known rows."""
     most_group_doubt: float = 0.025
     """The highest floor on p-values from few groups: half the usual rate, so that they can still reject."""
     bound_margin: float = 4.0
@@ -226,7 +232,7 @@ class Recipe:
     """Rows that are probed for kin. Enough to tell a share to within a few points."""
     kin_doubt: float = 1e-3
     """The chance, at most, that independent rows show what is taken for kin."""
-    copy_gap: float = 1.5
+    copy_gap: float = 1.3
     """A row's near copies are nearer than its other neighbours by this factor..."""
     copy_surprise: float = 5.0
     """...and by so many times the step that is usual there."""
@@ -236,6 +242,8 @@ class Recipe:
     """If fewer rows have jittered or interpolated copies, ignoring them adds under a third to the rate."""
     copied_share: float = 0.75
     """Rows that agree exactly in most columns are common in any table, and count only from this share on."""
+    fewest_copies: float = 0.05
+    """As a share of all rows. Fewer can't move the rate, and allowing for them takes five more heads."""
     series_share: float = 0.1
     """Rows are a series if this share more than by chance have their nearest row at one short lag..."""
     series_ratio: float = 0.7

@@ -3,6 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
+
+_TAIL_STEP, _TAIL_STEPS = 0.9, 128
+"""A fitted tail is listed in steps of a tenth, down to about a millionth of the least rank."""
 
 
 class ReferenceScores(NamedTuple):
@@ -12,8 +16,6 @@ class ReferenceScores(NamedTuple):
     """(rows,), rising."""
     shares: np.ndarray
     """(rows + 1,): the p-value of a score that reaches that many of them."""
-    tail: np.ndarray = np.zeros(2)
-    """``power`` and ``scale``. At ``x`` below all scores, p-values fall as ``(1 + x / scale)**-power``."""
 
     @classmethod
     def of(
@@ -29,29 +31,31 @@ class ReferenceScores(NamedTuple):
         return cls(scores[order], reached / reached[-1])
 
     def with_tail(self, count: int, prior: float, floor: float) -> "ReferenceScores":
-        """Let p-values go on falling below the least score, as the ``count`` lowest above ``floor`` suggest.
+        """Add scores below the least, down to ``floor``, so that p-values go on falling.
 
-        If the tail is exponential this is the exact chance of a new score, whatever its unknown scale. A
-        lighter tail errs on the safe side. ``prior`` counts as one more spacing between scores.
+        The ``count`` lowest are taken as the tail of a normal distribution whose spread is known only from
+        them, which gives Student's. ``prior`` is a spread that weighs as one more score.
         """
-        lowest = self.scores[self.scores > floor][: count + 1]
-        if not prior or not len(lowest):
+        size = len(self.scores)
+        if not prior or not size or self.scores[0] <= floor:
             return self
-        return self._replace(tail=np.array([len(lowest), prior + np.sum(lowest[-1] - lowest)]))
+        lowest = self.scores[:count] - self.scores[:count].mean()
+        usual = ndtri((np.arange(len(lowest)) + 1) / (size + 1))
+        usual -= usual.mean()
+        spread = np.hypot(lowest @ usual / max(usual @ usual, 1e-300), prior / np.sqrt(len(lowest)))
+        shares = self.shares[0] * _TAIL_STEP ** np.arange(_TAIL_STEPS, -1, -1)
+        quantiles = stdtrit(max(size - 1, 1), shares)
+        scores = self.scores[0] + spread * (quantiles[:-1] - quantiles[-1])
+        return ReferenceScores(
+            np.append(scores[scores > floor], self.scores),
+            np.append(shares[:-1][scores > floor], self.shares),
+        )
 
     def p_values(self, scores: np.ndarray) -> np.ndarray:
         """With equal weights, the conformal (1 + known scores at most as high) / (1 + known scores)."""
-        reached = self.scores.searchsorted(scores, side="right")
-        p_values, (power, scale) = self.shares[reached], self.tail
-        if scale and not reached.all():
-            p_values[reached == 0] *= (1 + (self.scores[0] - scores[reached == 0]) / scale) ** -power
-        return p_values
+        return self.shares[self.scores.searchsorted(scores, side="right")]
 
     def least_accepted(self, rate: float) -> float:
         """The lowest score whose p-value is above ``rate``."""
-        rejected, (power, scale) = int(np.searchsorted(self.shares, rate, side="right")), self.tail
-        if rejected:
-            return float(self.scores[rejected - 1])
-        if not (scale and power and rate):
-            return -np.inf
-        return float(self.scores[0] - scale * ((self.shares[0] / rate) ** (1 / power) - 1))
+        rejected = int(np.searchsorted(self.shares, rate, side="right"))
+        return float(self.scores[rejected - 1]) if rejected else -np.inf

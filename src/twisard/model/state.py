@@ -292,6 +292,7 @@ class ModelState:
             "non_targeted_rows": int(index.counts[-1]),
             "columns": dict(zip(schema.columns, schema.kinds, strict=True)),
             "left_out": dict(schema.left_out),
+            "may_move_on": list(schema.usable),
             "n_rams": len(lengths),
             "address_bits": sorted({int(lengths.min()), int(lengths.max())}),
             "resolution": self.plan.encoder.thermometer.resolution,

@@ -75,6 +75,11 @@ class ThresholdScorer(NamedTuple):
         }
 
 
+def check_histograms(n_classes: int, n_rams: int) -> None:
+    """Refuse a model whose thresholds would take too much memory."""
+    check_limit(f"the number of classes times {spelled('n_rams')}", n_classes * n_rams, MAX_HISTOGRAM)
+
+
 def leave_one_out(state: ModelState, block: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     """Eq. 6b: the hits of learned rows in each class, each row left out of its own."""
     levels = state.plan.encoder.encode(block).levels
@@ -87,7 +92,7 @@ def _fit_thresholds(
     """Thresholds from every row of ``batch``, as in the paper, or else from the calibration sample."""
     class_index, n_rams = state.class_index, state.plan.wiring.n_rams
     n_classes = len(class_index.classes)
-    check_limit(f"the number of classes times {spelled('n_rams')}", n_classes * n_rams, MAX_HISTOGRAM)
+    check_histograms(n_classes, n_rams)
     rows: Rows
     if batch is None:
         sample = state.kept_rows

@@ -56,6 +56,8 @@ def restore_familiarity(stored: CheckedArrays, state: ModelState) -> Familiarity
     scores = stored.take("reference.scores", np.float64, None)
     shares = stored.take("reference.shares", np.float64, len(scores) + 1, low=0, high=1)
     require((np.diff(scores) >= 0).all() and (np.diff(shares) >= 0).all(), "the calibration is out of order")
+    named = stored.take("named", np.int64, None, low=-n_classes, high=n_classes - 1)
+    require(len(named) <= len(scores), "the calibration has more rows than scores")
     basis = list(Basis)[int(stored.take("basis", np.int64, low=0, high=len(Basis) - 1))]
     return Familiarity(
         _restore_head(head, state) if (head := stored.section("head")) else None,
@@ -63,14 +65,8 @@ def restore_familiarity(stored: CheckedArrays, state: ModelState) -> Familiarity
         OuterBound(*(stored.take(f"bound.{name}", np.float64, n_columns) for name in OuterBound._fields)),
         stored.take("offsets", np.float64, n_classes),
         float(stored.take("lead_cap", np.float64, low=0)),
-        ReferenceScores(scores, shares, stored.take("reference.tail", np.float64, 2, low=0)),
-        stored.take(
-            "named",
-            np.int64,
-            0 if basis == Basis.STRANGERS else len(scores),
-            low=-n_classes,
-            high=n_classes - 1,
-        ),
+        ReferenceScores(scores, shares),
+        named,
         basis,
     )
 

@@ -8,10 +8,14 @@ state is renamed last. After a kill between those steps, reading finds the state
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from twisard.storage.atomic import atomic_write, is_stream
 from twisard.storage.container import Contents, is_model_file, read_model, read_stamp, serialize, write_model
+
+_replacing: ContextVar[str | None] = ContextVar("replacing", default=None)
+"""The checksum that the model file must still have when it is replaced."""
 
 
 def state_path(path: str | os.PathLike[str]) -> Path:
@@ -28,6 +32,22 @@ def check_state_path(path: str | os.PathLike[str]) -> None:
             )
 
 
+@contextmanager
+def updating(source: str | os.PathLike[str], target: str | os.PathLike[str]) -> Iterator[None]:
+    """Around loading a model, changing it and saving it: refuse to save over another process's update."""
+    same = Path(source).is_file() and Path(source).resolve() == Path(target).resolve()
+    token = _replacing.set(_checksum_of(source) if same else None)
+    try:
+        yield
+    finally:
+        _replacing.reset(token)
+
+
+def _checksum_of(path: str | os.PathLike[str]) -> str | None:
+    stamp = read_stamp(Path(path))
+    return stamp and stamp[0]
+
+
 def write_pair(path: str | os.PathLike[str], model: Contents, state: Contents) -> None:
     """Write both files. To a device or a pipe, write the model alone."""
     content, checksum = serialize(state.header, state.arrays)
@@ -36,6 +56,11 @@ def write_pair(path: str | os.PathLike[str], model: Contents, state: Contents) -
         write_model(path, header, model.arrays)
         return
     with _locked(path, exclusive=True):
+        if _replacing.get() not in (None, _checksum_of(path)):
+            raise ValueError(
+                f"{path} was changed by another command meanwhile, and saving would undo that. "
+                "Nothing was written: run this command again"
+            )
         check_state_path(path)
         _settle(path)
         try:

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from twisard.estimators.novelty import NoveltyDetector
-from twisard.estimators.types import Model
+from twisard.estimators.types import Model, RejectingModel
 from twisard.estimators.wisard import WiSARD
 from twisard.io.frames import ModelColumns
 from twisard.io.parts import Chunk
@@ -19,6 +19,8 @@ from twisard.io.writers import add_columns, write_table
 from twisard.model.decision import Decision
 
 KNOWN, UNKNOWN = "known", "unknown"
+_SAMPLED = 100
+"""Unknown rows that are kept to be explained: enough to tell a column's share to within a tenth."""
 
 
 class Answered(NamedTuple):
@@ -26,9 +28,23 @@ class Answered(NamedTuple):
 
     cells: pa.Table
     n_unknown: int
+    unknown_rows: pd.DataFrame
+    """A few of them, as the model takes them."""
 
 
-def predict_table(model: Model, table: Table, output: str | Path | None) -> Counter[str]:
+class Tally(Counter[str]):
+    """How many rows were "known" and "unknown"."""
+
+    unknown_rows: pd.DataFrame | None = None
+    """A random sample of the latter, indexed by their random keys."""
+
+    def blame(self, model: RejectingModel) -> Counter[str]:
+        """How many of the sampled rows have each column as their least familiar."""
+        explained = [] if self.unknown_rows is None else model.explain(self.unknown_rows, 1)
+        return Counter(explanation.columns[0] for explanation in explained if explanation.columns)
+
+
+def predict_table(model: Model, table: Table, output: str | Path | None) -> Tally:
     """Write the table's columns and the model's answers. Returns how many rows were known and unknown."""
     columns = ModelColumns(table, model)
     return write_answers(model, columns, answer_chunks(model, columns, table.chunks()), output)
@@ -37,19 +53,24 @@ def predict_table(model: Model, table: Table, output: str | Path | None) -> Coun
 def answer_chunks(model: Model, columns: ModelColumns, chunks: Iterable[Chunk]) -> Iterator[Answered]:
     """Each chunk with the model's answers beside it."""
     for chunk in chunks:
-        decision = model.decide(columns.frame(chunk))
+        decision = model.decide(frame := columns.frame(chunk))
         cells = add_columns(columns.passed_through(chunk), answer_columns(model, decision))
-        yield Answered(cells, int(np.count_nonzero(~decision.accepted)))
+        unknown = np.flatnonzero(~decision.accepted)
+        keys = np.random.default_rng(len(unknown)).random(len(unknown))
+        first = np.argsort(keys)[:_SAMPLED]
+        yield Answered(cells, len(unknown), frame.iloc[unknown[first]].set_axis(keys[first]))
 
 
 def write_answers(
     model: Model, columns: ModelColumns, chunks: Iterable[Answered], output: str | Path | None
-) -> Counter[str]:
+) -> Tally:
     """Write answered chunks, or just the header if there are none, and tally the known and unknown rows."""
-    table, tally = columns.table, Counter[str]()
+    table, tally = columns.table, Tally()
 
     def answered() -> Iterator[pa.Table]:
-        for cells, n_unknown in chunks:
+        for cells, n_unknown, rows in chunks:
+            if n_unknown:
+                tally.unknown_rows = pd.concat([tally.unknown_rows, rows]).sort_index().head(_SAMPLED)
             tally.update({KNOWN: len(cells) - n_unknown, UNKNOWN: n_unknown})
             yield cells
         if not tally:

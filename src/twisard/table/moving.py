@@ -51,64 +51,73 @@ class Moving(NamedTuple):
     """The least and greatest usable number, or the codes of the usable categories."""
 
 
+class _Sample(NamedTuple):
+    """Rows by class, and within a class in the order of their file."""
+
+    cells: np.ndarray
+    labels: np.ndarray
+    places: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Rows, classes: np.ndarray, n_columns: int) -> "_Sample":
+        size = min(_STRETCH_ROWS, max(BLOCK_CELLS // (_STRETCHES * n_columns), 10))
+        starts = np.linspace(0, len(rows) - size, _STRETCHES).astype(np.int64)
+        if len(rows) <= _STRETCHES * size:
+            starts, size = starts[:1], len(rows)
+        cells = np.concatenate([rows.block(start, start + size) for start in starts], dtype=np.float64)
+        labels = np.unique(classes[(starts[:, None] + np.arange(size)).ravel()], return_inverse=True)[1]
+        order = np.argsort(labels, kind="stable")
+        return cls(cells[order].clip(-1e100, 1e100), labels[order], order)
+
+
 def find_moving(
     rows: Rows, classes: np.ndarray, names: Sequence[str], categorical: np.ndarray, exempt: Collection[int]
 ) -> Moving:
     """Judge the columns of ``rows``, which are in the order of their file, but for the ``exempt``."""
-    size = min(_STRETCH_ROWS, max(BLOCK_CELLS // (_STRETCHES * len(names)), 10))
-    if len(rows) <= _STRETCHES * size:
-        chosen, sample = np.arange(len(rows)), rows.block(0, len(rows))
-    else:
-        starts = np.linspace(0, len(rows) - size, _STRETCHES).astype(np.int64)
-        chosen = (starts[:, None] + np.arange(size)).ravel()
-        sample = np.concatenate([rows.block(start, start + size) for start in starts])
-    order = np.argsort(classes[chosen], kind="stable")
-    sample, labels = (
-        sample[order].astype(np.float64).clip(-1e100, 1e100),
-        np.unique(classes[chosen], True, True)[2][order],
-    )
-    named = np.array([bool(_NAME.fullmatch(name)) for name in names])
+    cells, labels, places = _Sample.of(rows, classes, len(names))
+    named = np.array([bool(_NAME.fullmatch(name)) for name in names]) & (len(rows) >= _FEWEST_ROWS)
     directions, clumped = np.zeros(len(names)), np.zeros(len(names), bool)
-    if len(sample) - labels.max() > _FEWEST_ROWS:
-        directions = _directions(sample, labels) * ~categorical
+    if len(cells) - labels.max() > _FEWEST_ROWS:
+        directions = _directions(cells, labels) * ~categorical
         for column in np.flatnonzero(categorical | named).tolist():
-            clumped[column] = _is_clumped(
-                sample[:, column],
-                labels * (not named[column]),
-                chosen[order] if named[column] else np.arange(len(sample)),
-            )
-    in_order, moving = clumped | (directions != 0), Moving({}, {})
-    empty = np.isnan(sample).all(axis=0) & (len(rows) >= _FEWEST_FOR_EMPTY)
-    others = sample[:, ~(in_order | categorical | empty)]
+            clumped[column] = _is_clumped(cells[:, column], labels * (not named[column]), places)
+    in_order, empty, moving = clumped | (directions != 0), np.isnan(cells).all(axis=0), Moving({}, {})
+    others = cells[:, ~(in_order | categorical | empty)]
 
     for column in sorted({*np.flatnonzero(in_order | named | empty).tolist()} - {*exempt}):
-        present = ~np.isnan(sample[:, column])
-        values = sample[present, column] * (directions[column] or 1)
-        if not len(values):
-            if empty[column] and not len(_values(rows, column, len(names))):
+        seen, direction = _values(rows, column, len(names)), directions[column]
+        if empty[column] or not len(seen):
+            if not len(seen) and len(rows) >= _FEWEST_FOR_EMPTY:
                 moving.left_out[column] = "empty"
             continue
-        steady = named[column] or (not categorical[column] and _is_steady(values))
-        if directions[column] and not steady and _thins_out(values):
+        present = ~np.isnan(cells[:, column])
+        own = _Sample(cells[present, column] * (direction or 1), labels[present], places[present])
+        steady = named[column] or (not categorical[column] and _is_steady(own.cells))
+        if direction and not steady and _thins_out(own.cells):
             continue
-        if not in_order[column]:
-            useless = not np.ptp(values) and len(rows) >= _FEWEST_ROWS
-        else:
-            of_class, of_others, by_others = _telling(
-                values, labels[present], others[present], categorical[column]
-            )
-            needed = of_others > _DETERMINES or (of_class > _TELLS and by_others < _TELLS)
-            measured = directions[column] and _thins_out(-values)
-            useless = not needed if steady else not measured and max(of_class, of_others) < _TELLS
-        if useless:
+        if len(seen) == 1 or (
+            in_order[column] and _is_useless(own, others[present], categorical[column], steady)
+        ):
             moving.left_out[column] = "only moves on"
         elif categorical[column]:
-            moving.usable[column] = tuple(_values(rows, column, len(names)).tolist())
+            moving.usable[column] = tuple(seen.tolist())
         else:
-            low, high = _values(rows, column, len(names))[[0, -1]].tolist()
-            moving.usable[column] = (low, _LARGEST) if directions[column] < 0 else (-_LARGEST, high)
+            moving.usable[column] = (
+                (float(seen[0]), _LARGEST) if direction < 0 else (-_LARGEST, float(seen[-1]))
+            )
     # Something must be left to recognise a row by.
     return moving if len(moving.left_out) + len(moving.usable) < len(names) else Moving({}, {})
+
+
+def _is_useless(column: _Sample, others: np.ndarray, categorical: bool, steady: bool) -> bool:
+    """Whether a column that is in order, and rising if it is a number, is better left out."""
+    of_class, of_others, by_others = _telling(column.cells, column.labels, others, categorical)
+    values, labels = (each[np.argsort(column.places)] for each in column[:2])
+    # Classes that were recorded one after another follow a clock exactly. Sorted ones mingle at their edges.
+    in_turn = 0 < np.count_nonzero(np.diff(labels)) <= len(labels) / _FEWEST_ROWS
+    if steady or (in_turn and not categorical and (np.diff(values) >= 0).all()):
+        return of_others <= _DETERMINES and (of_class <= _TELLS or by_others >= _TELLS)
+    return max(of_class, of_others) < _TELLS and (categorical or not _thins_out(-values))
 
 
 def _values(rows: Rows, column: int, n_columns: int) -> np.ndarray:
@@ -186,6 +195,6 @@ def _telling(
 def _explained(columns: np.ndarray, bins: np.ndarray) -> float:
     """The greatest share of a column's variance that ``bins`` explain, beyond chance."""
     spare = len(bins) - bins.max() - 1
-    total = columns.var(axis=0, ddof=1)[None] if spare else np.zeros((1, columns.shape[1]))
+    total = columns.var(axis=0, ddof=1) if spare else np.zeros(columns.shape[1])
     left = np.square(columns - means_by(columns, bins)[bins]).sum(axis=0) / max(spare, 1)
-    return float(np.max(1 - left[total[0] > 0] / total[total > 0], initial=0))
+    return float(np.max(1 - left[total > 0] / total[total > 0], initial=0))

@@ -31,15 +31,21 @@ class Familiarity(NamedTuple):
     lead_cap: float
     reference: ReferenceScores
     named: np.ndarray
-    """For each of the reference's scores: its row's class number ``n`` if that was nearest, else ``~n``."""
+    """For each calibration row, by rising score: its class number ``n`` if that was nearest, else ``~n``."""
     basis: Basis
+
+    @property
+    def ranked(self) -> ReferenceScores:
+        """The reference without its fitted part: the calibration rows' own scores."""
+        n_fitted = len(self.reference.scores) - len(self.named)
+        return ReferenceScores(self.reference.scores[n_fitted:], self.reference.shares[n_fitted:])
 
 
 def calibrate(state: ModelState, threads: int) -> Familiarity:
     """Fit all that the score needs besides the counts. The result doesn't depend on how the rows arrived."""
     plan, recipe, n_classes = state.plan, state.plan.recipe, len(state.class_index.classes)
     rows = CalibrationRows.of(state)
-    has_head = can_have_head(state, rows)
+    has_head, basis = can_have_head(state, rows), Basis.of(rows.kin, state.by_group is not None)
     kept, numbers, targeted = rows.kept, rows.numbers, rows.numbers < n_classes
     bound = OuterBound.fit(kept.rows[targeted], numbers[targeted], plan.encoder.channels.categorical, recipe)
     penalties, row_penalties = Penalties.fit(rows, state, has_head)
@@ -69,7 +75,7 @@ def calibrate(state: ModelState, threads: int) -> Familiarity:
         outside, own, *fields = _held_out(state, rows, scored, bound, weigh, threads)
         evidence = Evidence(*fields)
     if (on_strangers := _needs_strangers(rows, n_classes, recipe)) or not calibrating.any():
-        reference, basis = ReferenceScores.of(np.empty(0), np.empty(0)), rows.basis(state)
+        reference = ReferenceScores.of(np.empty(0), np.empty(0))
         if on_strangers:
             reference, basis = stranger_reference(state, rows, has_head), Basis.STRANGERS
         return Familiarity(head, penalties, bound, np.zeros(n_classes), 0.0, reference, scored[:0], basis)
@@ -85,7 +91,7 @@ def calibrate(state: ModelState, threads: int) -> Familiarity:
     lifts = class_lifts(scores, nearest, named, weights * repeats * calibrating, n_classes, recipe)
     scores = evidence.score(deductions - lifts[nearest], lead_cap, ruled_out, recipe)[calibrating]
     least_p = 0.0
-    if (basis := rows.basis(state)) in (Basis.GROUPS, Basis.SERIES):
+    if basis in (Basis.GROUPS, Basis.SERIES):
         least_p = min(_doubt_from_groups(scores, rows.units[scored][calibrating]), recipe.most_group_doubt)
     reference = ReferenceScores.of(scores, weights[calibrating], repeats[calibrating], least_p)
     reference = reference.with_tail(recipe.tail_rows_fitted, recipe.tail_prior, RULED_OUT)

@@ -22,6 +22,12 @@ class Basis(StrEnum):
     SERIES = "stretches of time"
     STRANGERS = "strangers"
 
+    @classmethod
+    def of(cls, kin: Kin | None, grouped: bool) -> "Basis":
+        if kin is not None:
+            return cls.SERIES if kin.reach else cls.NEAR_COPIES
+        return cls.GROUPS if grouped else cls.ROWS
+
 
 class CalibrationRows(NamedTuple):
     """Kept rows in order of hash. Each array has one element for each."""
@@ -81,11 +87,6 @@ class CalibrationRows(NamedTuple):
     def select(self, chosen: np.ndarray) -> "CalibrationRows":
         kin = self.kin and self.kin.select(chosen)
         return CalibrationRows(self.kept.select(chosen), kin, *(field[chosen] for field in self[2:]))
-
-    def basis(self, state: ModelState) -> Basis:
-        if self.kin is not None:
-            return Basis.SERIES if self.kin.reach else Basis.NEAR_COPIES
-        return Basis.ROWS if state.by_group is None else Basis.GROUPS
 
     def owed_to_kin(self, state: ModelState, others: np.ndarray, folds: np.ndarray) -> np.ndarray:
         """The hits that each of these rows owes to its kin, and then each of some ``others`` in ``folds``.

@@ -38,12 +38,12 @@ class PValueScorer(NamedTuple):
         return Scores(nearest, score, p_value, is_accepted(p_value, self.false_reject_rate))
 
     def held_out(self, calibration: Familiarity, state: ModelState) -> tuple[np.ndarray, np.ndarray]:
-        named, reference = calibration.named, calibration.reference
-        accepted = is_accepted(reference.p_values(reference.scores[: len(named)]), self.false_reject_rate)
+        named, reference = calibration.named, calibration.ranked
+        accepted = is_accepted(reference.p_values(reference.scores), self.false_reject_rate)
         return np.maximum(named, ~named), (named >= 0) & accepted
 
     def describe(self, calibration: Familiarity | None, state: ModelState) -> dict[str, Any]:
-        basis = calibration.basis if calibration else Basis.ROWS if state.by_group is None else Basis.GROUPS
+        basis = calibration.basis if calibration else Basis.of(None, state.by_group is not None)
         return {
             "false_reject_rate": self.false_reject_rate,
             "calibration_rows": 0 if calibration is None else len(calibration.named),
@@ -58,9 +58,9 @@ class PValueScorer(NamedTuple):
     def _rests_on(self, calibration: Familiarity) -> str:
         if calibration.basis == Basis.STRANGERS:
             return "strangers"
-        if calibration.reference.shares[0] <= self.false_reject_rate:
+        if calibration.ranked.shares[0] <= self.false_reject_rate:
             return "ranks"
-        return "fitted tail" if calibration.reference.tail[1] and self.false_reject_rate else "outer bound"
+        return "fitted tail" if calibration.reference.shares[0] <= self.false_reject_rate else "outer bound"
 
 
 def leave_one_out_scores(calibration: Familiarity, state: ModelState, batch: Batch) -> np.ndarray:

@@ -71,7 +71,7 @@ def find_kin(
     kin = Kin(np.empty(len(rows), np.int64), np.empty(len(rows), np.uint64), np.empty(len(rows), bool), reach)
     for members, found in zip(by_class, copies, strict=True):
         kin.folds[members], kin.masks[members], kin.originals[members] = _deal(places[members], found, reach)
-    return kin if reach or not kin.originals.all() else None
+    return kin if reach or np.mean(~kin.originals) >= recipe.fewest_copies else None
 
 
 def _deal(places: np.ndarray, copies: Copies | None, reach: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

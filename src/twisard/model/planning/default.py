@@ -1,22 +1,23 @@
 """The encoding and wiring of the default models, chosen from the training rows alone."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from twisard.encoding.channels import Channels
-from twisard.encoding.encoder import Encoder, scaled_channels
+from twisard.encoding.encoder import Encoder
 from twisard.encoding.scaler import Scaler
 from twisard.encoding.thermometer import Thermometer
 from twisard.encoding.views import Views
 from twisard.memory.wiring import Wiring
-from twisard.model.clusters import cluster
 from twisard.model.kin.discrete import are_discrete
 from twisard.model.kin.folds import find_kin
 from twisard.model.plan import Batch, Plan
 from twisard.model.planning.directions import fit_linear_view
 from twisard.model.planning.ladder import Trial, choose_ladder, draw_wiring
+from twisard.model.planning.profiles import fit_profiles
 from twisard.model.planning.relevance import category_weights
 from twisard.model.planning.scales import fit_scaler, winsorize
 from twisard.model.recipe import Recipe
@@ -25,11 +26,20 @@ from twisard.table.blocks import finite_block, take_rows
 from twisard.table.fingerprints import ALL, fingerprints
 
 
+class _Choice(NamedTuple):
+    rows: np.ndarray
+    """The distinct rows to plan from, in order of hash."""
+    copies: np.ndarray
+    held_out: int
+    """Rows with a hash below this are kept for calibration."""
+    n_distinct: int
+
+
 def default_plan(
     batch: Batch, n_rows: int, recipe: Recipe, random: np.random.Generator, threads: int
 ) -> Plan:
     """Fit the views and address lengths, for ``n_rows`` rows in all. Only in a series does order count."""
-    chosen, copies, held_out = _choose_rows(batch, recipe, threads)
+    chosen, copies, held_out, n_distinct = _choose_rows(batch, recipe, threads)
     sample, classes = take_rows(batch.rows, chosen), batch.class_numbers[chosen]
     # Linear algebra rounds differently on different numbers of threads.
     with threadpool_limits(1):
@@ -47,7 +57,7 @@ def default_plan(
         # Where a few rows recur all the time, no category is noise: a new one makes a new row.
         if held_out < ALL or not is_discrete:
             emphasis = category_weights(scaled, classes, channels, recipe)
-        if held_out < ALL:
+        if held_out < ALL and n_distinct >= recipe.fewest_for_views:
             linear = fit_linear_view(scaled, classes, emphasis, recipe, random)
     views = Views.of_columns(scaler, linear)
     features = views.apply(values)
@@ -78,11 +88,11 @@ def default_plan(
     )
 
 
-def _choose_rows(batch: Batch, recipe: Recipe, threads: int) -> tuple[np.ndarray, np.ndarray, int]:
-    """Distinct rows to plan from, in order of hash; their copies; the hash below which rows are held out.
+def _choose_rows(batch: Batch, recipe: Recipe, threads: int) -> _Choice:
+    """Hold out a third to a half of the rows, to calibrate.
 
-    A third to a half of the rows are held out, to calibrate. A small table can't spare them. It gets column
-    scales only, which make its rows look hardly more familiar than new ones.
+    A small table can't spare them. It gets column scales only, which make its rows look hardly more familiar
+    than new ones, unless it has many gaps: each column's scale and filling then come from very few rows.
     """
     rows, columns = batch.rows, batch.schema.columns
     pieces = spans(len(rows), max(2**19 // len(columns), 64))
@@ -92,31 +102,25 @@ def _choose_rows(batch: Batch, recipe: Recipe, threads: int) -> tuple[np.ndarray
         np.concatenate(hashed)[targeted], return_index=True, return_counts=True
     )
     if len(hashes) < recipe.fewest_for_views:
-        return targeted[firsts], copies, ALL
+        gaps = np.isnan(take_rows(rows, targeted[firsts]).astype(np.float64)).mean()
+        half = len(hashes) // 2 * (gaps > recipe.many_gaps and len(hashes) * recipe.usual_rate >= 1)
+        return _Choice(
+            targeted[firsts[half:]], copies[half:], int(hashes[half]) if half else ALL, len(hashes)
+        )
     held_out = max(ALL // 3, int(hashes[min(recipe.fewest_held_out, len(hashes) // 2)]))
     most = int(np.clip(2**23 // len(columns), 1000, recipe.most_planning_rows))
     if len(chosen := np.flatnonzero(hashes >= held_out)[:most]) < recipe.fewest_planning_rows:
         chosen, held_out = np.arange(len(hashes))[:most], ALL
-    return targeted[firsts[chosen]], copies[chosen], held_out
+    return _Choice(targeted[firsts[chosen]], copies[chosen], held_out, len(hashes))
 
 
 def fit_columns(
     sample: np.ndarray, classes: np.ndarray, categorical: np.ndarray, recipe: Recipe
 ) -> tuple[Channels, Scaler]:
-    """The channels, with profiles fine enough to fill a gap plausibly, and their scales."""
+    """The channels of rows in random order, and their scales."""
     channels, first = Channels.fit(sample, classes, categorical), slice(recipe.profile_rows)
-    unfilled = channels.unfilled(sample)
-    scaler = fit_scaler(unfilled, channels.n_numeric, recipe)
-    clipped = np.clip(unfilled[first], scaler.low, scaler.high)
-    channels = channels.with_profiles(clipped, classes[first])
-    scaled = winsorize(scaled_channels(sample[first], channels, scaler))
-    n_profiles = int(np.clip(len(scaled) // recipe.rows_per_profile, 1, recipe.most_profiles))
-    channels = channels.with_profiles(clipped, cluster(scaled, n_profiles))
-    # Single precision halves the profiles in the file, and will do unless a range is tiny beside its values.
-    with np.errstate(over="ignore"):
-        rounded = channels.profiles.astype(np.float32).astype(np.float64)
-    close = np.abs(rounded - channels.profiles) * scaler.beyond < 1 / recipe.resolution**2
-    return replace(channels, profiles=np.where(close, rounded, channels.profiles)), scaler
+    scaler = fit_scaler(channels.unfilled(sample), channels.n_numeric, recipe)
+    return fit_profiles(sample[first], classes[first], channels, scaler, recipe), scaler
 
 
 def _most_gaps(channels: Channels, n_moving: int) -> np.ndarray:

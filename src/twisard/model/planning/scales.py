@@ -20,6 +20,9 @@ def fit_scaler(values: np.ndarray, n_numeric: int, recipe: Recipe) -> Scaler:
     least, low, median, high, most = np.nan_to_num(np.take_along_axis(ordered, ranks, axis=0))
     rare = high - low < 1e-300
     low[rare], high[rare] = least[rare], most[rare]
+    if len(values) < recipe.fewest_for_ranges and n_numeric >= recipe.many_columns:
+        wider = np.maximum(2 * np.median((high - low)[:n_numeric]) - (high - low), 0) / 2
+        low, high = low - wider, high + wider
     low[n_numeric:], median[n_numeric:], high[n_numeric:] = 0, 0.5, 1
     span = usable_spans(high - low)
 

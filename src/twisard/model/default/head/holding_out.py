@@ -32,8 +32,8 @@ def can_have_head(state: ModelState, rows: CalibrationRows) -> bool:
     """
     index, recipe = state.class_index, state.plan.recipe
     wanted = (recipe.ridge_weight or recipe.closeness_weight) and (rows.repeats == 1).all()
-    # Of two single rows, neither can be scored as a stranger by a head of the other alone.
-    wanted, averaged = wanted and len(rows.numbers) > 2, state.may_be_averaged()
+    # Strangers can't be scored fairly by a head of just one or two other rows.
+    wanted, averaged = wanted and len(rows.numbers) > FEWEST_IN_MEAN, state.may_be_averaged()
     n_sets = np.count_nonzero(averaged[index.ids[index.counts > 0]])
     return bool(wanted and 1 < n_sets <= recipe.most_landmarks and averaged[index.ids[:-1]].all())
 

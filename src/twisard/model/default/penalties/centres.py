@@ -13,6 +13,7 @@ from twisard.model.default.rows import CalibrationRows
 from twisard.model.kept_rows import run_starts
 from twisard.model.plan import Plan
 from twisard.native.jit import kernel
+from twisard.table.fingerprints import ALL
 from twisard.table.means import means_by
 
 _LARGEST = 6e4
@@ -47,6 +48,9 @@ class Centres(NamedTuple):
         for fold in np.unique(folds):
             if (rest := folds != fold)[distinct].any():
                 distances[~rest] = _least_distances(features[~rest], first, means_of(rest).astype(np.float32))
+        # Where these rows set the scales, new rows lie further out, as Student's t does.
+        if plan.held_out == ALL and plan.n_rows >= recipe.fewest_for_ranges:
+            distances *= np.sqrt(plan.n_rows / (plan.n_rows - 2))
         usual = float(np.median(distances))
         if distinct.sum() < FEWEST_IN_MEAN or not 0 < usual < np.inf:
             return None, np.zeros(len(features))
