@@ -1,8 +1,11 @@
+import errno
 import os
 import pty
 import resource
+import signal
 import subprocess
 import sys
+from contextlib import nullcontext
 from importlib.metadata import version
 from pathlib import Path
 
@@ -10,6 +13,7 @@ import numba
 import pytest
 
 from twisard.cli import main, terminal
+from twisard.io import writers
 
 
 def test_help_imports_nothing_heavy():
@@ -70,6 +74,40 @@ def test_a_closed_pipe_ends_quietly(model, capsys, monkeypatch):
         patch.setattr(sys, "stdout", pipe)
         assert main(["predict", model, "new.csv"]) == 0
     assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize(("platform", "status"), [("win32", 0), ("linux", 1)])
+def test_windows_reports_a_closed_pipe_as_an_invalid_argument(tmp_path, monkeypatch, platform, status):
+    def refuse(*_, **__):
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    with (tmp_path / "out").open("w") as stream, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", stream)
+        patch.setattr(sys, "platform", platform)
+        patch.setattr("typer.main.get_command", refuse)
+        assert main(["--version"]) == status
+
+
+@pytest.mark.parametrize(("platform", "status"), [("win32", 0), ("linux", 1)])
+def test_wildcards_are_expanded_where_the_shell_does_not(run, model, monkeypatch, platform, status):
+    run("inspect m")  # so that nothing is first imported under another platform's name
+    monkeypatch.setattr(sys, "argv", ["twisard", "inspect", "?"])
+    monkeypatch.setattr(sys, "platform", platform)
+    assert main() == status
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("ignored", [False, True])
+def test_a_signal_leaves_no_draft_unless_it_is_ignored(run, model, monkeypatch, number, ignored):
+    before, handler = set(Path().iterdir()), signal.SIG_IGN if ignored else lambda *_: None
+    monkeypatch.setattr(writers, "_write_delimited", lambda *_, **__: signal.raise_signal(number))
+    original = signal.signal(number, handler)
+    try:
+        with nullcontext() if ignored else pytest.raises(SystemExit, match=str(128 + number)):
+            run("predict m new.csv -o o.csv")
+    finally:
+        assert signal.signal(number, original) == handler
+    assert set(Path().iterdir()) - before == ({Path("o.csv")} if ignored else set())
 
 
 @pytest.mark.parametrize(

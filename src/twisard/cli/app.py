@@ -1,5 +1,7 @@
 """The list of commands, and the one place where an error becomes a line of text."""
 
+import errno
+import glob
 import io
 import os
 import signal
@@ -56,7 +58,9 @@ def _root(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status: 0, 1 for bad input, or 2 for bad usage."""
-    words = _spread_lists(list(sys.argv[1:] if arguments is None else arguments)) or ["--help"]
+    if arguments is None:
+        arguments = _expand_wildcards(sys.argv[1:]) if sys.platform == "win32" else sys.argv[1:]
+    words = _spread_lists(list(arguments)) or ["--help"]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -69,12 +73,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return 0
     except typer.Exit as stop:
         return stop.exit_code
-    except BrokenPipeError:  # the reader has all it wants; keep the exit from flushing into the pipe again
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     except (KeyboardInterrupt, typer.Abort):
         return 130
     except OSError as error:
+        if _is_closed_pipe(error):  # the reader has all it wants; keep the exit from flushing into the pipe
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 0
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error)
     except MemoryError as error:
         return _fail(f"out of memory. {error}")
@@ -92,6 +96,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _fail(cause: object) -> int:
     say(f"twisard: {' '.join(line.strip() for line in str(cause).split(chr(10))).strip()}")
     return 1
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    """Windows reports a write to a closed pipe as EINVAL. The same error about a file has the file's name."""
+    invalid = error.errno == errno.EINVAL and error.filename is None
+    return isinstance(error, BrokenPipeError) or (invalid and sys.platform == "win32")
+
+
+def _expand_wildcards(words: Sequence[str]) -> list[str]:
+    """Windows' shells leave `~` and `*.twisard` to the program. A word that matches no file stays."""
+    patterns = map(os.path.expanduser, words)
+    return [match for word in patterns for match in sorted(glob.glob(word)) or [word]]  # noqa: PTH207
 
 
 def _spread_lists(words: list[str]) -> list[str]:
@@ -123,12 +139,19 @@ def _warnings_as_lines() -> Iterator[None]:
 
 @contextmanager
 def _unwinding_on_terminate() -> Iterator[None]:
-    """Let `kill` unwind the stack as Ctrl-C does, so that no half-written draft is left behind."""
+    """Let `kill` or a closed terminal unwind the stack as Ctrl-C does, so that no draft is left behind."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Windows has no SIGHUP, and nohup ignores it on purpose.
+    numbers = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+    previous = {
+        number: signal.signal(number, lambda number, _: sys.exit(128 + number))
+        for number in numbers
+        if signal.getsignal(number) != signal.SIG_IGN
+    }
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
