@@ -97,8 +97,6 @@ def _read_table(name: str, path: Path) -> Dataset:
     labels = table["label"]
     y = labels.to_numpy() if pd.api.types.is_numeric_dtype(labels) else labels.to_numpy(dtype=str)
     X = table.drop(columns=["label", *extra])
-    if name in EVERYDAY:  # Their text columns are all categories, even where one is spelled as a number.
-        X = X.astype(dict.fromkeys(X.select_dtypes(exclude=["number", "bool"]), "category"))
     return Dataset(name, X, y, table[extra])
 
 

@@ -3,11 +3,12 @@
 import gzip
 from pathlib import Path
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
 
-from twisard import OpenSetClassifier
+from twisard import OpenSetClassifier, load
 
 ANSWERS = ["prediction", "nearest", "p_value"]
 
@@ -20,6 +21,13 @@ def european(frame):
     return csv(
         frame.assign(weight=frame["weight"].map("{:_}".format).str.replace("_", ".")), sep=";", decimal=","
     )
+
+
+def arff(frame):
+    colours = ", ".join(frame["colour"].unique())
+    types = ["REAL", "integer", f"{{{colours}}}", "string"]
+    lines = [f"@attribute\t'{name}' {kind}" for name, kind in zip(frame.columns, types, strict=True)]
+    return "\n".join(["% Animals, 2024", "@RELATION animals", *lines, "@data", csv(frame, header=False)])
 
 
 TEXTS = {
@@ -52,6 +60,17 @@ TEXTS = {
     "spaces after commas": lambda frame: csv(frame, quoting=2).replace(",", ", "),
     "all quoted": lambda frame: csv(frame, quoting=1),
     "row numbers": lambda frame: frame.to_csv(),
+    "row names from R": lambda frame: frame.set_axis(frame.index + 1).to_csv(index_label=False),
+    "R's write.table": lambda frame: frame.rename(index="pet {}".format).to_csv(
+        index_label=False, sep=" ", quoting=2
+    ),
+    "single spaces": lambda frame: csv(frame, sep=" "),
+    "aligned": lambda frame: frame.to_string(index=False),
+    "aligned, with a title and an index": lambda frame: f"Animals, 2024\n\n{frame.to_string()}  \r\n",
+    "aligned decimal commas": lambda frame: frame.to_string(index=False, decimal=","),
+    "spaces and tabs": lambda frame: csv(frame, sep="\t").replace("0\t", "0 \t\t").replace("1\t", "1  "),
+    "ARFF": arff,
+    "gzipped ARFF": lambda frame: gzip.compress(arff(frame).encode()),
 }
 
 
@@ -101,7 +120,7 @@ def test_each_form_gives_the_clean_answer(run, animals, clean, form):
     assert run("predict other new.csv").table[ANSWERS].equals(clean)
 
 
-@pytest.mark.parametrize("form", ["decimal commas", "gzip", "t.xlsx", "t.parquet"])
+@pytest.mark.parametrize("form", ["decimal commas", "gzip", "aligned", "ARFF", "t.xlsx", "t.parquet"])
 def test_standard_input(run, animals, clean, form):
     run("fit - --label kind -o other", stdin=Path(save(form, animals(), "train")).read_bytes())
     new = Path(save(form, animals("cat dog emu", seed=1), "new")).read_bytes()
@@ -162,6 +181,55 @@ def test_a_row_of_units_is_not_an_example(run, model, units, command):
     header, rows = Path("new.csv").read_bytes().split(b"\n", 1)
     Path("t.csv").write_bytes(b"\n".join([header, units.encode(), rows]))
     run(command, fails="t.csv, line 2: the row holds only units or dashes")
+
+
+def test_a_repeated_name_is_two_columns(run, animals, clean):
+    for stem, frame in [("train", animals()), ("new", animals("cat dog emu", seed=1))]:
+        frame.rename(columns={"weight": "length"}).to_csv(f"{stem}-twice.csv", index=False)
+    run("fit train-twice.csv --label kind -o other")
+    run("predict other new-twice.csv -o out.parquet")
+    written = pd.read_parquet("out.parquet")
+    assert written.columns[:2].tolist() == ["length", "length.1"]
+    assert written["prediction"].tolist() == clean["prediction"].tolist()
+    assert run("predict other out.parquet").table["p_value_2"].tolist() == clean["p_value"].tolist()
+    run("fit train-twice.csv --label kind --ignore length.1 -o fewer")
+    assert load("fewer").schema_.columns == ("length", "colour")
+    animals().iloc[:, [0, 0, 1, 2]].to_csv("t.csv", index=False)
+    run("predict m t.csv", fails="2 columns are named 'length'")
+
+
+@pytest.mark.parametrize("method", ["", "--method twisard", "--method latent"])
+def test_an_infinity_is_unknown_unless_training_had_one(run, animals, method):
+    train = animals().astype({"weight": float})
+    train.loc[[3, 50], "weight"] = np.inf
+    train.to_csv("t.csv", index=False)
+    run(f"fit t.csv --label kind -o m {method}")
+    new = b"length,weight,colour\n2,Infinity,red\n2,,red\n2,-inf,red\ninf,1000,red\n-1e999,1000,red\n"
+    done = run("predict m -", stdin=new)
+    rows = done.table.iloc[:, 3:].to_numpy().tolist()
+    assert rows[0] == rows[1] == rows[2] and not {"cat", "dog"} & {row[0] for row in rows[3:]}
+    assert run("predict m -", stdin=done.out.encode()).table["prediction_2"].tolist() == [
+        row[0] for row in rows
+    ]
+
+
+def test_rows_with_infinities_are_explained_grouped_learned_and_forgotten(run, model, animals, clean):
+    animals("cat", seed=2).assign(length=np.inf).to_csv("t.csv", index=False)
+    assert "length" in run("explain m t.csv").out
+    assert len(run("discover m t.csv").table) == 40
+    run("learn m t.csv -o more")
+    run("refit more -o refitted")
+    assert (run("predict refitted train.csv").table.eval("kind == prediction")).mean() > 0.85
+    run("forget more t.csv -o back")
+    assert run("predict back new.csv").table[ANSWERS].equals(clean)
+
+
+def test_a_model_of_numbered_columns_finds_them_in_a_file(run, animals):
+    X = animals().drop(columns="kind").set_axis(range(3), axis=1)
+    model = OpenSetClassifier().fit(X, animals()["kind"])
+    model.save("m")
+    X[[2, 1, 0]].to_csv("t.csv", index=False)
+    assert run("predict m t.csv").table["prediction"].tolist() == model.predict(X).tolist()
 
 
 def test_dashes_that_recur_are_values(run):

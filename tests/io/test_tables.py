@@ -32,8 +32,6 @@ def tiny_blocks(monkeypatch):
         ("a,b,label\n1,2,x\n3,x\n4,5,y\n", r"t.csv, line 3, column 'label': the row has 2 fields where .* 3"),
         ("a,b,label\n1,2,x\n\n3,4,5,x\n4,5,y\n", r"t.csv, line 4, column 4 \(after 'label'\): .* 4 fields"),
         ("a,b,label\n1,2,3,x\n4,5,6,y\n", "t.csv, line 2, column 4"),
-        ("a,b,label\n1,2,x\n3,-inf,y\n", "t.csv, line 3, column 'b': infinity"),
-        ("a,b,label\n1,2,x\n3,1e999,y\n", "t.csv, line 3, column 'b': infinity"),
         ('Title\n\na,label\n1,"x\ny"\n\n2,x\noops,y\n', "t.csv, line 8, column 'a': 'oops' is not a number"),
         ("a,label\r1,x\r2,x\roops,y", "t.csv, line 4, column 'a'"),
         ("a,label\n1,x\n2,\n", "t.csv, line 3, column 'label': the label is empty"),
@@ -41,7 +39,7 @@ def tiny_blocks(monkeypatch):
         ('a,label\n1,"x\n2,y\n3,"z\n4,y\n', "t.csv, line 2: a quote opens here"),
         ("label,a\nx,1\ny,2\nx,3\nTotal,6\n", "t.csv, line 5: 'Total' marks a row of totals"),
         ("a,label\ncm,kind\n1,x\n2,y\n", "t.csv, line 2, column 'a': 'cm' is not a number"),
-        ("a,a,label\n1,2,x\n", "2 columns are named 'a'"),
+        ("a,label,label\n1,2,x\n", "2 columns are named 'label'"),
         ("a,lable\n1,x\n", "no column named 'label'; did you mean 'lable'"),
         ("a,label\n", "no rows"),
         ("\n \n", "is empty"),
@@ -79,6 +77,12 @@ def test_any_cells_survive_any_block_edge(tmp_path, tiny_blocks, rows, ending):
     table = Table(tmp_path / "t.csv", ReadOptions(delimiter=",", encoding="utf-8"), expected=["n"])
     for _ in range(2):
         assert [list(row.values()) for row in table.read().cells.to_pylist()] == expected
+
+
+@pytest.mark.parametrize("blank", ["\x1c,", ' "",', '  "",', "\x85,\u2003", '"",""'])
+def test_a_row_is_blank_or_not_whichever_parser_reads_it(read, blank):
+    with pytest.raises(ValueError, match="line 6, column 'a': 'oops'"):
+        read(f"a,label\n1.5,x\n{blank}\n2.5,x\n3.5,x\noops,y\n")
 
 
 def test_a_quote_inside_a_cell_is_a_character(read):

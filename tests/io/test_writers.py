@@ -46,6 +46,14 @@ def test_a_workbook_holds_text_as_text_and_numbers_as_numbers(tmp_path):
     assert {(row[0].data_type, row[0].hyperlink) for row in rows} == {("s", None)}
 
 
+@pytest.mark.parametrize("kind", [datetime.date, datetime.datetime])
+def test_dates_from_before_a_sheets_calendar_survive(tmp_path, kind):
+    days = [kind(1850, 6, 1), kind(1899, 12, 31), kind(1900, 2, 28), kind(1900, 3, 1), kind(2024, 1, 31)]
+    write_table(tmp_path / "o.xlsx", [pa.table({"day": days, "label": ["x"] * 5})])
+    X = read_labelled(Table(tmp_path / "o.xlsx", expected=["label"]), Roles("label", keep=["day"])).X
+    assert [time.toordinal() for time in X["day"]] == [day.toordinal() for day in days]
+
+
 def test_parquet_types(tmp_path):
     chunk = pa.table({"code": ["007", "=1"], "size": ["1.5", "NA"], "ok": ["true", "false"]})
     write_table(tmp_path / "o.parquet", [chunk], numbers=[1, 2])

@@ -23,6 +23,10 @@ def infer(name, column):
         ("n", np.arange(N), "row number"),
         ("n", RANDOM.permutation(N) + 1.0, "row number"),
         ("Unnamed: 0", RANDOM.choice(10**4, N, replace=False), "row number"),
+        ("X", np.flatnonzero(np.arange(N) % 7) + 1, "row number"),
+        ("n", np.random.default_rng(1).choice(3 * N, N, replace=False) + 5000, "row number"),
+        ("n", [None, *np.flatnonzero(np.arange(N) % 3)], "row number"),
+        ("ticket", [f"PC {n}" if n % 4 == 0 else str(n) for n in range(1000, 1000 + N)], "ID"),
         ("customerId", RANDOM.choice(10**8, N, replace=False), "ID"),
         ("invoice_no", np.arange(N) * 3 + 7000, "ID"),
         ("id", [*map(str, range(N - 1)), "17b"], "ID"),
@@ -49,7 +53,7 @@ def test_columns_that_only_identify_a_row_are_left_out(name, column, reason):
     [
         ("depth", np.sort(RANDOM.random(N)), "number"),
         ("depth", np.linspace(0, N - 1, N) + 0.5, "number"),
-        ("price", np.sort(RANDOM.choice(2000, N, replace=False)), "number"),
+        ("price", np.sort(RANDOM.choice(20_000, N, replace=False)), "number"),
         ("platelet_number", RANDOM.choice(400_000, N, replace=False), "number"),
         ("reaction_time", np.sort(RANDOM.random(N)), "number"),
         ("index", RANDOM.random(N), "number"),
@@ -61,6 +65,20 @@ def test_columns_that_only_identify_a_row_are_left_out(name, column, reason):
         ("town", [f"town {index // 2}" for index in range(N)], "category"),
         ("answer", ["I do not agree", "I agree very much"] * 20, "category"),
         ("code", ["007", "07", "7"] * 10, "category"),
+        ("year", np.arange(1990, 2020), "number"),
+        ("count", np.random.default_rng(1).integers(N, size=N), "number"),
+        ("drive", ["4", "4", "4", "f", "r"] * 10, "category"),
+        ("doors", ["2", "3", "4", "5more"] * 10, "category"),
+        (
+            "diagnosis",
+            [*(f"{250 + n}.{n % 3}" for n in range(60)), "V45", "V57", "V58", "E885", "E888"] * 3,
+            "category",
+        ),
+        (
+            "stock",
+            [*map(str, range(85100, 85160)), *(f"85123{letter}" for letter in "ABCDE")] * 3,
+            "category",
+        ),
         ("grade", pd.Categorical([1, 2, 3] * 10), "category"),
     ],
 )
@@ -78,6 +96,10 @@ def test_a_plain_array_keeps_every_column():
     [
         (["1", "2", "oops", "4"], "oops"),
         ([*map(str, RANDOM.random(40)), *["<LOD"] * 60], "<LOD"),
+        ([*map(str, RANDOM.random(200)), *["<LOD"] * 20], "<LOD"),
+        ([*"12345" * 20, "3o"], "3o"),
+        ([*map(str, range(2000)), "O5", "O6", "O7", "I2", "I3"], "O5"),
+        ([*map(str, range(100)), *(f"{n}K" for n in range(1, 20))], "1K"),
         ([f"{index}.5 kg" for index in range(40)], "0.5 kg"),
         ([f"${index}" for index in range(40)], r"\$0"),
     ],
@@ -86,6 +108,18 @@ def test_numbers_among_words_are_never_retyped_silently(column, word):
     with pytest.raises(ValueError, match=f"column 'amount'.*'{word}' is not a number"):
         infer("amount", column)
     assert Schema.infer(pd.DataFrame({"amount": column}), categorical=["amount"]).kinds == ("category",)
+
+
+@pytest.mark.parametrize(("numbers", "advised"), [(np.arange(40) / 7, False), (np.arange(200) % 20, True)])
+def test_categories_are_advised_only_for_numbers_that_could_be_codes(numbers, advised):
+    with pytest.raises(ValueError, match="make it a bare number or empty") as caught:
+        infer("amount", [*map(str, numbers), "oops"])
+    assert ("categorical" in str(caught.value)) == advised
+
+
+def test_a_frame_with_no_names_loses_its_row_number():
+    frame = pd.DataFrame(np.c_[np.flatnonzero(np.arange(N) % 5), np.linspace(0, 1, 240)])
+    assert Schema.infer(frame).left_out == {"x0": "row number"}
 
 
 def test_real_tables_load_as_they_are(data_dir):

@@ -1,3 +1,4 @@
+import itertools
 import json
 import pickle
 
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 from twisard.storage.schema import export_schema, restore_schema
 from twisard.table.cells import category_code
+from twisard.table.rows import FAR
 from twisard.table.schema import ColumnsLeftOutWarning, Schema
 
 CELLS = {
@@ -19,7 +21,7 @@ CELLS = {
     "ok": [True, False, None, True],
     "colour": ["red", None, "NA", "red"],
 }
-RED, NA = category_code("red"), category_code("NA")
+RED, NA = category_code("red"), category_code("na")
 EXPECTED = [[1.5, 1, 1, RED], [np.nan, 2, 0, np.nan], [3, np.nan, np.nan, NA], [4.5, 2, 1, RED]]
 ROWS = [list(row) for row in zip(*CELLS.values(), strict=True)]
 
@@ -35,6 +37,10 @@ CONTAINERS = {
     "object array": lambda: np.array(ROWS, dtype=object),
     "text array": lambda: np.array([["" if cell is None else str(cell) for cell in row] for row in ROWS]),
     "lists": lambda: ROWS,
+    "dicts": lambda: [dict(zip(CELLS, row, strict=True)) for row in ROWS],
+    "dicts with no key for a gap": lambda: [
+        {name: cell for name, cell in zip(CELLS, row, strict=True) if cell is not None} for row in ROWS
+    ],
 }
 
 
@@ -130,7 +136,7 @@ def test_left_out_columns_warn_once_and_may_be_absent_or_kept():
         (np.ones((2, 3)), ValueError, r"X has 3 features, but \w+ is expecting 2 features as input"),
         (np.array([[{}, 1], [1, 2]]), TypeError, "argument must be .* string.* number"),
         (scipy.sparse.coo_array((2, 10**9)), ValueError, "past the limit"),
-        (pd.DataFrame({"a": [1, np.inf], "b": 1}), ValueError, "column 'x0', row 1 .* infinity"),
+        (np.array([[object(), 1], [1, 2]]), TypeError, "string or a number, not object"),
         ([[1, 2], [3, "oops"]], ValueError, "column 'x1', row 1 .* 'oops' is not a number"),
     ],
 )
@@ -145,9 +151,40 @@ def test_bad_selection(selection):
         Schema.infer(pd.DataFrame(CELLS), categorical=selection)
 
 
-def test_duplicate_names_are_refused():
-    with pytest.raises(ValueError, match="2 columns are named 'a'"):
-        Schema.infer(pd.DataFrame([[1, 2]], columns=["a", "a"]))
+def test_repeated_names_are_numbered_and_matched_again():
+    frame = pd.DataFrame([[1, 2, 3, 4]], columns=["a", "a.1", "a", "b"])
+    schema = Schema.infer(frame)
+    assert schema.columns == ("a", "a.1", "a.2", "b")
+    for other in (frame, frame.iloc[:, [3, 1, 0, 2]], frame.set_axis(schema.columns, axis=1).iloc[:, ::-1]):
+        assert values(schema, other).tolist() == [[1, 2, 3, 4]]
+    with pytest.raises(ValueError, match="2 columns are named 'b'"):
+        schema.bind(frame.iloc[:, [0, 1, 2, 3, 3]])
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 2], [2, 0, 1], [10, 20, 30]])
+def test_whole_number_names_are_names(labels):
+    frame = pd.DataFrame([[1.5, 2.5, 3.5]], columns=labels)
+    schema = restore_schema(export_schema(Schema.infer(frame)))
+    for order in itertools.permutations(labels):
+        assert values(schema, frame[list(order)]).tolist() == [[1.5, 2.5, 3.5]]
+    assert values(schema, frame.to_numpy()).tolist() == [[1.5, 2.5, 3.5]]
+    with pytest.raises(ValueError, match=f"no column named '{labels[0]}'"):
+        schema.bind(frame.rename(columns={labels[0]: 7}))
+
+
+def test_columns_that_nobody_named_are_matched_by_position():
+    bare, named = pd.DataFrame([[1.5, 2.5]]), pd.DataFrame({"b": [1.5], "a": [2.5]})
+    for trained, given_ in [(bare, named), (named, bare), (bare.to_numpy(), bare.set_axis([1, 0], axis=1))]:
+        assert values(Schema.infer(trained), given_).tolist() == [[1.5, 2.5]]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, object, str])
+def test_an_infinity_is_a_gap_where_training_had_one_and_else_far_away(dtype):
+    schema = Schema.infer(pd.DataFrame({"rate": [1.5, np.inf], "size": [1.5, 2.5]}).astype(dtype))
+    new = pd.DataFrame({"rate": [-np.inf, 2], "size": [2, -np.inf]}).astype(dtype)
+    np.testing.assert_array_equal(
+        values(restore_schema(export_schema(schema)), new), [[np.nan, 2], [2, -FAR]]
+    )
 
 
 def test_round_trips():
@@ -162,7 +199,7 @@ JSON = st.recursive(
 )
 
 
-@given(st.sampled_from(["names", "n_inputs", "kinds", "left_out"]), JSON)
+@given(st.sampled_from(["names", "n_inputs", "kinds", "left_out", "numbered", "cased", "infinite"]), JSON)
 def test_a_tampered_schema_is_refused_or_consistent(key, value):
     try:
         schema = restore_schema(export_schema(Schema.infer(pd.DataFrame(CELLS))) | {key: value})

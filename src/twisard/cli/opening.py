@@ -28,8 +28,8 @@ def open_table(
     from twisard.io.parts import ReadOptions
     from twisard.io.tables import Table
 
-    if reading.delimiter in ("tab", "\\t"):
-        reading = reading._replace(delimiter="\t")
+    if reading.delimiter in ("tab", "\\t", "space"):
+        reading = reading._replace(delimiter=" " if reading.delimiter == "space" else "\t")
     table = Table(path, ReadOptions(*reading), expected=expected, single_pass=single_pass)
     said: list[str] = []
 

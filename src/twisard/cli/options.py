@@ -17,7 +17,8 @@ def option(metavar: str, help: str) -> Any:
 TableArgument = Annotated[
     str,
     typer.Argument(
-        metavar="TABLE", help="A CSV, TSV, xlsx or Parquet file, a folder of parts, or - for standard input."
+        metavar="TABLE",
+        help="A CSV, TSV, xlsx, Parquet or ARFF file, a folder of parts, or - for standard input.",
     ),
 ]
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
@@ -55,7 +56,9 @@ class Reading(NamedTuple):
         typer.Option("--header/--no-header", help="Whether a row names the columns.", show_default=False),
     ] = None
     sheet: Annotated[str | None, option("NAME", "The sheet of a workbook.")] = None
-    delimiter: Annotated[str | None, option("CHAR", "One character, or 'tab'.")] = None
+    delimiter: Annotated[
+        str | None, option("CHAR", "One character, 'tab', or 'space' for any run of spaces.")
+    ] = None
     decimal: Annotated[str | None, option("CHAR", "The decimal mark: . or ,")] = None
     encoding: Annotated[str | None, option("NAME", "Such as cp1251 or shift_jis.")] = None
 

@@ -1,9 +1,10 @@
-"""CSV and TSV, read as text in blocks of whole records.
+"""CSV, TSV and aligned columns, read as text in blocks of whole records.
 
 Arrow parses each block. One that it refuses goes through the csv module, which knows the line of every
 record. Arrow's streaming reader would not do: it reports no lines, and lets a stray quote swallow rows.
 """
 
+import codecs
 import csv
 import io
 import re
@@ -17,6 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from twisard.io.aligned import is_aligned, to_tabs
 from twisard.io.header import HEAD_ROWS, find_layout
 from twisard.io.parts import Chunk, ReadOptions
 from twisard.io.sources import MAX_RECORD_BYTES, Source, count_lines
@@ -32,28 +34,51 @@ _DELIMITER_ROWS = 50  # enough rows to outvote the titles above a table
 _MIN_REGULAR_SHARE = 0.2  # a mark that splits fewer rows alike is part of the values of a single column
 _MIN_HEAD_LINES = 20  # enough to find the header, even where lines are so long that a block holds few
 _MAX_NUL_SHARE = 0.05  # text may hold a stray NUL; binary files and UTF-16 with no byte order mark hold many
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # what str.strip removes; the last is U+3000
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
 
 
-class DelimitedPart:
-    """A text file of delimited fields."""
+class Text:
+    """A text file whose head can be looked at before it is read, even from a pipe."""
 
-    def __init__(self, source: Source, options: ReadOptions, expected: Collection[str]) -> None:
-        self._source = source
-        blocks, head = source.blocks(BLOCK_BYTES), b""
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        blocks, self.head = source.blocks(BLOCK_BYTES), b""
         for _, block in blocks:
-            head += block
-            if count_lines(head) > _MIN_HEAD_LINES or len(head) > MAX_RECORD_BYTES:
+            self.head += block
+            if count_lines(self.head) > _MIN_HEAD_LINES or len(self.head) > MAX_RECORD_BYTES:
                 break
-        self._unread: Iterator[tuple[int, bytes]] | None = chain([(1, head)], blocks)
+        self._unread: Iterator[tuple[int, bytes]] | None = chain([(1, self.head)], blocks)
+
+    def blocks(self) -> Iterator[tuple[int, bytes]]:
+        """The whole text, as `Source.blocks` gives it."""
+        blocks, self._unread = self._unread or self.source.blocks(BLOCK_BYTES), None
+        return blocks
+
+    @property
+    def notes(self) -> list[str]:
+        """A note on the encoding, if what has been read so far is not UTF-8."""
+        name, found = self.source.name, self.source.found
+        note = f"Reading {name} in the encoding {found}; name another with {spelled('encoding')}."
+        return [note] * (found is not None)
+
+
+class DelimitedPart:
+    """A text file of delimited fields. The delimiter " " stands for any run of spaces and tabs."""
+
+    def __init__(self, text: Text, options: ReadOptions, expected: Collection[str]) -> None:
+        self._text, self._source = text, text.source
+        source, head = text.source, text.head
         is_json_or_html = re.match(rb'\s*(\{\s*"|\[\s*[\[{]|<[!?h])', head)
         if is_json_or_html or head.count(b"\0") > _MAX_NUL_SHARE * len(head):
             raise source.not_a_table()
 
         declared = re.match(rb'"?sep=(.)"?[\r\n]', head)  # Excel's way to name the delimiter
-        self.delimiter = options.delimiter or (declared[1].decode() if declared else _find_delimiter(head))
-        records = list(islice(_records(head, self.delimiter), bool(declared), HEAD_ROWS))
+        given = options.delimiter or (declared and declared[1].decode())
+        self.delimiter = given or _find_delimiter(head, expected)
+        self._mark = "\t" if self.delimiter == " " else self.delimiter
+        records = list(islice(_records(self._marked(head), self._mark), bool(declared), HEAD_ROWS))
         if not records:
             raise ValueError(f"{source.name} is empty")
         try:
@@ -65,22 +90,27 @@ class DelimitedPart:
         self._first_line = 1 + (last if self.has_header else first)
         self._n_fields = len(records[min(layout.n_title_rows + 1, len(records) - 1)][2])
         self._notes = [f"{source.name}: the table starts on line {first + 1}."] if layout.n_title_rows else []
+        if layout.has_row_names:
+            self._notes.append(
+                f"{source.name}: the header is one name short, so the first column names the rows."
+            )
 
     @property
     def notes(self) -> list[str]:
         """How the file has been read so far."""
-        name, found = self._source.name, self._source.found
-        note = f"Reading {name} in the encoding {found}; name another with {spelled('encoding')}."
-        return self._notes + [note] * (found is not None)
+        return self._notes + self._text.notes
+
+    def _marked(self, text: bytes) -> bytes:
+        return to_tabs(text) if self.delimiter == " " else text
 
     def chunks(self) -> Iterator[Chunk]:
-        blocks, self._unread = self._unread or self._source.blocks(BLOCK_BYTES), None
+        blocks = ((line, self._marked(block)) for line, block in self._text.blocks())
         line, rest = 1, b""  # rest: the start of a record whose quoted cell goes on in the next block
         while joined := list(islice(blocks, 1 + len(self.names) // COLUMNS_PER_BLOCK)):
             line, text = joined[0][0] - count_lines(rest), b"".join([rest, *(block for _, block in joined)])
             if line < self._first_line:
                 line, text = self._first_line, b"".join(text.splitlines(True)[self._first_line - line :])
-            rest = _after_whole_records(text, self.delimiter)
+            rest = _after_whole_records(text, self._mark)
             text = text[: len(text) - len(rest)]
             cells = self._parse_with_arrow(text) or self._parse_with_csv(text, line)
             yield Chunk(cells, partial(self._where, text, line), self._source.share_read)
@@ -91,20 +121,22 @@ class DelimitedPart:
             raise ValueError(f"{self._source.name}, line {line}: a quote opens here and is never closed")
 
     def _where(self, text: bytes, line: int, row: int) -> str:
-        start, *_ = next(islice(_records(text, self.delimiter), row, None))
+        start, *_ = next(islice(_records(text, self._mark), row, None))
         return f"{self._source.name}, line {line + start}"
 
     def _parse_with_arrow(self, text: bytes) -> pa.Table | None:
-        """None for uneven rows, and for spaces before a quote or as delimiters, which Arrow does not skip."""
-        spaced = self.delimiter == " " or (b'"' in text and f'{self.delimiter} "'.encode() in text)
-        if spaced or self._n_fields <= self._positions[-1]:
+        """None for uneven rows, and where Arrow and the csv module would not find the same cells."""
+        # Arrow does not skip a space before a quote, and does skip a byte order mark.
+        starts = (f'{before} "'.encode() for before in (self._mark, "\n", "\r", " "))
+        spaced = b'"' in text and b' "' in text and any(start in text for start in starts)
+        if spaced or text.startswith((b' "', codecs.BOM_UTF8)) or self._n_fields <= self._positions[-1]:
             return None
         types = dict.fromkeys(map(str, range(self._n_fields)), pa.large_string())
         try:
             cells = pyarrow.csv.read_csv(
                 pa.BufferReader(text),
                 pyarrow.csv.ReadOptions(column_names=[*types], use_threads=False, block_size=len(text) + 1),
-                pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True),
+                pyarrow.csv.ParseOptions(delimiter=self._mark, newlines_in_values=True),
                 pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False),
             )
         except pa.ArrowInvalid:
@@ -122,7 +154,7 @@ class DelimitedPart:
 
     def _parse_with_csv(self, text: bytes, line: int) -> pa.Table:
         rows, needed, used = [], self._positions[-1] + 1, set(self._positions)
-        for start, _, fields in _records(text, self.delimiter):
+        for start, _, fields in _records(text, self._mark):
             nameless = (field.strip() for index, field in enumerate(fields) if index not in used)
             if len(fields) < needed or (len(fields) > len(used) and any(nameless)):
                 problem = self._describe_ragged(len(fields), needed)
@@ -154,7 +186,7 @@ def _records(text: bytes, delimiter: str) -> Iterator[tuple[int, int, list[str]]
         raise ValueError(f"the text cannot be read as a table: {error}") from None
 
 
-def _find_delimiter(head: bytes) -> str:
+def _find_delimiter(head: bytes, expected: Collection[str]) -> str:
     """The delimiter that splits the most records into the same number of fields."""
     first_line = re.split(rb"[\r\n]", head, maxsplit=1)[0]
     n_fields = 1 + max(first_line.count(mark.encode()) for mark in _DELIMITERS)
@@ -167,7 +199,8 @@ def _find_delimiter(head: bytes) -> str:
             counts = Counter(length for length in lengths if length > 1)
             shares[mark] = max(counts.values(), default=0) / max(len(lengths), 1)
     best = max(shares, key=shares.__getitem__, default=",")
-    return best if shares.get(best, 0) > _MIN_REGULAR_SHARE else ","
+    found = best if shares.get(best, 0) > _MIN_REGULAR_SHARE else None
+    return " " if is_aligned(head, found, expected) else found or ","
 
 
 def _after_whole_records(text: bytes, delimiter: str) -> bytes:
@@ -187,4 +220,4 @@ def _after_whole_records(text: bytes, delimiter: str) -> bytes:
 
 
 def _is_blank(column: pa.ChunkedArray) -> np.ndarray:
-    return as_mask(pc.equal(pc.utf8_trim_whitespace(column), ""))
+    return as_mask(pc.equal(pc.utf8_trim(column, _SPACES), ""))

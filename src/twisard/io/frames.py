@@ -16,8 +16,9 @@ from twisard.io.labels import Labels, read_texts
 from twisard.io.parts import Chunk, as_text
 from twisard.io.tables import Table
 from twisard.parameters import spelled
+from twisard.table.categories import distinct_texts
 from twisard.table.cells import CellError, Column, to_numbers, to_seconds
-from twisard.table.inputs import check_distinct, from_arrow
+from twisard.table.containers import from_arrow
 from twisard.table.kinds import CATEGORY, NUMBER, TIME, infer_kind
 from twisard.table.names import fold
 from twisard.table.rows import Labelled
@@ -73,13 +74,8 @@ class TrainingColumns:
         self.features = [position for position in range(len(table.names)) if position not in unused]
         if not self.features:
             raise ValueError(f"{table.name} has no columns left to learn from")
-        try:
-            check_distinct(tuple(table.names[position] for position in self.features))
-        except ValueError as error:
-            raise ValueError(f"{table.name}: {error}") from None
         self.keep, self.categorical = (
-            [table.names[position] for position in find_positions(table, chosen) if position not in unused]
-            or None
+            [table.distinct_names[at] for at in find_positions(table, chosen) if at not in unused] or None
             for chosen in (roles.keep, roles.categorical)
         )
         self.labels = Labels(exact=roles.exact_labels)
@@ -88,7 +84,7 @@ class TrainingColumns:
         """Decide each feature's kind from these rows."""
         fields, declared = [], set(self.categorical or ())
         for position in self.features:
-            name = self.table.names[position]
+            name = self.table.distinct_names[position]
             try:
                 kind = (
                     CATEGORY if name in declared else infer_kind(_column(self.table, chunk, position), name)
@@ -110,7 +106,7 @@ class TrainingColumns:
 
     def metadata(self) -> dict[str, Any]:
         """What a model keeps about its training table, so that later tables are read the same way."""
-        names = self.table.names
+        names = self.table.distinct_names
         return {
             "label": None if self.label is None else names[self.label],
             "group": None if self.group is None else names[self.group],
@@ -133,7 +129,8 @@ class ModelColumns:
         if self._metadata.get("delimiter") == table.delimiter:
             table.numbers.habit = self._metadata.get("decimal")
         headerless = self._metadata.get("header") is False
-        named = set(self._schema.columns) <= set(table.names)
+        labels = self._schema.labels if set(self._schema.labels) <= set(table.names) else self._schema.columns
+        named = set(labels) <= set(table.distinct_names)
         # The output for a file with no header is that file's numbered columns, and then the answers.
         n_numbered = count_numbered(table.names)
         numbered = n_numbered >= len(self._schema.columns) and (headerless or not named)
@@ -144,13 +141,13 @@ class ModelColumns:
             self._by_position = self._names_by_position(aside)
             positions = [self._by_position[name] for name in self._schema.columns]
         else:
-            positions = table.find(self._schema.columns, known=self._metadata.get("table_columns", ()))
+            positions = table.find(labels, known=self.trained_on)
         self.fields = list(map(Field, self._schema.columns, positions, self._schema.kinds))
 
     @staticmethod
     def expected(model: Model) -> list[str]:
         """The column names to look for when opening a table for ``model``."""
-        return list(model.schema_.columns) if _table_metadata(model).get("header", True) else []
+        return list(model.schema_.labels) if _table_metadata(model).get("header", True) else []
 
     @property
     def trained_on(self) -> list[str]:
@@ -184,9 +181,9 @@ class ModelColumns:
         name = self._metadata.get(role)
         if self._by_position is not None:
             return None if name is None else self._by_position.get(name)
-        if name is None or fold(name) not in map(fold, self.table.names):
+        if name is None or fold(name) not in map(fold, self.table.distinct_names):
             return None
-        return self.table.find([name], known=self._schema.columns)[0]
+        return self.table.find([name], known=self.trained_on)[0]
 
     def frame(self, chunk: Chunk) -> pd.DataFrame:
         """These rows as the model takes them."""
@@ -214,17 +211,26 @@ def to_frame(table: Table, chunk: Chunk, fields: Sequence[Field]) -> pd.DataFram
     columns: dict[str, Any] = {}
     try:
         for name, position, kind in fields:
+            chunk.check_usable(position)
             if kind == NUMBER:
                 values = to_numbers(_column(table, chunk, position), table.names[position])
                 columns[name] = values.astype(np.float64, copy=False)
             elif kind == CATEGORY:
-                columns[name] = unguard(as_text(chunk.column(position))).dictionary_encode().to_pandas().array
+                columns[name] = _category_text(chunk.column(position)).dictionary_encode().to_pandas().array
             else:
                 seconds = to_seconds(from_arrow(chunk.column(position)), table.names[position])
                 columns[name] = (seconds * 1e6).round().astype("datetime64[us]")
     except CellError as error:
         raise chunk.explain(error) from None
     return pd.DataFrame(columns)
+
+
+def _category_text(column: pa.Array) -> pa.Array:
+    """Typed numbers get the text that they have in a frame, which is not always how a file writes them."""
+    if pa.types.is_floating(column.type) or pa.types.is_decimal(column.type):
+        texts, positions = distinct_texts(column)
+        return pa.array(texts, pa.large_string()).take(positions)
+    return unguard(as_text(column))
 
 
 def _column(table: Table, chunk: Chunk, position: int) -> Column:

@@ -20,6 +20,8 @@ HEAD_ROWS = 200  # the rows that readers hand over: the titles, and enough data 
 MAX_TITLE_ROWS = 50  # room for the preamble of an instrument's export
 _SAMPLE_ROWS, _SAMPLE_COLUMNS = 50, 300  # enough to tell names from values, and quick for a wide table
 _MIN_SORTED_NAMES = 8  # this many values of a data row are hardly ever in order by chance
+_MIN_ROW_NUMBERS = 20  # this many bare whole numbers of a measurement are seldom all distinct
+_NO_NAMES = (*MISSING_WORDS, "inf", "-inf", "infinity", "-infinity")
 
 
 class Layout(NamedTuple):
@@ -30,6 +32,8 @@ class Layout(NamedTuple):
     """The field that each column comes from. Every other field must be blank."""
     n_title_rows: int
     has_header: bool
+    has_row_names: bool = False
+    """Whether the header has no field for the first column."""
 
 
 def find_layout(rows: Sequence[Sequence[str]], header: bool | None, expected: Collection[str]) -> Layout:
@@ -47,6 +51,9 @@ def find_layout(rows: Sequence[Sequence[str]], header: bool | None, expected: Co
     start = 0
     if header is not False:
         named = _row_with_names(rows, width, expected)
+        if (short := _short_header(rows, width, named)) is not None:
+            rows = [*rows[:short], ["", *rows[short]], *rows[short + 1 :]]
+            return _named_layout(rows, short)._replace(has_row_names=True)
         if named is not None:
             start, header = named, True
         else:
@@ -55,10 +62,19 @@ def find_layout(rows: Sequence[Sequence[str]], header: bool | None, expected: Co
             if header is None:
                 header = _is_header(rows[start], rows[start + 1 :])
     if not header:
-        # Without a header a sparse first row is data; only a lone cell on a line of its own is a title.
-        start = next(index for index, row in enumerate(rows) if index == start or len(row) > 1)
+        # Without a header a sparse first row is data; only a lone cell or a comment is a title.
+        is_data = (len(row) > 1 and not row[0].startswith("#") for row in rows)
+        start = next(index for index, flag in enumerate(is_data) if index == start or flag)
         return Layout(tuple(map(_numbered, range(width))), tuple(range(width)), start, False)
+    return _named_layout(rows, start)
 
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is a number, with any decimal mark."""
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def _named_layout(rows: Sequence[Sequence[str]], start: int) -> Layout:
     names = [
         unicodedata.normalize("NFC", name).strip() for name in unguard(pa.array(rows[start])).to_pylist()
     ]
@@ -85,6 +101,28 @@ def _numbered(index: int) -> str:
 
 def _extent(row: Sequence[str]) -> int:
     return next((index + 1 for index in reversed(range(len(row))) if row[index].strip()), 0)
+
+
+def _short_header(rows: Sequence[Sequence[str]], width: int, named: int | None) -> int | None:
+    """The header, if it gives no field to a first column of row names, as R's write.table does."""
+    index = named if named is not None else next(at for at, row in enumerate(rows) if len(row) >= width) - 1
+    names, body = rows[index], rows[index + 1 :]
+    if index < 0 or not body or not len(names) == _extent(names) == width - 1 == len(body[0]) - 1:
+        return None
+    first = [row[0].strip() for row in body]
+    if "" in first or len(set(first)) < len(first):
+        return None
+    # A row that is too long for another reason, such as a decimal comma, must stay an error.
+    if all(map(is_number, first)):
+        counted = first in ([str(at + origin) for at in range(len(first))] for origin in (0, 1))
+        if not all(map(str.isdigit, first)) or not (counted or len(first) >= _MIN_ROW_NUMBERS):
+            return None
+    if named is None:  # it may be a title, above a header or above data
+        is_title = width < 3 or names[0].startswith("#") or any(map(is_number, names))
+        below = [row[1:] for row in body]
+        if is_title or (not any(map(is_number, body[0])) and _is_header(below[0], below[1:])):
+            return None
+    return index
 
 
 def _is_title(row: Sequence[str], width: int) -> bool:
@@ -119,7 +157,7 @@ def _is_header(first: Sequence[str], body: Sequence[Sequence[str]]) -> bool:
     for index, cell in enumerate(first[:_SAMPLE_COLUMNS]):
         below = [row[index].strip() for row in body if index < len(row)]
         filled = [value for value in below[:_SAMPLE_ROWS] if value.lower() not in MISSING_WORDS]
-        if cell.strip().lower() in MISSING_WORDS:
+        if cell.strip().lower() in _NO_NAMES:
             continue
         if _NUMBER.fullmatch(cell):
             numbers.append(cell.strip())

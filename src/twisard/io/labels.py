@@ -20,6 +20,7 @@ _INVISIBLE_EDGES = re.compile(r"^[\s\0\ufeff\u200b]+|[\s\0\ufeff\u200b]+$")
 
 def distinct_texts(chunk: Chunk, position: int) -> tuple[list[str], np.ndarray]:
     """A column's distinct cells without surrounding spaces, and which of them each row holds."""
+    chunk.check_usable(position)
     coded = unguard(as_text(chunk.column(position))).dictionary_encode()
     texts = [
         unicodedata.normalize("NFC", _INVISIBLE_EDGES.sub("", text)) for text in coded.dictionary.to_pylist()

@@ -55,7 +55,12 @@ class NumberFormat:
 
     def plain(self, chunk: Chunk, position: int) -> pa.Array:
         """A column with its numbers respelt as Python spells them. Other cells stay as they are."""
-        column = chunk.column(position)
+        respelt = self._respell(chunk, position)
+        typed = chunk.typed.get(position)
+        return respelt if typed is None else pc.if_else(typed, chunk.column(position), respelt)
+
+    def _respell(self, chunk: Chunk, position: int) -> pa.Array:
+        column = chunk.written(position)
         if not is_text(column) or (buffer := column.buffers()[2]) is None:
             return column
         content = buffer.to_pybytes()
@@ -94,7 +99,7 @@ class NumberFormat:
         if self._surveyed is not chunk:
             self._surveyed = chunk
             for position in range(chunk.cells.num_columns):
-                column = chunk.column(position)
+                column = chunk.written(position)
                 unsettled = position not in self._marks and is_text(column)
                 if unsettled and (mark := _evident_mark(pc.utf8_trim_whitespace(column))):
                     self._marks[position] = mark

@@ -3,16 +3,21 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import pandas as pd
 import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
 from twisard.io.parts import Chunk
 from twisard.io.sources import Source
 from twisard.limits import MAX_COLUMNS, check_limit
+from twisard.table.containers import without_extension
 
 BATCH_CELLS = 2**20  # about 8 MB of numbers
 _MIN_BATCH_ROWS, _MAX_BATCH_ROWS = 2**8, 2**17  # wide tables pay per column and batch, narrow ones per row
 _BUFFER_BYTES = 2**16  # small, because each column has its own
+
+# Pandas registers its types with Arrow at its first conversion. Before that, a period is read as an integer.
+pa.array(pd.array([], "period[D]"))
 
 
 class ParquetPart:
@@ -47,4 +52,11 @@ class ParquetPart:
                     return f"{self._source.name}, row {start + row + 1}"
 
                 start += len(batch)
-                yield Chunk(pa.table(batch.columns, names=self.names), where, start / file.metadata.num_rows)
+                cells = pa.table(list(map(_readable, batch.columns)), names=self.names)
+                yield Chunk(cells, where, start / file.metadata.num_rows)
+
+
+def _readable(column: pa.Array) -> pa.Array:
+    """Periods, intervals and UUIDs as the text that a CSV file would have."""
+    name = getattr(column.type, "extension_name", None)
+    return without_extension(column) if name in ("pandas.period", "pandas.interval", "arrow.uuid") else column

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import accumulate
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from twisard.table.cells import CellError, to_numbers
+from twisard.table.cells import CellError, is_text, to_numbers
+
+_LONG = 1e9  # from about here, Arrow spells a whole float with an exponent
 
 
 @dataclass(frozen=True)
@@ -35,11 +39,18 @@ class Chunk:
         From a row's position in the chunk to words such as "data.csv, line 12".
     done : float or None
         The share of the file that has been read, where its size is known.
+    typed : mapping
+        For a column of text in which some cells were numbers in the file: a mask of those cells. They have a
+        decimal point, whatever the others have.
+    unusable : mapping
+        For a column whose values the file does not hold: the error to give if it is used.
     """
 
     cells: pa.Table
     where: Callable[[int], str]
     done: float | None = None
+    typed: Mapping[int, np.ndarray] = field(default_factory=dict)
+    unusable: Mapping[int, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return self.cells.num_rows
@@ -49,12 +60,28 @@ class Chunk:
         column = self.cells.column(position)
         return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
-    def take(self, rows: Sequence[int]) -> Chunk:
+    def check_usable(self, position: int) -> None:
+        """Refuse a column whose values the file does not hold."""
+        if position in self.unusable:
+            raise ValueError(self.unusable[position])
+
+    def written(self, position: int) -> pa.Array:
+        """One column, with the cells that were numbers in the file blanked if the others are text."""
+        column = self.column(position)
+        return pc.if_else(self.typed[position], "", column) if position in self.typed else column
+
+    def take(self, rows: Sequence[int] | np.ndarray) -> Chunk:
         """Some of the rows. They still know their lines."""
-        where = self.where
-        return Chunk(
-            self.cells.take(pa.array(rows, pa.int64())), lambda row: where(int(rows[row])), self.done
-        )
+        where, chosen = self.where, np.asarray(rows, np.int64)
+        typed = {position: mask[chosen] for position, mask in self.typed.items()}
+        cells = self.cells.take(chosen)
+        return Chunk(cells, lambda row: where(int(chosen[row])), self.done, typed, self.unusable)
+
+    def reorder(self, order: Sequence[int], names: Sequence[str]) -> Chunk:
+        """The columns at the positions ``order``, under new names."""
+        typed = {new: self.typed[old] for new, old in enumerate(order) if old in self.typed}
+        unusable = {new: self.unusable[old] for new, old in enumerate(order) if old in self.unusable}
+        return Chunk(self.cells.select(order).rename_columns(names), self.where, self.done, typed, unusable)
 
     def explain(self, error: CellError) -> ValueError:
         """The error about one of these cells, with its file and line."""
@@ -65,11 +92,14 @@ def join_chunks(chunks: Sequence[Chunk]) -> Chunk:
     """Chunks of one table as a single chunk. A column whose type differs between them becomes text."""
     if len(chunks) == 1:
         return chunks[0]
-    columns = []
-    for pieces in zip(*(chunk.cells.columns for chunk in chunks), strict=True):
+    columns, typed = [], {}
+    for position, pieces in enumerate(zip(*(chunk.cells.columns for chunk in chunks), strict=True)):
         mixed = len({piece.type for piece in pieces}) > 1
         arrays = [as_text(array) if mixed else array for piece in pieces for array in piece.chunks]
         columns.append(pa.chunked_array(arrays, pa.large_string() if mixed else pieces[0].type))
+        if mixed or any(position in chunk.typed for chunk in chunks):
+            typed[position] = np.concatenate([_typed_cells(chunk, position) for chunk in chunks])
+    unusable = {position: error for chunk in reversed(chunks) for position, error in chunk.unusable.items()}
     starts = [0, *accumulate(map(len, chunks))]
     locators = [chunk.where for chunk in chunks]
 
@@ -77,7 +107,12 @@ def join_chunks(chunks: Sequence[Chunk]) -> Chunk:
         index = bisect_right(starts, row) - 1
         return locators[index](row - starts[index])
 
-    return Chunk(pa.table(columns, names=chunks[0].cells.column_names), where, chunks[-1].done)
+    cells = pa.table(columns, names=chunks[0].cells.column_names)
+    return Chunk(cells, where, chunks[-1].done, typed, unusable)
+
+
+def _typed_cells(chunk: Chunk, position: int) -> np.ndarray:
+    return chunk.typed.get(position, np.full(len(chunk), not is_text(chunk.column(position))))
 
 
 def as_text(column: pa.Array) -> pa.Array:
@@ -85,11 +120,20 @@ def as_text(column: pa.Array) -> pa.Array:
     if pa.types.is_duration(column.type):  # in seconds, as a model reads it, and not in the file's own unit
         column = pa.array(to_numbers(column, ""))
     if pa.types.is_floating(column.type):
-        column = pa.array(column.to_numpy(zero_copy_only=False), from_pandas=True)  # NaN is missing too
+        return _floats_as_text(column.to_numpy(zero_copy_only=False))
     try:
         text = column.cast(pa.large_string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # lists, structures and raw bytes
         text = pa.array(
             [None if cell is None else str(cell) for cell in column.to_pylist()], pa.large_string()
         )
+    return text.fill_null("") if text.null_count else text
+
+
+def _floats_as_text(values: np.ndarray) -> pa.Array:
+    """A whole number keeps its digits, since it may be a code that a gap in its column made a float."""
+    text = pa.array(values, from_pandas=True).cast(pa.large_string())  # NaN is missing too
+    sizes = np.abs(values, dtype=np.float64)
+    if (whole := (sizes >= _LONG) & (sizes < 2.0**63) & (values == np.trunc(values))).any():
+        text = pc.if_else(whole, pa.array(np.where(whole, values, 0).astype(np.int64)).cast(text.type), text)
     return text.fill_null("") if text.null_count else text

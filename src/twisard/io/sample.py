@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Generic, Self, TypeVar
 
 import numpy as np
@@ -135,7 +135,7 @@ class Sampler(HashSampler[Chunk]):
 
     def sample(self, table: Table) -> Chunk:
         """The sample, in order of hash. The table is read again if an error needs a row's line."""
-        cells = self._prune().cells
+        rows = self._prune()
         row_numbers = self._keys[0][2]
 
         def where(row: int) -> str:
@@ -146,11 +146,11 @@ class Sampler(HashSampler[Chunk]):
                 remaining -= len(chunk)
             return table.name
 
-        return Chunk(cells, where)
+        return replace(rows, where=where, done=None)
 
     def _take(self, rows: Chunk, chosen: np.ndarray) -> Chunk:
         # The chunk's own way to find a line would keep its whole text alive.
-        return Chunk(rows.cells.take(chosen), str)
+        return replace(rows.take(chosen), where=str)
 
     def _join(self, pieces: list[Chunk]) -> Chunk:
         return join_chunks(pieces)
@@ -175,7 +175,7 @@ class _Run:
         return _Run(min(self.low, other.low), max(self.high, other.high), self.checksum + other.checksum)
 
     def is_complete(self, n_rows: int) -> bool:
-        if not is_row_count(self.low, self.high, n_rows):
+        if self.high - self.low + 1 != n_rows or not is_row_count(self.low, self.high, n_rows):
             return False
         remainder = self.checksum.copy()
         for start in range(int(self.low), int(self.high) + 1, 2**20):

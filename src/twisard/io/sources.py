@@ -110,8 +110,9 @@ class Source:
     def not_a_table(self) -> ValueError:
         """The error for a file of some other kind."""
         return ValueError(
-            f"{self.name} is not a table in CSV, TSV, xlsx or Parquet form; if it is text in an encoding "
-            f"other than UTF-8, UTF-16 with a byte order mark, and cp1252, name it with {spelled('encoding')}"
+            f"{self.name} is not a table in CSV, TSV, xlsx, Parquet or ARFF form; if it is text in an "
+            f"encoding other than UTF-8, UTF-16 with a byte order mark, and cp1252, "
+            f"name it with {spelled('encoding')}"
         )
 
 

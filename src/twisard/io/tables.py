@@ -5,31 +5,32 @@ from __future__ import annotations
 import copy
 import re
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
 
 import pyarrow as pa
 
-from twisard.io.delimited import DelimitedPart
+from twisard.io.arff import ArffPart, is_arff
+from twisard.io.delimited import DelimitedPart, Text
+from twisard.io.folders import list_parts
 from twisard.io.numbers import NumberFormat
 from twisard.io.parquet import ParquetPart
 from twisard.io.parts import Chunk, ReadOptions, as_text, join_chunks
 from twisard.io.sources import STANDARD_STREAM, Source
 from twisard.io.workbook import WorkbookPart
 from twisard.storage.container import is_model_file
-from twisard.table.names import find_columns, list_names
+from twisard.table.names import find_columns, list_names, number_repeats
 
-Part = DelimitedPart | ParquetPart | WorkbookPart  # one file of a table
+Part = ArffPart | DelimitedPart | ParquetPart | WorkbookPart  # one file of a table
 
-_PART_NAME = re.compile(r"\.(parquet|parq|pq|(csv|tsv|part)(\.gz)?)$", re.IGNORECASE)
-_HIDDEN = re.compile(r"[._][^=]*")  # _SUCCESS is hidden and _lot=7 is not; pyarrow.dataset would skip both
 _UNIT = re.compile(r"[-\u2013\u2014=]+|\(.*\)|\[.*\]")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt)\W*", re.IGNORECASE)
 _TOTAL_COLUMNS = 50  # the word "Total" stands in a leading column, so a wide table need not be searched
 
 
 class Table:
-    """A CSV, TSV, xlsx or Parquet file, a folder of such parts, or "-" for standard input.
+    """A CSV, TSV, xlsx, Parquet or ARFF file, a folder of such parts, or "-" for standard input.
 
     Parameters
     ----------
@@ -46,6 +47,8 @@ class Table:
         What messages call the table.
     names : tuple of str
         The columns; "column1", "column2", ... if the file has no header.
+    distinct_names : tuple of str
+        The same, with a name that repeats numbered: a, a.1, a.2.
     notes : list of str
         What the user should hear about how the file was read. Reading may add more.
     on_progress : callable or None
@@ -63,12 +66,16 @@ class Table:
         self._options, self._expected = options or ReadOptions(), expected
         _check_options(self._options)
         self._folder = Path(path) if str(path) != STANDARD_STREAM and Path(path).is_dir() else None
-        self.paths = _list_parts(self._folder) if self._folder else [path]
+        parts, notes = (
+            list_parts(self._folder, lambda part: self._open(part).names) if self._folder else ([], [])
+        )
+        self.paths: list[str | Path] = [*parts] or [path]
         self.name = "standard input" if str(path) == STANDARD_STREAM else str(path)
         first = self._open(self.paths[0], single_pass)
         self._opened = {0: first}  # a pipe cannot be opened twice
         self.names = (*first.names, *self._partition(self.paths[0], first))
-        self.has_header, self.delimiter, self.notes = first.has_header, first.delimiter, first.notes
+        self.distinct_names = number_repeats(self.names)
+        self.has_header, self.delimiter, self.notes = first.has_header, first.delimiter, notes + first.notes
         self.numbers = NumberFormat(self.delimiter, self._options.decimal)
         self.on_progress: Callable[[int, float | None], None] | None = None
 
@@ -90,7 +97,8 @@ class Table:
             return ParquetPart(source)
         if source.format == "workbook":
             return WorkbookPart(source, self._options, self._expected)
-        return DelimitedPart(source, self._options, self._expected)
+        text = Text(source)
+        return ArffPart(text) if is_arff(text.head) else DelimitedPart(text, self._options, self._expected)
 
     def _partition(self, path: str | Path, part: Part) -> dict[str, str]:
         """The columns that Spark, Dask and pandas keep in folder names such as ``label=cat``."""
@@ -112,12 +120,14 @@ class Table:
                     f"{self.name}: no column {number}; count from 1 to {len(self.names)}, or back from -1"
                 )
             return number - 1 if number > 0 else len(self.names) + number
+        if column not in self.names and column in self.distinct_names:
+            return self.distinct_names.index(column)
         return self.find([column])[0]
 
     def find(self, columns: Collection[str], known: Collection[str] = ()) -> list[int]:
-        """Find columns by name, in any letter case."""
+        """Find columns by name, in any letter case. A name may repeat only as it did among the ``known``."""
         try:
-            return find_columns(list(columns), self.names, known)
+            return find_columns(list(columns), number_repeats(self.names, known), known)
         except ValueError as error:
             hint = "" if self.has_header else " (the file seems to have no header: give a column's number)"
             raise ValueError(f"{self.name}: {error}{hint}") from None
@@ -139,12 +149,12 @@ class Table:
         partition = self._partition(path, part)
         names = (*part.names, *partition)
         try:
-            order = None if names == self.names else find_columns(self.names, names)
+            order = None if names == self.names else find_columns(self.distinct_names, number_repeats(names))
             if len(names) > len(self.names):
                 raise ValueError(f"it has more columns: {list_names(sorted({*names} - {*self.names}))}")
         except ValueError as error:
             raise ValueError(f"{path} does not match {self.paths[0]}: {error}") from None
-        last, hand_edited = None, not isinstance(part, ParquetPart)
+        last, hand_edited = None, isinstance(part, DelimitedPart | WorkbookPart)
         for chunk in filter(len, part.chunks()):
             self.notes += [note for note in part.notes if note not in self.notes]
             if last is None and hand_edited and part.has_header:
@@ -152,9 +162,8 @@ class Table:
             cells = chunk.cells
             for name, value in partition.items():
                 cells = cells.append_column(name, pa.repeat(pa.scalar(value, pa.large_string()), len(cells)))
-            if order is not None:
-                cells = cells.select(order).rename_columns(self.names)
-            yield (last := Chunk(cells, chunk.where, chunk.done))
+            last = replace(chunk, cells=cells)
+            yield (last := last if order is None else last.reorder(order, self.names))
         if last is not None and hand_edited:
             _refuse_totals(last)
 
@@ -179,20 +188,6 @@ def _check_options(options: ReadOptions) -> None:
         "".encode(options.encoding or "utf-8")
     except LookupError:
         raise ValueError(f"there is no text encoding named {options.encoding!r}") from None
-
-
-def _list_parts(folder: Path) -> list[str | Path]:
-    """The data files in a folder, with part-2 before part-10."""
-    parts = [
-        path
-        for path in folder.rglob("*")
-        if _PART_NAME.search(path.name) and path.is_file() and path.stat().st_size > 0
-        if not any(map(_HIDDEN.fullmatch, path.relative_to(folder).parts))
-    ]
-    if not parts:
-        raise ValueError(f"{folder} is a folder with no CSV, TSV or Parquet files in it")
-    # Padding numbers to 20 digits, the length of a 64-bit integer, makes them sort by value.
-    return sorted(parts, key=lambda path: [x.zfill(20 * x.isdigit()) for x in re.split(r"(\d+)", str(path))])
 
 
 def _refuse_units(chunk: Chunk) -> None:

@@ -4,7 +4,10 @@ import datetime
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
 
+import numpy as np
 import pyarrow as pa
 from python_calamine import (
     CalamineError,
@@ -13,12 +16,14 @@ from python_calamine import (
     MergedCellsNotSupported,
     SheetVisibleEnum,
 )
+from xlsxwriter.utility import xl_rowcol_to_cell
 
-from twisard.io.header import HEAD_ROWS, MAX_TITLE_ROWS, find_layout
+from twisard.io.header import HEAD_ROWS, MAX_TITLE_ROWS, Layout, find_layout
 from twisard.io.parts import Chunk, ReadOptions
 from twisard.io.sources import Source
+from twisard.io.uncalculated import find_uncalculated
 from twisard.parameters import spelled
-from twisard.table.cells import cell_text
+from twisard.table.cells import cell_text, is_text
 from twisard.table.names import fold, list_names
 
 MAX_SHEET_CELLS = 2**27  # a sheet is read whole, and one far cell can make it span billions
@@ -35,13 +40,14 @@ class WorkbookPart:
                 sheets = _sheets(CalamineWorkbook.from_filelike(stream), options.sheet)
             wanted = set(map(fold, expected))
             sheet = max(sheets, key=lambda sheet: len(wanted & _first_cells(sheet)))
-            rows = enumerate(_rows(sheet), start=sheet.start[0] + 1)
+            formulas = find_uncalculated(source.path, sheet.name)
+            rows = enumerate(_rows(sheet, formulas), start=sheet.start[0] + 1)
             filled = [(line, row) for line, row in rows if any(str(cell).strip() for cell in row)]
             if not filled:
-                raise ValueError("the sheet is empty")
+                raise ValueError(_no_result(*formulas[0]) if formulas else "the sheet is empty")
             head = [[cell_text(cell) for cell in row] for _, row in filled[:HEAD_ROWS]]
             layout = find_layout(head, options.header, expected)
-        except CalamineError as error:
+        except (CalamineError, BadZipFile, ParseError) as error:
             raise ValueError(f"{source.name} cannot be read as a workbook ({error})") from None
         except ValueError as error:
             raise ValueError(f"{source.name}: {error}") from None
@@ -59,7 +65,14 @@ class WorkbookPart:
                     raise ValueError(f"{place}, row {line}, has a value in a column with no name")
         columns = [_to_array([row[index] for _, row in body]) for index in layout.positions]
         cells = pa.table(columns, names=self.names)
-        self._chunk = Chunk(cells, lambda row: f"{place}, row {lines[row]}", 1.0)
+        typed = {
+            position: np.array([type(row[index]) in (int, float) for _, row in body], bool)
+            for position, index in enumerate(layout.positions)
+            if is_text(columns[position])
+        }
+        corner = filled[layout.n_title_rows][0] - 1, sheet.start[1]
+        unusable = _unusable_columns(formulas, layout, corner, place, has_rows=bool(body))
+        self._chunk = Chunk(cells, lambda row: f"{place}, row {lines[row]}", 1.0, typed, unusable)
 
     def chunks(self) -> Iterator[Chunk]:
         yield self._chunk
@@ -83,11 +96,38 @@ def _sheets(workbook: CalamineWorkbook, chosen: str | None) -> list[Any]:
     return sheets
 
 
-def _rows(sheet: Any) -> list[list[Any]]:
+def _unusable_columns(
+    formulas: Sequence[tuple[int, int]], layout: Layout, corner: tuple[int, int], place: str, has_rows: bool
+) -> dict[int, str]:
+    """The error for each column that has a formula with no result. ``corner`` is the table's first cell."""
+    top, left = corner
+    position_of = {left + index: position for position, index in enumerate(layout.positions)}
+    errors: dict[int, str] = {}
+    for row, column in formulas:
+        position = position_of.get(column)
+        # Where a name, a whole column or every row is lost, it cannot be told what is used.
+        if (row == top and (layout.has_header or position is None)) or (row > top and not has_rows):
+            raise ValueError(f"{place}: {_no_result(row, column)}")
+        if row >= top and position is not None and position not in errors:
+            errors[position] = f"{place}, column {layout.names[position]!r}: {_no_result(row, column)}"
+    return errors
+
+
+def _no_result(row: int, column: int) -> str:
+    return (
+        f"the formula in {xl_rowcol_to_cell(row, column)} has no stored result; "
+        "open the workbook in a spreadsheet program, recalculate it and save it"
+    )
+
+
+def _rows(sheet: Any, uncalculated: Collection[tuple[int, int]]) -> list[list[Any]]:
     """The cells as the user sees them: an error as text, and a cell merged downwards in each row."""
     rows = sheet.to_python(preserve_errors=True)
     rows = [[cell.value if isinstance(cell, CellError) else cell for cell in row] for row in rows]
     top, left = sheet.start
+    for line, column in uncalculated:  # a 0 there is no result
+        if 0 <= line - top < len(rows) and 0 <= column - left < sheet.width:
+            rows[line - top][column - left] = ""
     with suppress(MergedCellsNotSupported):
         for (first, column), (last, _) in sheet.merged_cell_ranges:
             if 0 <= first - top < len(rows) and 0 <= column - left < sheet.width:

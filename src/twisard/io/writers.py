@@ -22,10 +22,11 @@ from twisard.io.parts import as_text
 from twisard.io.sources import STANDARD_STREAM
 from twisard.storage.atomic import atomic_write
 from twisard.table.cells import cast_numbers, cell_text, is_text, parse_numbers
-from twisard.table.names import fold
+from twisard.table.names import fold, number_repeats
 
 SHEET_ROWS, SHEET_COLUMNS, SHEET_CELL_LENGTH = 1_048_576, 16_384, 32_767  # Excel's limits
 _SHEET_DIGITS = 15  # Excel rounds a longer integer, so that is written as text
+_FIRST_SHEET_DAY = datetime.date(1900, 3, 1)  # sheets have no earlier year, and a 29 February 1900
 
 _FORMATS = {"tsv": (".tsv", ".tab"), "xlsx": (".xlsx",), "parquet": (".parquet", ".parq", ".pq")}
 _UNSUPPORTED = re.compile(r"\.(xlsm?|ods|jsonl?|feather|arrow|html|zip|bz2|xz|zst)")
@@ -146,6 +147,8 @@ def _with_numbers(chunks: Iterable[pa.Table], positions: Collection[int]) -> Ite
 
 
 def _write_parquet(stream: IO[bytes], chunks: Iterator[pa.Table]) -> None:
+    # Other programs cannot read a Parquet file in which a name repeats.
+    chunks = (cells.rename_columns(number_repeats(cells.column_names)) for cells in chunks)
     first = next(chunks)
     with pyarrow.parquet.ParquetWriter(stream, first.schema) as writer:
         for cells in chain([first], chunks):
@@ -178,11 +181,17 @@ def _write_sheet(workbook: Any, chunks: Iterator[pa.Table]) -> None:
         if max(line, 1) + len(cells) > SHEET_ROWS or cells.num_columns > SHEET_COLUMNS:
             limits = f"{SHEET_ROWS:,} rows and {SHEET_COLUMNS:,} columns"
             raise ValueError(f"a sheet holds at most {limits}; write CSV or Parquet instead")
-        rows = zip(*(column.to_pylist() for column in cells.columns), strict=True)
+        rows = zip(*map(_sheet_values, cells.columns), strict=True)
         for row in chain([] if line else [cells.column_names], rows):
             for position, value in enumerate(row):
                 _write_cell(sheet, line, position, value, formats)
             line += 1
+
+
+def _sheet_values(column: pa.ChunkedArray) -> list[Any]:
+    if pa.types.is_float32(column.type):  # by its own digits, or 0.1 would be 0.1000000014901161
+        column = column.cast(pa.string()).cast(pa.float64())
+    return column.to_pylist()
 
 
 def _write_cell(sheet: Any, line: int, position: int, value: Any, formats: Mapping[Any, Any]) -> None:
@@ -193,6 +202,8 @@ def _write_cell(sheet: Any, line: int, position: int, value: Any, formats: Mappi
         value = float(value) if cell_text(float(value)) == value else value  # only if it reads back the same
     if getattr(value, "tzinfo", None) is not None:
         value = value.isoformat(" ")  # a sheet's dates have no time zone, and would mean another moment
+    if isinstance(value, datetime.date) and value.toordinal() < _FIRST_SHEET_DAY.toordinal():
+        value = str(value)
     dated = next((code for kind, code in formats.items() if isinstance(value, kind)), None)
     is_float = isinstance(value, float)
     if isinstance(value, bool):

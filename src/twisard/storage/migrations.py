@@ -35,6 +35,7 @@ def _from_format_1(contents: Contents) -> Contents:
     header, arrays = dict(contents.header), dict(contents.arrays)
     fields = header.pop("state")
     header["classes"] = fields["classes"]
+    header["schema"] = header["schema"] | {"numbered": False, "cased": None, "infinite": []}
     if header["estimator"] != "LatentClassifier":
         header |= {"recipe": asdict(_FORMAT_1_RECIPE), "kept_categories": fields.get("categories", {})}
         labels, counts, sums = fields["classes"]["values"], arrays["counts"], arrays["level_sums"]

@@ -7,6 +7,8 @@ from twisard.storage.arrays import require
 from twisard.table.kinds import KINDS
 from twisard.table.schema import Schema, positional_names
 
+_FIELDS = {"names", "n_inputs", "kinds", "left_out", "numbered", "cased", "infinite"}
+
 
 def export_schema(schema: Schema) -> dict[str, Any]:
     """The schema as plain JSON values."""
@@ -15,12 +17,15 @@ def export_schema(schema: Schema) -> dict[str, Any]:
         "n_inputs": schema.n_inputs,
         "kinds": list(schema.kinds),
         "left_out": dict(schema.left_out),
+        "numbered": schema.numbered,
+        "cased": None if schema.cased is None else {name: sorted(at) for name, at in schema.cased.items()},
+        "infinite": list(schema.infinite),
     }
 
 
 def restore_schema(data: Any) -> Schema:
     """The inverse of `export_schema`. Anything inconsistent raises a ValueError."""
-    if not isinstance(data, dict) or set(data) != {"names", "n_inputs", "kinds", "left_out"}:
+    if not isinstance(data, dict) or set(data) != _FIELDS:
         raise ValueError("the schema lacks its fields")
     names, n_inputs, kinds, left_out = data["names"], data["n_inputs"], data["kinds"], data["left_out"]
     if type(n_inputs) is not int or not 0 < n_inputs <= MAX_COLUMNS:
@@ -38,7 +43,28 @@ def restore_schema(data: Any) -> Schema:
         "the schema's column kinds are invalid",
     )
     left_out = {name: left_out[name] for name in inputs if name in left_out}
-    return Schema(None if names is None else inputs, n_inputs, columns, tuple(kinds), left_out)
+    numbered, cased, infinite = data["numbered"], data["cased"], data["infinite"]
+    require(numbered is False or (numbered is True and names is None), "the schema's numbering is invalid")
+    require(
+        cased is None
+        or (isinstance(cased, dict) and {*cased} <= {*columns} and all(map(_is_codes, cased.values()))),
+        "the schema's spellings are invalid",
+    )
+    require(_is_texts(infinite) and {*infinite} <= {*columns}, "the schema's infinite columns are invalid")
+    return Schema(
+        None if names is None else inputs,
+        n_inputs,
+        columns,
+        tuple(kinds),
+        left_out,
+        numbered=numbered,
+        cased=None if cased is None else {name: frozenset(codes) for name, codes in cased.items()},
+        infinite=tuple(infinite),
+    )
+
+
+def _is_codes(value: Any) -> bool:
+    return isinstance(value, list) and all(type(item) is int for item in value)
 
 
 def _is_texts(value: Any) -> bool:

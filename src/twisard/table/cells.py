@@ -6,6 +6,8 @@ so that a table gives the same model whichever way it arrives.
 
 from __future__ import annotations
 
+import datetime
+import decimal
 import hashlib
 import re
 import unicodedata
@@ -50,6 +52,10 @@ def cell_text(value: Any) -> str:
     """The text of one value, such that 1, 1.0 and "1" agree."""
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
+    if isinstance(value, datetime.timedelta):
+        value = value.total_seconds()
+    elif isinstance(value, decimal.Decimal):
+        value = int(value) if value.is_finite() and value == int(value) else float(value)
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return value.decode() if isinstance(value, bytes) else str(value)
@@ -94,6 +100,7 @@ def parse_numbers(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         return values, np.zeros(len(text), dtype=bool)
     coded = text.fill_null("").dictionary_encode()
     words = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(coded.dictionary)), "\u2212", "-")
+    words = pc.replace_substring(words, "'-inf", "-inf")  # as twisard writes it, to keep spreadsheets off it
     words = pc.if_else(pc.equal(words, "true"), "1", pc.if_else(pc.equal(words, "false"), "0", words))
     is_number = pc.match_substring_regex(words, NUMBER + r"|^[+-]?inf(inity)?$")
     values = pc.if_else(is_number, words, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
@@ -103,7 +110,7 @@ def parse_numbers(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 
 
 def to_numbers(column: Column, name: str) -> np.ndarray:
-    """A numeric column's values, NaN for missing. A stray word or an infinity raises a CellError."""
+    """A numeric column's values, NaN for missing. A stray word raises a CellError."""
     if isinstance(column, np.ndarray):
         values = column
     elif pa.types.is_dictionary(column.type):
@@ -116,8 +123,6 @@ def to_numbers(column: Column, name: str) -> np.ndarray:
         if stray.any():
             row = int(stray.argmax())
             raise CellError(name, row, f"{text[row].as_py()[:60]!r} is not a number")
-    if values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
-        raise CellError(name, int(infinite.argmax()), "infinity is not a usable value")
     return values
 
 
@@ -134,22 +139,3 @@ def to_seconds(column: Column, name: str) -> np.ndarray:
         row = int(stray.argmax())
         raise CellError(name, row, f"{text[row].as_py()[:60]!r} is not a time such as 2024-01-31 12:00")
     return (times.dt.tz_localize(None).to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-
-
-def to_categories(column: Column) -> tuple[np.ndarray, dict[int, str]]:
-    """Each cell's category code as float64, NaN for missing or blank, and the text of each code."""
-    if isinstance(column, np.ndarray):
-        distinct, positions = np.unique(column, return_inverse=True)
-        texts = ["" if value != value else cell_text(value) for value in distinct]
-    else:
-        coded = column.dictionary_encode()
-        texts = ["" if value is None else cell_text(value).strip() for value in coded.dictionary.to_pylist()]
-        positions = coded.indices.cast(pa.int64()).fill_null(len(texts)).to_numpy()
-        texts.append("")
-    codes = np.full(len(texts), np.nan)
-    names: dict[int, str] = {}
-    for position in np.flatnonzero(np.bincount(positions, minlength=len(texts))):
-        if text := texts[position]:
-            codes[position] = code = category_code(text)
-            names[code] = min(text, names.get(code, text))
-    return codes[positions], names

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from twisard.parameters import spelled
 from twisard.table.cells import (
     ISO_TIME,
     CellError,
@@ -27,6 +28,16 @@ _DATE = (
 )
 _TIMESTAMP = rf"(?i)^(([a-z]{{3,9}},? )?({_DATE})([t, ]+{_CLOCK})?|{_CLOCK})$"
 _QUANTITY = r"^[-+<>(]?[$€£¥]? ?-?\d[\d.,' ]*\)? ?([%$€£¥]|°?[a-zA-Zµ/]{1,4})?$"
+
+_PREFIXED_CODE = r"^([A-Z][A-Z\d./ -]*\d[A-Z]?|[a-z]{1,3}-?\d+)$"
+_SUFFIXED_CODE = r"^\d+[A-Z]{1,2}$"
+
+_MOST_LEVELS = 12
+"""Doors, gears and grades have no more numbers than this. A measurement has."""
+_FEWEST_CODES, _LEAST_CODE_SHARE = 5, 0.01
+"""Fewer distinct words, or a smaller share of a column, may be typos that happen to look like codes."""
+_MISSED_REPEATS = 10
+"""A measurement that is expected to repeat a value this often fails to once in 20,000 tables."""
 
 _ZERO_THEN_DIGIT = pa.array([f"0{digit}" for digit in range(10)], pa.large_string())
 
@@ -53,7 +64,8 @@ def infer_kind(column: Column, name: str) -> str:
     """Whether a column holds numbers, categories or times.
 
     Text is numeric when every cell is a number or a word for "missing", unless whole numbers have leading
-    zeros, which mark codes. Mostly numbers with a few other words is ambiguous, and raises a CellError.
+    zeros, which mark codes. Numbers among words are categories if they are a few levels or are codes. In a
+    column of measurements a word raises a CellError.
     """
     if isinstance(column, np.ndarray) or pa.types.is_duration(column.type):
         return NUMBER
@@ -70,7 +82,10 @@ def infer_kind(column: Column, name: str) -> str:
         return CATEGORY
     if not stray.any():
         return NUMBER
-    if _names_id(_words(name)):
+    words, word_counts = cells.filter(stray), counts[stray]
+    few_levels = numeric.sum() <= _MOST_LEVELS and counts[numeric].sum() >= 2 * numeric.sum()
+    levels_and_words = few_levels and numeric.any() and _share_seen_once(word_counts) < 0.5
+    if _names_id(_words(name)) or levels_and_words or _are_codes(words, word_counts, counts.sum()):
         return CATEGORY
     mostly_numbers = counts[numeric].sum() > counts[stray].sum() or numeric.sum() > 10 * stray.sum()
     # Amounts such as "12 kg" rarely repeat, so as categories they would pass for IDs and be left out.
@@ -81,9 +96,31 @@ def infer_kind(column: Column, name: str) -> str:
         try:
             to_numbers(column, name)
         except CellError as error:
-            advice = "; correct it, or declare the column categorical"
-            raise CellError(name, error.row, error.problem + advice) from None
-    return TIME if _share(cells.filter(stray), counts[stray], ISO_TIME) == 1 else CATEGORY
+            advice = _advice(values[numeric], counts[numeric], word_counts)
+            raise CellError(name, error.row, f"{error.problem}; {advice}") from None
+    return TIME if _share(words, word_counts, ISO_TIME) == 1 else CATEGORY
+
+
+def _are_codes(words: pa.Array, counts: np.ndarray, n_cells: int) -> bool:
+    """Whether the words of a column are such as PC 1759, V45 or 85123A, so that its numbers are codes too."""
+    coded = as_mask(pc.match_substring_regex(words, _PREFIXED_CODE))
+    suffixed = as_mask(pc.match_substring_regex(words, _SUFFIXED_CODE))
+    # Amounts such as 12K and 5M have suffixes too, but few different ones.
+    if len(pc.utf8_ltrim(words.filter(suffixed), "0123456789").unique()) >= _FEWEST_CODES:
+        coded = coded | suffixed
+    return coded.sum() >= _FEWEST_CODES and counts[coded].sum() >= max(
+        counts.sum() / 2, _LEAST_CODE_SHARE * n_cells
+    )
+
+
+def _advice(numbers: np.ndarray, counts: np.ndarray, word_counts: np.ndarray) -> str:
+    """What to do about words among numbers. As categories, values that seldom recur would all be unknown."""
+    n_words = word_counts.sum()
+    cells = "it" if n_words == 1 else f"each of the {n_words:,} such cells"
+    advice = f"make {cells} a bare number or empty"
+    if len(numbers) and (numbers == np.round(numbers)).all() and _share_seen_once(counts) < 0.5:
+        return f"{advice}, or if the numbers are codes, name the column in {spelled('categorical')}"
+    return f"{advice}, or {spelled('drop the column', 'leave the column out with --ignore')}"
 
 
 def reason_to_leave_out(column: Column, name: str, kind: str, numbers_rows: bool = False) -> str | None:
@@ -109,12 +146,18 @@ def reason_to_leave_out(column: Column, name: str, kind: str, numbers_rows: bool
 
 
 def is_row_count(low: float, high: float, n_rows: int) -> bool:
-    """Whether distinct whole numbers from ``low`` to ``high`` are too complete a run to be a measurement."""
-    return high - low + 1 == n_rows and n_rows >= (20 if low in (0, 1) else 100)
+    """Whether distinct whole numbers from ``low`` to ``high`` number rows, of which some may be gone."""
+    # A short run that starts elsewhere may be years or ages.
+    return _too_dense(low, high, n_rows) and n_rows >= (20 if low in (0, 1) else 100)
+
+
+def _too_dense(low: float, high: float, n_rows: int) -> bool:
+    """Whether a measurement with this range would hardly have given so many distinct whole numbers."""
+    return n_rows <= high - low + 1 <= n_rows**2 / (2 * _MISSED_REPEATS)
 
 
 def _numeric_reason(values: np.ndarray, name: str, words: list[str]) -> str | None:
-    """Numbers are measurements, unless they count the rows exactly or their name and values both say not."""
+    """Numbers are measurements, unless they count the rows or their name and values both say not."""
     if values.dtype.kind == "b" or len(values) < 3:
         return None
     # A frame's saved index repeats where parts were joined, and is no more a measurement for that.
@@ -125,8 +168,7 @@ def _numeric_reason(values: np.ndarray, name: str, words: list[str]) -> str | No
     names_row = " ".join(words) in _ROW_NAMES and not name.strip().isdigit()
     names_id = _names_id(words)
     names_serial = bool(words) and words[-1] in _SERIAL_WORDS
-    if names_row or names_id or names_serial:
-        values = values[values == values]
+    values = values[values == values]
     if len(values) < 3:
         return None
     low, high, n_rows = float(values.min()), float(values.max()), len(values)
@@ -138,9 +180,10 @@ def _numeric_reason(values: np.ndarray, name: str, words: list[str]) -> str | No
         return "ID" if names_id else "row number"
     if n_distinct < n_rows:
         return None
-    # A measurement with this range would be expected to repeat a value at least ten times.
-    never_repeats = names_serial and n_rows**2 / (2 * (high - low + 1)) >= 10
-    return "row number" if counts_rows else "ID" if never_repeats else None
+    complete = high - low + 1 == n_rows
+    if names_serial and not complete and _too_dense(low, high, n_rows):
+        return "ID"
+    return "row number" if counts_rows else None
 
 
 def _looks_like_time(values: np.ndarray, words: list[str]) -> bool:

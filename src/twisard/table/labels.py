@@ -1,5 +1,6 @@
 """Users' labels and groups: checking them, numbering them, and finding a label for "unknown"."""
 
+import datetime
 import numbers
 from typing import Any, NamedTuple
 
@@ -143,7 +144,9 @@ def hash_groups(groups: Any, n_rows: int) -> np.ndarray | None:
             not isinstance(value, str | bytes | numbers.Real) and not hasattr(value, "isoformat")
         ) or value != value:
             raise ValueError(f"every row needs a group, but one has {value!r}")
-        hashes[value] = category_code(cell_text(value))
+        hashes[value] = category_code(
+            str(value) if isinstance(value, datetime.timedelta) else cell_text(value)
+        )
     return np.fromiter(map(hashes.__getitem__, values), np.uint64, n_rows)
 
 

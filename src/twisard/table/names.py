@@ -3,7 +3,8 @@
 import difflib
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import count
 
 
 def fold(text: str) -> str:
@@ -34,6 +35,26 @@ def find_columns(wanted: Sequence[str], names: Sequence[str], known: Iterable[st
         if len(positions) > 1:
             raise ValueError(f"{len(positions)} columns are named {name!r}; give each column its own name")
     return [positions[0] for positions in found]
+
+
+def number_repeats(names: Sequence[str], known: Collection[str] | None = None) -> tuple[str, ...]:
+    """The names with repeats told apart as pandas does: a, a.1, a.2.
+
+    With ``known``, only where it has all of a name's repeats. Others stay, for `find_columns` to refuse.
+    """
+    taken, renamed, repeats = set(names), list(names), defaultdict(list)
+    if len(taken) == len(names):
+        return tuple(names)
+    for position, name in enumerate(names):
+        repeats[name].append(position)
+    allowed = set(map(fold, known or ()))
+    for name, positions in repeats.items():
+        free = (new for number in count(1) if (new := f"{name}.{number}") not in taken)
+        chosen = dict(zip(positions[1:], free, strict=False))
+        if known is None or allowed.issuperset(map(fold, chosen.values())):
+            for position, new in chosen.items():
+                renamed[position] = new
+    return tuple(renamed)
 
 
 def list_names(names: Sequence[object], most: int = 8) -> str:

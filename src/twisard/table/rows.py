@@ -1,12 +1,15 @@
 """Rows that have been matched to a schema, handed out as numeric blocks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from twisard.table.cells import to_categories
+from twisard.table.categories import Spelling, to_categories
+
+FAR = 1e300
+"""Stands for an infinity that training never had: beyond any measurement, yet safe to add and subtract."""
 
 
 class Rows(ABC):
@@ -51,10 +54,10 @@ class ArrayRows(Rows):
 class MatrixRows(Rows):
     """Some columns of a numeric array or CSR matrix, made dense a block at a time."""
 
-    def __init__(self, matrix: Any, positions: list[int], categorical: np.ndarray) -> None:
+    def __init__(self, matrix: Any, positions: list[int], spellings: Mapping[int, Spelling]) -> None:
         self._matrix = matrix
         self._positions = slice(None) if positions == list(range(matrix.shape[1])) else np.array(positions)
-        self._categorical = np.flatnonzero(categorical)
+        self._spellings = spellings  # of the columns in use that hold categories
 
     def __len__(self) -> int:
         return self._matrix.shape[0]
@@ -66,17 +69,17 @@ class MatrixRows(Rows):
     def block(self, start: int, stop: int) -> np.ndarray:
         values = self._values(start, stop)
         block: np.ndarray = values.astype(np.float64, order="C")
-        for column in self._categorical:
-            block[:, column] = to_categories(values[:, column])[0]
+        for column, spelling in self._spellings.items():
+            block[:, column] = to_categories(values[:, column], spelling)[0]
         return block
 
     def category_names(self) -> dict[int, str]:
         names: dict[int, str] = {}
         step = max(1, 2**22 // self._matrix.shape[1])
-        for start in range(0, len(self) if len(self._categorical) else 0, step):
+        for start in range(0, len(self) if self._spellings else 0, step):
             values = self._values(start, start + step)
-            for column in self._categorical:
-                names |= to_categories(values[:, column])[1]
+            for column, spelling in self._spellings.items():
+                names |= to_categories(values[:, column], spelling)[1]
         return names
 
 
@@ -96,6 +99,25 @@ class ColumnRows(Rows):
 
     def category_names(self) -> dict[int, str]:
         return dict(self._category_names)
+
+
+class FiniteRows(Rows):
+    """Rows in which an infinity is a gap in the columns that ``as_gaps`` marks, and far away in the rest."""
+
+    def __init__(self, rows: Rows, as_gaps: np.ndarray) -> None:
+        self._rows, self._stand_ins = rows, np.where(as_gaps, np.nan, FAR)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def block(self, start: int, stop: int) -> np.ndarray:
+        block = self._rows.block(start, stop)
+        if block.dtype.kind != "f" or not (infinite := np.isinf(block)).any():
+            return block
+        return np.where(infinite, np.sign(block) * self._stand_ins, block)
+
+    def category_names(self) -> dict[int, str]:
+        return self._rows.category_names()
 
 
 class Labelled(NamedTuple):

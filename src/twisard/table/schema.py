@@ -13,11 +13,12 @@ import numpy as np
 
 from twisard.limits import MAX_ROWS
 from twisard.parameters import spelled
-from twisard.table.cells import to_categories, to_numbers, to_seconds
-from twisard.table.inputs import Input, check_distinct, open_input
+from twisard.table.categories import Spelling, to_categories
+from twisard.table.cells import to_numbers, to_seconds
+from twisard.table.inputs import Input, open_input
 from twisard.table.kinds import CATEGORY, NUMBER, infer_kind, reason_to_leave_out
-from twisard.table.names import find_columns
-from twisard.table.rows import ArrayRows, ColumnRows, MatrixRows, Rows
+from twisard.table.names import find_columns, number_repeats
+from twisard.table.rows import ArrayRows, ColumnRows, FiniteRows, MatrixRows, Rows
 
 
 class ColumnsLeftOutWarning(UserWarning):
@@ -40,6 +41,13 @@ class Schema:
         "number", "category" or "time" for each column in use.
     left_out : dict
         The reason for each column that is not in use.
+    numbered : bool
+        Whether ``names`` is None because a frame's columns were 0, 1, 2, ..., which then match later frames.
+    cased : dict or None
+        For the columns that have any: the codes of the categories that training had in several letter cases.
+        None if every category is as typed.
+    infinite : tuple of str
+        The columns that had an infinity in training. There it is a gap.
     """
 
     names: tuple[str, ...] | None
@@ -47,6 +55,9 @@ class Schema:
     columns: tuple[str, ...]
     kinds: tuple[str, ...]
     left_out: dict[str, str] = field(default_factory=dict, hash=False)
+    numbered: bool = False
+    cased: dict[str, frozenset[int]] | None = field(default_factory=dict, hash=False)
+    infinite: tuple[str, ...] = ()
 
     @property
     def categorical(self) -> np.ndarray:
@@ -57,6 +68,24 @@ class Schema:
     def _positions(self) -> list[int]:
         inputs = self.names or positional_names(self.n_inputs)
         return [position for position, name in enumerate(inputs) if name not in self.left_out]
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """What the training frame called the columns in use."""
+        return tuple(map(str, self._positions)) if self.numbered else self.columns
+
+    @cached_property
+    def _spellings(self) -> dict[int, Spelling]:
+        return {
+            index: Spelling(self.cased is None, (self.cased or {}).get(name, frozenset()))
+            for index, name in enumerate(self.columns)
+            if self.kinds[index] == CATEGORY
+        }
+
+    @cached_property
+    def _infinity_is_gap(self) -> np.ndarray:
+        infinite = set(self.infinite)
+        return np.array([name in infinite for name in self.columns])
 
     @cached_property
     def _all_numbers(self) -> bool:
@@ -79,19 +108,23 @@ class Schema:
             Where ``X`` is a sample: the columns that number the rows of the whole table.
         """
         table = open_input(X)
-        names = table.names or positional_names(table.shape[1])
-        check_distinct(names)
+        names = number_repeats(table.names or positional_names(table.shape[1]))
         declared, kept = _select(categorical, names, "categorical"), _select(keep, names, "keep")
-        kinds, left_out = {}, {}
+        kinds, left_out, infinite = {}, {}, []
         for position, name in enumerate(names):
             if position in declared:
                 kinds[name] = CATEGORY
-            elif table.matrix is not None and table.names is None:
+            elif table.matrix is not None and table.labels is None:
                 kinds[name] = NUMBER
             else:
                 column = table.column(position)
                 kind = infer_kind(column, name)
-                trusted = position in kept or (table.names is None and kind == NUMBER)
+                if kind == NUMBER:
+                    column = to_numbers(column, name)
+                    if table.labels is not None and np.isinf(column).any():
+                        column = np.where(np.isinf(column), np.nan, column)
+                        infinite.append(name)
+                trusted = position in kept or (table.labels is None and kind == NUMBER)
                 if not trusted and (
                     reason := reason_to_leave_out(column, name, kind, position in row_numbers)
                 ):
@@ -100,13 +133,28 @@ class Schema:
                     kinds[name] = kind
         if not kinds and set(left_out.values()) == {"row number"} and len(left_out) == 1:
             kinds, left_out = dict.fromkeys(left_out, NUMBER), {}  # a lone column is there to be used
-        advice = f"Pass {spelled('keep=[...]', '--keep COLUMN')} to use a column anyway."
+        keeping = spelled("keep=[...]", "--keep COLUMN")
+        advice = f"Pass {keeping} only for a column that describes its row, and does not just identify it."
         if not kinds:
             raise ValueError(f"no column is left to learn from: {describe_left_out(left_out)}. {advice}")
         if left_out:
             message = f"Left out {describe_left_out(left_out)}. {advice}"
             warnings.warn(message, ColumnsLeftOutWarning, stacklevel=3)
-        return cls(table.names, len(names), tuple(kinds), tuple(kinds.values()), left_out)
+        cased = {
+            name: codes
+            for position, name in enumerate(names)
+            if kinds.get(name) == CATEGORY and (codes := Spelling.infer(table.cells(position)).cased)
+        }
+        return cls(
+            names if table.names else None,
+            len(names),
+            tuple(kinds),
+            tuple(kinds.values()),
+            left_out,
+            numbered=table.numbered,
+            cased=cased,
+            infinite=tuple(name for name in infinite if name in kinds),
+        )
 
     def bind(self, X: Any) -> Rows:
         """Match the columns of ``X`` to the schema: by name if both have names, otherwise by position."""
@@ -120,16 +168,19 @@ class Schema:
         ):
             return ArrayRows(X)
         table = open_input(X)
-        positions = self._locate(table)
-        if table.matrix is not None:
+        rows = self._read(table, self._locate(table))
+        return rows if table.labels is None else FiniteRows(rows, self._infinity_is_gap)
+
+    def _read(self, table: Input, positions: list[int]) -> Rows:
+        if table.matrix is not None and not (table.coerced and self._spellings):
             whole = self._all_numbers and positions == list(range(table.shape[1]))
             if whole and isinstance(table.matrix, np.ndarray):
                 return ArrayRows(table.matrix)
-            return MatrixRows(table.matrix, positions, self.categorical)
+            return MatrixRows(table.matrix, positions, self._spellings)
         columns, category_names = [], {}
-        for position, name, kind in zip(positions, self.columns, self.kinds, strict=True):
+        for index, (position, name, kind) in enumerate(zip(positions, self.columns, self.kinds, strict=True)):
             if kind == CATEGORY:
-                values, names = to_categories(table.column(position))
+                values, names = to_categories(table.cells(position), self._spellings[index])
                 category_names.update(names)
             else:
                 values = (to_numbers if kind == NUMBER else to_seconds)(table.column(position), name)
@@ -137,8 +188,12 @@ class Schema:
         return ColumnRows(columns, category_names)
 
     def _locate(self, table: Input) -> list[int]:
-        if self.names is not None and table.names is not None and table.names != self.names:
-            return find_columns(self.columns, table.names, known=self.names)
+        trained = tuple(map(str, range(self.n_inputs))) if self.numbered else self.names
+        if trained is not None and table.labels is not None and table.labels != trained:
+            # The labels 0, 1, 2, ... stand for no names at all if the other side has none of them.
+            nameless = (self.numbered or table.numbered) and set(trained).isdisjoint(table.labels)
+            if not nameless:
+                return find_columns(self.labels, number_repeats(table.labels, trained), known=trained)
         if table.shape[1] != self.n_inputs:
             raise ValueError(
                 f"X has {table.shape[1]} features, but twisard is expecting {self.n_inputs} features as input"
