@@ -63,16 +63,18 @@ def people(random, n_people=60, rows_each=40):
 
 
 def test_groups_keep_the_rate_for_new_people():
-    with_groups, without = [], []
+    with_groups, without, in_order = [], [], []
     for seed in range(8):
         X, y, groups = people(np.random.default_rng(seed))
-        old = groups < 30
+        old, shuffled = groups < 30, np.random.default_rng(seed).permutation(1200)
         with_groups.append(
             (OpenSetClassifier().fit(X[old], y[old], groups[old]).predict(X[~old]) == -1).mean()
         )
-        without.append((OpenSetClassifier().fit(X[old], y[old]).predict(X[~old]) == -1).mean())
+        without.append((OpenSetClassifier().fit(X[shuffled], y[shuffled]).predict(X[~old]) == -1).mean())
+        in_order.append((OpenSetClassifier().fit(X[old], y[old]).predict(X[~old]) == -1).mean())
     assert 0.01 < np.mean(with_groups) < 0.08
     assert np.mean(without) > 0.2
+    assert np.mean(in_order) < 0.08  # Each person's rows are a stretch of time.
 
 
 def test_groups_may_be_spread_over_updates():

@@ -9,6 +9,7 @@ from sklearn.base import ClassifierMixin
 from twisard.estimators import methods
 from twisard.estimators.base import RamModel
 from twisard.estimators.conventions import make_generator
+from twisard.estimators.locking import reads
 from twisard.model.closed_scorer import ClosedScorer
 from twisard.model.plan import Batch, Plan
 from twisard.model.planning.paper import paper_plan
@@ -75,6 +76,7 @@ class WiSARD(ClassifierMixin, RamModel[tuple[()]]):
 
     forget_class = methods.forget_class
 
+    @reads
     def predict(self, X: Any) -> np.ndarray:
         """Eq. 2b: the class that matches each row best."""
         state = self._trained()

@@ -150,11 +150,11 @@ class Sampler(HashSampler[Chunk]):
                 remaining -= len(chunk)
             return table.name
 
-        return replace(rows, where=where)
+        return replace(rows, where=where, done=None)
 
     def _take(self, rows: Chunk, chosen: np.ndarray) -> Chunk:
         # The chunk's own way to find a line would keep its whole text alive.
-        return Chunk(rows.cells.take(chosen), str)
+        return replace(rows.take(chosen), where=str)
 
     def _join(self, pieces: list[Chunk]) -> Chunk:
         return join_chunks(pieces)
@@ -179,7 +179,7 @@ class _Run:
         return _Run(min(self.low, other.low), max(self.high, other.high), self.checksum + other.checksum)
 
     def is_complete(self, n_rows: int) -> bool:
-        if not is_row_count(self.low, self.high, n_rows):
+        if self.high - self.low + 1 != n_rows or not is_row_count(self.low, self.high, n_rows):
             return False
         remainder = self.checksum.copy()
         for start in range(int(self.low), int(self.high) + 1, 2**20):

@@ -226,6 +226,8 @@ class Recipe:
     """...no numeric column has more values than this..."""
     filled_grid: float = 0.6
     """...and there are rows enough for every combination, or this share of a row's next ones occur."""
+    patterned_copies: int = 50
+    """A few rows of such columns that each occur so often are patterns, and no resampled table."""
     rarest_share: float = 0.01
     """Of discrete training rows: the rarest are outliers to ``fit_predict``, although they have copies."""
     kin_probes: int = 512

@@ -81,8 +81,9 @@ def _sketch(numbers: np.ndarray) -> np.ndarray:
     """Standardised columns, mixed down to a few. Those with gaps or two values can't show a line."""
     numbers = numbers.clip(-1e100, 1e100)
     low, high = numbers.min(axis=0), numbers.max(axis=0)
-    numbers = numbers[:, ((numbers > low) & (numbers < high)).any(axis=0)]
-    numbers = (numbers - numbers.mean(axis=0)) / np.maximum(numbers.std(axis=0), 1e-300)
+    used = ((numbers > low) & (numbers < high)).any(axis=0)
+    numbers = (numbers[:, used] - low[used]) / (high - low)[used]
+    numbers /= numbers.std(axis=0)
     if numbers.shape[1] > _SKETCH:
         numbers = numbers @ np.random.default_rng(0).standard_normal((numbers.shape[1], _SKETCH))
     return np.ascontiguousarray(numbers if numbers.shape[1] > 2 else numbers[:, :0])

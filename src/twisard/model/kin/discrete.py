@@ -21,6 +21,8 @@ def are_discrete(rows: np.ndarray, copies: np.ndarray, categorical: np.ndarray, 
     # In a finer column, a row's neighbours are near enough to stand in for its copies.
     if (sizes[~categorical] > recipe.discrete_values).any():
         return False
+    if np.median(copies) >= max(recipe.patterned_copies, len(rows)):
+        return True
     if np.log(sizes).sum() <= np.log(copies.sum() / recipe.discrete_copies):
         return True
     # The grid may be far larger than its possible rows. Moving a one-hot category changes two columns.

@@ -7,7 +7,7 @@ other machines' rows as well.
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.stats import norm, poisson
+from scipy.stats import binom, poisson
 
 from twisard.model.clusters import squared_distances
 from twisard.model.recipe import Recipe
@@ -16,6 +16,12 @@ _FEWEST_ROWS = 8
 """Fewer rows can't show which of them are close in time."""
 _NEAR_SHARE = 0.35
 """An octave that holds more of the rows still in play is no longer near in time."""
+_OCTAVES_COMPARED = 3
+"""An octave, and those that it is compared with."""
+_SHORT_SHARE = 1 / 32
+"""Dependence must first show before this share of the rows lies nearer in time."""
+_NEARER_BY_CHANCE = 0.62
+"""How often the mean of a few squared distances is under that of more, as they are skewed."""
 _SORTED_SHARE = 0.95
 """A column with so many of its steps in one direction is what the rows are ordered by."""
 
@@ -34,22 +40,32 @@ def find_reach(points: np.ndarray, places: np.ndarray, classes: list[np.ndarray]
     counts, least, totals = (np.concatenate(parts) for parts in zip(*measured, strict=True))
     reach = 0
     for octave in range(counts.shape[1] - 1):
-        # Nearer lags are left out, as they would be in calibration.
-        rest = counts[:, octave:].sum(axis=1)
+        # Nearer lags are left out, as they would be in calibration, and much further ones have no say.
+        around = slice(octave, octave + _OCTAVES_COMPARED)
+        rest = counts[:, around].sum(axis=1)
         tried = (counts[:, octave] > 0) & (counts[:, octave] <= _NEAR_SHARE * rest)
         if tried.sum() < _FEWEST_ROWS:
             continue
-        chance = np.sum(counts[tried, octave] / rest[tried])
-        nearest = np.count_nonzero(least[tried, octave] < least[tried, octave + 1 :].min(axis=1))
-        alike = nearest - chance >= recipe.series_share * tried.sum()
-        alike &= poisson.sf(nearest - 1, chance) < recipe.kin_doubt**2  # Each pair may be counted twice.
-        # In few columns some distant row is always nearest, but the mean distance still tells.
-        usual = totals[tried, octave:].sum(axis=1) / rest[tried] + 1e-30
-        ratios = totals[tried, octave] / counts[tried, octave] / usual
-        margin = norm.isf(recipe.kin_doubt**2) * max(ratios.std(), ratios.mean()) / np.sqrt(len(ratios))
-        if alike or ratios.mean() < min(recipe.series_ratio, 1 - margin):
+        # A table of a few long parts, such as classes, is no series: new rows will be of those parts too.
+        passed = counts[:, :octave].sum()
+        if reach < lags[octave] and passed > _SHORT_SHARE * counts.sum():
+            break
+        if _are_alike(counts[tried, around], least[tried, around], totals[tried, around], recipe):
             reach = int(lags[octave + 1])
     return reach
+
+
+def _are_alike(counts: np.ndarray, least: np.ndarray, totals: np.ndarray, recipe: Recipe) -> bool:
+    """Whether the probes are nearer to the rows in the first of some octaves than to those in the others."""
+    doubt = recipe.kin_doubt**2  # Two probes may be each other's nearest, and count twice.
+    chance = np.sum(counts[:, 0] / counts.sum(axis=1))
+    nearest = np.count_nonzero(least[:, 0] < least[:, 1:].min(axis=1))
+    if nearest - chance >= recipe.series_share * len(counts) and poisson.sf(nearest - 1, chance) < doubt:
+        return True
+    # In few columns, one of many distant rows is often the nearest. The mean distance still tells.
+    near, far = totals[:, 0] / counts[:, 0], totals[:, 1:].sum(axis=1) / counts[:, 1:].sum(axis=1)
+    surely = binom.sf(np.count_nonzero(near < far) - 1, len(near), _NEARER_BY_CHANCE) < doubt
+    return bool(surely and near.sum() < recipe.series_ratio * far.sum())
 
 
 def _stretches(points: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
