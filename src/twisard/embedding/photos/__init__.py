@@ -1,0 +1,1 @@
+"""Photos: decoding them, embedding them, and showing them."""

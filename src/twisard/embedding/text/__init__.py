@@ -1,0 +1,1 @@
+"""Sentences: reading them, embedding them, and picking out their words."""

@@ -1,0 +1,48 @@
+import os
+import shutil
+from importlib.resources import files
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from twisard.embedding import open_embedder
+from twisard.embedding.files import from_hub
+from twisard.embedding.text.settings import LAYOUT
+
+# The tests import ONNX Runtime before twisard can tell it to send no telemetry.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+
+@pytest.fixture(scope="session")
+def sentences():
+    """The default embedder of text."""
+    for module in ("onnxruntime", "tokenizers", "huggingface_hub"):
+        pytest.importorskip(module, reason="needs the extra `text`")
+    return open_embedder("text")
+
+
+@pytest.fixture(scope="session")
+def pytorch():
+    for module in ("torch", "transformers"):
+        pytest.importorskip(module, reason="needs the extra `images`")
+
+
+@pytest.fixture(scope="session")
+def vision(pytorch):
+    """The default embedder of photos."""
+    return open_embedder("image")
+
+
+@pytest.fixture(scope="session")
+def messages():
+    """The demo's table."""
+    return pd.read_csv(files("twisard") / "demo_messages.csv")
+
+
+@pytest.fixture
+def model_copy(sentences, tmp_path):
+    """A folder of links to the files of the default embedder of text."""
+    identity, folder = sentences.identity, tmp_path / "copy"
+    source = from_hub(identity.name, identity.commit, LAYOUT).folder
+    return shutil.copytree(source, folder, copy_function=lambda old, new: Path(new).symlink_to(old))

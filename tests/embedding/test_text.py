@@ -1,0 +1,153 @@
+import json
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from twisard import OpenSetClassifier
+from twisard.embedding import TextCutWarning, UnreadableTextWarning, open_embedder, remembering
+from twisard.table.cells import CellError
+
+UNREADABLE = [
+    "😀😀😀",
+    "🎉!",
+    "\u200b",
+    "Где мой заказ?",
+    "Я забыл пароль",
+    "我的订单在哪里",
+    "パスワードを忘れました",
+    "비밀번호를 잊어버렸어요",
+    "أين طلبي",
+    "मेरा ऑर्डर कहाँ है",
+    "พัสดุของฉันอยู่ที่ไหน",
+]
+
+
+@pytest.fixture(scope="module")
+def alone(sentences, messages):
+    texts = messages["text"].tolist()[:60]
+    return texts, np.concatenate([sentences.embed([text], "text", 1) for text in texts])
+
+
+@settings(max_examples=10)
+@given(rows=st.lists(st.integers(0, 59), min_size=8, max_size=60), threads=st.integers(1, 3))
+def test_a_vector_has_the_same_bits_in_any_batch_on_any_threads(sentences, alone, rows, threads):
+    texts, vectors = alone
+    assert sentences.embed([texts[row] for row in rows], "text", threads).tobytes() == vectors[rows].tobytes()
+
+
+def test_vectors_are_those_of_the_shared_file(sentences, data_dir):
+    texts = pd.read_csv(data_dir / "intents" / "banking_train.csv.gz")["text"][::300]
+    expected = np.load(data_dir / "banking77_minilm.npz")["x_train"][::300]
+    assert sentences.embed(texts, "text", 1) == pytest.approx(expected, abs=2e-3)
+
+
+def test_vectors_are_those_of_sentence_transformers(sentences, alone):
+    library = pytest.importorskip("sentence_transformers", reason="a benchmark-only dependency")
+    texts = [*alone[0][:8], "Où est ma commande ? 😀", "my card was lost and found " * 100]
+    with pytest.warns(TextCutWarning, match="1 text was cut"):
+        vectors = sentences.embed(texts, "text", 1)
+    expected = library.SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2").encode(texts)
+    assert vectors.dtype == np.float32 and vectors == pytest.approx(expected, abs=1e-5)
+
+
+def test_safetensors_give_the_vectors_of_onnx_whatever_the_batch(pytorch, alone):
+    from huggingface_hub import snapshot_download
+
+    folder = snapshot_download(
+        "sentence-transformers/all-MiniLM-L6-v2", allow_patterns=["*.json", "model.s*"]
+    )
+    embedder, texts = open_embedder("text", folder), alone[0][:8]
+    vectors = embedder.embed(texts, "text", 1)
+    assert vectors == pytest.approx(alone[1][:8], abs=1e-5)
+    assert embedder.embed(texts[::-1], "text", 2)[::-1].tobytes() == vectors.tobytes()
+
+
+def test_gaps_are_nan_and_numbers_are_text(sentences):
+    vectors = sentences.embed([None, "", " \n", np.nan, pd.NA, 404, "404", " 404 ", b"404"], "text", 1)
+    assert np.isnan(vectors[:5]).all() and (vectors[5:] == vectors[5]).all()
+    assert np.linalg.norm(vectors[5]) == pytest.approx(1) and sentences.embed([], "text", 1).shape == (0, 384)
+
+
+@pytest.mark.parametrize("bad", [["a", "list"], b"\xff", "\udcff"])
+def test_a_bad_cell_is_named(sentences, bad):
+    with pytest.raises(CellError, match="column 'message', row 1"):
+        sentences.embed(["fine", bad], "message", 1)
+
+
+def test_a_very_long_text_is_read_as_its_beginning(sentences):
+    with pytest.warns(TextCutWarning, match="2 texts were cut"):
+        vectors = sentences.embed(["lost card " * 200, "lost card " * 2_000_000], "text", 1)
+    assert (vectors[0] == vectors[1]).all()
+
+
+def test_unreadable_texts_are_unknown_even_if_some_were_learned(sentences, messages):
+    train = messages[messages["split"] == "train"]
+    with remembering() as recall:
+        x = sentences.embed([*train["text"], "🙂", "Где моя посылка?"], "text", 1)
+        new = sentences.embed(UNREADABLE, "text", 1)
+    model = OpenSetClassifier().fit(x, [*train["intent"], "track_order", "track_order"])
+    assert np.abs(new @ x.T).max() < 0.25 and set(model.predict(new)) == {"unknown"}
+    [note] = recall.notes()
+    assert note.startswith(f"{len(UNREADABLE) + 2} texts") and "multilingual" in note
+
+
+def test_only_unreadable_texts_are_warned_of(sentences):
+    with warnings.catch_warnings(action="error"):
+        sentences.embed(
+            ["thanks 😀😀😀😀😀😀😀😀", "Größe ändern", "???", "a parcel for 王伟", "a\nb"], "text", 1
+        )
+    with pytest.warns(UnreadableTextWarning, match="1 text was"):
+        sentences.embed(["😀", "😀"], "text", 1)
+
+
+def with_settings(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(json.dumps(content))
+    return open_embedder("text", folder)
+
+
+def test_a_models_prefix_and_length_are_used(sentences, model_copy):
+    prompts = {"prompts": {"query": "query: "}, "default_prompt_name": "query"}
+    embedder = with_settings(
+        model_copy,
+        {"config_sentence_transformers.json": prompts, "sentence_bert_config.json": {"max_seq_length": 6}},
+    )
+    with pytest.warns(TextCutWarning):
+        vector = embedder.embed(["lost card in the park"], "text", 1)
+    assert (vector == sentences.embed(["query: lost card"], "text", 1)).all()
+
+
+def test_a_models_pooling_is_used(sentences, model_copy):
+    embedder = with_settings(model_copy, {"1_Pooling/config.json": {"pooling_mode_cls_token": True}})
+    by_token, by_mean = (each.embed(["lost card"], "text", 1)[0] for each in (embedder, sentences))
+    assert 0.2 < by_token @ by_mean < 0.95
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"modules.json": [{"type": "sentence_transformers.models.Dense"}]}, "a Dense step"),
+        ({"1_Pooling/config.json": {"pooling_mode": "weightedmean"}}, "pooling"),
+        ({"modules.json": 3}, "cannot be used"),
+    ],
+)
+def test_settings_that_cannot_be_followed_are_refused(model_copy, files, message):
+    with pytest.raises(ValueError, match=message):
+        with_settings(model_copy, files)
+
+
+def test_the_demos_messages_are_routed(sentences, messages):
+    x, y = sentences.embed(messages["text"], "text", 1), messages["intent"].to_numpy(str)
+    train = (messages["split"] == "train").to_numpy()
+    answers, taught = (
+        OpenSetClassifier().fit(x[train], y[train]).predict(x[~train]),
+        np.isin(y[~train], y[train]),
+    )
+    assert (
+        np.mean(answers[taught] == y[~train][taught]) > 0.75 and np.mean(answers[~taught] == "unknown") > 0.5
+    )
