@@ -1,0 +1,46 @@
+import pytest
+
+from twisard.io.photos import holds_photos, list_photos
+
+
+def make(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+    return folder
+
+
+def test_photos_get_their_first_subfolder_as_class_and_strays_are_listed(tmp_path):
+    photos = ["cafe\u0301/1.HEIC", "loose.png", "pear/a.JPG", "pear/ripe/b.webp"]
+    strays = [".cache", "__MACOSX", "labels.csv", "pear/._a.JPG", "pear/Thumbs.db"]
+    found = list_photos(make(tmp_path, *photos[::-1], ".cache/c.jpg", "__MACOSX/d.jpg", *strays[2:]))
+    assert found.paths == [tmp_path / name for name in photos]
+    assert found.classes == ["caf\u00e9", None, "pear", "pear"]
+    assert found.strays == [tmp_path / name for name in strays]
+
+
+def test_links_are_followed_but_not_in_loops(tmp_path):
+    root = make(tmp_path, "shelf/pear/a.jpg", "elsewhere/b.jpg") / "shelf"
+    for link, target in (("shelf/plum", "elsewhere"), ("elsewhere/back", "shelf"), ("shelf/up", ".")):
+        (tmp_path / link).symlink_to(tmp_path / target)
+    (root / "self").symlink_to(root / "self")
+    found = list_photos(root)
+    assert found.classes == ["pear", "plum"]
+    assert found.strays == [root / "plum/back", root / "self", root / "up"]
+
+
+def test_a_folder_without_photos_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="no photos"):
+        list_photos(make(tmp_path, "notes.txt"))
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["a/1.jpg", "b/1.jpg", "labels.csv"], True),
+        (["day=1/part-0.csv.gz", "plot.png"], False),
+        ([".hidden/1.jpg"], False),
+    ],
+)
+def test_photos_are_told_from_the_parts_of_a_table(tmp_path, names, expected):
+    assert holds_photos(make(tmp_path, *names)) is expected and not holds_photos(tmp_path / names[0])
