@@ -84,15 +84,15 @@ def test_a_very_long_text_is_read_as_its_beginning(sentences):
     assert (vectors[0] == vectors[1]).all()
 
 
-def test_unreadable_texts_are_unknown_even_if_some_were_learned(sentences, messages):
+def test_unreadable_texts_are_marked_far_from_everything_and_unknown(sentences, messages):
     train = messages[messages["split"] == "train"]
     with remembering() as recall:
-        x = sentences.embed([*train["text"], "🙂", "Где моя посылка?"], "text", 1)
-        new = sentences.embed(UNREADABLE, "text", 1)
-    model = OpenSetClassifier().fit(x, [*train["intent"], "track_order", "track_order"])
-    assert np.abs(new @ x.T).max() < 0.25 and set(model.predict(new)) == {"unknown"}
+        x, new = (sentences.embed(texts, "text", 1) for texts in (train["text"], UNREADABLE))
+    assert sentences.unreadable(new).all() and not sentences.unreadable(x).any()
+    assert np.abs(new @ x.T).max() < 0.25 and new @ new.T == pytest.approx(np.eye(len(new)), abs=0.25)
+    assert set(OpenSetClassifier().fit(x, train["intent"]).predict(new)) == {"unknown"}
     [note] = recall.notes()
-    assert note.startswith(f"{len(UNREADABLE) + 2} texts") and "multilingual" in note
+    assert note.startswith(f"{len(UNREADABLE)} texts") and "multilingual" in note
 
 
 def test_only_unreadable_texts_are_warned_of(sentences):

@@ -15,6 +15,7 @@ import pandas as pd
 from twisard.embedding.identity import Identity
 from twisard.embedding.notes import Flaw, describe
 from twisard.embedding.recall import open_recall
+from twisard.embedding.scattering import is_scattered
 from twisard.table.cells import CellError
 
 Load = Callable[[], Any]
@@ -96,6 +97,14 @@ class Embedder:
         repeats = np.flatnonzero(sources != np.arange(len(items)))
         vectors[repeats] = vectors[sources[repeats]]
         return vectors
+
+    def unreadable(self, vectors: np.ndarray) -> np.ndarray:
+        """Which of the vectors that ``embed`` gave stand in for a text that the model cannot read.
+
+        Such rows should not be learned. They are like no other row, so once they outnumber the share of
+        known rows that may be rejected, the threshold falls until everything is accepted.
+        """
+        return is_scattered(vectors) & (not self.identity.is_callable)
 
     def _key(self, item: Any) -> bytes:
         digest = hashlib.blake2b(f"{self.identity!r}".encode(), digest_size=16)

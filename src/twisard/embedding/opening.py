@@ -10,7 +10,6 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from twisard.embedding.callables import CallableModel
 from twisard.embedding.embedder import Embedder, Reader
-from twisard.embedding.extras import require
 from twisard.embedding.files import Layout, ModelFiles, from_hub
 from twisard.embedding.identity import Identity, files_revision
 from twisard.embedding.photos import model as vision
@@ -140,7 +139,6 @@ def _from_files(medium: Medium, files: ModelFiles, name: str, commit: str | None
 def _reader(medium: Medium) -> Reader:
     if medium == "text":
         return TextReader()
-    require("PIL", "images")
     from twisard.embedding.photos.reader import PhotoReader
 
     return PhotoReader()

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from twisard.embedding.embedder import Load, unit_length
-from twisard.embedding.extras import require
 from twisard.embedding.failures import failing_as
 from twisard.embedding.files import SAFETENSORS, Layout, ModelFiles
 from twisard.embedding.notes import Flaw
@@ -81,7 +80,6 @@ class VisionModel:
     @staticmethod
     def require_libraries() -> None:
         """Raise a ValueError that says what to install, before anything is downloaded."""
-        require("PIL", "images")
         require_pytorch()
 
     def __init__(self, files: ModelFiles, name: str) -> None:

@@ -1,6 +1,5 @@
 """A pretrained sentence model: tokens, network and pooling."""
 
-import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ from twisard.embedding.failures import failing_as
 from twisard.embedding.files import SAFETENSORS, ModelFiles
 from twisard.embedding.notes import Flaw
 from twisard.embedding.pytorch import require_pytorch
+from twisard.embedding.scattering import scattered
 from twisard.embedding.text.networks import OnnxNetwork, TorchNetwork
 from twisard.embedding.text.settings import read_settings
 from twisard.embedding.text.tokens import Tokenizer
@@ -66,11 +66,3 @@ class SentenceModel:
 
     def _pool(self, states: np.ndarray) -> np.ndarray:
         return np.array([unit_length(self._settings.pool(text)) for text in states])
-
-
-def scattered(text: str, width: int) -> np.ndarray:
-    """A unit vector from the text's hash, and so nearly at right angles to that of any other text.
-
-    The network would give all unreadable texts one vector, and one of them in training would make all known.
-    """
-    return unit_length(np.frombuffer(hashlib.shake_256(text.encode()).digest(width), np.uint8) - 127.5)
