@@ -28,7 +28,7 @@ def imported_layers(code):
 
 
 def test_the_docs_list_every_layer():
-    assert sorted(LAYERS) == sorted(path.stem for path in SOURCE.glob("[a-z]*") if path.suffix != ".typed")
+    assert sorted(LAYERS) == sorted(path.stem for path in SOURCE.glob("[a-z]*") if path.suffix in ("", ".py"))
 
 
 @pytest.mark.parametrize("layer", LAYERS)

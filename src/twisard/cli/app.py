@@ -14,6 +14,7 @@ from typing import Annotated, Any
 
 import typer
 
+from twisard.cli import serve
 from twisard.cli.demo import demo
 from twisard.cli.discover import discover
 from twisard.cli.evaluate import evaluate
@@ -32,7 +33,7 @@ _LIST_OPTIONS = ("--ignore", "--keep", "--categorical")
 
 # Plain help: drawing it with Rich would take longer than the rest of start-up.
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in COMMANDS:
+for command in (*COMMANDS, *serve.COMMANDS):
     app.command()(with_reading_options(command))
 
 

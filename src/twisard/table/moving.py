@@ -127,13 +127,19 @@ def _values(rows: Rows, column: int, n_columns: int) -> np.ndarray:
     return values[np.isfinite(values)].astype(np.float64)
 
 
+def _within(columns: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each value less its class's mean, or 0 for a gap, in units in which no square underflows."""
+    centred = np.nan_to_num(columns - means_by(columns, labels)[labels])
+    return centred / np.maximum(np.abs(centred).max(axis=0), 1e-300)
+
+
 def _directions(sample: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """1 for each column that rises within the classes, -1 for one that falls, and otherwise 0."""
     steps = np.diff(sample, axis=0)[labels[1:] == labels[:-1]]
     up, down = np.count_nonzero(steps > 0, axis=0), np.count_nonzero(steps < 0, axis=0)
     sizes = np.bincount(labels)
     ranks = (np.arange(len(labels)) + 0.5 - (np.cumsum(sizes) - sizes)[labels]) / sizes[labels] - 0.5
-    centred, present = np.nan_to_num(sample - means_by(sample, labels)[labels]), ~np.isnan(sample)
+    centred, present = _within(sample, labels), ~np.isnan(sample)
     spread = np.sqrt(np.square(centred).sum(axis=0) * (np.square(ranks) @ present))
     trend = ranks @ centred / np.maximum(spread, 1e-300)
     one_way = (np.maximum(up, down) >= _ONE_WAY * (up + down)) & (np.abs(trend) >= _RISING)
@@ -182,14 +188,17 @@ def _telling(
         else np.quantile(values, np.linspace(0, 1, _BINS + 1)[1:-1]).searchsorted(values)
     )
     bins, labels = (np.unique(each, return_inverse=True)[1] for each in (bins, labels))
-    within = np.nan_to_num(others - means_by(others, labels)[labels])
     # Goodman and Kruskal's tau: the share of variance explained in all the classes' indicators together.
     cells, counts = np.unique(bins * len(bins) + labels, return_counts=True)
     spare = len(bins) - bins.max() - 1
     left = (len(bins) - np.sum(counts**2 / np.bincount(bins)[cells // len(bins)])) / max(spare, 1)
     total = (len(bins) - np.sum(np.bincount(labels) ** 2) / len(bins)) / max(len(bins) - 1, 1)
     of_class = 1 - left / total if total and spare else 0.0
-    return of_class, _explained(within, bins), _explained(np.nan_to_num(others), labels)
+    return (
+        of_class,
+        _explained(_within(others, labels), bins),
+        _explained(_within(others, 0 * labels), labels),
+    )
 
 
 def _explained(columns: np.ndarray, bins: np.ndarray) -> float:

@@ -138,10 +138,8 @@ class Schema:
                     kinds[name] = kind
         if not kinds and set(left_out.values()) == {"row number"} and len(left_out) == 1:
             kinds, left_out = dict.fromkeys(left_out, NUMBER), {}  # a lone column is there to be used
-        keeping = spelled("keep=[...]", "--keep COLUMN")
-        advice = f"Pass {keeping} only for a column that describes its row, and does not just identify it."
         if not kinds:
-            raise ValueError(f"no column is left to learn from: {describe_left_out(left_out)}. {advice}")
+            raise ValueError(f"no column is left to learn from: {_with_advice(left_out)}")
         if left_out:
             _warn_left_out(left_out)
         cased = {
@@ -241,9 +239,14 @@ class Schema:
         return self._positions
 
 
+def _with_advice(left_out: dict[str, str]) -> str:
+    keeping = spelled("keep=[...]", "--keep COLUMN")
+    advice = f"Pass {keeping} only for a column that describes its row, and does not just identify it."
+    return f"{describe_left_out(left_out)}. {advice}"
+
+
 def _warn_left_out(left_out: dict[str, str]) -> None:
-    advice = f"Pass {spelled('keep=[...]', '--keep COLUMN')} to use a column anyway."
-    warnings.warn(f"Left out {describe_left_out(left_out)}. {advice}", ColumnsLeftOutWarning, stacklevel=4)
+    warnings.warn(f"Left out {_with_advice(left_out)}", ColumnsLeftOutWarning, stacklevel=4)
 
 
 def describe_left_out(left_out: dict[str, str]) -> str:

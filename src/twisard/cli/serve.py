@@ -1,0 +1,5 @@
+"""twisard serve and review"""
+
+from collections.abc import Callable
+
+COMMANDS: tuple[Callable[..., None], ...] = ()
