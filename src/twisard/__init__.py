@@ -4,16 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from twisard.discovery.description import Contrast, Group
+    from twisard.discovery.description import Contrast, Group, WordContrast
+    from twisard.embedding.notes import TextCutWarning, UnreadableTextWarning
     from twisard.estimators.latent import LatentClassifier, LatentRecognition
     from twisard.estimators.novelty import NoveltyDetector
     from twisard.estimators.open_set import OpenSetClassifier
     from twisard.estimators.saving import load
     from twisard.estimators.twisard import TWiSARD
     from twisard.estimators.wisard import WiSARD
-    from twisard.explanation.results import Explanation, Explanations, Reason
+    from twisard.explanation.results import Explanation, Explanations, MediaReason, Reason
+    from twisard.explanation.similar import Similar
     from twisard.explanation.usual import Usual
-    from twisard.model.decision import Decision, Recognition
+    from twisard.model.decision import Candidates, Decision, Recognition
     from twisard.table.schema import ColumnsLeftOutWarning, Schema
 
 # Imported on first use: scikit-learn and Numba take seconds, and `twisard --help` needs neither.
@@ -24,10 +26,12 @@ _MODULES = {
     "estimators.twisard": ["TWiSARD"],
     "estimators.latent": ["LatentClassifier", "LatentRecognition"],
     "estimators.saving": ["load"],
-    "model.decision": ["Decision", "Recognition"],
-    "explanation.results": ["Explanations", "Explanation", "Reason"],
+    "model.decision": ["Decision", "Recognition", "Candidates"],
+    "explanation.results": ["Explanations", "Explanation", "Reason", "MediaReason"],
+    "explanation.similar": ["Similar"],
+    "embedding.notes": ["TextCutWarning", "UnreadableTextWarning"],
     "explanation.usual": ["Usual"],
-    "discovery.description": ["Group", "Contrast"],
+    "discovery.description": ["Group", "Contrast", "WordContrast"],
     "table.schema": ["Schema", "ColumnsLeftOutWarning"],
 }
 __all__ = [name for names in _MODULES.values() for name in names]

@@ -1,15 +1,20 @@
-"""Train on some handwritten digits, then meet all ten."""
+"""Train on some handwritten digits or support messages, then meet others."""
 
+from importlib.resources import files
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.datasets import load_digits
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import train_test_split
 
+from twisard.discovery.description import Group
 from twisard.estimators.open_set import OpenSetClassifier
 
 TAUGHT = (0, 1, 2, 3, 4, 5)
+TEXT_RATE = 0.1
+"""The rate that the docs advise for messages, whose intents lie close together."""
 
 
 class Demo(NamedTuple):
@@ -39,3 +44,33 @@ def run_demo(seed: int = 0) -> Demo:
     models = OpenSetClassifier(random_state=seed), RandomForestClassifier(random_state=seed)
     ours, forest = (model.fit(X_train[taught], y_train[taught]).predict(X_test) for model in models)
     return Demo(int(taught.sum()), X_test.reshape(-1, 8, 8), y_test, ours, forest)
+
+
+class TextDemo(NamedTuple):
+    """What a model made of support messages.
+
+    Attributes
+    ----------
+    taught, new : data frames
+        The ``text`` and ``intent`` of each message. The new ones also have its ``answer`` and ``group``.
+    groups : list of Group
+    """
+
+    taught: pd.DataFrame
+    new: pd.DataFrame
+    groups: list[Group]
+
+
+def run_text_demo(seed: int = 0) -> TextDemo:
+    """Fit on a few messages of some intents, then answer and group new ones, some of other intents.
+
+    The messages were written for this demo by a language model, and their intents are model-labelled.
+    """
+    with files("twisard").joinpath("demo_messages.csv").open(encoding="utf-8") as stream:
+        messages = pd.read_csv(stream)
+    taught, new = (messages[messages["split"] == part] for part in ("train", "test"))
+    model = OpenSetClassifier(TEXT_RATE, random_state=seed).fit(taught[["text"]], taught["intent"])
+    decision = model.decide(new)
+    groups = model.discover(new, decision=decision)
+    described = model.describe_groups(new, groups, decision=decision)
+    return TextDemo(taught, new.assign(answer=decision.label, group=groups), described)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from twisard import OpenSetClassifier
 from twisard.embedding import TextCutWarning, UnreadableTextWarning, open_embedder, remembering
+from twisard.embedding.scattering import is_scattered
 from twisard.table.cells import CellError
 
 UNREADABLE = [
@@ -88,7 +89,7 @@ def test_unreadable_texts_are_marked_far_from_everything_and_unknown(sentences, 
     train = messages[messages["split"] == "train"]
     with remembering() as recall:
         x, new = (sentences.embed(texts, "text", 1) for texts in (train["text"], UNREADABLE))
-    assert sentences.unreadable(new).all() and not sentences.unreadable(x).any()
+    assert is_scattered(new).all() and not is_scattered(x).any()
     assert np.abs(new @ x.T).max() < 0.25 and new @ new.T == pytest.approx(np.eye(len(new)), abs=0.25)
     assert set(OpenSetClassifier().fit(x, train["intent"]).predict(new)) == {"unknown"}
     [note] = recall.notes()

@@ -8,7 +8,7 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Any
 
@@ -27,13 +27,25 @@ from twisard.cli.terminal import say
 from twisard.cli.update import forget, learn, merge, refit
 from twisard.parameters import naming_options
 
-COMMANDS = (demo, fit, predict, explain, evaluate, discover, learn, forget, merge, refit, inspect)
+COMMANDS: tuple[Callable[..., None], ...] = (
+    demo,
+    fit,
+    predict,
+    explain,
+    evaluate,
+    discover,
+    learn,
+    forget,
+    merge,
+    refit,
+    inspect,
+)
 
-_LIST_OPTIONS = ("--ignore", "--keep", "--categorical")
+_LIST_OPTIONS = ("--ignore", "--keep", "--categorical", "--text", "--images")
 
 # Plain help: drawing it with Rich would take longer than the rest of start-up.
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (*COMMANDS, *serve.COMMANDS):
+for command in COMMANDS + serve.COMMANDS:
     app.command()(with_reading_options(command))
 
 

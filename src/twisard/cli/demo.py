@@ -1,6 +1,10 @@
 """twisard demo"""
 
 from collections import Counter
+from enum import StrEnum
+from typing import Annotated
+
+import typer
 
 from twisard.cli import options
 from twisard.cli.terminal import progress, show, show_table
@@ -8,8 +12,49 @@ from twisard.cli.terminal import progress, show, show_table
 _INK = " .:+#"
 
 
-def demo(seed: options.Seed = 0) -> None:
-    """Teach six handwritten digits, then meet all ten."""
+class Subject(StrEnum):
+    DIGITS = "digits"
+    TEXT = "text"
+
+
+def demo(
+    subject: Annotated[Subject, typer.Argument(metavar="[digits|text]", show_default=False)] = Subject.DIGITS,
+    seed: options.Seed = 0,
+) -> None:
+    """Teach six handwritten digits, then meet all ten. Or do the same with support messages."""
+    (_digits if subject == Subject.DIGITS else _messages)(seed)
+
+
+def _messages(seed: int) -> None:
+    with progress("Training"):
+        from twisard.demo import run_text_demo
+
+        taught, new, groups = run_text_demo(seed)
+
+    intents = sorted(set(taught["intent"]))
+    show(f"A model was taught {len(intents)} intents from {len(taught)} support messages (model-labelled).")
+    show(f"Then it met {len(new)} new messages, some of intents that it was never taught. The first of each:")
+    show()
+    show_table(
+        ["answer", "message"], new.drop_duplicates("intent")[["answer", "text"]].to_numpy().tolist(), left=2
+    )
+    show()
+    known = new["intent"].isin(intents)
+    recognised, rejected = (
+        (new["answer"] == new["intent"])[known].mean(),
+        (new["answer"] == "unknown")[~known].mean(),
+    )
+    show(
+        f"It recognised {recognised:.0%} of those of taught intents and rejected {rejected:.0%} of the others."
+    )
+    show("Among those that it rejected, it found:" if groups else "It found no group among those.")
+    for line in (line for group in groups for line in group.lines()):
+        show(line)
+    show()
+    show("On your own messages: twisard fit TABLE --label COLUMN -o model.twisard")
+
+
+def _digits(seed: int) -> None:
     with progress("Training"):
         from twisard.demo import TAUGHT, run_demo
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from contextlib import redirect_stdout
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from twisard.cli import options
@@ -11,13 +12,16 @@ from twisard.cli.opening import check_table_output, names_a_file, open_rejecting
 from twisard.cli.terminal import count, progress, say, show
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from twisard.discovery.description import Group
     from twisard.io.frames import ModelColumns
     from twisard.io.parts import Chunk
 
 _MOST_DESCRIBED = 30
 _MOST_CELLS = 6
-_LONGEST_CELL = 40
+_LONGEST_CELL, _LONGEST_TEXT = 40, 160
+_MOST_THUMBNAILS = 16
 
 
 def discover(
@@ -32,7 +36,7 @@ def discover(
     """Group the unknown rows into candidate classes.
 
     Describes each group, and writes the input columns, then group and an empty name. Type a name on any row
-    of a group, and give the table to `twisard learn`.
+    of a group, and give the table to `twisard learn`. For photos, OUTPUT.png shows each group.
     """
     check_table_output(output, [model, table])
     with progress("Grouping") as report:
@@ -59,6 +63,9 @@ def discover(
     write_table(output, [add_columns(columns.passed_through(chunk), added)], columns.number_positions)
 
     to_file = names_a_file(output)
+    photos = [name for name, kind in fitted.schema_.fields.items() if kind == "image"]
+    if photos and to_file and described:
+        _write_sheet(Path(f"{output}.png"), described, groups, X[photos[0]].tolist())
     with redirect_stdout(sys.stdout if to_file else sys.stderr):
         for group in described:
             _show_group(group, columns, chunk)
@@ -73,21 +80,39 @@ def discover(
         say("Type a name on any row of each group to learn, then run `twisard learn`.")
 
 
+def _write_sheet(path: Path, described: list[Group], groups: np.ndarray, photos: list[Any]) -> None:
+    from twisard.embedding.photos.sheets import contact_sheet
+    from twisard.storage.atomic import atomic_write
+
+    def shown(group: Group) -> list[Any]:
+        rows = dict.fromkeys([*group.typical_rows, *(groups == group.number).nonzero()[0].tolist()])
+        return [photos[row] for row in list(rows)[:_MOST_THUMBNAILS]]
+
+    with atomic_write(path) as stream:
+        contact_sheet([(group.lines()[0], shown(group)) for group in described], stream)
+    say(f"Wrote {path}, with photos of each group.")
+
+
 def _show_group(group: Group, columns: ModelColumns, chunk: Chunk) -> None:
     """Typical rows show the telling columns, then those that the model doesn't use, such as IDs."""
     positions, names = {field.name: field.position for field in columns.fields}, columns.table.names
     unused = sorted({*range(len(names))} - {*positions.values()})
     telling = [positions[contrast.column] for contrast in group.contrasts]
     shown = sorted(list(dict.fromkeys([*telling, *unused, *positions.values()]))[:_MOST_CELLS])
+    long = {field.position for field in columns.fields if field.kind in ("text", "image")}
     for line in group.lines():
         show(line)
     show("  typical rows:")
     for row in group.typical_rows:
-        cells = (f"{names[position]} {_cell(chunk.cells[position][row].as_py())}" for position in shown)
-        show(f"    {chunk.where(row)}: {', '.join(cells)}")
+        cells = (
+            f"{names[position]} {_cell(chunk.cells[position][row].as_py(), position in long)}"
+            for position in shown
+        )
+        show(f"    {chunk.where(row)}" + f": {', '.join(cells)}" * (not columns.table.is_photos))
     show()
 
 
-def _cell(value: Any) -> str:
+def _cell(value: Any, is_long: bool) -> str:
     text = "(empty)" if value is None or value == "" else str(value)
-    return text if len(text) <= _LONGEST_CELL else f"{text[: _LONGEST_CELL - 3]}..."
+    longest = _LONGEST_TEXT if is_long else _LONGEST_CELL
+    return text if len(text) <= longest else f"{text[: longest - 3]}..."

@@ -41,6 +41,8 @@ def evaluate(
     ignore: options.Ignore = None,
     keep: options.Keep = None,
     categorical: options.Categorical = None,
+    text: options.Text = None,
+    images: options.Images = None,
     exact_labels: options.ExactLabels = False,
     false_reject_rate: options.FalseRejectRate = None,
     compare: Compare = False,
@@ -61,7 +63,9 @@ def evaluate(
         check_output(report, with_standard_input([table]))
         if report.suffix.lower() not in (".html", ".htm"):
             raise ValueError(f"the report is a web page, so give it a name such as report.html, not {report}")
-    roles = Roles(label, group, ignore or (), keep or (), categorical or (), exact_labels)
+    roles = Roles(
+        label, group, ignore or (), keep or (), categorical or (), exact_labels, text or (), images or ()
+    )
     source = open_table(table, reading, expected=roles.mentioned, single_pass=True)
     columns = TrainingColumns(source, roles)
     with progress("Evaluating") as advance:
@@ -75,7 +79,13 @@ def evaluate(
             groups=groups,
             false_reject_rate=rate,
             compare=compare,
-            model=model(random_state=seed, n_jobs=jobs),
+            model=model(
+                text=columns.text,
+                images=columns.images,
+                embedder=reading.embedder_parameter,
+                random_state=seed,
+                n_jobs=jobs,
+            ),
             categorical=columns.categorical,
             keep=columns.keep,
             max_rows=max_rows,

@@ -57,6 +57,8 @@ def explain(
         from twisard.io.writers import write_table
 
         fitted = open_rejecting(model, "explain", jobs, false_reject_rate)
+        if fitted.schema_.widths:  # The state has the examples, where it is at hand.
+            fitted = open_rejecting(model, "explain", jobs, false_reject_rate, state=True)
         opened = open_table_for(fitted, table, reading, report, single_pass=True)
         columns = ModelColumns(opened, fitted)
         explained = _explain_chunks(fitted, columns, rows, top, only_unknown=output is None and not rows)

@@ -31,7 +31,10 @@ class Method(StrEnum):
 _MEMORY = {"--n-rams": "n_rams", "--address-bits": "address_bits", "--resolution": "resolution"}
 _MEMORY["--feature-range"] = "feature_range"
 _METHODS = {
-    Method.OPEN_SET: ("OpenSetClassifier", {"--false-reject-rate": "false_reject_rate"}),
+    Method.OPEN_SET: (
+        "OpenSetClassifier",
+        {"--false-reject-rate": "false_reject_rate", "--embedder": "embedder"},
+    ),
     Method.TWISARD: ("TWiSARD", {**_MEMORY, "--percentile": "threshold", "--optimal": "threshold"}),
     Method.WISARD: ("WiSARD", {**_MEMORY, "--no-bleaching": "bleaching"}),
     Method.LATENT: (
@@ -51,6 +54,8 @@ def fit(
     ignore: options.Ignore = None,
     keep: options.Keep = None,
     categorical: options.Categorical = None,
+    text: options.Text = None,
+    images: options.Images = None,
     exact_labels: options.ExactLabels = False,
     like: Annotated[
         Path | None,
@@ -80,7 +85,7 @@ def fit(
     reading: options.Reading,
 ) -> None:
     """Learn the classes of a table. Without --label, learn what its rows are like."""
-    settings = {
+    settings: dict[str, Any] = {
         "--false-reject-rate": false_reject_rate and check_rate(false_reject_rate),
         "--n-rams": n_rams,
         "--address-bits": address_bits,
@@ -101,15 +106,18 @@ def fit(
         raise ValueError(f"--scheduler cannot be combined with {'--like' if like else '--method latent'}")
 
     with progress("Fitting") as report:
-        from twisard.io.frames import Roles
+        from twisard.io.frames import Roles, TrainingColumns
         from twisard.streaming import fit_table, learn_table
 
-        roles = Roles(label, group, ignore or (), keep or (), categorical or (), exact_labels)
+        roles = Roles(
+            label, group, ignore or (), keep or (), categorical or (), exact_labels, text or (), images or ()
+        )
         if like is None:
             opened = open_table(table, reading, roles.mentioned, report)
-            if label is not None:
-                opened.position(label)  # a misspelt label is reported before the slow imports
-            model = _new_model(method or Method.OPEN_SET, label is not None, settings)
+            labelled = TrainingColumns(opened, roles).label is not None
+            if reading.embedder:
+                settings["--embedder"] = reading.embedder_parameter
+            model = _new_model(method or Method.OPEN_SET, labelled, settings)
             model.set_params(random_state=seed or 0, n_jobs=jobs)
             if scheduler is None:
                 n_rows = fit_table(model, opened, roles)
@@ -120,6 +128,7 @@ def fit(
                     n_rows = distributed.fit_table(model, opened, roles, client=client)
         else:
             fixed = {"--method": method, "--keep": keep, "--categorical": categorical, "--seed": seed}
+            fixed |= {"--text": text, "--images": images}
             for name, value in (fixed | settings).items():
                 if value is not None and name != "--false-reject-rate":
                     raise ValueError(f"{name} cannot be combined with --like, which takes it from {like}")
@@ -159,7 +168,11 @@ def _report(model: Model, n_rows: int, wrote: str) -> None:
 
     schema = model.schema_
     if schema.categorical.any():
-        say(f"Read as categories: {list_names(list(compress(schema.columns, schema.categorical)))}.")
+        say(f"Read as categories: {list_names(list(compress(schema.sources, schema.categorical)))}.")
+    for name, vectorizer in schema.vectorizers.items():
+        say(f"Embedded the {schema.fields[name]} column {name!r} with {vectorizer}.")
+    if schema.widths and isinstance(model, DefaultModel):  # Empty rows were passed over.
+        n_rows = model.require_state("report").n_rows
     if schema.usable:
         names = list_names(list(schema.usable))
         say(f"Values past those learned will be taken as empty in {names}, which may only move on.")

@@ -12,6 +12,7 @@ _MOST_SHOWN = 30
 _TABLES = {
     "classes": (("class", "rows"), 1),
     "columns": (("column", "kind"), 2),
+    "embedders": (("column", "embedder"), 2),
     "left_out": (("left out", "reason"), 2),
 }
 """The entries of a summary that are tables: each one's header, and how many of its columns are text."""

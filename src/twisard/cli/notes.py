@@ -48,12 +48,13 @@ def is_far_past(rate: float, n_unknown: int, n_rows: int) -> bool:
     return n_rows >= _FEWEST_ROWS and n_unknown / n_rows > max(_FAR_MORE[0] * rate, rate + _FAR_MORE[1])
 
 
-def note_rejections(rate: float, share: float, blamed: Counter[str]) -> None:
-    """``blamed`` counts, in a sample of the unknown rows, each one's least familiar column."""
-    shares = [(name, rows / blamed.total()) for name, rows in blamed.most_common(_MOST_BLAMED)]
+def note_rejections(rate: float, share: float, blamed: Counter[str] | None) -> None:
+    """``blamed`` counts the least familiar column of some unknown rows. It is None for a single column."""
+    counts = blamed or Counter()
+    shares = [(name, rows / counts.total()) for name, rows in counts.most_common(_MOST_BLAMED)]
     named = ", ".join(f"{name!r} ({part:.0%} of them)" for name, part in shares if part >= _LEAST_BLAME)
-    blame = f"Most to blame: {named}" if named else "No one column is to blame"
+    blame = f" Most to blame: {named}." if named else " No one column is to blame." * (blamed is not None)
     say(
         f"{share:.0%} of the rows are unknown, where {100 * rate:g}% of known rows would be: there are new "
-        f"classes, or the known ones have changed. {blame}."
+        f"classes, or the known ones have changed.{blame}"
     )

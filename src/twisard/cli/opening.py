@@ -30,7 +30,7 @@ def open_table(
 
     if reading.delimiter in ("tab", "\\t", "space"):
         reading = reading._replace(delimiter=" " if reading.delimiter == "space" else "\t")
-    table = Table(path, ReadOptions(*reading), expected=expected, single_pass=single_pass)
+    table = Table(path, ReadOptions(*reading[:-1]), expected=expected, single_pass=single_pass)
     said: list[str] = []
 
     def report(n_rows: int, done: float | None) -> None:
@@ -49,8 +49,11 @@ def open_table_for(
     model: Model, path: str, reading: Reading, on_progress: Progress, single_pass: bool = False
 ) -> Table:
     """`open_table` for a fitted model, whose column names help to find the header and the sheet."""
+    from twisard.estimators.saving import use_embedder
     from twisard.io.frames import ModelColumns
 
+    if reading.embedder:
+        use_embedder(model, reading.embedder_parameter)
     return open_table(path, reading, ModelColumns.expected(model), on_progress, single_pass)
 
 

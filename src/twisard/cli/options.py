@@ -18,7 +18,7 @@ TableArgument = Annotated[
     str,
     typer.Argument(
         metavar="TABLE",
-        help="A CSV, TSV, xlsx, Parquet or ARFF file, a folder of parts, or - for standard input.",
+        help="A CSV, TSV, xlsx, Parquet or ARFF file, a folder of parts or photos, or - for standard input.",
     ),
 ]
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
@@ -43,6 +43,8 @@ Keep = Annotated[
     option("COLUMN", "Use it although it looks like an ID, a timestamp or free text. Repeatable."),
 ]
 Categorical = Annotated[list[str] | None, option("COLUMN", "Its values are categories. Repeatable.")]
+Text = Annotated[list[str] | None, option("COLUMN", "Learn from its free text, beside the other columns.")]
+Images = Annotated[list[str] | None, option("COLUMN", "Its cells are the paths of photos to learn from.")]
 ExactLabels = Annotated[
     bool, typer.Option("--exact-labels", help="Labels that differ only by case are different classes.")
 ]
@@ -61,6 +63,20 @@ class Reading(NamedTuple):
     ] = None
     decimal: Annotated[str | None, option("CHAR", "The decimal mark: . or ,")] = None
     encoding: Annotated[str | None, option("NAME", "Such as cp1251 or shift_jis.")] = None
+    embedder: Annotated[
+        list[str] | None,
+        option("NAME", "For text or photos: a model on the Hugging Face hub, or a folder. Also COLUMN=NAME."),
+    ] = None
+
+    @property
+    def embedder_parameter(self) -> str | dict[str, str] | None:
+        """``--embedder`` as the estimators take it."""
+        given = self.embedder or []
+        if len(given) <= 1 and not any("=" in entry and not Path(entry).is_dir() for entry in given):
+            return given[0] if given else None
+        if not all("=" in entry for entry in given):
+            raise ValueError("to name several embedders, give each as --embedder COLUMN=NAME")
+        return dict(entry.split("=", 1) for entry in given)
 
 
 def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:

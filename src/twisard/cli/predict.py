@@ -41,6 +41,10 @@ def predict(
     if isinstance(fitted, DefaultModel) and is_far_past(
         fitted.false_reject_rate, tally[UNKNOWN], tally.total()
     ):
-        note_rejections(fitted.false_reject_rate, tally[UNKNOWN] / tally.total(), tally.blame(fitted))
+        note_rejections(
+            fitted.false_reject_rate,
+            tally[UNKNOWN] / tally.total(),
+            tally.blame(fitted) if len(fitted.schema_.columns) > 1 else None,
+        )
     if to_file:
         say(f"{tally[UNKNOWN]:,} of {count(tally.total(), 'row')} are of no known class. Wrote {output}.")

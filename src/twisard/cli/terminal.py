@@ -53,8 +53,23 @@ def progress(activity: str, bar: bool = True) -> Iterator[Progress]:
     Yields a function to call with the rows so far and the share that is done, if known. Turn ``bar`` off
     while data goes to the same terminal.
     """
+    from twisard.embedding.recall import remembering
+
+    with _display(activity, bar) as report:
+
+        def embedded(done: int, total: int) -> None:
+            report(done, done / total, "Embedding")
+
+        with remembering(embedded) as recall:  # Each text or photo is embedded once in a command.
+            yield report
+    for note in recall.notes():
+        say(f"{note}.")
+
+
+@contextmanager
+def _display(activity: str, bar: bool) -> Iterator[Callable[..., None]]:
     if not sys.stderr.isatty():
-        yield lambda n_rows, done: None
+        yield lambda *_: None
         return
     from numba.core import event
     from rich import progress as bars
@@ -74,7 +89,7 @@ def progress(activity: str, bar: bool = True) -> Iterator[Progress]:
     with display, event.install_listener("numba:compile", CompileNotice()):
         task = display.add_task(activity, total=None)
 
-        def report(n_rows: int, done: float | None) -> None:
+        def report(n_rows: int, done: float | None, activity: str = activity) -> None:
             description = f"{activity}: {count(n_rows, 'row')}"
             display.update(task, description=description, completed=min(done or 0, 0.999), total=done and 1)
 

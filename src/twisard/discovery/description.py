@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from twisard.discovery.space import Space
+from twisard.embedding.text.words import telling_words
 from twisard.explanation.known import KnownRows
 from twisard.explanation.usual import Usual
 from twisard.model.decision import Scores
 from twisard.table.blocks import take_rows
+from twisard.table.media import TEXT, shown
 from twisard.table.rows import Rows
 from twisard.table.schema import Schema
 
@@ -28,6 +30,20 @@ class Contrast(NamedTuple):
         return f"{self.column} is {self.here}, usually {self.usual}"
 
 
+class WordContrast(NamedTuple):
+    """A column of text. The ``categories`` of ``here`` and ``usual`` are typical sentences."""
+
+    column: str
+    here: Usual
+    usual: Usual
+    words: tuple[str, ...]
+    """Those that mark the group among the rows that were given, the most telling first."""
+
+    def __str__(self) -> str:
+        words = f"has the words {', '.join(map(repr, self.words))}, as in" if self.words else "is like"
+        return f"{self.column} {words} {self.here.categories[0]!r}"
+
+
 class Group(NamedTuple):
     """A candidate class."""
 
@@ -35,8 +51,8 @@ class Group(NamedTuple):
     size: int
     nearest: Any
     """The known class that is nearest to most of its rows."""
-    contrasts: tuple[Contrast, ...]
-    """Up to three columns that set it apart from that class, the clearest first."""
+    contrasts: tuple[Contrast | WordContrast, ...]
+    """Its text, and up to three columns that set it apart from that class, the clearest first."""
     typical_rows: tuple[int, ...]
     """The positions of up to three rows near its centre."""
 
@@ -60,20 +76,34 @@ def describe(
         seen = members[:: -(-len(members) // _MOST_ROWS)]
         block = take_rows(rows, seen).astype(np.float64)
         class_number = int(np.bincount(scores.nearest[seen]).argmax())
-        gaps = _differences(known, block, known.rows[known.members(class_number)])
+        theirs = known.members(class_number)
+        gaps = _differences(known, block, known.rows[theirs])[: len(schema.plain)]
         clearest = np.argsort(-gaps, kind="stable")[:_CONTRASTS]
-        contrasts = tuple(
+        contrasts: list[Contrast | WordContrast] = [
             Contrast(
-                schema.columns[column],
-                Usual.of(block[:, column], schema.kinds[column], names),
-                known.usual(class_number, column, schema.kinds[column]),
+                schema.plain[column],
+                Usual.of(block[:, column], schema.fields[schema.plain[column]], names),
+                known.usual(class_number, column, schema.fields[schema.plain[column]]),
             )
-            for column in clearest[gaps[clearest] >= min(gaps.max(), 1)]
-        )
+            for column in clearest[gaps[clearest] >= (1 if schema.widths else min(gaps.max(), 1))]
+        ]
         points = space.locate(block)
         central = np.argsort(np.square(points - np.median(points, axis=0)).sum(axis=1), kind="stable")
         typical = tuple(seen[central[:_TYPICAL_ROWS]].tolist())
-        described.append(Group(number, len(members), classes[class_number], contrasts, typical))
+        for index, (name, items) in enumerate(rows.items().items()):
+            if schema.fields[name] == TEXT and (
+                sentences := tuple(filter(None, (shown(items[row]) for row in typical)))
+            ):
+                others = [items[row] for row in np.flatnonzero(groups != number).tolist()]
+                words = tuple(telling_words([items[row] for row in seen], others))
+                examples = (
+                    text for at in theirs[:_TYPICAL_ROWS] for text in known.example(at)[index : index + 1]
+                )
+                here, usual = (
+                    Usual(None, None, each, 0.0) for each in (sentences, tuple(filter(None, examples)))
+                )
+                contrasts.insert(0, WordContrast(name, here, usual, words))
+        described.append(Group(number, len(members), classes[class_number], tuple(contrasts), typical))
     return described
 
 

@@ -4,7 +4,7 @@ import hashlib
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -14,8 +14,7 @@ import pandas as pd
 
 from twisard.embedding.identity import Identity
 from twisard.embedding.notes import Flaw, describe
-from twisard.embedding.recall import open_recall
-from twisard.embedding.scattering import is_scattered
+from twisard.embedding.recall import is_remarked, open_recall
 from twisard.table.cells import CellError
 
 Load = Callable[[], Any]
@@ -70,7 +69,7 @@ class Embedder:
                 return self.reader.load(items[row])
 
         flaws: Counter[int] = Counter()
-        with open_recall() as recall:
+        with open_recall() if is_remarked.get() else nullcontext() as recall:
             new = []
             for key, row in first_rows.items():
                 if recall and (kept := recall.find(key)) is not None:
@@ -88,7 +87,7 @@ class Embedder:
                     raise CellError(column, rows[broken.argmax()], problem)
                 if recall:
                     recall.keep(keys, vectors[rows], found)
-                else:
+                elif is_remarked.get():
                     flaws.update(found)
             if progress:
                 progress(len(new), len(new))
@@ -97,14 +96,6 @@ class Embedder:
         repeats = np.flatnonzero(sources != np.arange(len(items)))
         vectors[repeats] = vectors[sources[repeats]]
         return vectors
-
-    def unreadable(self, vectors: np.ndarray) -> np.ndarray:
-        """Which of the vectors that ``embed`` gave stand in for a text that the model cannot read.
-
-        Such rows should not be learned. They are like no other row, so once they outnumber the share of
-        known rows that may be rejected, the threshold falls until everything is accepted.
-        """
-        return is_scattered(vectors) & (not self.identity.is_callable)
 
     def _key(self, item: Any) -> bytes:
         digest = hashlib.blake2b(f"{self.identity!r}".encode(), digest_size=16)

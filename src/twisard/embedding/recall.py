@@ -2,9 +2,11 @@
 
 import sqlite3
 import threading
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 
@@ -55,6 +57,7 @@ class Recall:
         self._database.close()
 
 
+is_remarked = ContextVar("is_remarked", default=True)
 _lock = threading.Lock()
 _in_use: list[Recall] = []
 """The one open Recall, once for each block that uses it. A context variable would miss other threads."""
@@ -70,6 +73,25 @@ def remembering(progress: Progress | None = None) -> Iterator[Recall]:
     with _using(lambda: Recall(progress)) as recall:
         assert recall is not None
         yield recall
+
+
+@contextmanager
+def embedding_once() -> Iterator[None]:
+    """``remembering``, for a library call that reads its rows twice. Flaws are warned of at its end."""
+    with open_recall() as outer, remembering() as recall:
+        yield
+    for warning in () if outer else describe(recall.flaws):
+        warnings.warn(warning, stacklevel=3)
+
+
+@contextmanager
+def unremarked() -> Iterator[None]:
+    """For texts that are not the user's own: they are not kept, and their flaws are not told."""
+    token = is_remarked.set(False)
+    try:
+        yield
+    finally:
+        is_remarked.reset(token)
 
 
 def open_recall() -> AbstractContextManager[Recall | None]:

@@ -17,6 +17,8 @@ MOST_PROFILES = 256
 """Filling a gap compares its row with every profile."""
 FEWEST_IN_MEAN = 3
 """A mean of fewer rows gives them away."""
+_LIGHTEST_VECTOR = 4
+"""A vector weighs as at least so many plain columns, since it varies in many ways and they in one each."""
 _TELLING_SHARE = 0.2
 """Below this share of variance explained by the class, a flag for gaps would mostly add noise."""
 
@@ -38,13 +40,20 @@ class Channels:
     """(profiles, channels), float64."""
     most_gaps: np.ndarray
     """(), int64: a row with more empty cells than this is too empty to recognise."""
+    widths: tuple[int, ...] = ()
+    """The last columns are vectors of these lengths. Each is one cell: a text or a photo."""
 
     @classmethod
-    def fit(cls, sample: np.ndarray, classes: np.ndarray, categorical: np.ndarray) -> "Channels":
+    def fit(
+        cls, sample: np.ndarray, classes: np.ndarray, categorical: np.ndarray, widths: tuple[int, ...] = ()
+    ) -> "Channels":
         """Choose flags from a sample of rows. Each class gives a profile."""
         gaps = np.isnan(sample) if sample.dtype.kind == "f" else np.zeros((0, len(categorical)), bool)
-        most_gaps = np.array(max(len(categorical) // 2, gaps.sum(axis=1).max(initial=0)), np.int64)
-        bare = cls(categorical, _telling_gaps(gaps, classes), np.empty((0, 0)), most_gaps)
+        cells = _cells(len(categorical), widths)
+        most_gaps = np.array(max(len(cells) // 2, gaps[:, cells].sum(axis=1).max(initial=0)), np.int64)
+        bare = cls(
+            categorical, cells[_telling_gaps(gaps[:, cells], classes)], np.empty((0, 0)), most_gaps, widths
+        )
         return bare.with_profiles(bare.unfilled(sample), classes)
 
     def with_profiles(self, values: np.ndarray, clusters: np.ndarray) -> "Channels":
@@ -72,9 +81,35 @@ class Channels:
     @cached_property
     def shares(self) -> np.ndarray:
         """How much of a column each channel is. A change of category weighs as a column's whole range."""
-        shares = np.ones(len(self.columns))
-        shares[self.n_numeric : len(shares) - len(self.flagged)] = 3 / CATEGORY_CHANNELS
-        return shares
+        return np.where(self.of_category, 3 / CATEGORY_CHANNELS, self.parts)
+
+    @cached_property
+    def of_category(self) -> np.ndarray:
+        """Whether each channel is one of a category's."""
+        channels = np.arange(len(self.columns))
+        return (self.n_numeric <= channels) & (channels < len(channels) - len(self.flagged))
+
+    @cached_property
+    def parts(self) -> np.ndarray:
+        """How much of a number each channel is. Beside other columns, a vector weighs as they do together."""
+        parts, n_plain = (
+            np.where(self.of_category, 1 / CATEGORY_CHANNELS, 1),
+            len(self.cells) - len(self.widths),
+        )
+        if len(self.cells) > 1 and self.widths:
+            weight = max(n_plain, _LIGHTEST_VECTOR) if n_plain else min(self.widths)
+            each = np.minimum(weight / np.repeat(self.widths, self.widths), 1)
+            parts[self.n_numeric - len(each) : self.n_numeric] = each
+        return parts
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        """The first column of each cell."""
+        return _cells(len(self.categorical), self.widths)
+
+    def too_empty(self, block: np.ndarray) -> np.ndarray:
+        """Whether each row has too many empty cells to be recognised."""
+        return np.isnan(block)[:, self.cells].sum(axis=1) > self.most_gaps
 
     @cached_property
     def _reach(self) -> np.ndarray:
@@ -96,7 +131,12 @@ class Channels:
         check_no_infinity(block)
         filled = values.astype(np.float64)
         _fill(filled, self.profiles, self._reach)
-        return filled, np.isnan(block).sum(axis=1) > self.most_gaps
+        return filled, self.too_empty(block)
+
+
+def _cells(n_columns: int, widths: tuple[int, ...]) -> np.ndarray:
+    n_plain = n_columns - sum(widths)
+    return np.append(np.arange(n_plain), n_plain + np.cumsum([0, *widths])[:-1])
 
 
 def _telling_gaps(gaps: np.ndarray, classes: np.ndarray) -> np.ndarray:

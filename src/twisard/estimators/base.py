@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 from twisard.estimators import saving
 from twisard.estimators.conventions import set_schema
 from twisard.estimators.locking import holding, reads, writes
+from twisard.estimators.reading import to_batch
 from twisard.explanation.summaries import Summaries, summarize
 from twisard.limits import MAX_ROWS, check_limit
 from twisard.model.decision import Decision, Scores
@@ -28,9 +29,11 @@ from twisard.native.threads import count_threads
 from twisard.parameters import spelled
 from twisard.storage.files import SavedModel
 from twisard.storage.plan import plan_difference
+from twisard.storage.schema import identities
 from twisard.table.blocks import check_finite
-from twisard.table.labels import ClosedLabels, NoLabels, OpenLabels, hash_groups, negative_labels
-from twisard.table.rows import Labelled, TableSample
+from twisard.table.labels import ClosedLabels, NoLabels, OpenLabels, negative_labels
+from twisard.table.media import Media
+from twisard.table.rows import Labelled, Rows, TableSample
 from twisard.table.schema import Schema
 from twisard.thresholds import OneClassError
 
@@ -41,6 +44,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
     categorical: Any
     keep: Any
     n_jobs: int | None
+    embedder: Any = None
     schema_: Schema
     metadata_: dict[str, Any]
     n_features_in_: int
@@ -87,7 +91,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
             state = state.count(batch, threads)
         else:
             state = count(copy.copy(self)._adopt(batch.schema, state))._state
-            if (n_counted := state.n_rows) != sample.n_rows:
+            if (n_counted := state.n_places) != sample.n_rows:
                 raise ValueError(
                     f"the data changed during the fit: it had {sample.n_rows:,} rows, and then {n_counted:,}"
                 )
@@ -152,6 +156,9 @@ class RamModel(BaseEstimator, Generic[Calibration]):
             other.schema_.kinds,
             other.schema_.usable,
         )
+        for ours, others in zip(*(identities(each.schema_).values() for each in (self, other)), strict=False):
+            if not ours.matches(others):
+                raise ValueError(f"can't merge models with different embedders: {ours} and {others}")
         if reason := plan_difference(state.plan, theirs.plan) if same_columns else "their columns differ":
             advice = spelled("on blank() of one model", "with --like and one model")
             raise ValueError(
@@ -275,16 +282,24 @@ class RamModel(BaseEstimator, Generic[Calibration]):
         return self
 
     def _read(self, schema: Schema, rows: Labelled) -> Batch:
-        bound = schema.bind(rows.X)
-        return Batch(
-            bound, schema, *self._labels().number(rows.y, len(bound)), hash_groups(rows.groups, len(bound))
-        )
+        return to_batch(schema, self._bind(rows.X, schema), rows, self._labels())
+
+    def _bind(self, X: Any, schema: Schema | None = None) -> Rows:
+        return (schema or self.schema_).bind(X, count_threads(self.n_jobs), self.embedder)
+
+    def _media(self) -> Media | None:
+        """How text and photos are embedded, for a model that takes them."""
+        return None
 
     def _start(self, sample: TableSample) -> tuple[Batch, ModelState]:
         """The sample's rows, and a state with their plan and no rows."""
         self._scorer()
         schema = Schema.infer(
-            sample.rows.X, categorical=self.categorical, keep=self.keep, row_numbers=sample.row_numbers
+            sample.rows.X,
+            categorical=self.categorical,
+            keep=self.keep,
+            row_numbers=sample.row_numbers,
+            media=self._media(),
         )
         batch = self._read(schema, sample.rows)
         if not len(batch.classes):
@@ -314,10 +329,12 @@ class RamModel(BaseEstimator, Generic[Calibration]):
         self._check_classes(state.class_index.count_with(batch.classes))
         declared |= negative_labels(batch.classes)
         if (everything := batch_to_replan(state, batch)) is not None:
-            check_finite(batch.rows, self.schema_.columns)  # So that an error counts rows as the user does.
+            check_finite(batch.rows, self.schema_.sources)  # So that an error counts rows as the user does.
             batch, state = self._planned(everything, 0, declared)
             state.provisional = True
         new = state.count(batch, threads)
+        if everything is not None:
+            new.examples |= self._state.examples
         if state.class_index.size:
             state.add(new, threads)
         else:
@@ -369,9 +386,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
         return Scores(*self._map(X, partial(self._scorer().judge, self._calibrated(), self._state)))
 
     def _map(self, X: Any, work: Callable[..., tuple[np.ndarray, ...]]) -> tuple[np.ndarray, ...]:
-        return map_blocks(
-            self._state, self.schema_.bind(X), self.schema_.columns, work, count_threads(self.n_jobs)
-        )
+        return map_blocks(self._state, self._bind(X), self.schema_.sources, work, count_threads(self.n_jobs))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_state")

@@ -1,22 +1,26 @@
 """Methods that only some estimators have. Each class lists those that it takes."""
 
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from twisard.discovery import description, grouping
+from twisard.embedding.recall import unremarked
 from twisard.estimators.base import RamModel
 from twisard.estimators.locking import reads, writes
 from twisard.explanation.explain import explain_rows
 from twisard.explanation.known import KnownRows
 from twisard.explanation.results import Explanations
-from twisard.limits import MAX_COLUMNS
+from twisard.explanation.similar import Similar, similar_rows
+from twisard.limits import MAX_COLUMNS, MAX_ROWS
 from twisard.model.decision import Decision, Recognition, Scores
 from twisard.model.replanning import kept_batch
 from twisard.native.threads import count_threads
 from twisard.parameters import check_count, spelled
-from twisard.table.rows import Rows
+from twisard.table.rows import ArrayRows, Rows
+from twisard.table.schema import Bound
 
 Model = TypeVar("Model", bound=RamModel)
 
@@ -49,6 +53,7 @@ def refit(self: Model, *, drop_rows: bool = False) -> Model:
         )
     batch, blank = self._planned(batch, 0, state.declared)
     new = blank.count(batch, threads)
+    new.examples = state.examples
     return self._adopt(batch.schema, new, self._scorer().calibrate(new, batch, threads), self.metadata_)
 
 
@@ -85,8 +90,15 @@ def explain(self: RamModel, X: Any, n_columns: int = 3, *, decision: Decision | 
     """
     check_count("n_columns", n_columns, MAX_COLUMNS)
     known, rows, scores = _scored(self, X, decision)
+
+    def rescore(block: np.ndarray, name: str, texts: Sequence[str]) -> np.ndarray:
+        schema, threads = self.schema_, count_threads(self.n_jobs)
+        with unremarked():
+            block[:, schema.span(name)] = schema.vectorizers[name].embed(texts, name, threads, self.embedder)
+        return self._judge(Bound(schema, ArrayRows(block))).score
+
     with threadpool_limits(1):  # Linear algebra rounds differently on different numbers of threads.
-        return explain_rows(known, self.classes_.tolist(), self.schema_, rows, scores, n_columns)
+        return explain_rows(known, self.classes_.tolist(), self.schema_, rows, scores, n_columns, rescore)
 
 
 @reads
@@ -117,9 +129,21 @@ def describe_groups(
     return description.describe(known, self.classes_.tolist(), self.schema_, rows, scores, groups)
 
 
+@reads
+def similar(self: RamModel, X: Any, k: int = 3) -> Similar:
+    """The ``k`` learned rows that are nearest to each row, among those that the state has kept."""
+    self._trained().require_whole("find similar rows")
+    known, count = KnownRows(self._state, self._summarized()), check_count("k", k, MAX_ROWS)
+    with threadpool_limits(1):
+        return similar_rows(known, self.classes_, self.schema_, self._bind(X), count)
+
+
 def _scored(model: RamModel, X: Any, decision: Decision | None) -> tuple[KnownRows, Rows, Scores]:
-    scores = model._judge(X) if decision is None else Scores.of(decision, model.classes_)
-    rows = model.schema_.bind(X)
+    model._trained()
+    rows = model._bind(X)
+    scores = (
+        model._judge(Bound(model.schema_, rows)) if decision is None else Scores.of(decision, model.classes_)
+    )
     if len(rows) != len(scores.nearest):
         raise ValueError(f"decision is for {len(scores.nearest):,} rows, and X has {len(rows):,}")
     return KnownRows(model._state, model._summarized()), rows, scores

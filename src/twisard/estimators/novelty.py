@@ -1,10 +1,13 @@
 """The one-class form of the default model."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
 
+from twisard.embedding.columns import open_columns
+from twisard.embedding.recall import embedding_once
 from twisard.estimators import methods
 from twisard.estimators.base import RamModel
 from twisard.estimators.conventions import make_generator
@@ -18,7 +21,8 @@ from twisard.model.recipe import Recipe
 from twisard.native.threads import count_threads
 from twisard.parameters import check_rate
 from twisard.table.labels import NoLabels
-from twisard.table.rows import Labelled, TableSample
+from twisard.table.media import Media
+from twisard.table.rows import ChosenRows, Labelled, TableSample
 
 
 class NoveltyDetector(OutlierMixin, RamModel[Familiarity]):
@@ -31,6 +35,8 @@ class NoveltyDetector(OutlierMixin, RamModel[Familiarity]):
     ----------
     false_reject_rate : float, default=0.05
         The share of normal rows that may be flagged. It can be changed on a fitted model.
+    text, images, embedder
+        See :class:`~twisard.OpenSetClassifier`.
     categorical, keep, random_state, n_jobs
         See :class:`~twisard.WiSARD`.
 
@@ -49,18 +55,25 @@ class NoveltyDetector(OutlierMixin, RamModel[Familiarity]):
         *,
         categorical: Any = None,
         keep: Any = None,
+        text: Any = None,
+        images: Any = None,
+        embedder: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.false_reject_rate = false_reject_rate
         self.categorical = categorical
         self.keep = keep
+        self.text = text
+        self.images = images
+        self.embedder = embedder
         self.random_state = random_state
         self.n_jobs = n_jobs
 
     score_samples = methods.score_samples
     refit = methods.refit
     explain = methods.explain
+    similar = methods.similar
     discover = methods.discover
     describe_groups = methods.describe_groups
 
@@ -105,17 +118,24 @@ class NoveltyDetector(OutlierMixin, RamModel[Familiarity]):
         )
         if (batch.groups is None) != (state.by_group is None):
             raise ValueError("give groups if, and only if, the model was fitted with them")
-        return leave_one_out_scores(familiarity, state, batch)
+        scores = np.full(len(batch.rows) + batch.n_skipped, 2 * RULED_OUT)
+        learned = batch.rows.positions if isinstance(batch.rows, ChosenRows) else slice(None)
+        scores[learned] = leave_one_out_scores(familiarity, state, batch)
+        return scores
 
     def fit_predict(self, X: Any, y: Any = None, groups: Any = None) -> np.ndarray:  # type: ignore[override]
         """Fit, and flag with -1 the training rows that would be novel had they been left out."""
-        scores = self.fit(X, groups=groups).leave_one_out_scores(X, groups)
+        with embedding_once():
+            scores = self.fit(X, groups=groups).leave_one_out_scores(X, groups)
         return np.where(scores >= self.offset_, 1, -1)
 
     def _plan(self, batch: Batch, n_rows: int) -> Plan:
         return default_plan(
             batch, n_rows, Recipe(), make_generator(self.random_state), count_threads(self.n_jobs)
         )
+
+    def _media(self) -> Media:
+        return Media(self.text, self.images, partial(open_columns, self.embedder))
 
     def _scorer(self) -> PValueScorer:
         return PValueScorer(check_rate(self.false_reject_rate))

@@ -1,20 +1,27 @@
 """The open set classifier with nothing to tune."""
 
+from functools import partial
 from typing import Any, Self
 
 from sklearn.base import ClassifierMixin
 
+from twisard.embedding.columns import open_columns
 from twisard.estimators import methods
 from twisard.estimators.base import RamModel
 from twisard.estimators.conventions import make_generator
+from twisard.estimators.locking import reads
+from twisard.limits import MAX_CLASSES
+from twisard.model.decision import Candidates
 from twisard.model.default.calibration import Familiarity
+from twisard.model.default.candidates import rank_classes
 from twisard.model.default.scorer import PValueScorer
 from twisard.model.plan import Batch, Plan
 from twisard.model.planning.default import default_plan
 from twisard.model.recipe import Recipe
 from twisard.native.threads import count_threads
-from twisard.parameters import check_rate
+from twisard.parameters import check_count, check_rate
 from twisard.table.labels import OpenLabels, choose_unknown
+from twisard.table.media import Media
 from twisard.table.rows import Labelled, TableSample
 
 
@@ -33,6 +40,12 @@ class OpenSetClassifier(ClassifierMixin, RamModel[Familiarity]):
         The answer for a rejected row: by default "unknown" among text, and the first free of -1, -2, ...
         among numbers. Training rows labelled "unknown", or with a label given here, are non-targeted: they
         never become a class, and rows like them are marked down.
+    text, images : names or positions, optional
+        Columns of free text, and of photos as paths, bytes or PIL images. If they are all that a table has,
+        or ``X`` is a plain list of them, they need not be named.
+    embedder : str, path, callable or dict, optional
+        What turns those into vectors: a model on the Hugging Face hub, a folder, or a function of a list.
+        A dict gives one for each column.
     categorical, keep, random_state, n_jobs
         See :class:`~twisard.WiSARD`.
 
@@ -53,6 +66,9 @@ class OpenSetClassifier(ClassifierMixin, RamModel[Familiarity]):
         unknown_label: Any = "auto",
         categorical: Any = None,
         keep: Any = None,
+        text: Any = None,
+        images: Any = None,
+        embedder: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -60,6 +76,9 @@ class OpenSetClassifier(ClassifierMixin, RamModel[Familiarity]):
         self.unknown_label = unknown_label
         self.categorical = categorical
         self.keep = keep
+        self.text = text
+        self.images = images
+        self.embedder = embedder
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -69,6 +88,7 @@ class OpenSetClassifier(ClassifierMixin, RamModel[Familiarity]):
     score_samples = methods.score_samples
     refit = methods.refit
     explain = methods.explain
+    similar = methods.similar
     discover = methods.discover
     describe_groups = methods.describe_groups
 
@@ -101,10 +121,20 @@ class OpenSetClassifier(ClassifierMixin, RamModel[Familiarity]):
         """Take learned rows away. If any was not learned, raise a ValueError and change nothing."""
         return self._forget(Labelled(X, y, groups))
 
+    @reads
+    def candidates(self, X: Any, k: int = 3) -> Candidates:
+        """Each row's ``k`` best classes, or all if there are fewer, and its p-value in each."""
+        count = min(check_count("k", k, MAX_CLASSES), len(self._trained().class_index.classes))
+        numbers, p_values = self._map(X, partial(rank_classes, self._calibrated(), self._state, count))
+        return Candidates(self.classes_[numbers], p_values)
+
     def _plan(self, batch: Batch, n_rows: int) -> Plan:
         return default_plan(
             batch, n_rows, Recipe(), make_generator(self.random_state), count_threads(self.n_jobs)
         )
+
+    def _media(self) -> Media:
+        return Media(self.text, self.images, partial(open_columns, self.embedder))
 
     def _scorer(self) -> PValueScorer:
         return PValueScorer(check_rate(self.false_reject_rate))

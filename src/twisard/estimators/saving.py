@@ -1,12 +1,15 @@
 """Between estimators and what their files hold."""
 
 import os
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, cast
 
 import twisard
+from twisard.embedding.columns import ColumnEmbedder, with_sources
 from twisard.explanation.summaries import Summaries
 from twisard.latent.parts import Parts
 from twisard.model.state import ModelState
+from twisard.parameters import spelled
 from twisard.storage import files
 from twisard.storage.arrays import require
 
@@ -26,17 +29,30 @@ def save(
     """Write ``model``, as the nearest of twisard's own classes if it is of a user's subclass."""
     name = next(kind.__name__ for kind in type(model).__mro__ if kind.__name__ in _ESTIMATORS)
     parameters = model.get_params(deep=False) | {"n_jobs": None}
+    if "embedder" in parameters:  # The schema names it, in a way that holds in any folder.
+        parameters["embedder"] = None
     saved = files.SavedModel(
         name, parameters, model.schema_, model.metadata_, model.classes_, learned, calibration, summaries
     )
     files.write(path, saved)
 
 
-def load(path: str | os.PathLike[str], *, state: bool = True) -> Any:
+def use_embedder(model: "Model", embedder: Any) -> None:
+    """Give a fitted model its embedder under another name, after checking that it is the same."""
+    if not model.schema_.vectorizers:
+        raise ValueError(f"the model has no text or photos, so it takes no {spelled('embedder')}")
+    vectorizers = with_sources(cast(dict[str, ColumnEmbedder], model.schema_.vectorizers), embedder)
+    model.schema_ = replace(model.schema_, vectorizers=vectorizers)
+
+
+def load(path: str | os.PathLike[str], *, state: bool = True, embedder: Any = None) -> Any:
     """Read a model that ``save`` wrote. No code from the file is run.
 
     The state file is read too if it lies beside the model file, unless ``state`` is false. Without its state
     a model gives the same answers, but can't be changed.
+
+    A model of text or photos finds its embedder by name. Pass ``embedder`` if that was a callable, or a
+    folder that has moved. One that gives other vectors is refused.
 
     The number of threads belongs to the machine and is not saved: use ``set_params(n_jobs=...)``.
 
@@ -50,4 +66,6 @@ def load(path: str | os.PathLike[str], *, state: bool = True) -> Any:
         require(saved.estimator in _ESTIMATORS, f"it holds an unknown kind of model, {saved.estimator!r}")
         model: Model = getattr(twisard, saved.estimator)(**saved.parameters)
         model._restore(saved)
+    if embedder is not None:
+        use_embedder(model, embedder)
     return model

@@ -81,6 +81,7 @@ class TWiSARD(ClassifierMixin, RamModel[Thresholds]):
     score_samples = methods.score_samples
     refit = methods.refit
     explain = methods.explain
+    similar = methods.similar
     discover = methods.discover
     describe_groups = methods.describe_groups
 

@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state, check_scalar
 
 from twisard.estimators.novelty import NoveltyDetector
 from twisard.estimators.open_set import OpenSetClassifier
+from twisard.estimators.reading import learnable
 from twisard.evaluation.baselines import METHODS, Baseline, methods_for
 from twisard.evaluation.results import Evaluation, Ranking
 from twisard.evaluation.rounds import Answers, Method, full_splits, hiding_splits, play
@@ -62,7 +63,8 @@ def evaluate(
         Also rank the classic methods, on a sample of at most 6,000 rows.
     model : estimator, optional
         By default an ``OpenSetClassifier``, or without labels a ``NoveltyDetector``. Pass one of these to set
-        its ``n_jobs``, or a :class:`~twisard.evaluation.Baseline`. Its rate and columns are set from here.
+        its ``n_jobs``, ``text``, ``images`` or ``embedder``, or a :class:`~twisard.evaluation.Baseline`.
+        Its rate and its other columns are set from here.
     categorical, keep : names or positions, optional
         Columns to treat as categories, and columns to use although they look like IDs.
     max_rows : int, optional
@@ -75,10 +77,11 @@ def evaluate(
     check_rate(false_reject_rate)
     if model is None:
         model = NoveltyDetector() if y is None else OpenSetClassifier()
-    schema = Schema.infer(X, categorical=categorical, keep=keep)
-    rows = schema.bind(X)
+    embedding = OpenSetClassifier() if isinstance(model, Baseline) else model
+    schema = Schema.infer(X, categorical=categorical, keep=keep, media=embedding._media())
+    rows = embedding._bind(X, schema)
     if max_rows is None:
-        max_rows = min(MOST_ROWS, max(1_000, MOST_CELLS // len(schema.columns)))
+        max_rows = min(MOST_ROWS, max(1_000, MOST_CELLS // len(schema.sources)))
     check_scalar(max_rows, "max_rows", Integral, min_val=FEWEST_ROWS)
     classes, codes = _number_classes(
         y, len(rows), "auto" if isinstance(model, NoveltyDetector) else model.unknown_label
@@ -87,12 +90,13 @@ def evaluate(
         check_limit("the number of classes for a comparison", len(classes), MOST_CLASSES_COMPARED)
     group_numbers = number_groups(groups, len(rows))
 
-    check_finite(rows, schema.columns)  # A model would miss a row that is not sampled.
+    check_finite(rows, schema.sources)  # A model would miss a row that is not sampled.
     schema, rows = schema.without_moving(rows, codes, keep)
     rng = check_random_state(random_state)
-    chosen = choose_rows(codes, max_rows, rng)
+    usable = learnable(schema, rows) if schema.widths else np.arange(len(rows))
+    chosen = usable[choose_rows(codes[usable], max_rows, rng)]
     chosen_groups = None if group_numbers is None else group_numbers[chosen]
-    sample = Subset(take_rows(rows, chosen), schema.categorical, codes[chosen], chosen_groups).with_kin()
+    sample = Subset(take_rows(rows, chosen), schema, codes[chosen], chosen_groups).with_kin()
     if np.bincount(sample.codes[sample.codes != NON_TARGETED]).max() < 2:
         raise ValueError("the rows of each class are all copies of one row, so none can be tested on")
     model = clone(model).set_params(false_reject_rate=false_reject_rate, keep=None)
@@ -119,7 +123,7 @@ def evaluate(
         classes=classes,
         class_counts=np.bincount(codes[codes != NON_TARGETED]),
         false_reject_rate=float(false_reject_rate),
-        n_rows=len(rows),
+        n_rows=len(usable),
         n_rows_used=len(chosen),
         n_copies=len(chosen) - len(sample),
         held_out=str(Basis.of(sample.kin, groups is not None)),

@@ -1,6 +1,6 @@
 """Train and test models on a sample, round by round."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from sklearn.base import clone
@@ -11,6 +11,8 @@ from twisard.evaluation.baselines import Baseline
 from twisard.evaluation.splitters import ClassKFold, Split, hold_out_rows
 from twisard.evaluation.subset import NON_TARGETED, Subset
 from twisard.model.kin.folds import FOLDS
+from twisard.table.rows import ArrayRows
+from twisard.table.schema import Bound
 
 FULL_ROUNDS = 3
 MOST_HIDING_ROUNDS = 10
@@ -111,12 +113,16 @@ def _with_groups_to_calibrate_on(sample: Subset, splits: list[Split]) -> list[Sp
 def play(prototype: Method, sample: Subset, split: Split) -> Answers:
     """Train a copy of ``prototype`` on one side of a split, and test it on the other."""
     train, test = (sample.take(rows) for rows in split)
-    model: Method = clone(prototype).set_params(
-        categorical=np.flatnonzero(sample.categorical).tolist(), keep=np.ones_like(sample.categorical)
-    )
+    categorical, model = sample.schema.categorical, clone(prototype)
+    X, new = cast(tuple[Any, Any], (train.cells, test.cells))
+    if sample.schema.widths and not isinstance(model, Baseline):  # It must know which numbers are one vector.
+        X, new = (Bound(sample.schema, ArrayRows(cells)) for cells in (X, new))
+        model.keep = list(range(sample.schema.n_inputs))
+    else:
+        model.set_params(categorical=np.flatnonzero(categorical).tolist(), keep=np.ones_like(categorical))
     if not isinstance(model, NoveltyDetector):
         model.unknown_label = NON_TARGETED
-    decision = model.fit(train.cells, train.codes, train.groups).decide(test.cells)
+    decision = model.fit(X, train.codes, train.groups).decide(new)
     nearest = np.zeros_like(test.codes) if isinstance(model, NoveltyDetector) else decision.nearest
     known = np.isin(test.codes, train.codes) & (test.codes != NON_TARGETED)
     return Answers(test.codes, nearest, known, decision.score, decision.p_value)

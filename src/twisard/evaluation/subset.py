@@ -13,6 +13,7 @@ from twisard.model.planning.default import fit_columns
 from twisard.model.recipe import Recipe
 from twisard.table.fingerprints import fingerprints
 from twisard.table.sampling import ranks_within
+from twisard.table.schema import Schema
 
 NON_TARGETED = -1
 """The class number of training rows that are labelled "unknown"."""
@@ -26,7 +27,7 @@ class Subset:
     Attributes
     ----------
     cells : array of shape (rows, columns)
-    categorical : boolean array of shape (columns,)
+    schema : Schema
     codes : array of shape (rows,)
         Classes numbered from 0, or ``NON_TARGETED``.
     groups : array of shape (rows,) or None
@@ -35,7 +36,7 @@ class Subset:
     """
 
     cells: np.ndarray
-    categorical: np.ndarray
+    schema: Schema
     codes: np.ndarray
     groups: np.ndarray | None
     kin: Kin | None = None
@@ -47,7 +48,7 @@ class Subset:
         """The sample of just these rows."""
         groups = None if self.groups is None else self.groups[rows]
         return Subset(
-            self.cells[rows], self.categorical, self.codes[rows], groups, self.kin and self.kin.select(rows)
+            self.cells[rows], self.schema, self.codes[rows], groups, self.kin and self.kin.select(rows)
         )
 
     def with_kin(self) -> "Subset":
@@ -56,10 +57,10 @@ class Subset:
         pairs = np.column_stack([fingerprints(self.cells), numbers])
         _, firsts, copies = np.unique(pairs, axis=0, return_index=True, return_counts=True)
         cells, numbers = self.cells[firsts], numbers[firsts]
-        if self.groups is not None or are_discrete(cells, copies, self.categorical, recipe):
+        if self.groups is not None or are_discrete(cells, copies, self.schema.categorical, recipe):
             return self
         first = slice(recipe.profile_rows)
-        channels, scaler = fit_columns(cells[first], numbers[first], self.categorical, recipe)
+        channels, scaler = fit_columns(cells[first], numbers[first], self.schema, recipe)
         kin = find_kin(cells, scaled_channels(cells, channels, scaler), numbers, firsts, channels, recipe)
         return replace(self.take(firsts), kin=kin).take(np.argsort(firsts))
 

@@ -162,8 +162,11 @@ class Blamer:
             costs -= residuals.leave_out(channel, waiting[rows, channel])[0]
             waiting[rows, channel] = False
 
-        too_empty = gaps & (gaps.sum(axis=1) > known.channels.most_gaps)[:, None]
+        too_empty = gaps & known.channels.too_empty(block)[:, None]
         taken, ranks = np.zeros(block.shape, bool), []
+        taken[:, block.shape[1] - sum(known.channels.widths) :] = (
+            True  # No one number of a vector means anything.
+        )
         for _ in range(count):
             near = np.argpartition(costs, min(_NEIGHBOURS, len(members)) - 1, axis=1)[:, :_NEIGHBOURS]
             near_costs = np.take_along_axis(costs, near, axis=1)

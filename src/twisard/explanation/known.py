@@ -31,7 +31,8 @@ class KnownRows:
             raise ValueError("every training row that the model had kept is forgotten: learn some more rows")
         self.summaries, self.channels = summaries, state.plan.encoder.channels
         self.views = state.plan.encoder.views or Views.of_columns(summaries.scaler)
-        categorical = self.channels.categorical
+        categorical, self.names, self._examples = self.channels.categorical, state.names, state.examples
+        self._hashes = np.empty(0, np.int64)
         if state.absent:
             self.rows, self.class_numbers = (
                 np.empty((len(summaries.centres), len(categorical))),
@@ -45,7 +46,11 @@ class KnownRows:
             numbers = state.class_index.number_of_id[kept.ids]
             order = np.lexsort((numbers, kept.hashes))
             order = order[numbers[order] < len(state.class_index.classes)]
-            self.rows, self.class_numbers = kept.rows[order], numbers[order]
+            self.rows, self.class_numbers, self._hashes = kept.rows[order], numbers[order], kept.hashes[order]
+
+    def example(self, position: int) -> tuple[str | None, ...]:
+        """A row's text or photo for each embedded column, or nothing without the state."""
+        return self._examples.get(int(self._hashes[position]), ()) if self._examples else ()
 
     def members(self, class_number: int) -> np.ndarray:
         """The positions of a class's rows."""

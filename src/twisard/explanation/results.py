@@ -35,6 +35,32 @@ class Reason(NamedTuple):
         return text
 
 
+class MediaReason(NamedTuple):
+    """A column of text or photos, with the fields of a :class:`Reason` and more."""
+
+    column: str
+    value: Value
+    """The text, or the photo's path: "" for one that came as data, and None for a gap."""
+    usual: Usual
+    """Its ``categories`` are the ``examples``."""
+    expected: Value
+    score: float
+    words: tuple[str, ...]
+    """Those that make an unknown row least familiar, or a recognised one most, the strongest first."""
+    rejected: bool
+
+    @property
+    def examples(self) -> tuple[str, ...]:
+        """The nearest texts or photos that were learned. Without the state there are none."""
+        return self.usual.categories
+
+    def __str__(self) -> str:
+        text = f"{self.column} is {'a photo' if self.value == '' else show_values(self.value)[0]}"
+        if self.words:
+            text += f"; {'unfamiliar' if self.rejected else 'known'} by {', '.join(map(repr, self.words))}"
+        return f"{text}; nearest examples: {', '.join(map(repr, self.examples))}" if self.examples else text
+
+
 def _roughly(expected: Value, value: Value) -> str:
     """``expected``, with just the digits that matter beside its distance from ``value``."""
     if isinstance(expected, float) and isinstance(value, float) and 0 < abs(expected - value) < math.inf:
@@ -49,7 +75,7 @@ class Explanation(NamedTuple):
     """The best known class. A novelty detector's is "normal"."""
     p_value: float
     rejected: bool
-    reasons: tuple[Reason, ...]
+    reasons: tuple[Reason | MediaReason, ...]
     """The most telling first."""
 
     @property
@@ -58,12 +84,14 @@ class Explanation(NamedTuple):
         return [reason.column for reason in self.reasons]
 
     @property
-    def main_reasons(self) -> list[Reason]:
-        """The reasons worth telling: any that are remarkable, and always the first for a rejected row."""
+    def main_reasons(self) -> list[Reason | MediaReason]:
+        """The reasons worth telling: any that are remarkable, text and photos, and a rejected row's first."""
         return [
             reason
             for rank, reason in enumerate(self.reasons)
-            if reason.score >= _WORTH_SAYING or (self.rejected and not rank)
+            if reason.score >= _WORTH_SAYING
+            or (self.rejected and not rank)
+            or isinstance(reason, MediaReason)
         ]
 
     def lines(self) -> list[str]:
@@ -91,7 +119,7 @@ class Explanations(list[Explanation]):
         records = [
             (row, *explanation[:3], rank, column, value, str(usual), usual.low, usual.high, expected, score)
             for row, explanation in enumerate(self)
-            for rank, (column, value, usual, expected, score) in enumerate(explanation.reasons, 1)
+            for rank, (column, value, usual, expected, score, *_) in enumerate(explanation.reasons, 1)
         ]
         names = "row nearest p_value rejected rank column value usual low high expected score"
         return pd.DataFrame(records, columns=names.split())

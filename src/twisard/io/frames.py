@@ -14,17 +14,24 @@ from twisard.io.formulas import unguard
 from twisard.io.header import count_numbered
 from twisard.io.labels import Labels, read_texts
 from twisard.io.parts import Chunk, as_text
+from twisard.io.photos import LABEL_COLUMN
 from twisard.io.tables import Table
 from twisard.parameters import spelled
 from twisard.table.categories import distinct_texts
 from twisard.table.cells import CellError, Column, to_numbers, to_seconds
-from twisard.table.containers import from_arrow
+from twisard.table.containers import from_arrow, is_numeric
 from twisard.table.kinds import CATEGORY, NUMBER, TIME, infer_kind
+from twisard.table.media import IMAGE, TEXT, guess_medium
 from twisard.table.names import fold
 from twisard.table.rows import Labelled
 
 if TYPE_CHECKING:
     from twisard.estimators.types import Model
+
+_VECTOR_WIDTH = 384
+"""Of the default embedders."""
+_FEW_COLUMNS = 8
+"""A wider table has more to learn from than its free text, which is then embedded only if it is named."""
 
 
 class Field(NamedTuple):
@@ -45,12 +52,14 @@ class Roles:
     keep: Sequence[str] = ()
     categorical: Sequence[str] = ()
     exact_labels: bool = False
+    text: Sequence[str] = ()
+    images: Sequence[str] = ()
 
     @property
     def mentioned(self) -> list[str]:
         """Every column that is referred to."""
         single = [column for column in (self.label, self.group) if column is not None]
-        return [*single, *self.ignore, *self.keep, *self.categorical]
+        return [*single, *self.ignore, *self.keep, *self.categorical, *self.text, *self.images]
 
 
 class TrainingColumns:
@@ -61,7 +70,7 @@ class TrainingColumns:
     label, group : int or None
         Positions in the table.
     features : list of int
-    keep, categorical : list of str or None
+    keep, categorical, text, images : list of str or None
         For the estimator's parameters of those names.
     """
 
@@ -71,30 +80,48 @@ class TrainingColumns:
         self.group = None if roles.group is None else table.position(roles.group)
         check_roles_differ(table, self.label, self.group)
         unused = {self.label, self.group, *find_positions(table, roles.ignore)}
+        if table.is_photos and len(table.names) > 1 and 1 not in unused:
+            self.label = 1  # The subfolders.
+            unused.add(1)
         self.features = [position for position in range(len(table.names)) if position not in unused]
         if not self.features:
             raise ValueError(f"{table.name} has no columns left to learn from")
-        self.keep, self.categorical = (
+        self.keep, self.categorical, self.text, self.images = (
             [table.distinct_names[at] for at in find_positions(table, chosen) if at not in unused] or None
-            for chosen in (roles.keep, roles.categorical)
+            for chosen in (roles.keep, roles.categorical, roles.text, roles.images)
         )
         self.labels = Labels(exact=roles.exact_labels)
 
     def infer_fields(self, chunk: Chunk) -> list[Field]:
         """Decide each feature's kind from these rows."""
-        fields, declared = [], set(self.categorical or ())
+        fields, declared = [], {CATEGORY: self.categorical, TEXT: self.text, IMAGE: self.images}
+        given = {name: kind for kind, names in declared.items() for name in names or ()}
         for position in self.features:
             name = self.table.distinct_names[position]
             try:
-                kind = (
-                    CATEGORY if name in declared else infer_kind(_column(self.table, chunk, position), name)
-                )
+                kind = given.get(name) or self._guess_medium(chunk, position)
+                kind = kind or infer_kind(_column(self.table, chunk, position), name)
             except CellError as error:
                 raise chunk.explain(error) from None
             if kind == TIME and name not in (self.keep or ()):
                 kind = CATEGORY  # it will be left out, so an impossible date in it must not stop the fit
             fields.append(Field(name, position, kind))
         return fields
+
+    def _guess_medium(self, chunk: Chunk, position: int) -> str | None:
+        column = chunk.column(position)
+        return (
+            None
+            if is_numeric(column) or self.table.distinct_names[position] in (self.keep or ())
+            else guess_medium(column)
+        )
+
+    def width(self, chunk: Chunk) -> int:
+        """About how many numbers a row will be, going by these rows."""
+        n_media = len(self.text or ()) + len(self.images or ())
+        if not n_media and len(self.features) <= _FEW_COLUMNS:
+            n_media = sum(self._guess_medium(chunk, position) is not None for position in self.features)
+        return len(self.table.names) + _VECTOR_WIDTH * n_media
 
     def parse(self, chunk: Chunk, fields: Sequence[Field] | None = None) -> Labelled:
         """These rows as features, labels and groups. Without ``fields``, the kinds are decided from them."""
@@ -137,7 +164,9 @@ class ModelColumns:
         if numbered:
             aside = {*aside, *range(n_numbered, len(table.names))}
         self._by_position: dict[str, int] | None = None
-        if not table.has_header or numbered or ((headerless or self._schema.names is None) and not named):
+        if table.is_photos and self._schema.kinds == (IMAGE,):
+            positions = [0]
+        elif not table.has_header or numbered or ((headerless or self._schema.names is None) and not named):
             self._by_position = self._names_by_position(aside)
             positions = [self._by_position[name] for name in self._schema.columns]
         else:
@@ -178,7 +207,7 @@ class ModelColumns:
         """Where the "label" or "group" column is: the one given, else the training table's, else None."""
         if given is not None:
             return self.table.position(given)
-        name = self._metadata.get(role)
+        name = LABEL_COLUMN if self.table.is_photos and role == "label" else self._metadata.get(role)
         if self._by_position is not None:
             return None if name is None else self._by_position.get(name)
         if name is None or fold(name) not in map(fold, self.table.distinct_names):
@@ -217,6 +246,13 @@ def to_frame(table: Table, chunk: Chunk, fields: Sequence[Field]) -> pd.DataFram
                 columns[name] = values.astype(np.float64, copy=False)
             elif kind == CATEGORY:
                 columns[name] = _category_text(chunk.column(position)).dictionary_encode().to_pandas().array
+            elif kind == IMAGE:
+                items = chunk.column(position).to_pylist()
+                columns[name] = pd.Series(
+                    [table.locate(item) if isinstance(item, str) else item for item in items], dtype=object
+                )
+            elif kind == TEXT:
+                columns[name] = unguard(as_text(chunk.column(position))).to_pandas().array
             else:
                 seconds = to_seconds(from_arrow(chunk.column(position)), table.names[position])
                 columns[name] = (seconds * 1e6).round().astype("datetime64[us]")

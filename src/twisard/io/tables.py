@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import os
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
@@ -17,12 +18,13 @@ from twisard.io.folders import list_parts
 from twisard.io.numbers import NumberFormat
 from twisard.io.parquet import ParquetPart
 from twisard.io.parts import Chunk, ReadOptions, as_text, join_chunks
+from twisard.io.photos import PhotoPart, holds_photos
 from twisard.io.sources import STANDARD_STREAM, Source
 from twisard.io.workbook import WorkbookPart
 from twisard.storage.container import is_model_file
 from twisard.table.names import find_columns, list_names, number_repeats
 
-Part = ArffPart | DelimitedPart | ParquetPart | WorkbookPart  # one file of a table
+Part = ArffPart | DelimitedPart | ParquetPart | PhotoPart | WorkbookPart  # one file of a table
 
 _UNIT = re.compile(r"[-\u2013\u2014=]+|\(.*\)|\[.*\]")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt)\W*", re.IGNORECASE)
@@ -30,7 +32,7 @@ _TOTAL_COLUMNS = 50  # the word "Total" stands in a leading column, so a wide ta
 
 
 class Table:
-    """A CSV, TSV, xlsx, Parquet or ARFF file, a folder of such parts, or "-" for standard input.
+    """A CSV, TSV, xlsx, Parquet or ARFF file, a folder of such parts or of photos, or "-" for standard input.
 
     Parameters
     ----------
@@ -49,6 +51,8 @@ class Table:
         The columns; "column1", "column2", ... if the file has no header.
     distinct_names : tuple of str
         The same, with a name that repeats numbered: a, a.1, a.2.
+    is_photos : bool
+        Whether it is a folder of photos, or one photo: the column ``path``, and ``label`` for subfolders.
     notes : list of str
         What the user should hear about how the file was read. Reading may add more.
     on_progress : callable or None
@@ -65,7 +69,9 @@ class Table:
     ) -> None:
         self._options, self._expected = options or ReadOptions(), expected
         _check_options(self._options)
-        self._folder = Path(path) if str(path) != STANDARD_STREAM and Path(path).is_dir() else None
+        self.is_photos = str(path) != STANDARD_STREAM and holds_photos(path)
+        is_folder = str(path) != STANDARD_STREAM and Path(path).is_dir() and not self.is_photos
+        self._folder = Path(path) if is_folder else None
         parts, notes = (
             list_parts(self._folder, lambda part: self._open(part).names) if self._folder else ([], [])
         )
@@ -82,7 +88,7 @@ class Table:
     def portable(self) -> Table:
         """A copy that can be pickled, and read by another process from any working directory."""
         if str(self.paths[0]) == STANDARD_STREAM or not Path(self.paths[0]).is_file():
-            raise ValueError(f"workers cannot read {self.name}; give them a file or a folder")
+            raise ValueError(f"workers cannot read {self.name}; give them a table, or a folder of its parts")
         table = copy.copy(self)
         table.paths = [Path(path).absolute() for path in self.paths]
         table._folder = self._folder and self._folder.absolute()
@@ -90,6 +96,8 @@ class Table:
         return table
 
     def _open(self, path: str | Path, single_pass: bool = False) -> Part:
+        if self.is_photos:
+            return PhotoPart(path)
         if is_model_file(path):
             raise ValueError(f"{path} is a model file, where a table was expected")
         source = Source(path, self._options.encoding, single_pass)
@@ -110,6 +118,11 @@ class Table:
             for name, value in pairs
             if name not in part.names
         }
+
+    def locate(self, photo: str) -> str:
+        """The path of a photo that a cell names: beside the table if it is there, and otherwise as it is."""
+        beside = Path(self.paths[0]).parent / photo.strip()
+        return str(beside) if not self.is_photos and os.path.isfile(beside) else photo.strip()  # noqa: PTH113
 
     def position(self, column: str) -> int:
         """Find a column by its name, or else by its number: 1 is the first and -1 the last."""

@@ -34,6 +34,14 @@ class Recognition(NamedTuple):
     p_value: np.ndarray
 
 
+class Candidates(NamedTuple):
+    """What ``candidates`` gives. Each array has the shape (rows, k), with the nearest class first."""
+
+    classes: np.ndarray
+    p_values: np.ndarray
+    """The row's p-value had it been given that class."""
+
+
 class Scores(NamedTuple):
     """What a scorer finds. It knows classes by their numbers only."""
 

@@ -39,3 +39,5 @@ class Batch(NamedTuple):
     """(rows,), int64: each row's index in ``classes``, or ``len(classes)`` if it is non-targeted."""
     groups: np.ndarray | None
     """(rows,), uint64: the hash of each row's group."""
+    n_skipped: int = 0
+    """Rows that came with these, but have nothing to learn from."""

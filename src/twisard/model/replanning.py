@@ -1,5 +1,8 @@
 """The rows that a model has kept, as a batch from which a new plan can be chosen."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 import numpy as np
 
 from twisard.model.class_index import ClassIndex
@@ -39,6 +42,9 @@ class _JoinedRows(Rows):
     def category_names(self) -> dict[int, str]:
         return self._first.category_names() | self._second.category_names()
 
+    def items(self) -> Mapping[str, Sequence[Any]]:
+        return {name: [None] * self._edge + list(items) for name, items in self._second.items().items()}
+
 
 def kept_batch(state: ModelState, schema: Schema) -> Batch:
     """The kept rows in the order in which they came, with their labels and groups."""
@@ -71,4 +77,6 @@ def batch_to_replan(state: ModelState, batch: Batch) -> Batch | None:
     kept = kept_batch(state, batch.schema)
     numbers = np.concatenate([index.find(part.classes)[part.class_numbers] for part in (kept, batch)])
     groups = None if kept.groups is None or batch.groups is None else np.append(kept.groups, batch.groups)
-    return Batch(_JoinedRows(kept.rows, batch.rows), batch.schema, index.classes, numbers, groups)
+    return Batch(
+        _JoinedRows(kept.rows, batch.rows), batch.schema, index.classes, numbers, groups, batch.n_skipped
+    )

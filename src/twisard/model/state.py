@@ -18,6 +18,7 @@ from twisard.model.plan import Batch, Plan
 from twisard.native.threads import in_threads, spans
 from twisard.table.blocks import naming_infinities
 from twisard.table.fingerprints import ALL, fingerprints
+from twisard.table.media import shown
 from twisard.table.schema import Schema
 
 
@@ -59,6 +60,8 @@ class ModelState:
         """Where the next row stands in the order of learning. Forgetting doesn't lower it."""
         self.names: dict[int, str] = {}
         """The text of the category codes in the sample."""
+        self.examples: dict[int, tuple[str | None, ...]] = {}
+        """By a kept row's hash: its text, or the path of its photo, for each embedded column."""
         self.ledger = Ledger()
         self.absent: Absent | None = None
         """If set, the memory has addresses but no true counts, and there are no kept rows and no ledger."""
@@ -104,7 +107,11 @@ class ModelState:
             raise ValueError("this model was fitted without groups, so it can't take them now")
         grouped = self.by_group is not None or batch.groups is not None
         new = ModelState(self.plan, sampled=bool(self.samples), grouped=grouped)
-        new.provisional, new.declared, new.n_places = self.provisional, self.declared, len(batch.rows)
+        new.provisional, new.declared, new.n_places = (
+            self.provisional,
+            self.declared,
+            len(batch.rows) + batch.n_skipped,
+        )
         counts = np.bincount(batch.class_numbers, minlength=len(batch.classes) + 1)
         new.class_index = ClassIndex.in_order(batch.classes, counts)
         new.level_sums = np.zeros((new.class_index.size, self.level_sums.shape[1]), np.int64)
@@ -130,12 +137,15 @@ class ModelState:
                     new.samples.append(part.rows.select(sampled))
                 elif sampled.any():
                     new.samples = [new.samples[0].combined(part.rows)]
+        if (items := batch.rows.items()) and not to_forget:
+            for key, place in zip(new.kept_rows.hashes.tolist(), new.kept_rows.places.tolist(), strict=True):
+                new.examples[key] = tuple(shown(column[place]) for column in items.values())
         return new
 
     def _prepare(self, batch: Batch, span: tuple[int, int]) -> _Block:
         """The work on a block that touches nothing shared."""
         block, ids, encoder = batch.rows.block(*span), batch.class_numbers[slice(*span)], self.plan.encoder
-        with naming_infinities(batch.schema.columns, span[0]):
+        with naming_infinities(batch.schema.sources, span[0]):
             encoded = encoder.encode(block)
         present = np.bincount(ids) > 0
         sums = np.zeros((present.sum(), self.level_sums.shape[1]), np.int64)
@@ -173,6 +183,10 @@ class ModelState:
         """The text of just those categories that the sample has."""
         codes = np.unique(self.kept_rows.rows[:, self.plan.encoder.channels.categorical]).tolist()
         return {int(code): self.names[code] for code in codes if code in self.names}
+
+    def sampled_examples(self) -> dict[int, tuple[str | None, ...]]:
+        """The examples of just those rows that the sample has."""
+        return {key: self.examples[key] for key in self.kept_rows.hashes.tolist() if key in self.examples}
 
     def add(self, other: "ModelState", threads: int = 1) -> None:
         """Add the rows of ``other``, which stays as it is. After an exception nothing has changed."""
@@ -214,7 +228,9 @@ class ModelState:
         sums[ids[used]] += extra_sums
         self.class_index, self.level_sums, self.samples, self.names = class_index, sums, samples, names
         self.by_group, self.ledger, self.version = by_group, ledger, self.version + 1
-        self.n_places += other.n_places
+        self.n_places, self.examples = self.n_places + other.n_places, other.examples | self.examples
+        if self.examples and len(self.samples) == 1:
+            self.examples = self.sampled_examples()
 
     def subtract(self, other: "ModelState") -> None:
         """Take away rows counted with ``to_forget``, or raise a ValueError and change nothing."""
@@ -255,6 +271,7 @@ class ModelState:
             self.level_sums[np.setdiff1d(np.arange(len(self.level_sums)), class_index.ids)] = 0
             self.class_index, self.samples, self.version = class_index, samples, self.version + 1
             self.ledger, self.names = ledger, self.sampled_names() if self.names else {}
+            self.examples = self.sampled_examples() if self.examples else {}
 
     def without(self, class_number: int) -> "ModelState":
         """A copy with nothing left of one class, and each other class given its number as its id."""
@@ -271,7 +288,8 @@ class ModelState:
         new.level_sums = self.level_sums[rest.ids[rest.counts > 0]]
         if self.samples:
             new.samples, new.names = [self.kept_rows.relabel(ids, new.class_index.size)], self.names
-            new.names = new.sampled_names()
+            new.examples = self.examples
+            new.names, new.examples = new.sampled_names(), new.sampled_examples()
         return new
 
     def hits(self, levels: Levels) -> np.ndarray:
@@ -292,6 +310,11 @@ class ModelState:
             "non_targeted_rows": int(index.counts[-1]),
             "columns": dict(zip(schema.columns, schema.kinds, strict=True)),
             "left_out": dict(schema.left_out),
+            **(
+                {"embedders": {name: str(each) for name, each in schema.vectorizers.items()}}
+                if schema.widths
+                else {}
+            ),
             "may_move_on": list(schema.usable),
             "n_rams": len(lengths),
             "address_bits": sorted({int(lengths.min()), int(lengths.max())}),

@@ -72,13 +72,14 @@ def write(path: str | os.PathLike[str], model: SavedModel) -> None:
     if state.absent:
         write_model(path, header | {"state_checksum": state.absent.checksum}, shipped)
     else:
-        names = {"kept_categories": state.sampled_names() if state.samples else {}}
+        names: dict[str, Any] = {"kept_categories": state.sampled_names() if state.samples else {}}
+        names["kept_examples"] = state.sampled_examples() if state.examples else {}
         write_pair(path, Contents(FORMAT_VERSION, header, shipped), Contents(FORMAT_VERSION, names, private))
 
 
 def read(path: str | os.PathLike[str], with_state: bool) -> SavedModel:
     model, state = read_pair(path, with_state)
-    if model.header.keys() == {"kept_categories"}:
+    if model.header.keys() == {"kept_categories", "kept_examples"}:
         raise ValueError(f"{path} is a model's state: give the model file, which has the name without .state")
     with checking(path):
         if isinstance(state, Contents):
@@ -94,9 +95,13 @@ def read(path: str | os.PathLike[str], with_state: bool) -> SavedModel:
         absent = None
         if isinstance(state, str) and "state_checksum" in header:
             absent = Absent(state, header["state_checksum"], int(stored.take("n_kept_rows", np.int64, low=0)))
-        plan = restore_plan(stored, schema.categorical, header["recipe"])
+        plan = restore_plan(stored, schema, header["recipe"])
         learned = restore_state(stored, plan, classes, name != "WiSARD", absent)
         learned.names = {} if absent else restore_names(header["kept_categories"])
+        for key, texts in header.get("kept_examples", {}).items():
+            fits = len(texts) == len(schema.widths) and all(isinstance(text, str | None) for text in texts)
+            require(fits, "an example is not text")
+            learned.examples[int(key)] = tuple(texts)
         if name == "WiSARD":
             return SavedModel(*common, learned, ())
         part, restore = (

@@ -38,7 +38,13 @@ def _from_format_1(contents: Contents) -> Contents:
     header, arrays = dict(contents.header), dict(contents.arrays)
     fields = header.pop("state")
     header["classes"] = fields["classes"]
-    header["schema"] = header["schema"] | {"numbered": False, "cased": None, "infinite": [], "usable": {}}
+    header["schema"] = header["schema"] | {
+        "numbered": False,
+        "cased": None,
+        "infinite": [],
+        "usable": {},
+        "embedders": {},
+    }
     if header["estimator"] != "LatentClassifier":
         header |= {"recipe": asdict(_FORMAT_1_RECIPE), "kept_categories": fields.get("categories", {})}
         labels, counts, sums = fields["classes"]["values"], arrays["counts"], arrays["level_sums"]

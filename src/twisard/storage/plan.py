@@ -17,6 +17,7 @@ from twisard.model.recipe import Recipe
 from twisard.parameters import spelled
 from twisard.storage.arrays import NARROW, CheckedArrays, narrowest, require, section
 from twisard.table.fingerprints import ALL
+from twisard.table.schema import Schema
 
 _WIDEST_MAP = 1024
 _RECIPE_SLACK = 16
@@ -44,9 +45,9 @@ def export_plan(plan: Plan) -> dict[str, np.ndarray]:
     )
 
 
-def restore_plan(stored: CheckedArrays, categorical: np.ndarray, recipe: Any) -> Plan:
+def restore_plan(stored: CheckedArrays, schema: Schema, recipe: Any) -> Plan:
     """The inverse of :func:`export_plan`. Raises a ValueError unless the parts agree."""
-    channels, views = _restore_channels(stored.section("encoding.channels"), categorical), None
+    channels, views = _restore_channels(stored.section("encoding.channels"), schema), None
     size = len(channels.columns)
     if maps := stored.section("encoding.views"):
         scaler = restore_scaler(maps.section("warp"), size)
@@ -90,13 +91,14 @@ def restore_affine(stored: CheckedArrays, n_inputs: int) -> Affine:
     return Affine(weights, stored.take("bias", np.float32, weights.shape[1]))
 
 
-def _restore_channels(stored: CheckedArrays, categorical: np.ndarray) -> Channels:
+def _restore_channels(stored: CheckedArrays, schema: Schema) -> Channels:
+    categorical = schema.categorical
     flagged = stored.take("flagged", np.int64, None, low=0, high=len(categorical) - 1)
     most_gaps = stored.take("most_gaps", np.int64, low=0)
     n_channels = len(Channels(categorical, flagged, np.empty((0, 0)), most_gaps).columns)
     profiles = stored.take("profiles", NARROW, None, n_channels).astype(np.float64)
     require(0 < len(profiles) <= MOST_PROFILES, "the number of profiles is out of range")
-    return Channels(categorical, flagged, profiles, most_gaps)
+    return Channels(categorical, flagged, profiles, most_gaps, schema.widths)
 
 
 def plan_difference(first: Plan, second: Plan) -> str | None:

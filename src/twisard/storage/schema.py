@@ -1,13 +1,16 @@
 """A schema as JSON."""
 
-from typing import Any
+from typing import Any, cast
 
+from twisard.embedding.columns import ColumnEmbedder
+from twisard.embedding.identity import Identity
 from twisard.limits import MAX_COLUMNS
 from twisard.storage.arrays import require
 from twisard.table.kinds import CATEGORY, KINDS
+from twisard.table.media import MEDIA
 from twisard.table.schema import Schema, positional_names
 
-_FIELDS = {"names", "n_inputs", "kinds", "left_out", "numbered", "cased", "infinite", "usable"}
+_FIELDS = {"names", "n_inputs", "kinds", "left_out", "numbered", "cased", "infinite", "usable", "embedders"}
 
 
 def export_schema(schema: Schema) -> dict[str, Any]:
@@ -18,6 +21,7 @@ def export_schema(schema: Schema) -> dict[str, Any]:
         "kinds": list(schema.kinds),
         "left_out": dict(schema.left_out),
         "numbered": schema.numbered,
+        "embedders": {name: identity._asdict() for name, identity in identities(schema).items()},
         "cased": None if schema.cased is None else {name: sorted(at) for name, at in schema.cased.items()},
         "infinite": list(schema.infinite),
         "usable": {name: list(values) for name, values in schema.usable.items()},
@@ -66,7 +70,22 @@ def restore_schema(data: Any) -> Schema:
         cased=None if cased is None else {name: frozenset(codes) for name, codes in cased.items()},
         infinite=tuple(infinite),
         usable=usable,
+        vectorizers=_restore_embedders(data["embedders"], dict(zip(columns, kinds, strict=True))),
     )
+
+
+def identities(schema: Schema) -> dict[str, Identity]:
+    """The embedder of each column of text or photos."""
+    return {name: cast(ColumnEmbedder, each).identity for name, each in schema.vectorizers.items()}
+
+
+def _restore_embedders(data: Any, kinds: dict[str, Any]) -> dict[str, ColumnEmbedder]:
+    found = {name: Identity(**data[name]) for name, kind in kinds.items() if kind in MEDIA}
+    for name, revision, width in found.values():
+        fits = _is_texts([name, revision]) and type(width) is int and width > 0
+        require(fits, "the schema's embedders are invalid")
+    require(sum(each.width for each in found.values()) <= MAX_COLUMNS, "the schema's vectors are too long")
+    return {name: ColumnEmbedder(kinds[name], identity) for name, identity in found.items()}
 
 
 def _is_codes(value: Any) -> bool:

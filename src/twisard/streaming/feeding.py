@@ -34,12 +34,12 @@ def taking_groups(model: Model) -> DefaultModel:
     return model
 
 
-def batches(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+def batches(chunks: Iterable[Chunk], model: Model) -> Iterator[Chunk]:
     """Chunks joined into larger ones, over which an update's fixed cost is spread."""
     held: list[Chunk] = []
     for chunk in chunks:
         held.append(chunk)
-        if sum(map(len, held)) * chunk.cells.num_columns >= BATCH_CELLS:
+        if sum(map(len, held)) * (chunk.cells.num_columns + sum(model.schema_.widths)) >= BATCH_CELLS:
             yield join_chunks(list(drain(held)))
     if held:
         yield join_chunks(held)

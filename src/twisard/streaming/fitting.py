@@ -7,8 +7,9 @@ from itertools import chain
 
 import pyarrow as pa
 
+from twisard.embedding.recall import embedding_once
 from twisard.estimators.base import RamModel
-from twisard.estimators.types import Model
+from twisard.estimators.types import DefaultModel, Model
 from twisard.io.frames import Field, Roles, TrainingColumns
 from twisard.io.parts import Chunk, join_chunks
 from twisard.io.sample import Sampler
@@ -27,11 +28,13 @@ def fit_table(model: Model, table: Table, roles: Roles) -> int:
     of the rows, and once to count every row.
     """
     columns, chunks, held, n_rows = TrainingColumns(table, roles), table.chunks(), [], 0
-    with fitting(model, columns):
+    width = 0
+    with fitting(model, columns), embedding_once():
         for chunk in chunks:
             held.append(chunk)
             n_rows += len(chunk)
-            if n_rows * len(table.names) > IN_MEMORY_CELLS and isinstance(model, RamModel):
+            width = width or columns.width(chunk)
+            if n_rows * width > IN_MEMORY_CELLS and isinstance(model, RamModel):
                 sampler = Sampler(columns)
                 for rows in chain(drain(held), chunks):
                     sampler.add(rows)
@@ -51,12 +54,16 @@ def fitting(model: Model, columns: TrainingColumns) -> Iterator[None]:
     """Around a fit: give the model the table's roles, and then what it must know to read more tables."""
     if columns.group is not None:
         taking_groups(model)
-    before = model.keep, model.categorical
-    model.keep, model.categorical = columns.keep, columns.categorical
+    roles = {"keep": columns.keep, "categorical": columns.categorical}
+    roles |= {name: given for name, given in (("text", columns.text), ("images", columns.images)) if given}
+    if len(roles) > 2 and not isinstance(model, DefaultModel):
+        raise ValueError(f"a {type(model).__name__} takes no text or photos: the default model does")
+    before = {name: getattr(model, name) for name in roles}
+    model.set_params(**roles)
     try:
         yield
     except BaseException:
-        model.keep, model.categorical = before
+        model.set_params(**before)
         raise
     model.metadata_ = columns.metadata()
 
@@ -87,6 +94,6 @@ def count_chunks(
 ) -> RamModel:
     """A model like ``blank`` that has learned these rows of the table."""
     model = blank.blank()
-    for batch in batches(chunks):
+    for batch in batches(chunks, model):
         learn(model, columns.parse(batch, fields))
     return model

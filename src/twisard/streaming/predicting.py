@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from twisard.embedding.recall import unremarked
 from twisard.estimators.novelty import NoveltyDetector
 from twisard.estimators.types import Model, RejectingModel
 from twisard.estimators.wisard import WiSARD
@@ -40,7 +41,8 @@ class Tally(Counter[str]):
 
     def blame(self, model: RejectingModel) -> Counter[str]:
         """How many of the sampled rows have each column as their least familiar."""
-        explained = [] if self.unknown_rows is None else model.explain(self.unknown_rows, 1)
+        with unremarked():
+            explained = [] if self.unknown_rows is None else model.explain(self.unknown_rows, 1)
         return Counter(explanation.columns[0] for explanation in explained if explanation.columns)
 
 

@@ -119,7 +119,7 @@ def _update(
     named = None if added is None else NamedGroups(table, added, labels)
 
     update = Update(names_column=table.names[added[1]] if added else None)
-    for chunk in batches(table.chunks()):
+    for chunk in batches(table.chunks(), model):
         y = None
         if named is not None:
             rows, y = named.read(chunk)

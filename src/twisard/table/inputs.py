@@ -11,6 +11,7 @@ import pyarrow as pa
 from twisard.limits import MAX_COLUMNS, MAX_ROWS, check_limit
 from twisard.table.cells import Column
 from twisard.table.containers import Cells, as_column, from_pandas, in_one_piece
+from twisard.table.media import is_item
 
 
 class Input(NamedTuple):
@@ -39,9 +40,20 @@ class Input(NamedTuple):
         )
 
 
-def open_input(X: Any) -> Input:
-    """Check the shape of ``X`` and give access to its columns."""
-    if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
+def is_one_column(X: Any, of_gaps: bool = False) -> bool:
+    """Whether ``X`` is a plain list, array or series of texts or photos, which may be all ``of_gaps``."""
+    if not isinstance(X, list | tuple) and len(getattr(X, "shape", ())) != 1:
+        return False
+    first = next((item for item in X if is_item(item) or np.iterable(item)), None)
+    return of_gaps if first is None else is_item(first)
+
+
+def open_input(X: Any, one_column: bool = False) -> Input:
+    """Check the shape of ``X`` and give access to its columns. It may be ``one_column`` of any objects."""
+    if one_column:
+        items = np.fromiter(X, object, len(X))
+        table = Input((len(items), 1), None, lambda position: items)
+    elif isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
         table = _open_records(X)
     else:
         table = _open_frame(X) if hasattr(X, "columns") else _open_array(X)

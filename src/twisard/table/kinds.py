@@ -17,8 +17,10 @@ from twisard.table.cells import (
     parse_numbers,
     to_numbers,
 )
+from twisard.table.media import MEDIA
 
-NUMBER, CATEGORY, TIME = KINDS = ("number", "category", "time")
+NUMBER, CATEGORY, TIME = "number", "category", "time"
+KINDS = (NUMBER, CATEGORY, TIME, *MEDIA)
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|gmt|[+-]\d\d(:?\d\d)?)?"

@@ -32,6 +32,10 @@ class Rows(ABC):
         """The text of each category code in these rows."""
         return {}
 
+    def items(self) -> Mapping[str, Sequence[Any]]:
+        """The texts or photos of each embedded column, where these rows still have them."""
+        return {}
+
 
 class ArrayRows(Rows):
     """A numeric array that needs no conversion."""
@@ -164,3 +168,30 @@ class NarrowedRows(Rows):
 
     def category_names(self) -> dict[int, str]:
         return self._rows.category_names()
+
+    def items(self) -> Mapping[str, Sequence[Any]]:
+        return self._rows.items()
+
+
+class ChosenRows(Rows):
+    """The rows at some rising positions."""
+
+    def __init__(self, rows: Rows, positions: np.ndarray) -> None:
+        self._rows, self.positions = rows, positions
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def block(self, start: int, stop: int) -> np.ndarray:
+        chosen = self.positions[start:stop]
+        return (
+            self._rows.block(chosen[0], chosen[-1] + 1)[chosen - chosen[0]]
+            if len(chosen)
+            else self._rows.block(0, 0)
+        )
+
+    def category_names(self) -> dict[int, str]:
+        return self._rows.category_names()
+
+    def items(self) -> Mapping[str, Sequence[Any]]:
+        return {name: [items[at] for at in self.positions] for name, items in self._rows.items().items()}

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numbers
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,11 +15,14 @@ from twisard.limits import MAX_ROWS
 from twisard.parameters import spelled
 from twisard.table.categories import Spelling, to_categories
 from twisard.table.cells import to_numbers, to_seconds
-from twisard.table.inputs import Input, open_input
+from twisard.table.inputs import Input, is_one_column, open_input
 from twisard.table.kinds import CATEGORY, NUMBER, infer_kind, reason_to_leave_out
+from twisard.table.media import IMAGE, MEDIA, TEXT, EmbeddedRows, Media, Vectorizer, as_items, guess_medium
 from twisard.table.moving import find_moving
 from twisard.table.names import find_columns, number_repeats
 from twisard.table.rows import ArrayRows, ColumnRows, FiniteRows, MatrixRows, NarrowedRows, Rows
+
+_PHOTOS = "photos"
 
 
 class ColumnsLeftOutWarning(UserWarning):
@@ -39,7 +42,7 @@ class Schema:
     columns : tuple of str
         The columns in use, in order: "x0", "x1", ... for arrays.
     kinds : tuple of str
-        "number", "category" or "time" for each column in use.
+        "number", "category", "time", "text" or "image" for each column in use.
     left_out : dict
         The reason for each column that is not in use.
     numbered : bool
@@ -52,6 +55,8 @@ class Schema:
     usable : dict
         For each column that may only move on: its least and greatest number, or the codes of its categories.
         Any other value is taken as a gap.
+    vectorizers : dict
+        The embedder of each column of text or photos.
     """
 
     names: tuple[str, ...] | None
@@ -63,11 +68,36 @@ class Schema:
     cased: dict[str, frozenset[int]] | None = field(default_factory=dict, hash=False)
     infinite: tuple[str, ...] = ()
     usable: dict[str, tuple[float, ...]] = field(default_factory=dict, hash=False)
+    vectorizers: Mapping[str, Vectorizer] = field(default_factory=dict, hash=False)
+
+    @cached_property
+    def fields(self) -> dict[str, str]:
+        """The kind of each column in use."""
+        return dict(zip(self.columns, self.kinds, strict=True))
+
+    @cached_property
+    def plain(self) -> tuple[str, ...]:
+        """The columns in use that are not embedded."""
+        return tuple(name for name in self.columns if name not in self.vectorizers)
+
+    @cached_property
+    def sources(self) -> tuple[str, ...]:
+        """The column behind each number of a bound row: the plain columns, and then the vectors."""
+        return (*self.plain, *(name for name, each in self.vectorizers.items() for _ in range(each.width)))
 
     @property
     def categorical(self) -> np.ndarray:
-        """Whether each column in use holds categories."""
-        return np.array([kind == CATEGORY for kind in self.kinds])
+        """Whether each number of a bound row is a category."""
+        return np.array([self.fields[name] == CATEGORY for name in self.sources])
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        """The lengths of the vectors with which a bound row ends."""
+        return tuple(each.width for each in self.vectorizers.values())
+
+    def span(self, name: str) -> slice:
+        """Where an embedded column's vector lies in a bound row."""
+        return slice(start := self.sources.index(name), start + self.vectorizers[name].width)
 
     @cached_property
     def _positions(self) -> list[int]:
@@ -83,14 +113,14 @@ class Schema:
     def _spellings(self) -> dict[int, Spelling]:
         return {
             index: Spelling(self.cased is None, (self.cased or {}).get(name, frozenset()))
-            for index, name in enumerate(self.columns)
-            if self.kinds[index] == CATEGORY
+            for index, name in enumerate(self.plain)
+            if self.fields[name] == CATEGORY
         }
 
     @cached_property
     def _infinity_is_gap(self) -> np.ndarray:
         infinite = set(self.infinite)
-        return np.array([name in infinite for name in self.columns])
+        return np.array([name in infinite for name in self.plain])
 
     @cached_property
     def _all_numbers(self) -> bool:
@@ -98,7 +128,13 @@ class Schema:
 
     @classmethod
     def infer(
-        cls, X: Any, *, categorical: Any = None, keep: Any = None, row_numbers: Collection[int] = ()
+        cls,
+        X: Any,
+        *,
+        categorical: Any = None,
+        keep: Any = None,
+        row_numbers: Collection[int] = (),
+        media: Media | None = None,
     ) -> Schema:
         """Decide the schema from training rows, and warn once about any columns that are left out.
 
@@ -111,13 +147,27 @@ class Schema:
             Columns to use although they look like row numbers, IDs, timestamps or free text.
         row_numbers : positions, optional
             Where ``X`` is a sample: the columns that number the rows of the whole table.
+        media : Media, optional
+            For a model that can embed text and photos.
         """
-        table = open_input(X)
+        if isinstance(X, Bound):
+            return X.schema
+        table = open_input(X, is_list := media is not None and is_one_column(X))
         names = number_repeats(table.names or positional_names(table.shape[1]))
         declared, kept = _select(categorical, names, "categorical"), _select(keep, names, "keep")
         kinds, left_out, infinite = {}, {}, []
+        embedded = {} if media is None else _declared_media(media, names, declared)
+        if is_list and not embedded and not declared:
+            embedded = {0: guess_medium(table.cells(0)) or TEXT}
+        guessed = {}
         for position, name in enumerate(names):
-            if position in declared:
+            if table.matrix is None and not any(position in each for each in (embedded, declared, kept)):
+                guessed[name] = guess_medium(table.cells(position))
+            if position in embedded:
+                kinds[name] = embedded[position]
+            elif guessed.get(name) == IMAGE:
+                left_out[name] = _PHOTOS
+            elif position in declared:
                 kinds[name] = CATEGORY
             elif table.matrix is not None and table.labels is None:
                 kinds[name] = NUMBER
@@ -136,12 +186,18 @@ class Schema:
                     left_out[name] = reason
                 else:
                     kinds[name] = kind
+        found = {
+            name: medium for name, medium in guessed.items() if medium and left_out.get(name) != "timestamp"
+        }
+        if media is not None and kinds.keys() <= found.keys():  # There is nothing else to learn from.
+            kinds, left_out = found, {name: reason for name, reason in left_out.items() if name not in found}
         if not kinds and set(left_out.values()) == {"row number"} and len(left_out) == 1:
             kinds, left_out = dict.fromkeys(left_out, NUMBER), {}  # a lone column is there to be used
         if not kinds:
             raise ValueError(f"no column is left to learn from: {_with_advice(left_out)}")
         if left_out:
             _warn_left_out(left_out)
+        to_embed = {name: kind for name, kind in kinds.items() if kind in MEDIA}
         cased = {
             name: codes
             for position, name in enumerate(names)
@@ -156,33 +212,41 @@ class Schema:
             numbered=table.numbered,
             cased=cased,
             infinite=tuple(name for name in infinite if name in kinds),
+            vectorizers=media.open(to_embed) if media and to_embed else {},
         )
 
-    def bind(self, X: Any) -> Rows:
+    def bind(self, X: Any, threads: int = 1, embedder: Any = None) -> Rows:
         """Match the columns of ``X`` to the schema: by name if both have names, otherwise by position."""
-        return self.narrow(self._bind(X), self.columns) if self.usable else self._bind(X)
+        if isinstance(X, Bound):
+            return X.rows
+        rows = self._embed(X, threads, embedder) if self.vectorizers else self._bind(X)
+        return self.narrow(rows, self.sources) if self.usable else rows
 
-    def narrow(self, rows: Rows, columns: tuple[str, ...]) -> Rows:
-        """Of ``rows`` that have these ``columns``, the columns in use and their usable values."""
-        position_of = {name: position for position, name in enumerate(columns)}
-        usable = {self.columns.index(name): values for name, values in self.usable.items()}
-        return NarrowedRows(rows, [position_of[name] for name in self.columns], usable, self.categorical)
+    def narrow(self, rows: Rows, sources: tuple[str, ...]) -> Rows:
+        """Of ``rows`` that have these ``sources``, the columns in use and their usable values."""
+        positions = [position for position, name in enumerate(sources) if name in self.fields]
+        usable = {self.plain.index(name): values for name, values in self.usable.items()}
+        return NarrowedRows(rows, positions, usable, self.categorical)
 
     def without_moving(self, rows: Rows, classes: np.ndarray, keep: Any) -> tuple[Schema, Rows]:
         """The schema and its ``rows`` once columns that only move on, or are empty, have been dealt with."""
+        if not self.plain:
+            return self, rows
         inputs = self.names or positional_names(self.n_inputs)
-        settled = {*self.usable, *(inputs[position] for position in _select(keep, inputs, "keep"))}
-        exempt = [position for position, name in enumerate(self.columns) if name in settled]
-        found = find_moving(rows, classes, self.columns, self.categorical, exempt)
+        settled = {
+            *self.usable,
+            *self.vectorizers,
+            *(inputs[position] for position in _select(keep, inputs, "keep")),
+        }
+        exempt = [position for position, name in enumerate(self.sources) if name in settled]
+        found = find_moving(rows, classes, self.sources, self.categorical, exempt)
         if not any(found):
             return self, rows
-        left_out = {self.columns[position]: reason for position, reason in found.left_out.items()}
-        usable = {self.columns[position]: values for position, values in found.usable.items()}
+        left_out = {self.sources[position]: reason for position, reason in found.left_out.items()}
+        usable = {self.sources[position]: values for position, values in found.usable.items()}
         if left_out:
             _warn_left_out(left_out)
-        kinds = {
-            name: kind for name, kind in zip(self.columns, self.kinds, strict=True) if name not in left_out
-        }
+        kinds = {name: kind for name, kind in self.fields.items() if name not in left_out}
         left_out |= self.left_out
         schema = replace(
             self,
@@ -193,7 +257,7 @@ class Schema:
             cased=self.cased and {name: codes for name, codes in self.cased.items() if name in kinds},
             infinite=tuple(name for name in self.infinite if name in kinds),
         )
-        return schema, schema.narrow(rows, self.columns)
+        return schema, schema.narrow(rows, self.sources)
 
     def _bind(self, X: Any) -> Rows:
         if (
@@ -206,7 +270,23 @@ class Schema:
         ):
             return ArrayRows(X)
         table = open_input(X)
-        rows = self._read(table, self._locate(table))
+        return self._finite(table, self._locate(table))
+
+    def _embed(self, X: Any, threads: int, embedder: Any) -> Rows:
+        if len(self.columns) == 1 and is_one_column(X, of_gaps=True):
+            table, positions = open_input(X, one_column=True), {self.columns[0]: 0}
+        else:
+            table = open_input(X)
+            positions = dict(zip(self.columns, self._locate(table), strict=True))
+        plain = self._finite(table, [positions[name] for name in self.plain]) if self.plain else None
+        items = {name: as_items(table.cells(positions[name])) for name in self.vectorizers}
+        vectors = [
+            each.embed(items[name], name, threads, embedder) for name, each in self.vectorizers.items()
+        ]
+        return EmbeddedRows(plain, vectors, items)
+
+    def _finite(self, table: Input, positions: list[int]) -> Rows:
+        rows = self._read(table, positions)
         return rows if table.labels is None else FiniteRows(rows, self._infinity_is_gap)
 
     def _read(self, table: Input, positions: list[int]) -> Rows:
@@ -216,8 +296,8 @@ class Schema:
                 return ArrayRows(table.matrix)
             return MatrixRows(table.matrix, positions, self._spellings)
         columns, category_names = [], {}
-        for index, (position, name, kind) in enumerate(zip(positions, self.columns, self.kinds, strict=True)):
-            if kind == CATEGORY:
+        for index, (position, name) in enumerate(zip(positions, self.plain, strict=True)):
+            if (kind := self.fields[name]) == CATEGORY:
                 values, names = to_categories(table.cells(position), self._spellings[index])
                 category_names.update(names)
             else:
@@ -239,10 +319,33 @@ class Schema:
         return self._positions
 
 
+class Bound(NamedTuple):
+    """Rows that are matched to a schema already. A model takes them in place of a table."""
+
+    schema: Schema
+    rows: Rows
+
+
+def _declared_media(media: Media, names: tuple[str, ...], categorical: set[int]) -> dict[int, str]:
+    text, images = _select(media.text, names, "text"), _select(media.images, names, "images")
+    if twice := (text & images) | (categorical & (text | images)):
+        raise ValueError(f"{names[min(twice)]!r} can be only one of text, photos and categories")
+    return dict.fromkeys(text, TEXT) | dict.fromkeys(images, IMAGE)
+
+
 def _with_advice(left_out: dict[str, str]) -> str:
     keeping = spelled("keep=[...]", "--keep COLUMN")
     advice = f"Pass {keeping} only for a column that describes its row, and does not just identify it."
-    return f"{describe_left_out(left_out)}. {advice}"
+    reasons, tips = set(left_out.values()), [advice] * bool(set(left_out.values()) - {"free text", _PHOTOS})
+    if "free text" in reasons:
+        tips.insert(
+            0, f"The default models learn from free text with {spelled('text=[...]', '--text COLUMN')}."
+        )
+    if _PHOTOS in reasons:
+        tips.insert(
+            0, f"The default models learn from photos with {spelled('images=[...]', '--images COLUMN')}."
+        )
+    return f"{describe_left_out(left_out)}. {' '.join(tips)}"
 
 
 def _warn_left_out(left_out: dict[str, str]) -> None:

@@ -24,6 +24,7 @@ from twisard.model.recipe import Recipe
 from twisard.native.threads import in_threads, spans
 from twisard.table.blocks import finite_block, take_rows
 from twisard.table.fingerprints import ALL, fingerprints
+from twisard.table.schema import Schema
 
 
 class _Choice(NamedTuple):
@@ -43,7 +44,7 @@ def default_plan(
     sample, classes = take_rows(batch.rows, chosen), batch.class_numbers[chosen]
     # Linear algebra rounds differently on different numbers of threads.
     with threadpool_limits(1):
-        channels, scaler = fit_columns(sample, classes, batch.schema.categorical, recipe)
+        channels, scaler = fit_columns(sample, classes, batch.schema, recipe)
         channels = replace(channels, most_gaps=_most_gaps(channels, len(batch.schema.usable)))
         values = channels.expand(sample)[0]
         scaled = winsorize(Views.of_columns(scaler).apply(values))
@@ -58,7 +59,13 @@ def default_plan(
         if held_out < ALL or not is_discrete:
             emphasis = category_weights(scaled, classes, channels, recipe)
         if held_out < ALL and n_distinct >= recipe.fewest_for_views:
-            linear = fit_linear_view(scaled, classes, emphasis, recipe, random)
+            linear = fit_linear_view(
+                scaled,
+                classes,
+                emphasis * np.sqrt(np.where(channels.of_category, 1, channels.parts)),
+                recipe,
+                random,
+            )
     views = Views.of_columns(scaler, linear)
     features = views.apply(values)
     thermometer, weights = _fit_cuts(features, views, channels, recipe)
@@ -94,7 +101,7 @@ def _choose_rows(batch: Batch, recipe: Recipe, threads: int) -> _Choice:
     A small table can't spare them. It gets column scales only, which make its rows look hardly more familiar
     than new ones, unless it has many gaps: each column's scale and filling then come from very few rows.
     """
-    rows, columns = batch.rows, batch.schema.columns
+    rows, columns = batch.rows, batch.schema.sources
     pieces = spans(len(rows), max(2**19 // len(columns), 64))
     hashed = in_threads(lambda span: fingerprints(finite_block(rows, columns, *span)), pieces, threads)
     targeted = np.flatnonzero(batch.class_numbers < len(batch.classes))
@@ -115,10 +122,13 @@ def _choose_rows(batch: Batch, recipe: Recipe, threads: int) -> _Choice:
 
 
 def fit_columns(
-    sample: np.ndarray, classes: np.ndarray, categorical: np.ndarray, recipe: Recipe
+    sample: np.ndarray, classes: np.ndarray, schema: Schema, recipe: Recipe
 ) -> tuple[Channels, Scaler]:
     """The channels of rows in random order, and their scales."""
-    channels, first = Channels.fit(sample, classes, categorical), slice(recipe.profile_rows)
+    channels, first = (
+        Channels.fit(sample, classes, schema.categorical, schema.widths),
+        slice(recipe.profile_rows),
+    )
     scaler = fit_scaler(channels.unfilled(sample), channels.n_numeric, recipe)
     return fit_profiles(sample[first], classes[first], channels, scaler, recipe), scaler
 
@@ -126,7 +136,7 @@ def fit_columns(
 def _most_gaps(channels: Channels, n_moving: int) -> np.ndarray:
     """Columns that may move on can all be gaps besides, as long as one cell is left."""
     return np.array(
-        max(channels.most_gaps, min(channels.most_gaps + n_moving, len(channels.categorical) - 1)), np.int64
+        max(channels.most_gaps, min(channels.most_gaps + n_moving, len(channels.cells) - 1)), np.int64
     )
 
 

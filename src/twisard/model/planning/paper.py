@@ -57,7 +57,7 @@ def paper_plan(batch: Batch, settings: PaperSettings, random: np.random.Generato
 
     # A numeric column or flag has one bit for each cut. A category's bits are dealt out over its channels.
     per_category = max(3 * resolution, CATEGORY_CHANNELS)
-    sizes = np.where(channels.shares < 1, -(-per_category // CATEGORY_CHANNELS), resolution)
+    sizes = np.where(channels.of_category, -(-per_category // CATEGORY_CHANNELS), resolution)
     ends = np.cumsum(sizes)
     drawn = draw_bits(int(ends[-1]), n_rams * address_bits, random)
     # A table of which channel has each bit is quicker than a search, but may not grow past the wiring.

@@ -37,7 +37,7 @@ def category_weights(
         signal = recipe.category_signal * np.maximum(foretold, 0)
         return np.minimum((signal + recipe.quiet_category) / (within + recipe.quiet_category), 1)
 
-    weights = np.where(channels.shares < 1, weigh(total - within), 1)
+    weights = np.where(channels.of_category, weigh(total - within), 1)
     doubtful = weights < 1
     if doubtful.all() or not doubtful.any():
         return np.ones(len(weights))
@@ -51,6 +51,6 @@ def category_weights(
 
 
 def _pooled(values: np.ndarray, channels: Channels) -> np.ndarray:
-    pooled, parts = values.astype(np.float64), channels.shares < 1
+    pooled, parts = values.astype(np.float64), channels.of_category
     pooled[parts] = pooled[parts].reshape(-1, CATEGORY_CHANNELS).mean(axis=1).repeat(CATEGORY_CHANNELS)
     return pooled

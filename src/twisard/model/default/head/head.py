@@ -35,6 +35,7 @@ class LeftOut(NamedTuple):
 
 
 _NEW = LeftOut(np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64), np.empty(0))
+_NONE_BARRED = np.empty((0, 0), np.int64)
 
 
 class _Layout(NamedTuple):
@@ -93,11 +94,21 @@ class Head:
         return {name: value for name, value in vars(self).items() if name != "_layout"}
 
     def weigh(
-        self, state: ModelState, hits: np.ndarray, features: np.ndarray, left_out: LeftOut = _NEW
+        self,
+        state: ModelState,
+        hits: np.ndarray,
+        features: np.ndarray,
+        left_out: LeftOut = _NEW,
+        barred: np.ndarray = _NONE_BARRED,
     ) -> tuple[Evidence, np.ndarray]:
-        """The evidence from rows' hits and features, and the support of each left-out row's own class."""
+        """The evidence from rows' hits and features, and the support of each left-out row's own class.
+
+        ``barred`` has, for each row, classes that can't be its nearest.
+        """
         has_rival = bool(state.class_index.counts[-1])
-        nearest, matched, (total, lead, own) = _weigh(self._layout, hits, features, has_rival, left_out)
+        nearest, matched, (total, lead, own) = _weigh(
+            self._layout, hits, features, has_rival, left_out, barred
+        )
         return Evidence(nearest, total, lead, matched), own
 
 
@@ -150,7 +161,12 @@ def _shortlist(support: np.ndarray, candidates: np.ndarray) -> None:
 
 @kernel
 def _weigh(
-    head: _Layout, hits: np.ndarray, features: np.ndarray, has_rival: bool, left_out: LeftOut
+    head: _Layout,
+    hits: np.ndarray,
+    features: np.ndarray,
+    has_rival: bool,
+    left_out: LeftOut,
+    barred: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     n_rows, n_classes, count = len(features), len(head.weights), len(head.landmarks.bias)
     nearest, matched, found = np.zeros(n_rows, np.int64), np.empty(n_rows, np.bool_), np.zeros((3, n_rows))
@@ -188,6 +204,8 @@ def _weigh(
         for number in range(n_classes):
             support[number] = head.per_hit * hits[row, number] + closeness[number]
             any_hit |= hits[row, number]
+        for index in range(barred.shape[1]):
+            support[barred[row, index]] = -np.inf
         _shortlist(support, candidates)
 
         # The regression's terms: the similarity to each landmark, then the kernel's slopes at the centre.

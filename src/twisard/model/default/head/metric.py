@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.linalg
 
-from twisard.encoding.channels import CATEGORY_CHANNELS, Channels
+from twisard.encoding.channels import Channels
 from twisard.encoding.views import Affine
 from twisard.model.planning.directions import leading_subspace, scatter
 from twisard.model.planning.relevance import variances
@@ -18,7 +18,7 @@ def fit_metric(scaled: np.ndarray, classes: np.ndarray, channels: Channels, reci
     whitened within classes.
     """
     total, within = variances(scaled, classes, channels)
-    parts = np.where(channels.shares < 1, 1 / CATEGORY_CHANNELS, 1)  # A category weighs as one number.
+    parts = channels.parts
     relevance = np.clip(1 - (within + 1e-12) / (total + 1e-12), 0, 1)
     relevance += recipe.relevance_floor * np.average(relevance, weights=parts) + 1e-3
     spread = total + recipe.variance_floor * np.average(total, weights=parts) + 1e-12

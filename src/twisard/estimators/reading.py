@@ -1,0 +1,58 @@
+"""From the rows that a user gives to a batch that can be learned."""
+
+import warnings
+
+import numpy as np
+
+from twisard.embedding.notes import MULTILINGUAL
+from twisard.model.plan import Batch
+from twisard.native.threads import spans
+from twisard.parameters import spelled
+from twisard.table.blocks import BLOCK_CELLS
+from twisard.table.labels import ClosedLabels, NoLabels, OpenLabels, hash_groups
+from twisard.table.rows import ChosenRows, Labelled, Rows
+from twisard.table.schema import Schema
+
+
+def to_batch(
+    schema: Schema, bound: Rows, rows: Labelled, labels: ClosedLabels | OpenLabels | NoLabels
+) -> Batch:
+    """``bound`` with the labels and groups of ``rows``, less those with nothing to learn from."""
+    classes, numbers = labels.number(rows.y, len(bound))
+    groups = hash_groups(rows.groups, len(bound))
+    if not schema.widths or len(usable := learnable(schema, bound)) == len(bound):
+        return Batch(bound, schema, classes, numbers, groups)
+    present = np.bincount(numbers[usable], minlength=len(classes) + 1) > 0
+    present[-1] = True
+    return Batch(
+        ChosenRows(bound, usable),
+        schema,
+        classes[present[:-1]],
+        (np.cumsum(present) - 1)[numbers[usable]],
+        None if groups is None else groups[usable],
+        len(bound) - len(usable),
+    )
+
+
+def learnable(schema: Schema, rows: Rows) -> np.ndarray:
+    """The positions of the rows that are not empty, and have no text that the embedder cannot read.
+
+    The others are like no row. A few of them in calibration would lower the threshold until all is accepted.
+    """
+    empty, unreadable = np.zeros((2, len(rows)), bool)
+    for start, stop in spans(len(rows), max(BLOCK_CELLS // len(schema.sources), 1)):
+        block = rows.block(start, stop)
+        empty[start:stop] = np.isnan(block).all(axis=1)
+        for name, vectorizer in schema.vectorizers.items():
+            unreadable[start:stop] |= vectorizer.unreadable(block[:, schema.span(name)])
+    if unreadable.sum() > (~empty).sum() / 2:
+        raise ValueError(
+            f"{unreadable.sum():,} of the {len(rows):,} texts are in a script or symbols that the embedder "
+            f"cannot read. For other languages, fit with {spelled('embedder')} {MULTILINGUAL}"
+        )
+    if empty.all():
+        raise ValueError("every row is empty, so there is nothing to learn")
+    if n_skipped := np.count_nonzero(empty | unreadable):
+        rows_were = "1 row was" if n_skipped == 1 else f"{n_skipped:,} rows were"
+        warnings.warn(f"{rows_were} passed over, as empty or unreadable.", stacklevel=2)
+    return np.flatnonzero(~(empty | unreadable))

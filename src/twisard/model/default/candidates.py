@@ -1,0 +1,45 @@
+"""A row's best few classes, each with a p-value."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from twisard.encoding.encoder import Encoded
+from twisard.model.default.calibration import Familiarity
+from twisard.model.default.evidence import Evidence, is_out_of_bounds, matching_evidence
+from twisard.model.state import ModelState
+
+
+def rank_classes(
+    calibration: Familiarity, state: ModelState, count: int, block: np.ndarray, encoded: Encoded
+) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers of each row's ``count`` best classes, and their p-values, which don't rise."""
+    penalties = calibration.penalties.of(block, encoded.features, state.plan)
+    outside, numbers, p_values = is_out_of_bounds(calibration.bound, block, encoded), [], []
+    for evidence in _in_turn(calibration, state, count, encoded):
+        ruled_out, deductions = outside | ~evidence.matched, calibration.offsets[evidence.nearest] + penalties
+        score = evidence.score(deductions, calibration.lead_cap, ruled_out, state.plan.recipe)
+        numbers.append(evidence.nearest)
+        p_values.append(calibration.reference.p_values(score) * ~ruled_out)
+    # A loose class can have the higher p-value although it is not the nearer.
+    return np.column_stack(numbers), np.minimum.accumulate(np.column_stack(p_values), axis=1)
+
+
+def _in_turn(calibration: Familiarity, state: ModelState, count: int, encoded: Encoded) -> Iterator[Evidence]:
+    """The evidence for the best class, then for the best of the others, and so on."""
+    hits = state.hits(encoded.levels)
+    if calibration.head is not None:
+        barred = np.empty((len(hits), 0), np.int64)
+        for _ in range(count):
+            yield (evidence := calibration.head.weigh(state, hits, encoded.features, barred=barred)[0])
+            barred = np.column_stack([barred, evidence.nearest])
+        return
+    yield (best := matching_evidence(state, hits, encoded))
+    rows, matching = (
+        np.arange(len(hits)),
+        hits[:, : len(state.class_index.classes)] / state.plan.wiring.n_rams,
+    )
+    matching[rows, best.nearest] = -1
+    for nearest in np.argsort(-matching, axis=1, kind="stable").T[: count - 1]:
+        own = matching[rows, nearest]
+        yield Evidence(nearest, own, np.minimum(own - best.total, best.lead), own > 0)
