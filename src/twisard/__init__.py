@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from twisard.explanation.results import Explanation, Explanations, Reason
     from twisard.explanation.usual import Usual
     from twisard.model.decision import Decision, Recognition
+    from twisard.monitoring.monitor import Monitor
     from twisard.table.schema import ColumnsLeftOutWarning, Schema
 
 # Imported on first use: scikit-learn and Numba take seconds, and `twisard --help` needs neither.
@@ -24,6 +25,7 @@ _MODULES = {
     "estimators.twisard": ["TWiSARD"],
     "estimators.latent": ["LatentClassifier", "LatentRecognition"],
     "estimators.saving": ["load"],
+    "monitoring.monitor": ["Monitor"],
     "model.decision": ["Decision", "Recognition"],
     "explanation.results": ["Explanations", "Explanation", "Reason"],
     "explanation.usual": ["Usual"],

@@ -239,7 +239,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
         # A model that can't be calibrated yet can still be saved, to be merged.
         with suppress(NotFittedError, OneClassError):
             calibration = self._calibrated()
-            summaries = self._summarized() if self._keeps_rows else None
+            summaries = self.class_summaries() if self._keeps_rows else None
         saving.save(self, path, state, calibration, summaries)
 
     @reads
@@ -355,8 +355,8 @@ class RamModel(BaseEstimator, Generic[Calibration]):
             )
         return self._calibration[1]
 
-    def _summarized(self) -> Summaries:
-        """The summaries behind explanations, likewise."""
+    def class_summaries(self) -> Summaries:
+        """The summaries behind explanations and the monitor, likewise."""
         state = self._trained()
         if self._summaries is None or self._summaries[0] != state.version:
             state.require_whole("explain")

@@ -122,4 +122,4 @@ def _scored(model: RamModel, X: Any, decision: Decision | None) -> tuple[KnownRo
     rows = model.schema_.bind(X)
     if len(rows) != len(scores.nearest):
         raise ValueError(f"decision is for {len(scores.nearest):,} rows, and X has {len(rows):,}")
-    return KnownRows(model._state, model._summarized()), rows, scores
+    return KnownRows(model._state, model.class_summaries()), rows, scores

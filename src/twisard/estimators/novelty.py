@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from twisard.estimators import methods
+from twisard.estimators import alarms, methods
 from twisard.estimators.base import RamModel
 from twisard.estimators.conventions import make_generator
 from twisard.estimators.locking import reads
@@ -63,6 +63,7 @@ class NoveltyDetector(OutlierMixin, RamModel[Familiarity]):
     explain = methods.explain
     discover = methods.discover
     describe_groups = methods.describe_groups
+    known_scores = alarms.known_scores
 
     def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
         """Learn normal rows. ``y`` is ignored. For ``groups``, see :class:`~twisard.OpenSetClassifier`."""

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from sklearn.base import ClassifierMixin
 
-from twisard.estimators import methods
+from twisard.estimators import alarms, methods
 from twisard.estimators.base import RamModel
 from twisard.estimators.conventions import make_generator
 from twisard.model.default.calibration import Familiarity
@@ -71,6 +71,7 @@ class OpenSetClassifier(ClassifierMixin, RamModel[Familiarity]):
     explain = methods.explain
     discover = methods.discover
     describe_groups = methods.describe_groups
+    known_scores = alarms.known_scores
 
     @property
     def unknown_label_(self) -> Any:

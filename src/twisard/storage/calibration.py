@@ -1,8 +1,11 @@
 """Each scorer's calibration, as named arrays."""
 
+from dataclasses import fields
+
 import numpy as np
 
 from twisard.encoding.views import Affine
+from twisard.limits import MAX_ROWS
 from twisard.model.default.calibration import Familiarity
 from twisard.model.default.head.head import Head
 from twisard.model.default.outer_bound import OuterBound
@@ -11,6 +14,7 @@ from twisard.model.default.penalties.invariants import Invariants
 from twisard.model.default.penalties.marginals import BINS, Marginals
 from twisard.model.default.penalties.penalties import Penalties
 from twisard.model.default.rows import Basis
+from twisard.model.known_scores import KnownScores
 from twisard.model.reference import ReferenceScores
 from twisard.model.state import ModelState
 from twisard.model.threshold_scorer import Thresholds
@@ -31,11 +35,14 @@ def export_calibration(calibration: object) -> dict[str, np.ndarray]:
     arrays |= section("bound", calibration.bound._asdict()) | section(
         "reference", calibration.reference._asdict()
     )
+    known = {field.name: getattr(calibration.known, field.name) for field in fields(KnownScores)}
+    # Only whole numbers are packed.
+    arrays |= section("known", known | {"pooled": known["pooled"].astype(np.int16)})
     if (head := calibration.head) is not None:
-        fields = {
+        parts = {
             name: getattr(head, name) for name in ("landmarks", "starts", "weights", "handicaps", "per_hit")
         }
-        arrays |= section("head", fields | section("metric", head.metric._asdict()))
+        arrays |= section("head", parts | section("metric", head.metric._asdict()))
     invariants, marginals, centres = calibration.penalties
     arrays |= section("invariants", invariants._asdict()) | section(
         "centres", centres._asdict() if centres else {}
@@ -68,6 +75,21 @@ def restore_familiarity(stored: CheckedArrays, state: ModelState) -> Familiarity
         ReferenceScores(scores, shares),
         named,
         basis,
+        _restore_known(stored.section("known"), n_classes),
+    )
+
+
+def _restore_known(stored: CheckedArrays, n_classes: int) -> KnownScores:
+    size = len(scores := stored.take("scores", np.float32, None))
+    return KnownScores(
+        scores,
+        stored.take("classes", np.int64, size, low=0, high=n_classes - 1),
+        stored.take("nearest", np.int64, size, low=0, high=n_classes - 1),
+        stored.take("repeats", np.int64, size, low=1, high=MAX_ROWS),
+        stored.take("pooled", np.int16, size, low=0, high=1).astype(bool),
+        stored.take("weights", np.float64, n_classes, low=1e-100, high=1),
+        float(stored.take("least_p", np.float64, low=0, high=0.5)),
+        int(stored.take("reach", np.int64, low=0, high=2**52)),
     )
 
 

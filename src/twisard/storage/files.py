@@ -80,6 +80,8 @@ def read(path: str | os.PathLike[str], with_state: bool) -> SavedModel:
     model, state = read_pair(path, with_state)
     if model.header.keys() == {"kept_categories"}:
         raise ValueError(f"{path} is a model's state: give the model file, which has the name without .state")
+    if "monitor" in model.header:
+        raise ValueError(f"{path} is a monitor's file, and not a model")
     with checking(path):
         if isinstance(state, Contents):
             model = Contents(model.version, state.header | model.header, state.arrays | model.arrays)

@@ -14,6 +14,7 @@ from twisard.model.default.outer_bound import OuterBound
 from twisard.model.default.penalties.penalties import Penalties
 from twisard.model.default.rows import Basis, CalibrationRows
 from twisard.model.default.strangers import stranger_reference
+from twisard.model.known_scores import KnownScores, rounded
 from twisard.model.recipe import Recipe
 from twisard.model.reference import ReferenceScores
 from twisard.model.state import ModelState
@@ -33,6 +34,7 @@ class Familiarity(NamedTuple):
     named: np.ndarray
     """For each calibration row, by rising score: its class number ``n`` if that was nearest, else ``~n``."""
     basis: Basis
+    known: KnownScores
 
     @property
     def ranked(self) -> ReferenceScores:
@@ -57,7 +59,7 @@ def calibrate(state: ModelState, threads: int) -> Familiarity:
         cutoff = min(cutoff, int(kept.hashes[most - 1]))
     calibrating = rows.scorable & (kept.hashes < cutoff)
 
-    head = None
+    head, reach = None, 0 if rows.kin is None else rows.kin.reach
     if has_head:
         # A class with few calibration rows needs all that it has, to tell how it scores.
         small = np.bincount(numbers[calibrating], minlength=n_classes + 1) < recipe.small_class
@@ -78,7 +80,10 @@ def calibrate(state: ModelState, threads: int) -> Familiarity:
         reference = ReferenceScores.of(np.empty(0), np.empty(0))
         if on_strangers:
             reference, basis = stranger_reference(state, rows, has_head), Basis.STRANGERS
-        return Familiarity(head, penalties, bound, np.zeros(n_classes), 0.0, reference, scored[:0], basis)
+        known = KnownScores.none(n_classes, reach)
+        return Familiarity(
+            head, penalties, bound, np.zeros(n_classes), 0.0, reference, scored[:0], basis, known
+        )
 
     numbers, calibrating, repeats = numbers[scored], calibrating[scored], rows.repeats[scored]
     nearest, ruled_out = evidence.nearest, outside | ~evidence.matched
@@ -89,14 +94,18 @@ def calibrate(state: ModelState, threads: int) -> Familiarity:
     weights, named = 1 / np.minimum(kept.cutoffs, cutoff)[kept.ids[scored]], (nearest == numbers) & ~ruled_out
     scores = evidence.score(deductions, lead_cap, ruled_out, recipe)
     lifts = class_lifts(scores, nearest, named, weights * repeats * calibrating, n_classes, recipe)
-    scores = evidence.score(deductions - lifts[nearest], lead_cap, ruled_out, recipe)[calibrating]
-    least_p = 0.0
+    every_score = evidence.score(deductions - lifts[nearest], lead_cap, ruled_out, recipe)
+    scores, least_p = every_score[calibrating], 0.0
     if basis in (Basis.GROUPS, Basis.SERIES):
         least_p = min(_doubt_from_groups(scores, rows.units[scored][calibrating]), recipe.most_group_doubt)
     reference = ReferenceScores.of(scores, weights[calibrating], repeats[calibrating], least_p)
     reference = reference.with_tail(recipe.tail_rows_fitted, recipe.tail_prior, RULED_OUT)
     named = np.where(named, numbers, ~numbers)[calibrating][np.argsort(scores, kind="stable")]
-    return Familiarity(head, penalties, bound, offsets - lifts, lead_cap, reference, named, basis)
+    class_weights = 1 / np.minimum(kept.cutoffs, cutoff)[state.class_index.ids[:-1]]
+    known = KnownScores(
+        rounded(every_score), numbers, nearest, repeats, calibrating, class_weights, least_p, reach
+    )
+    return Familiarity(head, penalties, bound, offsets - lifts, lead_cap, reference, named, basis, known)
 
 
 def _needs_strangers(rows: CalibrationRows, n_classes: int, recipe: Recipe) -> bool:

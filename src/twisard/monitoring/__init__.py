@@ -1,0 +1,1 @@
+"""Watching a stream of rows for drift."""

@@ -1,0 +1,168 @@
+"""The drift monitor."""
+
+import hashlib
+import os
+from functools import partial
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from twisard.estimators.locking import holding, writes
+from twisard.estimators.types import DefaultModel
+from twisard.model.decision import Decision, Scores
+from twisard.model.known_scores import KnownScores
+from twisard.monitoring import diagnosis, saving
+from twisard.monitoring.betting import Bets
+from twisard.monitoring.cells import unusual_cells
+from twisard.monitoring.watch import Observed, Watch
+from twisard.native.threads import spans
+from twisard.parameters import spelled
+from twisard.storage.files import checking
+
+_BLOCK_CELLS, _BLOCK_ROWS = 2**22, 2**14
+"""Bound the memory that an update takes."""
+
+
+class Monitor:
+    """Watches a stream for rows that are less familiar than the model's known rows should be.
+
+    If the rows are independent, and drawn as the calibration rows were, the chance that it ever raises an
+    alarm is at most about ``false_alarm_chance``, however long it runs. It keeps counts and never a row, and
+    needs only the model file. Several threads may update it. After a change to the model, start a new one.
+
+    Parameters
+    ----------
+    model : fitted OpenSetClassifier or NoveltyDetector
+    false_alarm_chance : float, default=0.01
+
+    Raises
+    ------
+    ValueError
+        If the model is of another kind, or has no scores of known rows to compare with.
+
+    Examples
+    --------
+    >>> from twisard import NoveltyDetector
+    >>> rows = np.random.default_rng(0).normal(size=(2000, 3))
+    >>> monitor = Monitor(NoveltyDetector().fit(rows[:1000]))
+    >>> monitor.update(rows[1000:1500]).drifted
+    False
+    >>> monitor.update(rows[1500:] + [0, 3, 0]).columns
+    ['x1']
+    """
+
+    def __init__(self, model: DefaultModel, false_alarm_chance: float = 0.01) -> None:
+        if not isinstance(model, DefaultModel):
+            raise ValueError(
+                f"a monitor needs an OpenSetClassifier or a NoveltyDetector, not a {type(model).__name__}"
+            )
+        if not isinstance(false_alarm_chance, Real) or not 0 < false_alarm_chance < 1:
+            raise ValueError(
+                f"{spelled('false_alarm_chance')} must be above 0 and below 1, such as 0.01, "
+                f"got {false_alarm_chance!r}"
+            )
+        self.model, self.false_alarm_chance = model, float(false_alarm_chance)
+        self._known = model.known_scores()
+        self._bets = Bets.against(self._known, self.false_alarm_chance)
+        self._names, self._to_inputs = _input_columns(model.schema_.columns)
+        self._watch = Watch.empty(len(self._bets.levels), len(model.classes_), len(self._names))
+
+    @writes
+    def update(self, X: Any, *, decision: Decision | None = None) -> Self:
+        """Take the next rows, in their order. How a stream is cut into batches makes no difference.
+
+        ``decision``, the result of ``model.decide(X)`` if you have it, saves scoring the rows again.
+        """
+        self._watch = holding(self.model, False, partial(self._after, X, decision))
+        return self
+
+    @property
+    def drifted(self) -> bool:
+        """Whether the alarm has been raised. It stays raised."""
+        return bool(self._watch.alarm_row)
+
+    @property
+    def columns(self) -> list[str]:
+        """The input columns that moved, most first. Empty with no drift, or if none stands out."""
+        return list(self.summary()["columns"])
+
+    def summary(self) -> dict[str, Any]:
+        """What was seen, as plain JSON values. Rows count from 1. With no drift, its entries are None."""
+        watch, goal = self._watch, self._bets.goal
+        history, since, drifted = watch.history, watch.since_drift, bool(watch.alarm_row)
+        now = np.logaddexp.reduce(watch.wealth) - np.log(len(watch.wealth))
+        return {
+            "rows": history.n_rows,
+            "unknown_rows": int(history.unknown.sum()),
+            "drifted": drifted,
+            "false_alarm_chance": self.false_alarm_chance,
+            "evidence": max(float(now) / goal, 0.0),
+            "alarm_row": watch.alarm_row or None,
+            "began_row": history.n_rows - int(since.bands.sum()) + 1 if drifted else None,
+            "cause": diagnosis.cause(since, self._known) if drifted else None,
+            "columns": diagnosis.moved_columns(since, self._names) if drifted else {},
+        }
+
+    def history(self) -> dict[str, list[float]]:
+        """For up to 256 equal stretches: the last row, the share of unknown rows, and the top evidence."""
+        history = self._watch.history
+        return {
+            "last_row": history.sizes.cumsum().tolist(),
+            "unknown_share": (history.unknown / history.sizes).tolist(),
+            "evidence": np.maximum(history.evidence / self._bets.goal, 0).tolist(),
+        }
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the monitor's state, without the model. :meth:`load` resumes from it."""
+        settings = {"false_alarm_chance": self.false_alarm_chance, "model": _digest(self._known)}
+        saving.write_watch(path, self._watch, settings)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], model: DefaultModel) -> Self:
+        """Resume a monitor of ``model``. Raises a ValueError if the file is damaged, or another model's."""
+        contents, digest = saving.read_contents(path), _digest(cls(model)._known)
+        with checking(path):
+            settings = contents.header["monitor"]
+            monitor = cls(model, settings["false_alarm_chance"])
+            if settings["model"] == digest:
+                monitor._watch = saving.restore_watch(contents, monitor._watch)
+                return monitor
+        raise ValueError(
+            f"{path} watched another model, or this one before it was changed: "
+            f"{spelled('start a new Monitor', 'pass --restart')}"
+        )
+
+    def _after(self, X: Any, decision: Decision | None) -> Watch:
+        model, watch = self.model, self._watch
+        if (known := model.known_scores()) is not self._known and _digest(known) != _digest(self._known):
+            raise ValueError("the model has changed since this monitor began: start a new Monitor")
+        scores = Scores.of(model.decide(X) if decision is None else decision, model.classes_)
+        rows, categorical = model.schema_.bind(X), model.schema_.categorical
+        if len(rows) != len(scores.score):
+            raise ValueError(f"decision is for {len(scores.score):,} rows, and X has {len(rows):,}")
+        for start, stop in spans(len(rows), int(np.clip(_BLOCK_CELLS // len(categorical), 1, _BLOCK_ROWS))):
+            p_values, nearest = known.p_values(scores.score[start:stop]), scores.nearest[start:stop]
+            strange = p_values <= diagnosis.BANDS[0]
+            unusual = np.empty((0, len(self._names)))
+            if strange.any():
+                block = rows.block(start, stop)[strange].astype(np.float64)
+                cells = unusual_cells(block, nearest[strange], model.class_summaries(), categorical)
+                unusual = cells @ self._to_inputs
+            watch = watch.after(
+                Observed(p_values, nearest, ~scores.accepted[start:stop], unusual), self._bets
+            )
+        return watch
+
+
+def _input_columns(sources: tuple[str, ...]) -> tuple[list[str], csr_array]:
+    """The distinct ``sources``, and the matrix that averages the columns in use that come from each."""
+    places = {name: place for place, name in enumerate(dict.fromkeys(sources))}
+    inputs = np.array([places[name] for name in sources])
+    return list(places), csr_array((1 / np.bincount(inputs)[inputs], (np.arange(len(inputs)), inputs)))
+
+
+def _digest(known: KnownScores) -> str:
+    """Tells one calibration from another."""
+    return hashlib.sha256(known.scores.tobytes() + known.weights.tobytes()).hexdigest()
