@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from twisard.explanation.similar import Similar
     from twisard.explanation.usual import Usual
     from twisard.model.decision import Candidates, Decision, Recognition
+    from twisard.monitoring.monitor import Monitor
     from twisard.table.schema import ColumnsLeftOutWarning, Schema
 
 # Imported on first use: scikit-learn and Numba take seconds, and `twisard --help` needs neither.
@@ -26,6 +27,7 @@ _MODULES = {
     "estimators.twisard": ["TWiSARD"],
     "estimators.latent": ["LatentClassifier", "LatentRecognition"],
     "estimators.saving": ["load"],
+    "monitoring.monitor": ["Monitor"],
     "model.decision": ["Decision", "Recognition", "Candidates"],
     "explanation.results": ["Explanations", "Explanation", "Reason", "MediaReason"],
     "explanation.similar": ["Similar"],

@@ -6,7 +6,7 @@ from typing import Any, Self
 from sklearn.base import ClassifierMixin
 
 from twisard.embedding.columns import open_columns
-from twisard.estimators import methods
+from twisard.estimators import alarms, methods
 from twisard.estimators.base import RamModel
 from twisard.estimators.conventions import make_generator
 from twisard.estimators.locking import reads
@@ -91,6 +91,7 @@ class OpenSetClassifier(ClassifierMixin, RamModel[Familiarity]):
     similar = methods.similar
     discover = methods.discover
     describe_groups = methods.describe_groups
+    known_scores = alarms.known_scores
 
     @property
     def unknown_label_(self) -> Any:
