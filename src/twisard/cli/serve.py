@@ -1,5 +1,145 @@
 """twisard serve and review"""
 
-from collections.abc import Callable
+from __future__ import annotations
 
-COMMANDS: tuple[Callable[..., None], ...] = ()
+import logging
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from twisard.cli import options
+from twisard.cli.opening import open_table_for
+from twisard.cli.terminal import count, progress, say
+from twisard.server.settings import TOKEN_VARIABLE, Settings
+
+if TYPE_CHECKING:
+    from twisard.server.service import Service
+
+Host = Annotated[str, options.option("ADDRESS", "Where to listen. Any but loopback needs a token.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free port.")]
+TokenFile = Annotated[
+    Path | None, options.option("FILE", f"Holds the token that requests must send. Or set {TOKEN_VARIABLE}.")
+]
+QueueFile = Annotated[Path | None, options.option("FILE", "Where unknown rows wait. Default: MODEL.review.")]
+QueueRows = Annotated[int, typer.Option(min=1, metavar="N", help="The most that wait. The oldest make room.")]
+
+
+def serve(
+    model: options.ModelArgument,
+    review: Annotated[
+        bool, typer.Option("--review", help="Keep the unknown rows, and serve a page for naming them.")
+    ] = False,
+    host: Host = Settings.host,
+    port: Port = Settings.port,
+    token_file: TokenFile = None,
+    max_rows: Annotated[int, typer.Option(min=1, metavar="N", help="In one request.")] = Settings.max_rows,
+    max_megabytes: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Of one request.")
+    ] = Settings.max_megabytes,
+    queue: QueueFile = None,
+    queue_rows: QueueRows = Settings.queue_rows,
+    false_reject_rate: options.FalseRejectRate = None,
+    embedder: Annotated[
+        list[str] | None, options.option("FOLDER", "Where the model's embedder is now. Also COLUMN=FOLDER.")
+    ] = None,
+    jobs: options.Jobs = -1,
+) -> None:
+    """Answer rows over HTTP, at POST /recognize.
+
+    A changed model file is picked up without a restart. No row is stored or logged, unless with --review.
+    """
+    if queue is not None and not review:
+        raise ValueError("--queue is for the review page: pass --review too")
+    settings = Settings(
+        model,
+        host,
+        port,
+        _token(token_file),
+        max_rows,
+        max_megabytes,
+        queue=_queue_path(model, queue) if review else None,
+        queue_rows=queue_rows,
+        false_reject_rate=false_reject_rate,
+        embedder=options.Reading(embedder=embedder).embedder_parameter,
+        jobs=jobs,
+    )
+    _run(settings, lambda _: None)
+
+
+def review(
+    model: options.ModelArgument,
+    table: options.TableArgument,
+    host: Host = Settings.host,
+    port: Port = Settings.port,
+    token_file: TokenFile = None,
+    queue: QueueFile = None,
+    queue_rows: QueueRows = Settings.queue_rows,
+    false_reject_rate: options.FalseRejectRate = None,
+    jobs: options.Jobs = -1,
+    *,
+    reading: options.Reading,
+) -> None:
+    """Look at a table's unknown rows in a browser, and name them.
+
+    What you name there is learned and saved to MODEL at once, and can be undone.
+    """
+
+    def fill(service: Service) -> None:
+        from twisard.server.review.tables import queue_table
+
+        assert service.review is not None
+        served, traffic = service.file.served, service.traffic
+        with progress("Predicting") as report:
+            opened = open_table_for(served.model, table, reading._replace(embedder=None), report, True)
+            queue_table(opened, served, traffic, service.review.queue)
+        say(f"{traffic.n_rejected:,} of {count(traffic.n_rows, 'row')} are of no known class.")
+        if traffic.n_rejected > queue_rows:
+            say(f"Only the last {queue_rows:,} distinct ones wait for review: see --queue-rows.")
+
+    settings = Settings(
+        model,
+        host,
+        port,
+        _token(token_file),
+        queue=_queue_path(model, queue),
+        queue_rows=queue_rows,
+        false_reject_rate=false_reject_rate,
+        embedder=reading.embedder_parameter,
+        jobs=jobs,
+    )
+    _run(settings, fill)
+
+
+def _token(file: Path | None) -> str | None:
+    """No option takes the token itself, since every user of a machine can read a command line."""
+    token = os.environ.get(TOKEN_VARIABLE) if file is None else file.read_text("utf-8-sig", "replace")
+    return None if token is None else token.strip()
+
+
+def _queue_path(model: Path, given: Path | None) -> Path:
+    return given or Path(f"{model}.review")
+
+
+def _run(settings: Settings, prepare: Callable[[Service], None]) -> None:
+    from twisard.embedding.extras import require
+
+    for module in ("fastapi", "uvicorn", "prometheus_client", "python_multipart"):
+        require(module, "serve", "serving")
+    from twisard.server.replies import log
+    from twisard.server.running import address, listen, run
+    from twisard.server.service import Service
+
+    logging.basicConfig(format="%(message)s")
+    log.setLevel(logging.INFO)
+    with listen(settings.host, settings.port) as listener, Service(settings) as service:
+        prepare(service)
+        url = address(listener)
+        say(f"Warming up at {url}. The first time on a machine, kernels are compiled.")
+        page = f"Review at {url}/" if settings.queue else f"The API is described at {url}/docs"
+        run(service, listener, lambda: say(f"Ready. {page} (Ctrl-C stops the server)"))
+
+
+COMMANDS: tuple[Callable[..., None], ...] = (serve, review)

@@ -1,0 +1,65 @@
+"""What the library says of rows, as JSON values."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from twisard.estimators.open_set import OpenSetClassifier
+from twisard.estimators.types import Model, RejectingModel
+from twisard.explanation.results import MediaReason, Reason
+from twisard.model.decision import Decision
+from twisard.streaming.predicting import answer_columns
+from twisard.table.schema import Bound
+
+MOST_EXTRAS = 100
+"""Reasons or candidates for one row. This bounds a reply's size as the limits bound a request's."""
+
+
+class Extras(NamedTuple):
+    """How many reasons and candidate classes to give with each answer."""
+
+    explain: int = 0
+    candidates: int = 0
+
+    @classmethod
+    def offered(cls, model: Model) -> "Extras":
+        """1 for each that this kind of model has."""
+        return cls(int(isinstance(model, RejectingModel)), int(isinstance(model, OpenSetClassifier)))
+
+    @classmethod
+    def asked(cls, options: Mapping[str, str], model: Model) -> "Extras":
+        """From the options in a request's address."""
+        for name, value in options.items():
+            if name not in cls._fields:
+                raise ValueError(f"there is no option {name!r}, only {' and '.join(cls._fields)}")
+            if not value.isdecimal() or int(value) > MOST_EXTRAS:
+                raise ValueError(f"{name} must be a whole number from 0 to {MOST_EXTRAS}, such as {name}=3")
+            if int(value) and not getattr(cls.offered(model), name):
+                raise ValueError(f"a {type(model).__name__} has no option {name}")
+        return cls(**{name: int(value) for name, value in options.items()})
+
+
+def to_answers(model: Model, rows: Bound, decision: Decision, extras: Extras) -> list[dict[str, Any]]:
+    """For each row, the columns that `twisard predict` writes, and the extras."""
+    columns = {
+        name: values.tolist() if isinstance(values, np.ndarray) else values.to_pylist()
+        for name, values in answer_columns(model, decision).items()
+    }
+    if extras.explain and isinstance(model, RejectingModel):
+        explained = model.explain(rows, extras.explain, decision=decision)
+        columns["reasons"] = [list(map(_reason, each.reasons)) for each in explained]
+    if extras.candidates and isinstance(model, OpenSetClassifier):
+        classes, p_values = (part.tolist() for part in model.candidates(rows, extras.candidates))
+        columns["candidates"] = [
+            [{"class": label, "p_value": p_value} for label, p_value in zip(*row, strict=True)]
+            for row in zip(classes, p_values, strict=True)
+        ]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _reason(reason: Reason | MediaReason) -> dict[str, Any]:
+    common = {"column": reason.column, "score": reason.score, "text": str(reason)}
+    if isinstance(reason, MediaReason):
+        return common | {"words": reason.words}
+    return common | {"value": reason.value, "usual": reason.usual._asdict(), "expected": reason.expected}

@@ -1,0 +1,114 @@
+"""From rows as JSON has them to rows as the model takes them.
+
+Each cell gets its column's one type before it meets another request's, so that no answer depends on its
+batch. A photo becomes bytes: a string would be taken for a path on this machine.
+"""
+
+import base64
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from twisard.server.replies import Refusal
+from twisard.table.cells import CellError, cell_text, to_numbers, to_seconds
+from twisard.table.kinds import CATEGORY, NUMBER, TIME
+from twisard.table.media import IMAGE, TEXT
+from twisard.table.names import find_columns, list_names
+from twisard.table.schema import Bound, Schema, positional_names
+
+Row = list[Any]
+"""A cell for each column in use: a float (seconds for a time), a string, a photo's bytes, or None."""
+
+
+def _number(cell: Any, parse: Callable[[Any, str], np.ndarray] = to_numbers) -> float:
+    if isinstance(cell, float | int):
+        return float(cell)
+    return math.nan if cell is None else float(parse(pa.array([_text(cell)]), "")[0])
+
+
+def _time(cell: Any) -> float:
+    return _number(cell, to_seconds)
+
+
+def _text(cell: Any) -> str | None:
+    if isinstance(cell, list | dict | bytes):
+        raise ValueError("expected one number or string")
+    return None if cell is None or cell != cell else cell_text(cell)
+
+
+def _photo(cell: Any) -> bytes | None:
+    if cell is None or isinstance(cell, bytes):
+        return cell
+    try:
+        return base64.b64decode("".join(_text(cell).split()), validate=True)  # type: ignore[union-attr]
+    except (ValueError, AttributeError):
+        raise ValueError("expected a photo's bytes in base64. Paths and addresses are not opened") from None
+
+
+_CONVERTERS: dict[str, Callable[[Any], Any]] = {
+    NUMBER: _number,
+    TIME: _time,
+    CATEGORY: _text,
+    TEXT: _text,
+    IMAGE: _photo,
+}
+
+
+class Columns:
+    """The columns that a model uses."""
+
+    def __init__(self, schema: Schema, threads: int) -> None:
+        self.schema, self.names, self._threads = schema, schema.columns, threads
+        self._converters = [_CONVERTERS[kind] for kind in schema.kinds]
+        self._inputs = schema.names or positional_names(schema.n_inputs)
+        # A model that has no names goes by position, so it needs the columns that it left out too.
+        self._left_out = [] if schema.names else list(schema.left_out)
+        are_floats = set(schema.kinds) <= {NUMBER, TIME} and not self._left_out
+        self._header = pd.Index(self.names) if are_floats else None
+
+    def check(self, rows: Sequence[Any]) -> list[Row]:
+        """The rows with typed cells, or a Refusal that names the first bad row and column."""
+        return [self._convert(number, self._cells(number, row)) for number, row in enumerate(rows)]
+
+    def bind(self, rows: Sequence[Row]) -> Bound:
+        """Checked rows as numbers. This is where text and photos are embedded, once."""
+        table: Any
+        if self._header is not None:  # One array is many times quicker than a column at a time.
+            table = pd.DataFrame(np.array(rows), columns=self._header, copy=False)
+        else:
+            blank = dict.fromkeys(self._inputs if self._left_out else ())
+            table = [blank | dict(zip(self.names, row, strict=True)) for row in rows]
+        return Bound(self.schema, self.schema.bind(table, self._threads))
+
+    def _cells(self, number: int, row: Any) -> list[Any]:
+        if isinstance(row, dict):
+            try:
+                return [row[name] for name in self.names]
+            except KeyError:
+                return [self._find(number, row, name) for name in self.names]
+        if isinstance(row, list) and len(row) == len(self._inputs):
+            return self._cells(number, dict(zip(self._inputs, row, strict=True)))
+        if not isinstance(row, list) and len(self.names) == 1:
+            return [row]
+        expected = f"an object with {list_names(self.names)}, or a list of {len(self._inputs)} values"
+        raise Refusal(422, f"row {number} (counting from 0): expected {expected}", row=number)
+
+    def _find(self, number: int, row: dict[str, Any], name: str) -> Any:
+        try:
+            return list(row.values())[find_columns([name], list(row), known=self._inputs)[0]]
+        except ValueError as error:
+            raise CellError(name, number, f"{error} (an empty cell is null)") from None
+
+    def _convert(self, number: int, cells: list[Any]) -> Row:
+        row: Row = []
+        try:
+            for convert, cell in zip(self._converters, cells, strict=True):
+                row.append(convert(cell))
+        except (ValueError, OverflowError) as error:
+            problem = error.problem if isinstance(error, CellError) else str(error)
+            raise CellError(self.names[len(row)], number, problem) from None
+        return row

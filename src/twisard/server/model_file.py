@@ -1,0 +1,137 @@
+"""The model that is being served, and its replacement when the file changes."""
+
+import io
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from PIL import Image
+
+from twisard import load
+from twisard.estimators.saving import use_embedder
+from twisard.estimators.types import DefaultModel, Model, RejectingModel
+from twisard.model.decision import Decision
+from twisard.native.simd import LANES
+from twisard.native.threads import count_threads
+from twisard.parameters import check_rate
+from twisard.server.answers import Extras, to_answers
+from twisard.server.columns import Columns, Row
+from twisard.server.replies import log, log_failure
+from twisard.server.settings import Settings
+from twisard.storage.container import read_stamp
+from twisard.storage.pair import state_path
+from twisard.table.kinds import CATEGORY
+from twisard.table.media import IMAGE, TEXT
+from twisard.table.schema import Bound
+
+_VERSION_DIGITS = 16
+"""Of the file's checksum: too many for two versions to share by chance."""
+_FAR_VALUES = (-1e30, 1e30)
+"""Outside any training range, where rows take kernels of their own."""
+
+
+class Served(NamedTuple):
+    """One version of the model. It is never changed, so a request can finish on it after a reload."""
+
+    model: Model
+    version: str
+    columns: Columns
+
+
+class Judged(NamedTuple):
+    """Rows that were answered."""
+
+    served: Served
+    bound: Bound
+    decision: Decision
+    row: Callable[[int], Row]
+    """The cells at a position. Few are ever needed."""
+    source: Callable[[int], str] | None = None
+    """Words that tell where the row came from, such as a file's name."""
+    is_repeat: bool = False
+    """Whether these very rows were reviewed before, so that they must not count twice."""
+
+
+class ModelFile:
+    """``served`` is the last version of the file that loaded, and ``problem`` why a later one didn't."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._lock = settings, threading.Lock()
+        self.path, self._seen = settings.model, _signature(settings.model)
+        self.served = self.read()
+        self.set_rate(self.served.model)
+        self.problem: str | None = None
+        self.n_reloads = 0
+
+    def read(self) -> Served:
+        """A new copy of what the file holds now, with the server's settings."""
+        settings = self._settings
+        while True:  # The version must be that of the bytes that were loaded.
+            stamp, model = read_stamp(self.path), load(self.path, state=settings.queue is not None)
+            if stamp == read_stamp(self.path):
+                break
+        if settings.queue is not None and not isinstance(model, RejectingModel):
+            raise ValueError(
+                f"{self.path} holds a {type(model).__name__}, which has no unknown rows to review"
+            )
+        model.prepare()
+        model.n_jobs = count_threads(settings.jobs)
+        if settings.embedder:
+            use_embedder(model, settings.embedder)
+        version = stamp[0][:_VERSION_DIGITS] if stamp else ""
+        return Served(model, version, Columns(model.schema_, model.n_jobs))
+
+    def set_rate(self, model: Model) -> None:
+        """Give a model the server's own rate. This is apart from `read`, since it must never be saved."""
+        if (rate := self._settings.false_reject_rate) is not None:
+            if not isinstance(model, DefaultModel):
+                raise ValueError(
+                    f"{self.path} holds a {type(model).__name__}, which has no --false-reject-rate"
+                )
+            model.false_reject_rate = check_rate(rate)
+
+    def warm(self, served: Served) -> None:
+        """Compile the kernels and open the embedders, so that no request waits for them."""
+        model, photo = served.model, io.BytesIO()
+        Image.new("RGB", (8, 8)).save(photo, "PNG")
+        samples: dict[str, Any] = {CATEGORY: "a", TEXT: "two words", IMAGE: photo.getvalue()}
+        kinds = model.schema_.kinds
+        rows = [[samples.get(kind, number) for kind in kinds] for number in (0.0, None, *_FAR_VALUES)]
+        rows = served.columns.check([dict(zip(served.columns.names, row, strict=True)) for row in rows])
+        for batch in (rows * LANES, *([row] for row in rows)):
+            bound = served.columns.bind(batch)
+            decision = model.decide(bound)
+        to_answers(model, bound, decision, Extras.offered(model))
+
+    def refresh(self) -> None:
+        """Serve the file if it has changed. If it doesn't load, go on with the model at hand."""
+        with self._lock:
+            if (signature := _signature(self.path)) == self._seen:
+                return
+            self._seen = signature
+            try:
+                self.set_rate((served := self.read()).model)
+                self.warm(served)
+            except (ValueError, OSError) as error:
+                self.problem = str(error)
+                log.warning("Still serving version %s: %s", self.served.version, error)
+            except Exception as error:
+                self.problem = f"loading {self.path} failed with {type(error).__name__}"
+                log_failure("Loading the model", error)
+            else:
+                self.served, self.problem, self.n_reloads = served, None, self.n_reloads + 1
+                log.info("Serving version %s of %s.", served.version, self.path)
+
+
+def _signature(path: Path) -> list[tuple[int, ...] | None]:
+    """What changes when either file is written, replaced or made readable. Polling works on any mount."""
+
+    def of(file: Path) -> tuple[int, ...] | None:
+        try:
+            found = file.stat()
+        except OSError:
+            return None
+        return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+
+    return [of(path), of(state_path(path))]

@@ -1,0 +1,1 @@
+"""The rejected rows that wait for a person, and what that person does with them."""

@@ -1,0 +1,186 @@
+"""Learning what a reviewer decides, and undoing it.
+
+The queue and the model file can't be written at once, so the model file alone says what has happened: its
+metadata lists the changes that it holds. A change is first written to the queue, and then saved. One that
+the file doesn't list is released, whether a kill, a full disk, an undo or another model is the cause.
+"""
+
+import secrets
+import threading
+import unicodedata
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import Any, Literal, cast
+
+import numpy as np
+
+from twisard.estimators.novelty import NoveltyDetector
+from twisard.estimators.types import RejectingModel
+from twisard.io.labels import Labels
+from twisard.server.columns import Columns
+from twisard.server.model_file import ModelFile, Served
+from twisard.server.replies import Refusal
+from twisard.server.review.entries import Entry, fitting, to_bound
+from twisard.server.review.queue import MOST_CHANGES, GoneError, Queue
+from twisard.storage.pair import updating
+from twisard.streaming.updating import _CLEAR_DROP, _FEWEST_LOST, _recall
+from twisard.table.labels import non_targeted_label
+
+Action = Literal["learn", "reject", "discard"]
+
+_HELD = "reviewed"
+"""The entry of a model's metadata that lists its changes."""
+_GONE = "some of these rows no longer wait: another reviewer took them, or newer rows pushed them out"
+_CHANGED = "the model has changed since you looked, by another reviewer or command"
+
+
+class Review:
+    """Changes come one at a time. Each is made on a copy, which is served only once it is saved."""
+
+    def __init__(self, file: ModelFile, queue: Queue) -> None:
+        self.file, self.queue, self._lock = file, queue, threading.Lock()
+        self._settle()
+
+    def current(self) -> Served:
+        """The latest model, with the queue in step with it."""
+        with self._turn() as served:
+            return served
+
+    def preview(self, action: Action, name: str, ids: Collection[int]) -> dict[str, Any]:
+        """What a change would do. Nothing is kept."""
+        with self._turn() as served:
+            entries, label = self._chosen(ids, served), _label(served, action, name)
+            facts = {"version": served.version, "label": label, "n_rows": len(entries), "classes": []}
+            if not _is_learned(served, action):
+                return facts
+            self.file.set_rate(model := _learned(self._copy(served.version), entries, label))
+            before, after = _recall(cast(RejectingModel, served.model)), _recall(model)
+            waiting = fitting(self.queue.waiting(), served)
+            others = [entry for entry in waiting if entry.id not in ids]
+            n_others = 0
+            if others:
+                was = served.model.decide(to_bound(others, served)).accepted
+                # A model that is still growing may have chosen its columns again.
+                grown = served._replace(model=model, columns=Columns(model.schema_, 1))
+                n_others = int(np.sum(model.decide(to_bound(others, grown)).accepted & ~was))
+            old = served.model.classes_.tolist()
+            return facts | {
+                "is_new": action == "learn" and len(model.classes_) > len(old),
+                "n_others_recognised": n_others,
+                "own_recall": after.get(label, (None,))[0],
+                "classes": [_compare(each, before[each], after[each]) for each in before if each in after],
+            }
+
+    def apply(self, action: Action, name: str, ids: Collection[int], version: str) -> dict[str, Any]:
+        """Make a change, if the model is still at ``version`` and the rows still wait."""
+        with self._turn(version) as served:
+            entries, label = self._chosen(ids, served), _label(served, action, name)
+            change, is_learned = secrets.token_hex(8), _is_learned(served, action)
+            try:
+                self.queue.take(change, action, label, is_learned, ids)
+            except GoneError:
+                raise Refusal(409, _GONE) from None
+            if is_learned:
+                with self._saving(version) as copy:
+                    model = _learned(copy, entries, label)
+                    model.metadata_[_HELD] = [*_held(copy), change][-2 * MOST_CHANGES :]
+            self.queue.forget_old_changes()
+            return {"change": change, "version": self.file.served.version}
+
+    def undo(self, change: str, version: str) -> dict[str, Any]:
+        """Take a change's rows out of the model, and let them wait again."""
+        with self._turn(version):
+            found = next((each for each in self.queue.changes() if each.id == change), None)
+            if found is None:
+                raise Refusal(409, "that change was undone already, or is too old to be")
+            if found.in_model:
+                with self._saving(version) as copy:
+                    rows = to_bound(self.queue.taken([change]), copy)
+                    model = cast(RejectingModel, copy.model)
+                    model.forget(rows, np.array([found.label] * found.n_rows, object))
+                    model.metadata_[_HELD] = [each for each in _held(copy) if each != change]
+            self.queue.release(change)
+            return {"version": self.file.served.version}
+
+    @contextmanager
+    def _turn(self, version: str | None = None) -> Iterator[Served]:
+        with self._lock:
+            self._settle()
+            served = self.file.served
+            if version not in (None, served.version):
+                raise Refusal(409, _CHANGED)
+            yield served
+
+    def _settle(self) -> None:
+        self.file.refresh()
+        if self.file.problem is None:  # Otherwise there is no telling what the file holds.
+            held = _held(self.file.served)
+            for change in self.queue.changes():
+                if change.in_model and change.id not in held:
+                    self.queue.release(change.id)
+
+    def _chosen(self, ids: Collection[int], served: Served) -> list[Entry]:
+        if len(entries := fitting(self.queue.waiting(ids), served)) != len(ids):
+            raise Refusal(409, _GONE)
+        return entries
+
+    def _copy(self, version: str) -> Served:
+        if (copy := self.file.read()).version != version:
+            raise Refusal(409, _CHANGED)
+        return copy
+
+    @contextmanager
+    def _saving(self, version: str) -> Iterator[Served]:
+        try:
+            with updating(self.file.path, self.file.path):
+                yield (copy := self._copy(version))
+                copy.model.save(self.file.path)
+        except OSError as error:
+            raise Refusal(500, f"the model could not be saved: {error.strerror}") from None
+        except ValueError:
+            self.file.refresh()
+            if self.file.served.version != version:
+                raise Refusal(409, _CHANGED) from None
+            raise
+        finally:
+            self._settle()
+
+
+def _held(served: Served) -> list[str]:
+    held = served.model.metadata_.get(_HELD)
+    return held if isinstance(held, list) else []
+
+
+def _is_learned(served: Served, action: Action) -> bool:
+    """A detector takes no examples of what to reject."""
+    return action == "learn" or (action == "reject" and not isinstance(served.model, NoveltyDetector))
+
+
+def _label(served: Served, action: Action, name: str) -> Any:
+    model = cast(RejectingModel, served.model)
+    if action == "discard" or isinstance(model, NoveltyDetector):
+        return None
+    if action == "reject":
+        return non_targeted_label(model.unknown_label)
+    name = unicodedata.normalize("NFC", name).strip()
+    if not name or any(unicodedata.category(character) in ("Cc", "Cs") for character in name):
+        raise ValueError("give the class a name, on one line")
+    try:
+        label = Labels(model.classes_, model.unknown_label_).resolve(name)
+    except ValueError as error:  # Its last advice is an option that the page doesn't have.
+        raise ValueError(str(error).rpartition(", or pass ")[0] or str(error)) from None
+    if label == model.unknown_label_:
+        raise ValueError(f"{name!r} is the model's answer for rejected rows, so no class can have that name")
+    return label
+
+
+def _learned(copy: Served, entries: list[Entry], label: Any) -> RejectingModel:
+    model = cast(RejectingModel, copy.model)
+    return model.partial_fit(to_bound(entries, copy), np.array([label] * len(entries), object))
+
+
+def _compare(label: Any, before: tuple[float, int], after: tuple[float, int]) -> dict[str, Any]:
+    """A class is clearly worse by the rule of `twisard learn`."""
+    least_drop = max(_CLEAR_DROP, _FEWEST_LOST / min(before[1], after[1]))
+    is_worse = before[0] - after[0] >= least_drop - 1e-9
+    return {"label": label, "before": before[0], "after": after[0], "is_worse": is_worse}

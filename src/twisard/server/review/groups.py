@@ -1,0 +1,79 @@
+"""The waiting rows in discovered groups."""
+
+from typing import Any, cast
+
+import numpy as np
+
+from twisard.discovery.description import Contrast, Group, WordContrast
+from twisard.discovery.grouping import LONER, SMALLEST_CLUSTER
+from twisard.estimators.types import RejectingModel
+from twisard.model.decision import Decision
+from twisard.server.model_file import Served
+from twisard.server.review.entries import fitting, to_bound
+from twisard.server.review.queue import Queue
+from twisard.table.rows import ChosenRows
+from twisard.table.schema import Bound
+
+_MOST_COPIES = 10
+"""Enough for `discover` to see that a row keeps coming back."""
+_MOST_ACCEPTED = 1_000_000
+"""Bounds the memory. At any usual rate, so many explain a full queue as false rejections already."""
+
+
+def find_groups(served: Served, queue: Queue) -> dict[str, Any]:
+    """The groups, largest first, and the rows in none. Rows that the model now accepts are left out."""
+    model = cast(RejectingModel, served.model)
+    waiting = fitting(everything := queue.waiting(), served)
+    found: dict[str, Any] = {"groups": [], "loners": [], "n_recognised": 0}
+    found |= {"n_waiting": len(everything), "n_unfit": len(everything) - len(waiting)}
+    if not waiting:
+        return found
+    # Rows that were marked to go on rejecting take part, to show which new ones are like them.
+    marked = queue.taken([change.id for change in queue.changes() if change.action == "reject"])
+    entries = waiting + fitting(marked, served)
+    rows, waits = to_bound(entries, served), np.arange(len(entries)) < len(waiting)
+    ids, copies = np.array([(entry.id, entry.copies) for entry in entries]).T
+    decision = model.decide(rows)
+    numbers = _discover(model, rows, decision, np.minimum(copies, _MOST_COPIES), queue.accepted_meanwhile())
+    for group in model.describe_groups(rows, np.where(waits, numbers, LONER), decision=decision):
+        members = np.flatnonzero(waits & (numbers == group.number)).tolist()
+        in_order = list(dict.fromkeys([*group.typical_rows, *members]))
+        is_marked = np.count_nonzero(~waits & (numbers == group.number)) >= SMALLEST_CLUSTER
+        found["groups"].append(
+            _described(group) | {"ids": ids[in_order].tolist(), "is_marked": bool(is_marked)}
+        )
+    found["groups"].sort(key=lambda group: (group["is_marked"], -len(group["ids"])))
+    loners = np.flatnonzero(waits & (numbers == LONER) & ~decision.accepted)
+    return found | {
+        "loners": ids[loners[np.argsort(decision.score[loners], kind="stable")]].tolist(),
+        "n_recognised": int(np.count_nonzero(waits & decision.accepted)),
+    }
+
+
+def _discover(
+    model: RejectingModel, rows: Bound, decision: Decision, copies: np.ndarray, accepted: dict[str, float]
+) -> np.ndarray:
+    """`discover`, as if on the whole stream.
+
+    It needs the accepted rows to know how many false rejections to expect, but reads only their classes and
+    p-values. They aren't kept, so stand-ins take their place, with p-values spread as known rows' are.
+    """
+    counts = np.array([accepted.get(str(label), 0.0) for label in model.classes_.tolist()])
+    counts = np.round(counts * min(1, _MOST_ACCEPTED / max(counts.sum(), 1))).astype(np.int64)
+    real = np.repeat(np.arange(len(copies)), copies)
+    positions = np.append(real, np.full(counts.sum(), real[-1]))
+    stream, least = decision.where(positions), decision.p_value[~decision.accepted].max(initial=0)
+    stream.accepted[len(real) :] = True
+    stream.nearest[len(real) :] = np.repeat(model.classes_, counts)
+    stream.p_value[len(real) :] = np.concatenate([np.linspace(1, least, n, endpoint=False) for n in counts])
+    numbers = model.discover(Bound(rows.schema, ChosenRows(rows.rows, positions)), decision=stream)
+    return numbers[np.cumsum(copies) - 1]
+
+
+def _described(group: Group) -> dict[str, Any]:
+    contrasts = [each for each in group.contrasts if isinstance(each, Contrast)]
+    return {
+        "nearest": group.nearest,
+        "contrasts": [{name: str(value) for name, value in each._asdict().items()} for each in contrasts],
+        "words": [word for each in group.contrasts if isinstance(each, WordContrast) for word in each.words],
+    }

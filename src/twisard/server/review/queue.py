@@ -1,0 +1,221 @@
+"""The queue's SQLite file: rows that wait, rows that a change took, and counts of what was answered."""
+
+import json
+import os
+import sqlite3
+import threading
+import time
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from twisard.model.decision import Decision
+from twisard.server.review.entries import Entry
+
+MOST_CHANGES = 50
+"""That can be undone: a long sitting's worth."""
+MOST_BYTES = 256_000_000
+"""Of waiting rows, and as much again of taken ones. Only very wide rows or very long categories reach it."""
+_KEPT_MINUTES = 30 * 24 * 60
+_APPLICATION_ID = int.from_bytes(b"twq1")
+"""Marks the file as a queue with these tables."""
+_TABLES = f"""
+BEGIN;
+CREATE TABLE changes (id TEXT PRIMARY KEY, action TEXT, label TEXT, in_model INT, time REAL, n_rows INT);
+CREATE TABLE rows (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,  -- never used again, so an old page can't mean another row by it
+    change TEXT REFERENCES changes ON DELETE CASCADE,  -- null while the row waits
+    size INT, copies INT,
+    accepted_before INT,  -- how many rows had been accepted when it came
+    key BLOB UNIQUE, cells TEXT, thumbnails TEXT, vectors BLOB, embedders TEXT, source TEXT
+);
+CREATE INDEX by_change ON rows (change, id, size);
+CREATE TABLE accepted (label TEXT PRIMARY KEY, n_rows INT);
+CREATE TABLE minutes (minute INTEGER PRIMARY KEY, n_rows INT, n_rejected INT);
+CREATE TABLE chunks (digest BLOB PRIMARY KEY);
+PRAGMA application_id = {_APPLICATION_ID};
+COMMIT;
+"""
+_AMONG = "IN (SELECT value FROM json_each(?))"
+
+
+class Change(NamedTuple):
+    """What a reviewer did with some rows."""
+
+    id: str
+    action: str
+    label: Any
+    in_model: bool
+    """Whether the model learned the rows."""
+    time: float
+    n_rows: int
+
+
+class GoneError(Exception):
+    """Some rows no longer wait."""
+
+
+class Queue:
+    """One process holds the file at a time, and its threads take turns. The oldest rows make room."""
+
+    def __init__(self, path: Path, most_rows: int) -> None:
+        self.most_rows, self._lock = most_rows, threading.Lock()
+        if not path.exists():  # SQLite gives its log the same permissions.
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+        try:
+            self._database = _connect(path)
+        except sqlite3.Error as error:
+            reason = "another server is using it" if error.sqlite_errorname == "SQLITE_BUSY" else error
+            raise ValueError(f"cannot open the queue {path}: {reason}. See --queue") from None
+
+    def close(self) -> None:
+        with self._lock:
+            self._database.close()
+
+    def add(self, entries: Sequence[Entry], decision: Decision, minute: int) -> None:
+        """Queue the rejected rows of ``decision``, and count all its rows."""
+        accepted = Counter(map(str, decision.nearest[decision.accepted].tolist()))
+        with self._transaction() as database:
+            self._insert(entries, "UPDATE SET copies = copies + 1")
+            database.executemany(
+                "INSERT INTO accepted VALUES (?, ?) ON CONFLICT DO UPDATE SET n_rows = n_rows + ?",
+                [(label, count, count) for label, count in accepted.items()],
+            )
+            counts = len(decision.accepted), int(np.count_nonzero(~decision.accepted))
+            database.execute(
+                "INSERT INTO minutes VALUES (?, ?, ?) "
+                "ON CONFLICT DO UPDATE SET n_rows = n_rows + ?, n_rejected = n_rejected + ?",
+                (minute, *counts, *counts),
+            )
+            database.execute("DELETE FROM minutes WHERE minute < ?", (minute - _KEPT_MINUTES,))
+
+    def add_missing(self, entries: Sequence[Entry]) -> None:
+        """Queue those that aren't here yet, and count nothing."""
+        with self._transaction():
+            self._insert(entries, "NOTHING")
+
+    def has_met(self, digest: bytes) -> bool:
+        """Whether a chunk of a table was given before. From now on it was."""
+        with self._transaction() as database:
+            return not database.execute("INSERT OR IGNORE INTO chunks VALUES (?)", (digest,)).rowcount
+
+    def count(self) -> int:
+        """How many rows wait."""
+        return int(self._ask("SELECT count(*) FROM rows WHERE change IS NULL")[0][0])
+
+    def last_id(self) -> int:
+        """It rises with each new row, also while the queue is full."""
+        return int(self._ask("SELECT coalesce(max(id), 0) FROM rows")[0][0])
+
+    def waiting(self, ids: Collection[int] | None = None) -> list[Entry]:
+        """The rows that wait, oldest first. Only if ``ids`` chooses some do they come with thumbnails."""
+        if ids is None:
+            return self._entries("change IS NULL", thumbnails="'{}'")
+        return self._entries(f"change IS NULL AND id {_AMONG}", json.dumps(list(ids)))
+
+    def taken(self, changes: Collection[str]) -> list[Entry]:
+        """The rows of these changes."""
+        return self._entries(f"change {_AMONG}", json.dumps(list(changes)))
+
+    def accepted_meanwhile(self) -> dict[str, float]:
+        """About how many rows of each class were accepted since the oldest waiting row came."""
+        counts = dict(self._ask("SELECT label, n_rows FROM accepted"))
+        before = self._ask("SELECT coalesce(min(accepted_before), 0) FROM rows WHERE change IS NULL")[0][0]
+        total = sum(counts.values())
+        return {label: count * max(1 - before / total, 0) for label, count in counts.items()}
+
+    def minutes(self) -> list[tuple[int, int, int]]:
+        """For each minute since 1970 that had rows: itself, their number, and how many were rejected."""
+        return self._ask("SELECT * FROM minutes ORDER BY minute")
+
+    def changes(self) -> list[Change]:
+        """Those that can be undone, the latest first."""
+        found = map(Change._make, self._ask("SELECT * FROM changes ORDER BY rowid DESC"))
+        return [each._replace(label=json.loads(each.label), in_model=bool(each.in_model)) for each in found]
+
+    def take(self, change: str, action: str, label: Any, in_model: bool, ids: Collection[int]) -> None:
+        """Give rows to a new change: all of them or, if any no longer waits, none."""
+        with self._transaction() as database:
+            values = change, action, json.dumps(label), in_model, time.time(), len(ids)
+            database.execute("INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?)", values)
+            moved = database.execute(
+                f"UPDATE rows SET change = ? WHERE change IS NULL AND id {_AMONG}",
+                (change, json.dumps(list(ids))),
+            )
+            if moved.rowcount != len(ids):
+                raise GoneError
+
+    def release(self, change: str) -> None:
+        """Drop a change, and let its rows wait again. They make no room until new rows come."""
+        with self._transaction() as database:
+            database.execute("UPDATE rows SET change = NULL WHERE change = ?", (change,))
+            database.execute("DELETE FROM changes WHERE id = ?", (change,))
+
+    def forget_old_changes(self) -> None:
+        """Delete the changes, with their rows, that are past the bounds. The latest always stays."""
+        with self._transaction() as database:
+            database.execute(
+                """DELETE FROM changes WHERE id IN (SELECT id FROM (
+                    SELECT id, row_number() OVER later AS place, sum(n_rows) OVER later AS n_rows,
+                        sum((SELECT sum(size) FROM rows WHERE change = changes.id)) OVER later AS size
+                    FROM changes WINDOW later AS (ORDER BY rowid DESC)
+                ) WHERE place > 1 AND (place > ? OR n_rows > ? OR size > ?))""",
+                (MOST_CHANGES, self.most_rows, MOST_BYTES),
+            )
+
+    def _insert(self, entries: Sequence[Entry], on_conflict: str) -> None:
+        if not entries:
+            return
+        before = self._database.execute("SELECT coalesce(sum(n_rows), 0) FROM accepted").fetchone()[0]
+        values = (
+            (each.key, json.dumps(each.cells), json.dumps(each.thumbnails), *each[3:6]) for each in entries
+        )
+        self._database.executemany(
+            f"INSERT INTO rows VALUES (NULL, NULL, ?, 1, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO {on_conflict}",
+            ((sum(map(len, row)), before, *row) for row in values),
+        )
+        self._database.execute(
+            """DELETE FROM rows WHERE id IN (SELECT id FROM (
+                SELECT id, row_number() OVER later AS place, sum(size) OVER later AS size
+                FROM rows WHERE change IS NULL WINDOW later AS (ORDER BY id DESC)
+            ) WHERE place > ? OR size > ?)""",
+            (self.most_rows, MOST_BYTES),
+        )
+
+    def _entries(self, where: str, *values: Any, thumbnails: str = "thumbnails") -> list[Entry]:
+        columns = f"key, cells, {thumbnails}, vectors, embedders, source, copies, id"
+        found = self._ask(f"SELECT {columns} FROM rows WHERE {where} ORDER BY id", *values)
+        return [Entry(key, json.loads(cells), json.loads(small), *rest) for key, cells, small, *rest in found]
+
+    def _ask(self, query: str, *values: Any) -> list[Any]:
+        with self._lock:
+            return self._database.execute(query, values).fetchall()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._lock, self._database:
+            yield self._database
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    database = sqlite3.connect(path, timeout=0, check_same_thread=False)
+    try:
+        database.execute("PRAGMA locking_mode = EXCLUSIVE")
+        is_new = not database.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]
+        if not is_new and database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+            raise ValueError(f"{path} is some other database, not a review queue. See --queue")
+        path.chmod(0o600)
+        # A log that is synced only now and then survives a kill, and spares each request a wait for the disk.
+        settings = "journal_mode = WAL", "synchronous = NORMAL", "foreign_keys = ON", "secure_delete = ON"
+        database.executescript(
+            "".join(f"PRAGMA {setting};" for setting in (*settings, "temp_store = MEMORY"))
+        )
+        database.executescript(_TABLES if is_new else "BEGIN EXCLUSIVE; COMMIT;")
+    except BaseException:
+        database.close()
+        raise
+    return database

@@ -1,0 +1,52 @@
+"""What the person who starts a server chooses. Nothing heavy is imported here."""
+
+from dataclasses import dataclass, field
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Any
+
+TOKEN_VARIABLE = "TWISARD_TOKEN"
+SHORTEST_TOKEN = 16
+"""Guesses are not throttled, so the token must be out of their reach."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of `twisard serve`. With a ``queue``, the review page is on."""
+
+    model: Path
+    host: str = "127.0.0.1"
+    port: int = 8000
+    token: str | None = field(default=None, repr=False)
+    max_rows: int = 1000
+    """In one request. So many sentences take seconds, and photos minutes."""
+    max_megabytes: int = 32
+    """Of one request: a few photos from a phone, or the most rows of a table with 1,500 columns."""
+    queue: Path | None = None
+    queue_rows: int = 5000
+    """About as many as `discover` groups directly, in a few seconds."""
+    false_reject_rate: float | None = None
+    embedder: Any = None
+    jobs: int = -1
+
+    def __post_init__(self) -> None:
+        if self.token is None and not is_loopback(self.host):
+            raise ValueError(
+                f"other machines could reach {self.host!r}, so the server needs a token: "
+                f"set {TOKEN_VARIABLE} or pass --token-file"
+            )
+        if self.token is not None and (
+            len(self.token) < SHORTEST_TOKEN or not all("!" <= character <= "~" for character in self.token)
+        ):
+            raise ValueError(
+                f"the token must be at least {SHORTEST_TOKEN} ASCII characters with no spaces, "
+                "such as `openssl rand -hex 24` prints"
+            )
+
+
+def is_loopback(host: str | None) -> bool:
+    """Whether a name or address can only mean this machine. No name is looked up, since DNS can lie."""
+    try:
+        return host == "localhost" or ip_address(host or "").is_loopback
+    except ValueError:
+        return False

@@ -1,0 +1,62 @@
+// The review page's frame: which view is shown, and word of what happened.
+
+import { call } from "./api.js";
+import { button, el, load, put } from "./dom.js";
+import { groupsView } from "./groups.js";
+import { historyView } from "./history.js";
+import { overviewView } from "./overview.js";
+
+const VIEWS = {
+  "#groups": ["review/groups", "Grouping the unknown rows…", groupsView],
+  "#overview": ["review/overview", "Loading…", overviewView],
+  "#history": ["review/changes", "Loading…", historyView],
+};
+const POLL_MILLISECONDS = 3000;
+
+const main = document.querySelector("main");
+const [notice, news] = ["notice", "news"].map((id) => document.getElementById(id));
+let seen = null;
+
+const page = {
+  /** Load the view again, with a word on why. */
+  async refresh(...words) {
+    put(notice, words.length > 0 && el("div", { class: "banner done" }, words));
+    await show();
+    (main.querySelector("[data-first]") ?? main).focus({ preventScroll: true });
+    scrollTo(0, 0);
+  },
+};
+
+function show() {
+  const hash = location.hash in VIEWS ? location.hash : "#groups";
+  const [path, words, view] = VIEWS[hash];
+  for (const link of document.querySelectorAll("header a")) link.ariaCurrent = link.hash === hash ? "page" : null;
+  seen = null;
+  put(news);
+  return load(main, words, async () => {
+    const state = (seen = await call(path));
+    document.getElementById("model").textContent = state.model;
+    return view(state, page);
+  });
+}
+
+/** Nothing moves under the reviewer's hands: news is only offered. */
+async function poll() {
+  const before = seen;
+  if (before && !document.hidden && !document.querySelector("dialog")) {
+    const words = await call("review/status").then(
+      (now) =>
+        (now.version !== before.version && "The model has changed since this page was loaded.") ||
+        ("last_row" in before && now.last_row > before.last_row && "More unknown rows have come in.") ||
+        ("n_waiting" in before && now.n_waiting !== before.n_waiting && "The waiting rows have changed."),
+      () => "The server does not answer.",
+    );
+    if (seen === before && words !== (news.querySelector("p")?.textContent ?? false)) {
+      put(news, words && el("div", { class: "banner" }, el("p", {}, words), button("Refresh", () => page.refresh())));
+    }
+  }
+  setTimeout(poll, POLL_MILLISECONDS);
+}
+
+addEventListener("hashchange", () => page.refresh());
+show().then(poll);
