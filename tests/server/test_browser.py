@@ -16,7 +16,7 @@ MARKUP = "<img src=x onerror=alert(1)> &amp; \u732b"
 LOOPBACK = ("http://127.0.0.1:", "http://localhost:")
 NARROW = {"width": 360, "height": 740}
 
-expect.set_options(timeout=120_000)  # Kernels may have to be compiled, beside other tests.
+expect.set_options(timeout=15_000)  # Kernels may have to be compiled, beside other tests.
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +32,7 @@ def browser():
 def page(browser):
     """A tab that must end with no script error, no breach of its policy, and no request off loopback."""
     with browser.new_context(viewport={"width": 1180, "height": 760}) as context:
-        context.set_default_timeout(120_000)
+        context.set_default_timeout(15_000)
         faults = []
         context.on("weberror", lambda error: faults.append(error.error))
         context.on("console", lambda note: "Security Policy" in note.text and faults.append(note.text))
@@ -96,7 +96,7 @@ def test_a_table_by_keyboard_alone(page, path):
         expect(page.get_by_role("checkbox")).to_have_count(24)
         expect(page.get_by_role("region", name="The group's rows").locator("mark").first).to_be_visible()
         look(page, "table")
-        tab_to(page.get_by_role("button", name="Group 1"))
+        tab_to(page.get_by_role("button", name="60 rows nearest"))
         page.keyboard.press("ArrowDown")
         expect(page.get_by_text("40 of 40 rows chosen")).to_be_visible()
         page.keyboard.press("ArrowUp")

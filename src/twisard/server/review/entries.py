@@ -6,6 +6,7 @@ Vectors are kept with the row, so nothing is embedded twice, and a photo is kept
 import base64
 import hashlib
 import io
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -39,17 +40,21 @@ class Entry(NamedTuple):
     embedders: str
     """What made the vectors."""
     source: str
-    copies: int = 1
+    copies: int
     id: int = 0
 
 
 def to_entries(judged: Judged, most: int) -> list[Entry]:
-    """The rejected rows, or the last ``most`` of them."""
-    positions, schema = np.flatnonzero(~judged.decision.accepted)[-most:], judged.bound.schema
+    """The distinct rejected rows, or the last ``most`` of them."""
+    positions, schema = np.flatnonzero(~judged.decision.accepted), judged.bound.schema
     if not len(positions):
         return []
-    entries, embedders = [], _embedders(schema)
-    for position, numbers in zip(positions.tolist(), take_rows(judged.bound.rows, positions), strict=True):
+    block, embedders = take_rows(judged.bound.rows, positions), _embedders(schema)
+    layout = repr((schema.columns, embedders)).encode()
+    keys = [hashlib.blake2b(layout + numbers.tobytes(), digest_size=16).digest() for numbers in block]
+    entries, copies, places = [], Counter(keys), {key: place for place, key in enumerate(keys)}
+    for key, place in list(places.items())[-most:]:
+        position = int(positions[place])
         cells, thumbnails = dict(zip(schema.columns, judged.row(position), strict=True)), {}
         for name in schema.vectorizers:
             if schema.fields[name] == TEXT:
@@ -57,10 +62,9 @@ def to_entries(judged: Judged, most: int) -> list[Entry]:
             elif cells[name]:
                 thumbnails[name] = thumbnail(cells[name])
                 cells[name] = cells[name] if isinstance(cells[name], str) else None
-        key = hashlib.blake2b(repr((schema.columns, embedders)).encode() + numbers.tobytes(), digest_size=16)
-        vectors = numbers[len(schema.plain) :].astype("<f4").tobytes()
+        vectors = block[place, len(schema.plain) :].astype("<f4").tobytes()
         source = judged.source(position)[:_LONGEST_TEXT] if judged.source else ""
-        entries.append(Entry(key.digest(), cells, thumbnails, vectors, embedders, source))
+        entries.append(Entry(key, cells, thumbnails, vectors, embedders, source, copies[key]))
     return entries
 
 

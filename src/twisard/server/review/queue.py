@@ -80,7 +80,7 @@ class Queue:
         """Queue the rejected rows of ``decision``, and count all its rows."""
         accepted = Counter(map(str, decision.nearest[decision.accepted].tolist()))
         with self._transaction() as database:
-            self._insert(entries, "UPDATE SET copies = copies + 1")
+            self._insert(entries, "UPDATE SET copies = copies + excluded.copies")
             database.executemany(
                 "INSERT INTO accepted VALUES (?, ?) ON CONFLICT DO UPDATE SET n_rows = n_rows + ?",
                 [(label, count, count) for label, count in accepted.items()],
@@ -171,13 +171,12 @@ class Queue:
         if not entries:
             return
         before = self._database.execute("SELECT coalesce(sum(n_rows), 0) FROM accepted").fetchone()[0]
-        values = (
-            (each.key, json.dumps(each.cells), json.dumps(each.thumbnails), *each[3:6]) for each in entries
-        )
-        self._database.executemany(
-            f"INSERT INTO rows VALUES (NULL, NULL, ?, 1, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO {on_conflict}",
-            ((sum(map(len, row)), before, *row) for row in values),
-        )
+        for key, cells, thumbnails, vectors, embedders, source, copies, _ in entries:
+            content = key, json.dumps(cells), json.dumps(thumbnails), vectors, embedders, source
+            self._database.execute(
+                f"INSERT INTO rows VALUES (NULL, NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO {on_conflict}",
+                (sum(map(len, content)), copies, before, *content),
+            )
         self._database.execute(
             """DELETE FROM rows WHERE id IN (SELECT id FROM (
                 SELECT id, row_number() OVER later AS place, sum(size) OVER later AS size
