@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.server.parts import eventually, records
+from tests.server.parts import records
 from twisard.server.bodies import RowCounter
 from twisard.server.settings import Settings
 
@@ -111,19 +111,28 @@ def test_rows_are_counted_wherever_the_body_is_cut(rows, step):
     assert counter.n_rows == len(rows)
 
 
+def broken(bound):
+    """Fails with an error that quotes its rows."""
+    raise KeyError(bound.rows.category_names())
+
+
 def test_no_row_is_stored_or_logged_even_by_a_failure(serve, path, caplog, monkeypatch):
     caplog.set_level("DEBUG")
     client, secret = serve(), "a private word"
     rows = [BODY["rows"][0] | {"finish": secret}]
     assert client.predictions(rows) == ["unknown"]
     assert client.send("/recognize", {"rows": [rows[0] | {"width": secret}]}).status == 422
-
-    def broken(bound):
-        raise KeyError(bound.rows.category_names())
-
     monkeypatch.setattr(client.service.file.served.model, "decide", broken)
     reply = client.send("/recognize", {"rows": rows})
     assert reply.status == 500 and secret not in reply.text + client.send("/metrics").text
-    eventually(lambda: "failed with KeyError" in caplog.text)
-    assert secret not in caplog.text
+    assert "failed with KeyError" in caplog.text and secret not in caplog.text
     assert sorted(file.name for file in path.parent.iterdir()) == ["parts.twisard", "parts.twisard.state"]
+
+
+def test_a_failure_of_the_review_page_logs_no_row_either(serve, caplog, monkeypatch):
+    client, secret = serve(review=True), "a private word"
+    client.answers([BODY["rows"][0] | {"finish": secret}])
+    monkeypatch.setattr(client.service.file.served.model, "decide", broken)
+    assert client.send("/review/groups").status == 500
+    serve()  # Stops that server, so that all its logging is done.
+    assert "failed with KeyError" in caplog.text and secret not in caplog.text

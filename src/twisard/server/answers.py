@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from twisard.estimators.novelty import NoveltyDetector
 from twisard.estimators.open_set import OpenSetClassifier
 from twisard.estimators.types import Model, RejectingModel
+from twisard.estimators.wisard import WiSARD
 from twisard.explanation.results import MediaReason, Reason
 from twisard.model.decision import Decision
-from twisard.streaming.predicting import answer_columns
+from twisard.streaming.predicting import KNOWN, UNKNOWN
 from twisard.table.schema import Bound
 
 MOST_EXTRAS = 100
@@ -40,12 +40,21 @@ class Extras(NamedTuple):
         return cls(**{name: int(value) for name, value in options.items()})
 
 
+def answer_fields(model: Model, decision: Decision) -> dict[str, list[Any]]:
+    """What each kind of model says of every row. Labels keep their type."""
+    if isinstance(model, NoveltyDetector):
+        words = [KNOWN if accepted else UNKNOWN for accepted in decision.accepted.tolist()]
+        return {"prediction": words, "p_value": decision.p_value.tolist()}
+    fields = {"prediction": decision.label}
+    if not isinstance(model, WiSARD):
+        fields["nearest"] = decision.nearest
+        fields |= {"p_value": decision.p_value} if decision.code is None else {"code": decision.code}
+    return {name: values.tolist() for name, values in fields.items()}
+
+
 def to_answers(model: Model, rows: Bound, decision: Decision, extras: Extras) -> list[dict[str, Any]]:
-    """For each row, the columns that `twisard predict` writes, and the extras."""
-    columns = {
-        name: values.tolist() if isinstance(values, np.ndarray) else values.to_pylist()
-        for name, values in answer_columns(model, decision).items()
-    }
+    """An object for each row, with the extras that were asked for."""
+    columns = answer_fields(model, decision)
     if extras.explain and isinstance(model, RejectingModel):
         explained = model.explain(rows, extras.explain, decision=decision)
         columns["reasons"] = [list(map(_reason, each.reasons)) for each in explained]

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from importlib.resources import files
 
 from fastapi import FastAPI, Request, Response
@@ -9,13 +10,13 @@ from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from twisard.server import openapi
 from twisard.server.answers import Extras
 from twisard.server.bodies import read_rows
 from twisard.server.guard import Guard
-from twisard.server.replies import Json, Refusal, refuse, refusing_bad_input
+from twisard.server.replies import Json, Refusal, log_failure, refuse, refusing_bad_input
 from twisard.server.review.routes import review_routes
 from twisard.server.service import Service
 from twisard.table.media import IMAGE
@@ -31,27 +32,6 @@ def create_app(service: Service) -> ASGIApp:
     settings, file = service.settings, service.file
     # FastAPI's own /docs loads its scripts from the internet.
     app = FastAPI(openapi_url=None, redirect_slashes=False)
-
-    async def recognize(request: Request) -> Response:
-        start, status = time.perf_counter(), 500
-        try:
-            service.require_ready()
-            with refusing_bad_input():
-                sent, served = await read_rows(request, settings.max_rows), file.served
-                if sent.names is not None and served.columns.schema.kinds != (IMAGE,):
-                    raise Refusal(415, "a form suits only a model of photos alone; send JSON")
-                options = request.query_params if request.scope["query_string"] else {}
-                answers = await service.recognizer.answer(served, sent, Extras.asked(options, served.model))
-            status = 200
-            return Json({"answers": answers}, headers={"twisard-model": served.version})
-        except (HTTPException, ClientDisconnect) as error:
-            status = getattr(error, "status_code", _CLIENT_LEFT)
-            raise
-        finally:
-            service.metrics.observe(status, time.perf_counter() - start)
-
-    # A plain route: its body is read as it streams, and has the model's columns, not a fixed type's.
-    app.add_route("/recognize", recognize, methods=["POST"])
 
     @app.get("/health")
     async def health() -> Response:
@@ -76,8 +56,8 @@ def create_app(service: Service) -> ASGIApp:
         return refuse(Refusal(422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}"))
 
     @app.exception_handler(Exception)
-    async def failed(_: Request, __: Exception) -> Response:
-        return refuse(Refusal(500, "the server failed; its log tells where"))
+    async def failed(_: Request, error: Exception) -> Response:
+        return _failed(error)
 
     if service.review is not None:
         app.include_router(review_routes(service, service.review))
@@ -87,7 +67,46 @@ def create_app(service: Service) -> ASGIApp:
     pages |= {"/docs": "docs.html", "/": "docs.html" if service.review is None else "review.html"}
     for path, name in pages.items():
         app.add_route(path, _static(name))
-    return Guard(app, settings, public={"/health", *pages})
+
+    async def route(scope: Scope, receive: Receive, send: Send) -> None:
+        # FastAPI's layers cost as much as answering a row, and would read the body whole.
+        if scope["path"] == "/recognize":
+            await (await _recognize(service, Request(scope, receive)))(scope, receive, send)
+        else:
+            # FastAPI raises an error again after `failed` has logged it, and Uvicorn would log its message.
+            with suppress(Exception):
+                await app(scope, receive, send)
+
+    return Guard(route, settings, public={"/health", *pages})
+
+
+async def _recognize(service: Service, request: Request) -> Response:
+    start = time.perf_counter()
+    response: Response
+    try:
+        if request.method != "POST":
+            raise HTTPException(405, headers={"Allow": "POST"})
+        service.require_ready()
+        with refusing_bad_input():
+            sent, served = await read_rows(request, service.settings.max_rows), service.file.served
+            if sent.names is not None and served.columns.schema.kinds != (IMAGE,):
+                raise Refusal(415, "a form suits only a model of photos alone; send JSON")
+            options = request.query_params if request.scope["query_string"] else {}
+            answers = await service.recognizer.answer(served, sent, Extras.asked(options, served.model))
+        response = Json({"answers": answers}, headers={"twisard-model": served.version})
+    except HTTPException as error:
+        response = refuse(error)
+    except Exception as error:
+        response = _failed(error)
+    service.metrics.observe(response.status_code, time.perf_counter() - start)
+    return response
+
+
+def _failed(error: Exception) -> Response:
+    if isinstance(error, ClientDisconnect):
+        return Response(status_code=_CLIENT_LEFT)
+    log_failure("A request", error)
+    return refuse(Refusal(500, "the server failed; its log tells where"))
 
 
 def _static(name: str) -> Callable[[Request], Awaitable[Response]]:

@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from twisard.server.replies import Refusal
@@ -65,10 +64,8 @@ class Columns:
         self.schema, self.names, self._threads = schema, schema.columns, threads
         self._converters = [_CONVERTERS[kind] for kind in schema.kinds]
         self._inputs = schema.names or positional_names(schema.n_inputs)
-        # A model that has no names goes by position, so it needs the columns that it left out too.
-        self._left_out = [] if schema.names else list(schema.left_out)
-        are_floats = set(schema.kinds) <= {NUMBER, TIME} and not self._left_out
-        self._header = pd.Index(self.names) if are_floats else None
+        self._positions = [place for place, name in enumerate(self._inputs) if name in schema.fields]
+        self._are_floats = set(schema.kinds) <= {NUMBER, TIME}
 
     def check(self, rows: Sequence[Any]) -> list[Row]:
         """The rows with typed cells, or a Refusal that names the first bad row and column."""
@@ -76,13 +73,17 @@ class Columns:
 
     def bind(self, rows: Sequence[Row]) -> Bound:
         """Checked rows as numbers. This is where text and photos are embedded, once."""
-        table: Any
-        if self._header is not None:  # One array is many times quicker than a column at a time.
-            table = pd.DataFrame(np.array(rows), columns=self._header, copy=False)
-        else:
-            blank = dict.fromkeys(self._inputs if self._left_out else ())
-            table = [blank | dict(zip(self.names, row, strict=True)) for row in rows]
-        return Bound(self.schema, self.schema.bind(table, self._threads))
+        return Bound(self.schema, self.schema.bind(self._as_table(rows), self._threads))
+
+    def _as_table(self, rows: Sequence[Row]) -> Any:
+        """With the columns that the model left out too, since one that has no names goes by position."""
+        if self._are_floats:
+            array = np.zeros((len(rows), len(self._inputs)))
+            array[:, self._positions] = rows
+            if not np.isinf(array).any():  # An array is many times quicker, but may hold no infinity.
+                return array
+        blank = dict.fromkeys(self._inputs)
+        return [blank | dict(zip(self.names, row, strict=True)) for row in rows]
 
     def _cells(self, number: int, row: Any) -> list[Any]:
         if isinstance(row, dict):

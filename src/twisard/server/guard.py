@@ -6,10 +6,9 @@ from collections.abc import Collection
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from twisard.server.replies import Refusal, log_failure, refuse
+from twisard.server.replies import Refusal, refuse
 from twisard.server.settings import Settings, is_loopback
 
 _POLICY = (
@@ -48,13 +47,9 @@ class Guard:
         try:
             self._check(scope)
         except Refusal as refusal:
-            return await refuse(refusal)(scope, receive, send_with_headers)
-        try:
+            await refuse(refusal)(scope, receive, send_with_headers)
+        else:
             await self._app(scope, receive_within_limit, send_with_headers)
-        except ClientDisconnect:
-            return
-        except Exception as error:  # The application has answered 500. Uvicorn would log the message.
-            log_failure("A request", error)
 
     def _check(self, scope: Scope) -> None:
         headers = dict(scope["headers"])

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from twisard.server.answers import MOST_EXTRAS, Extras
+from twisard.server.answers import MOST_EXTRAS, Extras, answer_fields
 from twisard.server.model_file import Served
 from twisard.server.settings import Settings
-from twisard.streaming.predicting import answer_columns
 from twisard.table.kinds import CATEGORY, NUMBER, TIME
 from twisard.table.media import IMAGE, TEXT
 
@@ -105,10 +104,9 @@ def describe(served: Served, settings: Settings) -> Part:
 
 
 def _answer(served: Served, offered: list[str]) -> Part:
-    names = answer_columns(served.model, served.model.prepare())
-    always = {name: _LABEL if name in ("prediction", "nearest") else _NUMBER for name in names}
-    if "nearest" in always:
-        always["nearest"] = _LABEL | {"enum": served.model.classes_.tolist()}
+    classes = _LABEL | {"enum": served.model.classes_.tolist()}
+    types = {"prediction": _LABEL, "nearest": classes, "p_value": _NUMBER, "code": _list(_NUMBER)}
+    always = {name: types[name] for name in answer_fields(served.model, served.model.prepare())}
     extras = {}
     if "explain" in offered:
         reason = {"column": _STRING, "score": _NUMBER, "text": _STRING}

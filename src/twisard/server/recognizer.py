@@ -15,6 +15,8 @@ Answers = list[dict[str, Any]]
 
 _FEW_CELLS = 2048
 """Up to here, handing a request to a thread costs about as much as answering it."""
+_MOST_TOGETHER = 64
+"""Requests. A larger batch saves little more, and its first request waits for all."""
 
 
 class _Waiting(NamedTuple):
@@ -25,7 +27,7 @@ class _Waiting(NamedTuple):
 class Recognizer:
     """A call to the model costs about the same for one row as for dozens, so small requests share one.
 
-    A batch is whatever arrived in one turn of the event loop: no request waits for others to come.
+    A batch closes when a turn of the event loop brings no more: no request waits on a timer.
     """
 
     def __init__(self, traffic: Traffic, threads: Executor) -> None:
@@ -42,7 +44,7 @@ class Recognizer:
         waiting = _Waiting(columns.check(sent.rows), loop.create_future())
         if self._batch is None or self._batch[0] is not served:
             self._batch = served, []
-            loop.call_soon(self._answer_together, *self._batch)
+            loop.call_soon(self._close_batch, *self._batch, 0)
         self._batch[1].append(waiting)
         return await waiting.answers
 
@@ -51,9 +53,14 @@ class Recognizer:
         self._traffic.flush()  # Here, so that photos can't pile up faster than they are recorded.
         return answers
 
+    def _close_batch(self, served: Served, batch: list[_Waiting], n_before: int) -> None:
+        if n_before < len(batch) < _MOST_TOGETHER:
+            asyncio.get_running_loop().call_soon(self._close_batch, served, batch, len(batch))
+        else:
+            self._batch = None
+            self._answer_together(served, [each for each in batch if not each.answers.cancelled()])
+
     def _answer_together(self, served: Served, batch: list[_Waiting]) -> None:
-        self._batch = None
-        batch = [waiting for waiting in batch if not waiting.answers.cancelled()]
         try:
             answers = self._judge(served, [row for waiting in batch for row in waiting.rows], Extras())
         except Exception as error:

@@ -174,7 +174,8 @@ class Queue:
         for key, cells, thumbnails, vectors, embedders, source, copies, _ in entries:
             content = key, json.dumps(cells), json.dumps(thumbnails), vectors, embedders, source
             self._database.execute(
-                f"INSERT INTO rows VALUES (NULL, NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO {on_conflict}",
+                "INSERT INTO rows VALUES (NULL, NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?) "
+                f"ON CONFLICT DO {on_conflict}",
                 (sum(map(len, content)), copies, before, *content),
             )
         self._database.execute(

@@ -1,9 +1,7 @@
 // The API's description for people, drawn from openapi.json, with a form to try it.
 
 import { JSON_BODY, call, send } from "./api.js";
-import { el, load, named, table } from "./dom.js";
-
-const card = (title, ...children) => el("section", { class: "card" }, el("h2", {}, title), children);
+import { card, el, load, named, table } from "./dom.js";
 
 function trial(operation, columns) {
   const row = Object.fromEntries(Object.entries(columns).map(([name, cell]) => [name, cell.examples[0]]));

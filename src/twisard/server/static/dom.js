@@ -32,12 +32,14 @@ export const percent = (share) => `${(100 * share).toFixed(share > 0 && share < 
 export const moment = (seconds) =>
   new Date(1000 * seconds).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 
+export const card = (title, ...children) => el("section", { class: "card" }, el("h2", {}, title), children);
+
 export const busy = (words) => el("p", { class: "busy", role: "status" }, words);
 
 export const empty = (title, ...words) => el("div", { class: "empty" }, el("h2", {}, title), el("p", {}, words));
 
 export function failure(error, retry, words = "Try again") {
-  const text = error.message.charAt(0).toUpperCase() + error.message.slice(1).replace(/\.?$/, ".");
+  const text = error.message.charAt(0).toUpperCase() + error.message.slice(1).replace(/([^.?])$/, "$1.");
   return el("div", { class: "banner error", role: "alert" }, el("p", {}, text), retry && button(words, retry));
 }
 

@@ -24,6 +24,7 @@ export function groupsView(state, page) {
 
   const detail = el("section", { class: "detail", "aria-label": "The chosen group" });
   const buttons = groups.map((group, index) => button(summary(group), () => (open(index), detail.querySelector("h2").focus())));
+  // The list is one stop for Tab, however many groups it has.
   function open(index) {
     buttons.forEach((each, place) => Object.assign(each, { ariaCurrent: place === index ? "true" : null, tabIndex: place === index ? 0 : -1 }));
     put(detail, groupPanel(groups[index], state, page));

@@ -1,7 +1,7 @@
 // The changes that were made, each of which can be undone.
 
 import { call } from "./api.js";
-import { busy, button, count, el, empty, failure, modal, moment, named, put } from "./dom.js";
+import { busy, button, card, count, el, empty, failure, modal, moment, named, put } from "./dom.js";
 
 export function deed({ action, label, n_rows }) {
   const rows = count(n_rows, "row");
@@ -28,5 +28,5 @@ export function historyView(state, page) {
   if (!state.changes.length) return empty("No changes yet", "What you learn, mark or discard is listed here, and can be undone.");
   const item = (change) =>
     el("li", { class: "line" }, el("div", {}, deed(change), el("small", {}, moment(change.time))), undoButton(change.id, state.version, page));
-  return el("section", { class: "card" }, el("h2", {}, "Changes that can be undone"), el("ul", { class: "changes" }, state.changes.map(item)));
+  return card("Changes that can be undone", el("ul", { class: "changes" }, state.changes.map(item)));
 }

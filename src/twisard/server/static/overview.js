@@ -1,11 +1,10 @@
 // The classes, the share rejected over time, and drift.
 
-import { count, el, moment, named, percent, svg, table } from "./dom.js";
+import { card, count, el, moment, named, percent, svg, table } from "./dom.js";
 
 const FEWEST_SLOTS = 20; // So that a first bar isn't as wide as the chart.
 const CAUSES = { "new class": "It looks like a new class.", "known classes moved": "The known classes seem to have moved." };
 
-const card = (title, ...children) => el("section", { class: "card" }, el("h2", {}, title), children);
 const sum = (items, key) => items.reduce((total, item) => total + item[key], 0);
 
 export function overviewView(state) {
@@ -25,23 +24,25 @@ function chart({ bars, bar_minutes, rate }) {
   const share = (bar) => bar.n_rejected / (bar.n_rows || 1);
   const top = Math.min(1, Math.ceil(10 * Math.max(...bars.map(share), 2 * (rate ?? 0), 0.01)) / 10);
   const width = Math.max(bars.length, FEWEST_SLOTS);
+  const first = width - bars.length;
   const words = (bar) => `${moment(bar.time)}: ${percent(share(bar))} of ${count(bar.n_rows, "row")}`;
   const drawing = svg(
     "svg",
     { viewBox: `0 0 ${width} ${top}`, preserveAspectRatio: "none", role: "img", "aria-label": `The latest bar is ${words(bars.at(-1))}` },
-    bars.map((bar, place) => svg("rect", { x: place + 0.1, width: 0.8, y: top - share(bar), height: share(bar) }, svg("title", {}, words(bar)))),
+    bars.map((bar, place) => svg("rect", { x: first + place + 0.1, width: 0.8, y: top - share(bar), height: share(bar) }, svg("title", {}, words(bar)))),
     rate !== null && svg("line", { x2: width, y1: top - rate, y2: top - rate }),
   );
   const ends = (...texts) => texts.map((text) => el("small", {}, text));
   const span = bar_minutes < 60 ? count(bar_minutes, "minute") : count(bar_minutes / 60, "hour");
   return [
-    el("div", { class: "chart" }, el("div", { class: "scale" }, ends(percent(top), "0%")), drawing, el("div", { class: "line" }, ends(moment(bars[0].time), moment(bars[0].time + 60 * bar_minutes * width)))),
+    el("div", { class: "chart" }, el("div", { class: "scale" }, ends(percent(top), "0%")), drawing, el("div", { class: "line" }, ends(moment(bars[0].time - 60 * bar_minutes * first), moment(bars.at(-1).time)))),
     el("p", { class: "quiet" }, `Each bar is ${span}.`, rate !== null && ` The dashed line is the ${percent(rate)} of known rows that may be rejected by chance.`),
   ];
 }
 
 function drift(watch) {
   if (!watch) return el("p", { class: "quiet" }, "This model has no scores of known rows to compare new ones with.");
+  if (!watch.rows) return el("p", { class: "quiet" }, "No rows have come since the model last changed or the server started.");
   const rows = `${count(watch.rows, "row")} since the model last changed or the server started`;
   if (!watch.drifted) return el("div", { class: "banner done" }, el("p", {}, `No drift in ${rows}.`));
   const moved = Object.keys(watch.columns);
