@@ -28,7 +28,7 @@ Measure = Callable[[type, Path, int], Iterator[float]]
 def with_recipe(base: type, **changes: float) -> type:
     class Changed(base):
         def _plan(self, batch, n_rows):
-            return default_plan(batch, n_rows, Recipe(**changes), np.random.default_rng(self.random_state), 1)
+            return default_plan(batch, n_rows, np.random.default_rng(self.random_state), 1, Recipe(**changes))
 
     return Changed
 

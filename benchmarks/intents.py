@@ -13,7 +13,7 @@ import pandas as pd
 from benchmarks import naming
 from benchmarks.printing import print_table
 from benchmarks.quality_tables import verdict
-from benchmarks.vectors import INTENTS, Part, load_part, make_parser
+from benchmarks.vectors import INTENTS, Part, embedded, load_part, make_parser
 from twisard import OpenSetClassifier
 from twisard.evaluation import open_set_f1
 
@@ -28,8 +28,8 @@ def macro_f1(train: Part, held_out: Part, share: float, seed: int) -> dict[float
     classes = np.unique(train.y)
     known = np.random.default_rng(seed).permutation(classes)[: round(share * len(classes))]
     taught = np.isin(train.y, known)
-    model = OpenSetClassifier(random_state=seed).fit(train.x[taught], train.y[taught])
-    answers = {rate: model.set_params(false_reject_rate=rate).predict(held_out.x) for rate in RATES}
+    model = OpenSetClassifier(random_state=seed).fit(embedded(train.x[taught]), train.y[taught])
+    answers = {rate: model.set_params(false_reject_rate=rate).predict(embedded(held_out.x)) for rate in RATES}
     return {rate: 100 * open_set_f1(held_out.y, answers[rate], known) for rate in RATES}
 
 

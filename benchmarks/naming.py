@@ -14,7 +14,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import normalize
 
 from benchmarks.rivals import centroid
-from benchmarks.vectors import Part
+from benchmarks.vectors import Part, embedded
 from twisard import OpenSetClassifier
 
 INTENTS, TAUGHT, EXAMPLES, ROUNDS = 25, 15, 10, 3
@@ -31,12 +31,17 @@ class Twisard:
     """The default model, with ``discover`` and ``partial_fit``."""
 
     def __init__(self, x: np.ndarray, y: np.ndarray, seed: int) -> None:
-        self.model = OpenSetClassifier(RATE, random_state=seed).fit(x, y)
-        self.learn, self.discover = self.model.partial_fit, self.model.discover
+        self.model = OpenSetClassifier(RATE, random_state=seed).fit(embedded(x), y)
+
+    def learn(self, x: np.ndarray, y: np.ndarray) -> None:
+        self.model.partial_fit(embedded(x), y)
+
+    def discover(self, x: np.ndarray) -> np.ndarray:
+        return self.model.discover(embedded(x))
 
     def answer(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's nearest intent, and whether it is accepted."""
-        decision = self.model.decide(x)
+        decision = self.model.decide(embedded(x))
         return decision.nearest, decision.accepted
 
 

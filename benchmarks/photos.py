@@ -14,11 +14,22 @@ from benchmarks.datasets import Dataset
 from benchmarks.quality_runs import CLASSIFIER, open_set
 from benchmarks.quality_tables import comparison, verdict
 from benchmarks.trials import few_examples_trial
-from benchmarks.vectors import PHOTOS, Part, load_part, make_parser
+from benchmarks.vectors import PHOTOS, Part, embedded, load_part, make_parser
+from twisard import Decision, OpenSetClassifier
 
 EXAMPLES = (3, 5, 10)
 METHODS = (CLASSIFIER, "mahalanobis", "cosine centroid")
 DEV_SHARE = 0.3
+
+
+class OnPhotos(OpenSetClassifier):
+    """The default model, given the photos' vectors from the cache."""
+
+    def fit(self, X: pd.DataFrame, y: np.ndarray) -> "OnPhotos":
+        return super().fit(embedded(X.to_numpy()), y)
+
+    def decide(self, X: pd.DataFrame) -> Decision:
+        return super().decide(embedded(X.to_numpy()))
 
 
 def measure(train: Part, held_out: Part, seeds: int) -> pd.DataFrame:
@@ -28,7 +39,10 @@ def measure(train: Part, held_out: Part, seeds: int) -> pd.DataFrame:
     most, rows = np.unique(train.y, return_counts=True)[1].max(), {}
     for count in sorted({min(count, most) for count in EXAMPLES}):
         runs = [
-            {m: open_set(data, [few_examples_trial(data, count, seed)], m, seed)["oscr"] for m in METHODS}
+            {
+                m: open_set(data, [few_examples_trial(data, count, seed)], m, seed, OnPhotos)["oscr"]
+                for m in METHODS
+            }
             for seed in range(seeds)
         ]
         rows[f"{count} photos a class"] = pd.DataFrame(runs).mean()

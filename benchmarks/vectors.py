@@ -8,8 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from twisard.embedding import open_embedder, remembering
+from twisard.embedding import Identity, open_embedder, remembering
+from twisard.embedding.columns import ColumnEmbedder
 from twisard.native.threads import count_threads
+from twisard.table.rows import ArrayRows
+from twisard.table.schema import Bound, Schema
 
 INTENTS = ("banking", "oos", "stackoverflow")
 PHOTOS = "grocery"
@@ -20,6 +23,12 @@ class Part(NamedTuple):
 
     x: np.ndarray
     y: np.ndarray
+
+
+def embedded(vectors: np.ndarray) -> Bound:
+    """Vectors from the cache, which a model then takes just as it would the items that they came from."""
+    embedder = ColumnEmbedder("text", Identity("cached", "", vectors.shape[1]))
+    return Bound(Schema(None, 1, ("x0",), ("text",), vectorizers={"x0": embedder}), ArrayRows(vectors))
 
 
 def make_parser(description: str, seeds: int) -> argparse.ArgumentParser:

@@ -1,7 +1,11 @@
 import hashlib
+import io
 import os
+import sys
 from pathlib import Path
+from typing import NamedTuple
 
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -26,3 +30,35 @@ def data_dir():
     if not DATA.is_dir():
         pytest.skip("the real data sets are absent: point TWISARD_DATA at their folder")
     return DATA
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def table(self):
+        return pd.read_csv(io.StringIO(self.out), dtype=str, keep_default_na=False)
+
+
+@pytest.fixture
+def run(capsys, monkeypatch, tmp_path):
+    """Run a command in this process, in a temporary folder.
+
+    It must succeed or, with ``fails``, give one line that holds those words and a non-zero status.
+    """
+    from twisard.cli import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, *more, stdin=b"", fails=None):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        result = Result(main([*command.split(), *map(str, more)]), *capsys.readouterr())
+        if fails is None:
+            assert result.status == 0, result.err
+        else:
+            assert result.status != 0 and result.err.count("\n") == 1 and fails in result.err, result.err
+        return result
+
+    return run

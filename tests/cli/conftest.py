@@ -1,12 +1,6 @@
-import io
-import sys
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 import pytest
-
-from twisard.cli import main
 
 CENTRES = {
     "cat": (2, 1000, "red"),
@@ -14,36 +8,6 @@ CENTRES = {
     "emu": (20, 9000, "grey"),
     "fox": (-9, 6000, "NA"),
 }
-
-
-class Result(NamedTuple):
-    status: int
-    out: str
-    err: str
-
-    @property
-    def table(self):
-        return pd.read_csv(io.StringIO(self.out), dtype=str, keep_default_na=False)
-
-
-@pytest.fixture
-def run(capsys, monkeypatch, tmp_path):
-    """Run a command in this process, in a temporary folder.
-
-    It must succeed or, with ``fails``, give one line that holds those words and a non-zero status.
-    """
-    monkeypatch.chdir(tmp_path)
-
-    def run(command, *more, stdin=b"", fails=None):
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
-        result = Result(main([*command.split(), *map(str, more)]), *capsys.readouterr())
-        if fails is None:
-            assert result.status == 0, result.err
-        else:
-            assert result.status != 0 and result.err.count("\n") == 1 and fails in result.err, result.err
-        return result
-
-    return run
 
 
 @pytest.fixture(scope="session")

@@ -44,9 +44,7 @@ def _messages(seed: int) -> None:
         (new["answer"] == new["intent"])[known].mean(),
         (new["answer"] == "unknown")[~known].mean(),
     )
-    show(
-        f"It recognised {recognised:.0%} of those of taught intents and rejected {rejected:.0%} of the others."
-    )
+    show(f"It recognised {recognised:.0%} of the taught kinds and rejected {rejected:.0%} of the others.")
     show("Among those that it rejected, it found:" if groups else "It found no group among those.")
     for line in (line for group in groups for line in group.lines()):
         show(line)

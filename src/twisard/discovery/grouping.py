@@ -23,7 +23,7 @@ LONER = -1
 SMALLEST_CLUSTER = 3
 MOST_ANCHORS = 4000
 _MANY_COPIES = 5
-_NEIGHBOURS = 25
+_NEIGHBOURS, _FEWEST_NEIGHBOURS = 25, 5
 _ISOLATION = 3.0
 _LEANING = 1.5
 
@@ -114,6 +114,11 @@ def _spacing(distances: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     return np.median(distances[:, -1][neighbours], axis=1)
 
 
+def _count_neighbours(n_rows: int) -> int:
+    """Fewer among few rows, or each would be the neighbour of all, and all one community."""
+    return min(_NEIGHBOURS, max(n_rows // 4, _FEWEST_NEIGHBOURS), n_rows - 1)
+
+
 def _cluster_anchors(space: Space, block: np.ndarray) -> Anchors:
     points, clusters = space.locate(block), np.full(len(block), LONER)
     to_known = nearest_rows(points, space.known, 1)[0][:, 0]
@@ -127,7 +132,7 @@ def _cluster_anchors(space: Space, block: np.ndarray) -> Anchors:
     if kept.sum() >= SMALLEST_CLUSTER:
         axes, plain = principal_axes(points[kept]), space.locate_plainly(block[kept])
         points, deviations = points[kept] @ axes, space.deviations @ axes
-        distances, neighbours = nearest_rows(points, None, min(_NEIGHBOURS, len(points) - 1))
+        distances, neighbours = nearest_rows(points, None, _count_neighbours(len(points)))
         # Gaps that are small beside a class are only its texture.
         graph = neighbour_graph(np.maximum(distances, np.sqrt(space.class_variance) / 2), neighbours)
         small = communities(graph)

@@ -17,7 +17,6 @@ from twisard.model.default.evidence import RULED_OUT
 from twisard.model.default.scorer import PValueScorer, leave_one_out_scores
 from twisard.model.plan import Batch, Plan
 from twisard.model.planning.default import default_plan
-from twisard.model.recipe import Recipe
 from twisard.native.threads import count_threads
 from twisard.parameters import check_rate
 from twisard.table.labels import NoLabels
@@ -130,9 +129,7 @@ class NoveltyDetector(OutlierMixin, RamModel[Familiarity]):
         return np.where(scores >= self.offset_, 1, -1)
 
     def _plan(self, batch: Batch, n_rows: int) -> Plan:
-        return default_plan(
-            batch, n_rows, Recipe(), make_generator(self.random_state), count_threads(self.n_jobs)
-        )
+        return default_plan(batch, n_rows, make_generator(self.random_state), count_threads(self.n_jobs))
 
     def _media(self) -> Media:
         return Media(self.text, self.images, partial(open_columns, self.embedder))

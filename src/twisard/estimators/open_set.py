@@ -17,7 +17,6 @@ from twisard.model.default.candidates import rank_classes
 from twisard.model.default.scorer import PValueScorer
 from twisard.model.plan import Batch, Plan
 from twisard.model.planning.default import default_plan
-from twisard.model.recipe import Recipe
 from twisard.native.threads import count_threads
 from twisard.parameters import check_count, check_rate
 from twisard.table.labels import OpenLabels, choose_unknown
@@ -129,9 +128,7 @@ class OpenSetClassifier(ClassifierMixin, RamModel[Familiarity]):
         return Candidates(self.classes_[numbers], p_values)
 
     def _plan(self, batch: Batch, n_rows: int) -> Plan:
-        return default_plan(
-            batch, n_rows, Recipe(), make_generator(self.random_state), count_threads(self.n_jobs)
-        )
+        return default_plan(batch, n_rows, make_generator(self.random_state), count_threads(self.n_jobs))
 
     def _media(self) -> Media:
         return Media(self.text, self.images, partial(open_columns, self.embedder))

@@ -72,9 +72,14 @@ class Blamer:
 
     def __init__(self, known: KnownRows) -> None:
         self._known, channels, summaries = known, known.channels, known.summaries
-        self._numeric = np.flatnonzero(~channels.categorical)
+        # No one number of a vector means anything, so those, which come last, have no part here.
+        plain = slice(channels.n_numeric - sum(channels.widths))
+        self._numeric, self._noise = np.flatnonzero(~channels.categorical)[plain], summaries.noise[plain]
         self._symbolic = np.concatenate([np.flatnonzero(channels.categorical), channels.flagged])
-        self._centres, self._symbols = summaries.centres.astype(np.float64), summaries.centre_symbols
+        self._centres, self._symbols = (
+            summaries.centres[:, plain].astype(np.float64),
+            summaries.centre_symbols,
+        )
         # One wild training value must not pass for the usual difference between neighbours.
         self._winsorized = winsorize(self._centres)
         self._overall = Differences.among(self._winsorized, self._symbols)
@@ -107,7 +112,7 @@ class Blamer:
         covariance = _BANDWIDTH * (share * own.covariance + (1 - share) * overall.covariance)
         mismatches = share * own.mismatches + (1 - share) * overall.mismatches
         # A few centres show little of how rows vary, and the rows' own spread about them fills in.
-        noise = _BANDWIDTH * self._known.summaries.noise * _FEW_CENTRES / (_FEW_CENTRES + overall.n_rows)
+        noise = _BANDWIDTH * self._noise * _FEW_CENTRES / (_FEW_CENTRES + overall.n_rows)
         covariance = covariance + (noise if covariance.ndim == 1 else np.diag(noise))
         if covariance.ndim == 1:
             return diags_array(1 / (covariance + _LEAST_VARIANCE), format="csr"), mismatches
@@ -141,7 +146,7 @@ class Blamer:
         count: int,
     ) -> Blame:
         known, rows, numeric = self._known, np.arange(len(block)), self._numeric
-        numbers, theirs = known.scale(block), self._centres[members]
+        numbers, theirs = known.scale(block)[:, : len(numeric)], self._centres[members]
         symbols, their_symbols = to_symbols(block, known.channels), self._symbols[members]
         same, different = self._symbol_costs(symbols, class_number, mismatches)
 
@@ -164,9 +169,7 @@ class Blamer:
 
         too_empty = gaps & known.channels.too_empty(block)[:, None]
         taken, ranks = np.zeros(block.shape, bool), []
-        taken[:, block.shape[1] - sum(known.channels.widths) :] = (
-            True  # No one number of a vector means anything.
-        )
+        taken[:, block.shape[1] - sum(known.channels.widths) :] = True
         for _ in range(count):
             near = np.argpartition(costs, min(_NEIGHBOURS, len(members)) - 1, axis=1)[:, :_NEIGHBOURS]
             near_costs = np.take_along_axis(costs, near, axis=1)

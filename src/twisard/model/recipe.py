@@ -250,3 +250,16 @@ class Recipe:
     """Rows are a series if this share more than by chance have their nearest row at one short lag..."""
     series_ratio: float = 0.7
     """...or if the squared distance at that lag is under this share of the usual."""
+
+
+FOR_VECTORS = Recipe(
+    fewest_metric_directions=512,
+    most_metric_directions=512,
+    landmark_cells=2**19,
+    relevance_floor=3.0,
+    metric_shrinkage=3.0,
+    closeness_weight=0.5,
+)
+"""For rows of nothing but text and photos. An embedder makes all directions count, and a new class differs
+most in those that the known ones don't use. So the head keeps them all and bends them little, at a cost that
+is small beside the embedder's."""

@@ -92,7 +92,7 @@ def find_moving(
             continue
         present = ~np.isnan(cells[:, column])
         own = _Sample(cells[present, column] * (direction or 1), labels[present], places[present])
-        steady = named[column] or (not categorical[column] and _is_steady(own.cells))
+        steady = named[column] or (not categorical[column] and _is_steady(own.cells[np.argsort(own.places)]))
         if direction and not steady and _thins_out(own.cells):
             continue
         if len(seen) == 1 or (

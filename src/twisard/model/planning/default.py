@@ -20,7 +20,7 @@ from twisard.model.planning.ladder import Trial, choose_ladder, draw_wiring
 from twisard.model.planning.profiles import fit_profiles
 from twisard.model.planning.relevance import category_weights
 from twisard.model.planning.scales import fit_scaler, winsorize
-from twisard.model.recipe import Recipe
+from twisard.model.recipe import FOR_VECTORS, Recipe
 from twisard.native.threads import in_threads, spans
 from twisard.table.blocks import finite_block, take_rows
 from twisard.table.fingerprints import ALL, fingerprints
@@ -37,9 +37,10 @@ class _Choice(NamedTuple):
 
 
 def default_plan(
-    batch: Batch, n_rows: int, recipe: Recipe, random: np.random.Generator, threads: int
+    batch: Batch, n_rows: int, random: np.random.Generator, threads: int, recipe: Recipe | None = None
 ) -> Plan:
     """Fit the views and address lengths, for ``n_rows`` rows in all. Only in a series does order count."""
+    recipe = recipe or (Recipe() if batch.schema.plain else FOR_VECTORS)
     chosen, copies, held_out, n_distinct = _choose_rows(batch, recipe, threads)
     sample, classes = take_rows(batch.rows, chosen), batch.class_numbers[chosen]
     # Linear algebra rounds differently on different numbers of threads.

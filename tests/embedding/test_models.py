@@ -1,0 +1,146 @@
+"""Estimators on text and photos."""
+
+import pickle
+import zlib
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from twisard import NoveltyDetector, OpenSetClassifier, TextCutWarning, TWiSARD, load
+from twisard.evaluation import evaluate
+
+pytestmark = pytest.mark.filterwarnings("ignore::twisard.ColumnsLeftOutWarning")
+
+
+def bag_of_words(texts, seed=0):
+    """A stand-in embedder: the sum of a random vector for each word."""
+    words = ([zlib.crc32(word.encode()) + seed for word in text.split()] for text in texts)
+    sums = np.array([sum(np.random.default_rng(word).normal(size=256) for word in each) for each in words])
+    return sums / np.linalg.norm(sums, axis=1, keepdims=True)
+
+
+def phrases(topics, random):
+    return [" ".join(f"{'abcdefgh'[topic]}{word}" for word in random.integers(8, size=6)) for topic in topics]
+
+
+@pytest.fixture(scope="module")
+def parts(messages):
+    return messages[messages.split == "train"], messages[messages.split == "test"]
+
+
+@pytest.fixture(scope="module")
+def router(sentences, parts):
+    return OpenSetClassifier().fit(parts[0].text.tolist(), parts[0].intent)
+
+
+def test_sentences_are_named_or_unknown(router, parts):
+    train, new = parts
+    answers, known = router.predict(new.text.tolist()), new.intent.isin(train.intent)
+    assert (answers == new.intent)[known].mean() > 0.9
+    assert (answers == "unknown")[~known].mean() > 0.6
+
+
+@pytest.mark.parametrize("form", [pd.Series, np.array, tuple, lambda texts: pd.DataFrame({"any": texts})])
+def test_an_answer_depends_on_neither_container_nor_batch(router, parts, form):
+    texts = parts[1].text.tolist()[:6]
+    alone = [router.score_samples([text])[0] for text in texts]
+    assert router.score_samples(form(texts)).tolist() == alone
+
+
+@pytest.mark.filterwarnings("ignore::twisard.UnreadableTextWarning")
+def test_empty_and_unreadable_texts_are_unknown_and_never_learned(router, parts):
+    odd = ["", None, "  ", "\U0001f600\U0001f4e6", "\u12a5\u1295\u12f0\u121d\u1295 \u12a0\u12f0\u1229"]
+    assert set(router.predict(odd)) == {"unknown"} == set(router.predict([None]))
+    with pytest.warns(UserWarning, match="5 rows were passed over"):
+        spoilt = OpenSetClassifier().fit([*parts[0].text, *odd], [*parts[0].intent, *["junk"] * 5])
+    assert np.array_equal(spoilt.score_samples(parts[1].text), router.score_samples(parts[1].text))
+    with pytest.raises(ValueError, match="multilingual"):
+        OpenSetClassifier().fit(odd[3:] * 5, ["a", "b"] * 5)
+    with pytest.warns(TextCutWarning, match="1 text was cut"):
+        assert router.recognize(["where is my parcel " * 5000]).nearest.tolist() == ["track_order"]
+
+
+def test_only_the_state_holds_sentences_and_forgetting_removes_them(router, parts, tmp_path):
+    model, secret = pickle.loads(pickle.dumps(router)), ["my pin is 4711, keep it safe", "the pin of my card"]
+    model.partial_fit(secret, ["pin", "pin"]).save(tmp_path / "m")
+    assert b"4711, keep" not in (tmp_path / "m").read_bytes()
+    assert load(tmp_path / "m").refit().similar(secret[:1], 1).rows == [[{"x0": secret[0]}]]
+    for forget in (lambda m: m.forget(secret, ["pin", "pin"]), lambda m: m.forget_class("pin")):
+        forget(load(tmp_path / "m")).save(tmp_path / "less")
+        assert b"4711, keep" not in (tmp_path / "less.state").read_bytes()
+        assert np.array_equal(load(tmp_path / "less").score_samples(secret), router.score_samples(secret))
+
+
+def test_explanations_show_words_and_examples(router, parts, tmp_path):
+    texts = ["I forgot my password again", "I would like a vegetarian lasagne"]
+    known, unknown = (each.reasons[0] for each in router.explain(texts))
+    assert known.words[0] == "password"
+    assert set(known.examples) <= set(parts[0].text[parts[0].intent == "reset_password"])
+    assert unknown.rejected and {"vegetarian", "lasagne"} & set(unknown.words)
+    router.save(tmp_path / "m")
+    shipped = load(tmp_path / "m", state=False).explain(texts)
+    assert (shipped[0].reasons[0].words, shipped[0].reasons[0].examples) == (known.words, ())
+    assert shipped.to_frame()["value"].tolist() == texts
+
+
+def test_groups_show_their_words():
+    random = np.random.default_rng(0)
+    model = OpenSetClassifier(embedder=bag_of_words).fit(phrases([0, 1, 2] * 20, random), [0, 1, 2] * 20)
+    new = phrases([0, 1, 2] * 10 + [3] * 30 + [4] * 20, random)
+    groups = model.describe_groups(new, model.discover(new))
+    assert [{word[0] for word in group.contrasts[0].words} for group in groups[:2]] == [{"d"}, {"e"}]
+    assert groups[0].contrasts[0].here.categories[0] in new[30:60]
+
+
+@pytest.mark.parametrize("telling", ["message", "amount", "channel"])
+def test_no_kind_of_column_drowns_the_rest(telling):
+    random = np.random.default_rng(0)
+
+    def table(y, **others):
+        shown = {
+            name: y if name == telling else random.integers(3, size=len(y))
+            for name in ("message", "amount", "channel")
+        }
+        shown |= {name: np.full(len(y), value) for name, value in others.items()}
+        cells = {"message": phrases(shown["message"], random), "amount": random.normal(10 * shown["amount"])}
+        return pd.DataFrame(
+            cells
+            | {"channel": np.array(list("pqrstu"))[shown["channel"]], "size": random.normal(size=len(y))}
+        )
+
+    y = np.arange(450) % 3
+    model = OpenSetClassifier(text="message", embedder=bag_of_words).fit(table(y), y)
+    assert model.score(table(y), y) > 0.9
+    odd = table(y[:90], **{telling: 5})
+    assert np.mean(model.predict(odd) == -1) > 0.9
+    assert np.mean(model.explain(odd[:20]).columns[:, 0] == telling) > 0.8
+    assert evaluate(table(y), y, model=model).at_rate(0.05)["known_recognised"] > 0.9
+
+
+def test_free_text_beside_other_columns_must_be_asked_for(parts):
+    X = parts[0][["text"]].assign(size=np.random.default_rng(0).normal(size=60))
+    with pytest.warns(UserWarning, match=r"'text' \(free text\).*text=\[...\]"):
+        assert OpenSetClassifier().fit(X, parts[0].intent).schema_.columns == ("size",)
+    with pytest.raises(ValueError, match="default models learn from free text"):
+        TWiSARD().fit(X[["text"]], parts[0].intent)
+    cities = pd.DataFrame({"city": ["New York", "Los Angeles"] * 10})
+    assert OpenSetClassifier().fit(cities, [0, 1] * 10).schema_.kinds == ("category",)
+
+
+def test_a_model_file_names_its_embedder_and_refuses_another(tmp_path):
+    texts = phrases([0] * 40, np.random.default_rng(0))
+    model = NoveltyDetector(embedder=bag_of_words)
+    assert model.fit_predict([*texts, "x y z"])[-1] == -1
+    model.save(tmp_path / "m")
+    assert np.array_equal(load(tmp_path / "m", embedder=bag_of_words).p_values(texts), model.p_values(texts))
+    with pytest.raises(ValueError, match="bag_of_words: pass that"):
+        load(tmp_path / "m").predict(texts)
+    with pytest.raises(ValueError, match="other vectors"):
+        load(tmp_path / "m", embedder=lambda texts: bag_of_words(texts, 1))
+
+
+def test_a_moved_folder_serves_for_the_same_embedder(router, model_copy, parts, tmp_path):
+    router.save(tmp_path / "m")
+    moved = load(tmp_path / "m", embedder=model_copy)
+    assert np.array_equal(moved.score_samples(parts[1].text), router.score_samples(parts[1].text))
