@@ -29,7 +29,7 @@ class Tallies(NamedTuple):
     classes: np.ndarray
     """(classes,): the familiar rows that are nearest to each class."""
     columns: np.ndarray
-    """(input columns,): the strange rows' unusual cells, as a share of those that the column gives."""
+    """(input columns,): the strange rows in which each is unusual."""
 
 
 def moved_columns(tallies: Tallies, names: list[str]) -> dict[str, float]:

@@ -10,8 +10,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from twisard.estimators.locking import holding, writes
+from twisard.estimators.methods import rows_and_scores
 from twisard.estimators.types import DefaultModel
-from twisard.model.decision import Decision, Scores
+from twisard.model.decision import Decision
 from twisard.model.known_scores import KnownScores
 from twisard.monitoring import diagnosis, saving
 from twisard.monitoring.betting import Bets
@@ -23,6 +24,8 @@ from twisard.storage.files import checking
 
 _BLOCK_CELLS, _BLOCK_ROWS = 2**22, 2**14
 """Bound the memory that an update takes."""
+_UNUSUAL_VECTOR = 0.05
+"""A text or photo is unusual if this share of its numbers are: over three times what chance gives."""
 
 
 class Monitor:
@@ -66,7 +69,7 @@ class Monitor:
         self.model, self.false_alarm_chance = model, float(false_alarm_chance)
         self._known = model.known_scores()
         self._bets = Bets.against(self._known, self.false_alarm_chance)
-        self._names, self._to_inputs = _input_columns(model.schema_.columns)
+        self._names, self._to_inputs = _input_columns(model.schema_.sources)
         self._watch = Watch.empty(len(self._bets.levels), len(model.classes_), len(self._names))
 
     @writes
@@ -138,18 +141,15 @@ class Monitor:
         model, watch = self.model, self._watch
         if (known := model.known_scores()) is not self._known and _digest(known) != _digest(self._known):
             raise ValueError("the model has changed since this monitor began: start a new Monitor")
-        scores = Scores.of(model.decide(X) if decision is None else decision, model.classes_)
-        rows, categorical = model.schema_.bind(X), model.schema_.categorical
-        if len(rows) != len(scores.score):
-            raise ValueError(f"decision is for {len(scores.score):,} rows, and X has {len(rows):,}")
+        (rows, scores), categorical = rows_and_scores(model, X, decision), model.schema_.categorical
         for start, stop in spans(len(rows), int(np.clip(_BLOCK_CELLS // len(categorical), 1, _BLOCK_ROWS))):
             p_values, nearest = known.p_values(scores.score[start:stop]), scores.nearest[start:stop]
             strange = p_values <= diagnosis.BANDS[0]
-            unusual = np.empty((0, len(self._names)))
+            unusual = np.empty((0, len(self._names)), bool)
             if strange.any():
                 block = rows.block(start, stop)[strange].astype(np.float64)
                 cells = unusual_cells(block, nearest[strange], model.class_summaries(), categorical)
-                unusual = cells @ self._to_inputs
+                unusual = cells @ self._to_inputs >= _UNUSUAL_VECTOR
             watch = watch.after(
                 Observed(p_values, nearest, ~scores.accepted[start:stop], unusual), self._bets
             )
