@@ -9,12 +9,14 @@ if TYPE_CHECKING:
     from twisard.estimators.latent import LatentClassifier, LatentRecognition
     from twisard.estimators.novelty import NoveltyDetector
     from twisard.estimators.open_set import OpenSetClassifier
+    from twisard.estimators.rates import ClassRateWarning
     from twisard.estimators.saving import load
     from twisard.estimators.twisard import TWiSARD
     from twisard.estimators.wisard import WiSARD
     from twisard.explanation.results import Explanation, Explanations, MediaReason, Reason
     from twisard.explanation.similar import Similar
     from twisard.explanation.usual import Usual
+    from twisard.model.batches import UnknownShare
     from twisard.model.decision import Candidates, Decision, Recognition
     from twisard.monitoring.monitor import Monitor
     from twisard.table.schema import ColumnsLeftOutWarning, Schema
@@ -27,6 +29,8 @@ _MODULES = {
     "estimators.twisard": ["TWiSARD"],
     "estimators.latent": ["LatentClassifier", "LatentRecognition"],
     "estimators.saving": ["load"],
+    "estimators.rates": ["ClassRateWarning"],
+    "model.batches": ["UnknownShare"],
     "model.decision": ["Decision", "Recognition", "Candidates"],
     "explanation.results": ["Explanations", "Explanation", "Reason", "MediaReason"],
     "explanation.similar": ["Similar"],

@@ -70,7 +70,7 @@ def _root(
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command and return its exit status: 0, 1 for bad input, or 2 for bad usage."""
+    """Run a command and return its exit status: 0, 1 for bad input, 2 for bad usage, or 3 for drift."""
     if arguments is None:
         arguments = _expand_wildcards(sys.argv[1:]) if sys.platform == "win32" else sys.argv[1:]
     words = _spread_lists(list(arguments)) or ["--help"]

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from twisard.cli import options
-from twisard.cli.opening import open_table, with_standard_input
+from twisard.cli.opening import check_report_output, open_table
+from twisard.cli.rates import parse_class_rates
 from twisard.cli.terminal import progress, say, show, show_table
 from twisard.parameters import check_rate
 
@@ -20,9 +21,6 @@ if TYPE_CHECKING:
 CLASSES_SHOWN = 10
 
 Compare = Annotated[bool, typer.Option("--compare", help="Also rank the classic methods. This takes longer.")]
-Report = Annotated[
-    Path | None, typer.Option("--report", metavar="FILE.html", help="Also write a page with plots.")
-]
 MaxRows = Annotated[
     int | None,
     typer.Option(
@@ -45,8 +43,9 @@ def evaluate(
     images: options.Images = None,
     exact_labels: options.ExactLabels = False,
     false_reject_rate: options.FalseRejectRate = None,
+    class_rate: options.ClassRate = None,
     compare: Compare = False,
-    report: Report = None,
+    report: options.Report = None,
     as_json: options.Json = False,
     max_rows: MaxRows = None,
     seed: options.Seed = 0,
@@ -56,13 +55,10 @@ def evaluate(
 ) -> None:
     """Hide each class in turn, and tell how well known rows are recognised and unseen ones caught."""
     from twisard.io.frames import Roles, TrainingColumns
-    from twisard.storage.atomic import check_output
 
     rate = check_rate(0.05 if false_reject_rate is None else false_reject_rate)
-    if report is not None:
-        check_output(report, with_standard_input([table]))
-        if report.suffix.lower() not in (".html", ".htm"):
-            raise ValueError(f"the report is a web page, so give it a name such as report.html, not {report}")
+    check_report_output(report, [table])
+    parse_class_rates(class_rate)
     roles = Roles(
         label, group, ignore or (), keep or (), categorical or (), exact_labels, text or (), images or ()
     )
@@ -78,6 +74,7 @@ def evaluate(
             y,
             groups=groups,
             false_reject_rate=rate,
+            class_rates=parse_class_rates(class_rate, None if y is None else sorted(set(y.tolist()))),
             compare=compare,
             model=model(
                 text=columns.text,

@@ -14,6 +14,7 @@ from twisard.cli.cluster import connected
 from twisard.cli.notes import describe_threshold
 from twisard.cli.opening import check_model_output, open_changeable, open_table, open_table_for, save_model
 from twisard.cli.options import option
+from twisard.cli.rates import parse_class_rates, set_class_rates
 from twisard.cli.terminal import count, note_non_targeted, progress, say
 from twisard.parameters import check_rate
 
@@ -50,6 +51,7 @@ def fit(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
     label: options.Label = None,
     false_reject_rate: options.FalseRejectRate = None,
+    class_rate: options.ClassRate = None,
     group: options.Group = None,
     ignore: options.Ignore = None,
     keep: options.Keep = None,
@@ -102,6 +104,8 @@ def fit(
     check_model_output(output, [table] if like is None else [table, like])
     if group is not None and method not in (None, Method.OPEN_SET):
         raise ValueError(f"--group does not apply to --method {method}")
+    if parse_class_rates(class_rate) and method not in (None, Method.OPEN_SET):
+        raise ValueError(f"--class-rate does not apply to --method {method}")
     if scheduler is not None and (like is not None or method == Method.LATENT):
         raise ValueError(f"--scheduler cannot be combined with {'--like' if like else '--method latent'}")
 
@@ -135,6 +139,7 @@ def fit(
             model = open_changeable(like, "be merged", jobs, false_reject_rate, state=False).blank()
             opened = open_table_for(model, table, reading, report)
             n_rows = learn_table(model, opened, roles).n_rows
+        set_class_rates(model, class_rate)
         wrote = save_model(model, output)
     _report(model, n_rows, wrote)
 

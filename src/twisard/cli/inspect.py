@@ -9,7 +9,7 @@ from twisard.cli.opening import open_model
 from twisard.cli.terminal import show, show_table
 
 _MOST_SHOWN = 30
-_TABLES = {
+_TABLES: dict[str, tuple[tuple[str, ...], int]] = {
     "classes": (("class", "rows"), 1),
     "columns": (("column", "kind"), 2),
     "embedders": (("column", "embedder"), 2),
@@ -33,6 +33,7 @@ def inspect(model: options.ModelArgument, as_json: options.Json = False) -> None
         return
     if not is_classifier(fitted):
         summary.pop("classes")
+    rates = summary.pop("class_rates", None)
     tables = {key: summary.pop(key) for key in _TABLES if isinstance(summary.get(key), dict)}
     width = max(map(len, summary)) + 2
     for key, value in summary.items():
@@ -43,12 +44,22 @@ def inspect(model: options.ModelArgument, as_json: options.Json = False) -> None
     for key, entries in tables.items():
         if entries:
             header, n_texts = _TABLES[key]
+            lines: list[tuple[str, ...]] = [(name, _brief(value)) for name, value in entries.items()]
+            if key == "classes" and rates:
+                header += ("own rate", "expected rate", "from rows")
+                lines = [(*line, *_rate_cells(**rates[line[0]])) for line in lines]
             show()
-            show_table(
-                header, [(name, _brief(value)) for name, value in entries.items()][:_MOST_SHOWN], n_texts
-            )
+            show_table(header, lines[:_MOST_SHOWN], n_texts)
         if len(entries) > _MOST_SHOWN:
             show(f"and {len(entries) - _MOST_SHOWN:,} more, which --json lists")
+
+
+def _rate_cells(asked: float | None, expected: float | None, rows: int) -> tuple[str, ...]:
+    return (
+        "" if asked is None else f"{100 * asked:g}%",
+        "" if expected is None else f"{expected:.2%}",
+        f"{rows:,}",
+    )
 
 
 def _title(key: str) -> str:

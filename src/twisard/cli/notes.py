@@ -20,8 +20,8 @@ _MOST_BLAMED, _LEAST_BLAME = 3, 0.1
 def describe_threshold(summary: dict[str, Any]) -> str:
     """What a default model's threshold rests on, from its summary."""
     rests_on, rate = summary["threshold_rests_on"], f"{100 * summary['false_reject_rate']:g}%"
-    rows = count(summary["calibration_rows"], "row")
-    if summary["calibrated_on"] in _LEFT_OUT_WITH:
+    rows = count(summary["calibration_rows"], "recent row" if summary["recalibrated"] else "row")
+    if not summary["recalibrated"] and summary["calibrated_on"] in _LEFT_OUT_WITH:
         rows += f", each left out with {_LEFT_OUT_WITH[summary['calibrated_on']]}"
     return {
         "ranks": f"The threshold for {rate} rests on the scores of {rows}.",
@@ -58,3 +58,12 @@ def note_rejections(rate: float, share: float, blamed: Counter[str] | None) -> N
         f"{share:.0%} of the rows are unknown, where {100 * rate:g}% of known rows would be: there are new "
         f"classes, or the known ones have changed.{blame}"
     )
+
+
+def note_alarms(n_alarms: int, fewest: int, share: float, low: float, high: float) -> None:
+    say(
+        f"Raised {count(n_alarms, 'alarm')}. An estimated {share:.1%} of the rows are new (95% interval "
+        f"{low:.1%} to {high:.1%}), and more if some new rows look familiar."
+    )
+    if not n_alarms and fewest > 1:
+        say(f"With this model and this many rows, it takes {fewest:,} strange rows to raise any.")

@@ -13,7 +13,7 @@ from twisard.parameters import check_rate
 
 if TYPE_CHECKING:
     from twisard.estimators.base import RamModel
-    from twisard.estimators.types import Model, RejectingModel
+    from twisard.estimators.types import DefaultModel, Model, RejectingModel
     from twisard.io.tables import Table
 
 
@@ -95,6 +95,25 @@ def open_rejecting(
     if not isinstance(model := open_model(path, jobs, false_reject_rate, state), RejectingModel):
         raise ValueError(f"{path} holds a {type(model).__name__}, which cannot {job}")
     return model
+
+
+def open_default(path: Path, job: str, jobs: int, state: bool = False) -> DefaultModel:
+    """`open_model`, for a ``job`` that needs the p-values of a default model."""
+    from twisard.estimators.types import DefaultModel
+
+    if not isinstance(model := open_model(path, jobs, None, state), DefaultModel):
+        raise ValueError(f"{path} holds a {type(model).__name__}, which cannot {job}")
+    return model
+
+
+def check_report_output(report: Path | None, inputs: Iterable[str | Path]) -> None:
+    """Refuse, before the work, a report that cannot be written or would replace an input."""
+    from twisard.storage.atomic import check_output
+
+    if report is not None:
+        check_output(report, with_standard_input(inputs))
+        if report.suffix.lower() not in (".html", ".htm"):
+            raise ValueError(f"the report is a web page, so give it a name such as report.html, not {report}")
 
 
 def names_a_file(output: Path | None) -> bool:

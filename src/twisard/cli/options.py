@@ -97,6 +97,15 @@ FalseRejectRate = Annotated[
     float | None,
     option("RATE", "The share of known rows that may be called unknown: 0.05 unless the model has its own."),
 ]
+ClassRate = Annotated[
+    list[str] | None,
+    option(
+        "LABEL=RATE", "Hold a class to its own rate. Repeatable. `each` holds all to --false-reject-rate."
+    ),
+]
+Report = Annotated[
+    Path | None, typer.Option("--report", metavar="FILE.html", help="Also write a page with plots.")
+]
 SEED = typer.Option("--seed", min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same result.")
 Seed = Annotated[int, SEED]
 Jobs = Annotated[int, typer.Option("--jobs", "-j", metavar="N", help="Threads; -1 uses every core.")]

@@ -1,11 +1,13 @@
 """twisard predict"""
 
 import sys
+from typing import Annotated
 
 from twisard.cli import options
 from twisard.cli.cluster import connected
-from twisard.cli.notes import is_far_past, note_rejections
+from twisard.cli.notes import is_far_past, note_alarms, note_rejections
 from twisard.cli.opening import check_table_output, names_a_file, open_model, open_table_for
+from twisard.cli.rates import set_class_rates
 from twisard.cli.terminal import count, progress, say
 
 
@@ -14,6 +16,11 @@ def predict(
     table: options.TableArgument,
     output: options.TableOutput = None,
     false_reject_rate: options.FalseRejectRate = None,
+    class_rate: options.ClassRate = None,
+    false_discovery_rate: Annotated[
+        float | None,
+        options.option("RATE", "Add a column `alarm`: of its rows, at most this share are known."),
+    ] = None,
     jobs: options.Jobs = -1,
     scheduler: options.Scheduler = None,
     *,
@@ -24,14 +31,25 @@ def predict(
     Writes the input columns, then prediction, nearest (the best known class) and p_value.
     """
     check_table_output(output, [model, table])
+    if false_discovery_rate is not None and scheduler is not None:
+        raise ValueError("--scheduler cannot be combined with --false-discovery-rate")
+    alarms = None
     to_file = names_a_file(output)
     with progress("Predicting", bar=to_file or not sys.stdout.isatty()) as report:
         from twisard.estimators.types import DefaultModel
         from twisard.streaming.predicting import UNKNOWN, predict_table
 
         fitted = open_model(model, jobs, false_reject_rate)
-        opened = open_table_for(fitted, table, reading, report, single_pass=True)
-        if scheduler is None:
+        set_class_rates(fitted, class_rate)
+        opened = open_table_for(fitted, table, reading, report, single_pass=false_discovery_rate is None)
+        if false_discovery_rate is not None:
+            from twisard.streaming.alarming import alarm_table
+
+            if not isinstance(fitted, DefaultModel):
+                raise ValueError(f"--false-discovery-rate does not apply to a {type(fitted).__name__}")
+            alarms = alarm_table(fitted, opened, output, false_discovery_rate)
+            tally = alarms.tally
+        elif scheduler is None:
             tally = predict_table(fitted, opened, output)
         else:
             with connected(scheduler) as client:
@@ -46,5 +64,7 @@ def predict(
             tally[UNKNOWN] / tally.total(),
             tally.blame(fitted) if len(fitted.schema_.columns) > 1 else None,
         )
+    if alarms is not None:
+        note_alarms(alarms.n_alarms, alarms.fewest, *alarms.share)
     if to_file:
         say(f"{tally[UNKNOWN]:,} of {count(tally.total(), 'row')} are of no known class. Wrote {output}.")

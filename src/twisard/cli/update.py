@@ -1,4 +1,4 @@
-"""twisard learn, forget, merge and refit"""
+"""twisard learn, forget, merge, refit and recalibrate"""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from twisard.cli import options
-from twisard.cli.notes import note_outgrown
+from twisard.cli.notes import describe_threshold, note_outgrown
 from twisard.cli.opening import (
     check_model_output,
     open_changeable,
+    open_default,
     open_rejecting,
     open_table_for,
     save_model,
@@ -144,6 +145,38 @@ def refit(
         wrote = save_model(fitted, output)
     dropped = f", and dropped {n_before - n_rows:,}" * (n_rows < n_before)
     say(f"Refitted on {count(n_rows, 'row')}{dropped}.{_changes(before, fitted)} {wrote}")
+
+
+def recalibrate(
+    model: options.ModelArgument,
+    table: options.TableArgument,
+    output: options.UpdatedModel,
+    label: options.Label = None,
+    group: options.Group = None,
+    no_learn: Annotated[
+        bool, typer.Option("--no-learn", help="Only move the thresholds. This needs no state file.")
+    ] = False,
+    jobs: options.Jobs = -1,
+    *,
+    reading: options.Reading,
+) -> None:
+    """Restore the false rejection rate after drift, from recent rows of the known classes.
+
+    The rows are learned: by their labels if TABLE has them, and otherwise as their nearest classes.
+    """
+    check_model_output(output, [table])
+    with progress("Recalibrating") as report, _updating(model, output):
+        from twisard.io.frames import Roles
+        from twisard.streaming.updating import recalibrate_table
+
+        fitted = open_default(model, "be recalibrated", jobs, state=True)
+        opened = open_table_for(fitted, table, reading, report, single_pass=True)
+        n_rows, labelled = recalibrate_table(fitted, opened, Roles(label, group), learn=not no_learn)
+        wrote = save_model(fitted, output)
+    if _classes(fitted) and not labelled:
+        say("With no labels, each row was taken to be of its nearest class.")
+    say(describe_threshold(fitted.describe_scoring()))
+    say(f"Recalibrated on {count(n_rows, 'row')}{'' if no_learn else ', and learned them'}. {wrote}")
 
 
 def _updating(model: Path, output: Path) -> AbstractContextManager[None]:

@@ -14,6 +14,7 @@ from sklearn.utils import Tags
 from threadpoolctl import threadpool_limits
 
 from twisard.estimators import saving
+from twisard.estimators.changing import changes_scores
 from twisard.estimators.conventions import set_schema
 from twisard.estimators.locking import holding, reads, writes
 from twisard.estimators.reading import to_batch
@@ -143,6 +144,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
         merge = partial(holding, second, second is self, partial(self._merge, other))
         return cast(Self, holding(first, first is self, merge))
 
+    @changes_scores
     def _merge(self, other: Self) -> Self:
         state = self.require_state("merge")
         if type(other) is not type(self):
@@ -316,7 +318,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
         state.declared = declared
         return batch, state
 
-    @writes
+    @changes_scores
     def _learn(self, rows: Labelled, classes: Any = None) -> Self:
         threads, declared = count_threads(self.n_jobs), negative_labels(classes)
         if not self.__sklearn_is_fitted__():
@@ -342,7 +344,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
         self._state.declared = declared
         return self
 
-    @writes
+    @changes_scores
     def _forget(self, rows: Labelled) -> Self:
         state = self.require_state("forget")
         state.subtract(

@@ -9,7 +9,8 @@ from threadpoolctl import threadpool_limits
 from twisard.discovery import description, grouping
 from twisard.embedding.recall import unremarked
 from twisard.estimators.base import RamModel
-from twisard.estimators.locking import reads, writes
+from twisard.estimators.changing import changes_scores
+from twisard.estimators.locking import reads
 from twisard.explanation.explain import explain_rows
 from twisard.explanation.known import KnownRows
 from twisard.explanation.results import Explanations
@@ -25,7 +26,7 @@ from twisard.table.schema import Bound
 Model = TypeVar("Model", bound=RamModel)
 
 
-@writes
+@changes_scores
 def forget_class(self: Model, label: Any) -> Model:
     """Take away a class and all its rows."""
     state = self.require_state("forget")
@@ -36,7 +37,7 @@ def forget_class(self: Model, label: Any) -> Model:
     return self._adopt(self.schema_, state.without(number), metadata=self.metadata_)
 
 
-@writes
+@changes_scores
 def refit(self: Model, *, drop_rows: bool = False) -> Model:
     """Choose the encoding again from the rows in the state, and learn them: a ``fit`` without the table.
 

@@ -8,7 +8,7 @@ from sklearn.base import OutlierMixin
 
 from twisard.embedding.columns import open_columns
 from twisard.embedding.recall import embedding_once
-from twisard.estimators import alarms, methods
+from twisard.estimators import alarming, methods, recalibrating
 from twisard.estimators.base import RamModel
 from twisard.estimators.conventions import make_generator
 from twisard.estimators.locking import reads
@@ -75,7 +75,10 @@ class NoveltyDetector(OutlierMixin, RamModel[Familiarity]):
     similar = methods.similar
     discover = methods.discover
     describe_groups = methods.describe_groups
-    known_scores = alarms.known_scores
+    known_scores = alarming.known_scores
+    alarms = alarming.alarms
+    unknown_share = alarming.unknown_share
+    recalibrate = recalibrating.recalibrate
 
     def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
         """Learn normal rows. ``y`` is ignored. For ``groups``, see :class:`~twisard.OpenSetClassifier`."""

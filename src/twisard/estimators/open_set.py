@@ -3,18 +3,22 @@
 from functools import partial
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import ClassifierMixin
 
 from twisard.embedding.columns import open_columns
-from twisard.estimators import alarms, methods
+from twisard.estimators import alarming, methods, recalibrating
 from twisard.estimators.base import RamModel
 from twisard.estimators.conventions import make_generator
 from twisard.estimators.locking import reads
+from twisard.estimators.rates import describe_rates, thresholds_for
 from twisard.limits import MAX_CLASSES
-from twisard.model.decision import Candidates
+from twisard.model.class_rates import check_class_rates
+from twisard.model.decision import Candidates, Scores
 from twisard.model.default.calibration import Familiarity
 from twisard.model.default.candidates import rank_classes
 from twisard.model.default.scorer import PValueScorer
+from twisard.model.known_scores import rounded
 from twisard.model.plan import Batch, Plan
 from twisard.model.planning.default import default_plan
 from twisard.native.threads import count_threads
@@ -35,6 +39,9 @@ class OpenSetClassifier(ClassifierMixin, RamModel[Familiarity]):
     false_reject_rate : float, default=0.05
         The share of known rows that may be rejected. Raising it catches more unknown rows. It can be changed
         on a fitted model.
+    class_rates : dict or "each", optional
+        Holds the named classes to rates of their own, or each class to ``false_reject_rate``. Otherwise that
+        rate holds only on average over the classes. It too can be changed on a fitted model.
     unknown_label : text or number, default="auto"
         The answer for a rejected row: by default "unknown" among text, and the first free of -1, -2, ...
         among numbers. Training rows labelled "unknown", or with a label given here, are non-targeted: they
@@ -62,6 +69,7 @@ class OpenSetClassifier(ClassifierMixin, RamModel[Familiarity]):
         self,
         false_reject_rate: float = 0.05,
         *,
+        class_rates: Any = None,
         unknown_label: Any = "auto",
         categorical: Any = None,
         keep: Any = None,
@@ -72,6 +80,7 @@ class OpenSetClassifier(ClassifierMixin, RamModel[Familiarity]):
         n_jobs: int | None = None,
     ) -> None:
         self.false_reject_rate = false_reject_rate
+        self.class_rates = class_rates
         self.unknown_label = unknown_label
         self.categorical = categorical
         self.keep = keep
@@ -90,12 +99,34 @@ class OpenSetClassifier(ClassifierMixin, RamModel[Familiarity]):
     similar = methods.similar
     discover = methods.discover
     describe_groups = methods.describe_groups
-    known_scores = alarms.known_scores
+    known_scores = alarming.known_scores
+    alarms = alarming.alarms
+    unknown_share = alarming.unknown_share
+    recalibrate = recalibrating.recalibrate
 
     @property
     def unknown_label_(self) -> Any:
         """The answer for a rejected row."""
         return choose_unknown(self.classes_, self.unknown_label)
+
+    @property
+    @reads
+    def class_rates_(self) -> dict[Any, dict[str, Any]]:
+        """For each class: the rate ``asked`` for or None, the ``expected`` one, and its ``rows``."""
+        rate = self._scorer().false_reject_rate
+        return describe_rates(self._calibrated(), self.classes_, self.class_rates, rate)
+
+    @reads
+    def class_thresholds(self) -> np.ndarray:
+        """The least accepted score in each nearest class, as float32, to which scores are rounded first."""
+        rate = self._scorer().false_reject_rate
+        return thresholds_for(self._calibrated(), self.classes_, self.class_rates, rate)
+
+    @reads
+    def summary(self) -> dict[str, Any]:
+        """What the model is and holds, as plain JSON values."""
+        rates = self.class_rates_ if len(self.classes_) else {}
+        return super().summary() | {"class_rates": {str(label): rate for label, rate in rates.items()}}
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Choose the encoding from these rows, learn them, and calibrate.
@@ -134,7 +165,15 @@ class OpenSetClassifier(ClassifierMixin, RamModel[Familiarity]):
     def _media(self) -> Media:
         return Media(self.text, self.images, partial(open_columns, self.embedder))
 
+    @reads
+    def _judge(self, X: Any) -> Scores:
+        scores = super()._judge(X)
+        if not self.class_rates:
+            return scores
+        return scores._replace(accepted=rounded(scores.score) >= self.class_thresholds()[scores.nearest])
+
     def _scorer(self) -> PValueScorer:
+        check_class_rates(self.class_rates)
         return PValueScorer(check_rate(self.false_reject_rate))
 
     def _labels(self) -> OpenLabels:

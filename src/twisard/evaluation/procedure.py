@@ -1,6 +1,6 @@
 """How well does open set recognition work on this table? Hide its classes in turn, and see."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -17,10 +17,12 @@ from twisard.evaluation.rounds import Answers, Method, full_splits, hiding_split
 from twisard.evaluation.splitters import Split
 from twisard.evaluation.subset import NON_TARGETED, Subset, choose_rows, number_groups
 from twisard.limits import check_limit
+from twisard.model.class_rates import check_class_rates, rates_of
 from twisard.model.default.rows import Basis
-from twisard.parameters import check_rate
+from twisard.parameters import check_rate, spelled
 from twisard.table.blocks import check_finite, take_rows
 from twisard.table.labels import check_labels, non_targeted_label, number_labels
+from twisard.table.names import list_names
 from twisard.table.schema import Schema
 
 MOST_ROWS = 50_000
@@ -37,6 +39,7 @@ def evaluate(
     *,
     groups: Any = None,
     false_reject_rate: float = 0.05,
+    class_rates: Any = None,
     compare: bool = False,
     model: Method | None = None,
     categorical: Any = None,
@@ -59,6 +62,8 @@ def evaluate(
     groups : array of shape (rows,), optional
         No group is both trained and tested on, and the model calibrates on whole groups.
     false_reject_rate : float, default=0.05
+    class_rates : dict or "each", optional
+        As for ``OpenSetClassifier``, and by default the model's.
     compare : bool, default=False
         Also rank the classic methods, on a sample of at most 6,000 rows.
     model : estimator, optional
@@ -100,6 +105,14 @@ def evaluate(
     if np.bincount(sample.codes[sample.codes != NON_TARGETED]).max() < 2:
         raise ValueError("the rows of each class are all copies of one row, so none can be tested on")
     model = clone(model).set_params(false_reject_rate=false_reject_rate, keep=None)
+    rates = np.full(len(classes), np.nan)
+    if isinstance(model, OpenSetClassifier):
+        rates = _class_rates(
+            model.class_rates if class_rates is None else class_rates, classes, false_reject_rate
+        )
+        model.class_rates = {code: rate for code, rate in enumerate(rates.tolist()) if not np.isnan(rate)}
+    elif class_rates is not None:
+        raise ValueError(f"{spelled('class_rates', '--class-rate')} needs labels and an OpenSetClassifier")
     name = METHODS[model.method].title if isinstance(model, Baseline) else type(model).__name__
 
     full, hiding = full_splits(sample, rng), hiding_splits(sample, len(classes), rng)
@@ -123,6 +136,7 @@ def evaluate(
         classes=classes,
         class_counts=np.bincount(codes[codes != NON_TARGETED]),
         false_reject_rate=float(false_reject_rate),
+        class_rates=rates,
         n_rows=len(usable),
         n_rows_used=len(chosen),
         n_copies=len(chosen) - len(sample),
@@ -135,6 +149,15 @@ def evaluate(
         hiding_rounds=hiding_rounds,
         comparison={title: ranking for title, ranking in rankings.items() if ranking is not None},
     )
+
+
+def _class_rates(class_rates: Any, classes: np.ndarray, general: float) -> np.ndarray:
+    check_class_rates(class_rates)
+    if isinstance(class_rates, Mapping) and (absent := set(class_rates) - set(classes.tolist())):
+        raise ValueError(
+            f"a rate is set for {list_names(sorted(absent, key=str))}, but there is no such class"
+        )
+    return rates_of(class_rates, classes, general)
 
 
 def _number_classes(y: Any, n_rows: int, unknown_label: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -65,6 +65,8 @@ class Evaluation:
     class_counts : array of shape (classes,)
         Rows of each class in the whole table.
     false_reject_rate : float
+    class_rates : array of shape (classes,)
+        The rate that each class was held to, or NaN.
     n_rows, n_rows_used, n_rows_compared : int
         Rows in the table, in the sample that was evaluated, and in the one on which methods were compared.
     n_copies : int
@@ -86,6 +88,7 @@ class Evaluation:
     classes: np.ndarray
     class_counts: np.ndarray
     false_reject_rate: float
+    class_rates: np.ndarray
     n_rows: int
     n_rows_used: int
     n_rows_compared: int
@@ -116,16 +119,25 @@ class Evaluation:
         return Ranking.of(self.hiding_rounds, self.false_reject_rate)
 
     def at_rate(self, rate: float) -> dict[str, float]:
-        """The shares of rows that a false rejection rate gives. One with no rows to count is NaN."""
-        rejected, right = ~is_accepted(self.known.p_value, rate), self.known.nearest == self.known.truth
+        """The shares of rows that a false rejection rate gives. One with no rows to count is NaN.
+
+        The classes' own rates apply only with the chosen rate.
+        """
+
+        def rejections(answers: Answers) -> np.ndarray:
+            return ~(
+                answers.accepted if rate == self.false_reject_rate else is_accepted(answers.p_value, rate)
+            )
+
+        rejected, right = rejections(self.known), self.known.nearest == self.known.truth
         full = pooled(self.full_rounds)
         return {
             "false_reject_rate": rate,
             "known_recognised": share(~rejected & right),
             "known_misnamed": share(~rejected & ~right),
             "known_rejected": share(rejected),
-            "unseen_caught": share(~is_accepted(self.unseen.p_value, rate)),
-            "non_targeted_rejected": share(~is_accepted(full.p_value[full.truth == NON_TARGETED], rate)),
+            "unseen_caught": share(rejections(self.unseen)),
+            "non_targeted_rejected": share(rejections(full)[full.truth == NON_TARGETED]),
         }
 
     def other_rates(self) -> list[dict[str, float]]:
@@ -134,7 +146,7 @@ class Evaluation:
 
     def _confusion(self, answers: Answers, rows: np.ndarray) -> coo_array:
         size = len(self.classes) + 1
-        columns = np.where(is_accepted(answers.p_value, self.false_reject_rate), answers.nearest, size - 1)
+        columns = np.where(answers.accepted, answers.nearest, size - 1)
         return coo_array((np.ones(len(rows), dtype=np.int64), (rows, columns)), shape=(size, size))
 
     def confusion(self) -> coo_array:
@@ -157,6 +169,7 @@ class Evaluation:
                 "rows": self.class_counts,
                 "recognised": known.diagonal() / n_known,
                 "rejected": known[:, [-1]].toarray().ravel() / n_known,
+                "own_rate": self.class_rates,
                 "caught_when_hidden": hidden[:, [-1]].toarray().ravel() / n_hidden,
                 "passes_for": pd.Series(np.where(most > 0, passes_for, np.array(None)), dtype=object),
                 "passes_for_share": most / n_hidden,

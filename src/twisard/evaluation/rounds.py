@@ -1,5 +1,6 @@
 """Train and test models on a sample, round by round."""
 
+import warnings
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -7,6 +8,7 @@ from sklearn.base import clone
 
 from twisard.estimators.novelty import NoveltyDetector
 from twisard.estimators.open_set import OpenSetClassifier
+from twisard.estimators.rates import ClassRateWarning
 from twisard.evaluation.baselines import Baseline
 from twisard.evaluation.splitters import ClassKFold, Split, hold_out_rows
 from twisard.evaluation.subset import NON_TARGETED, Subset
@@ -34,6 +36,8 @@ class Answers(NamedTuple):
         Higher is more familiar.
     p_value
         NaN for a model without a threshold.
+    accepted
+        At the model's own rates.
     """
 
     truth: np.ndarray
@@ -41,6 +45,7 @@ class Answers(NamedTuple):
     known: np.ndarray
     score: np.ndarray
     p_value: np.ndarray
+    accepted: np.ndarray
 
     def where(self, mask: np.ndarray) -> "Answers":
         """The answers for some of the rows."""
@@ -122,7 +127,9 @@ def play(prototype: Method, sample: Subset, split: Split) -> Answers:
         model.set_params(categorical=np.flatnonzero(categorical).tolist(), keep=np.ones_like(categorical))
     if not isinstance(model, NoveltyDetector):
         model.unknown_label = NON_TARGETED
-    decision = model.fit(X, train.codes, train.groups).decide(new)
+    with warnings.catch_warnings():  # A round's classes are numbers, and some are hidden or thinned out.
+        warnings.simplefilter("ignore", ClassRateWarning)
+        decision = model.fit(X, train.codes, train.groups).decide(new)
     nearest = np.zeros_like(test.codes) if isinstance(model, NoveltyDetector) else decision.nearest
     known = np.isin(test.codes, train.codes) & (test.codes != NON_TARGETED)
-    return Answers(test.codes, nearest, known, decision.score, decision.p_value)
+    return Answers(test.codes, nearest, known, decision.score, decision.p_value, decision.accepted)

@@ -169,11 +169,14 @@ def classes_table(result: Evaluation) -> TextTable:
             "" if row.passes_for is None else f"{row.passes_for} ({percent(row.passes_for_share)})",
             percent(row.caught_when_hidden),
             percent(row.recognised),
+            percent(row.rejected) + ("" if math.isnan(row.own_rate) else f" (of {rate_text(row.own_rate)})"),
             f"{row.rows:,}",
         ]
         for row in ordered.itertuples()
     ]
-    return TextTable(["class", "passes for", "caught when hidden", "recognised when known", "rows"], rows, 2)
+    return TextTable(
+        ["class", "passes for", "caught when hidden", "recognised when known", "rejected", "rows"], rows, 2
+    )
 
 
 def comparison_table(result: Evaluation) -> TextTable:

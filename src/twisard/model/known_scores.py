@@ -1,6 +1,6 @@
 """The held-out scores of known rows, with their classes: what every promise about a rate rests on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -27,11 +27,24 @@ class KnownScores:
     """The least p-value that so few groups, or stretches of time, can support."""
     reach: int = 0
     """For how many places rows stay alike, or 0 if they are no series."""
+    recent: bool = False
+    """Whether the rows were given to ``recalibrate``, and are not the training rows."""
 
     @classmethod
     def none(cls, n_classes: int, reach: int = 0) -> "KnownScores":
         nothing = np.empty(0, np.int64)
         return cls(rounded(nothing), nothing, nothing, nothing, nothing > 0, np.ones(n_classes), 0.0, reach)
+
+    def plus(self, scores: np.ndarray, classes: np.ndarray, nearest: np.ndarray) -> "KnownScores":
+        """With more pooled rows, each observed once."""
+        return replace(
+            self,
+            scores=np.append(self.scores, rounded(scores)),
+            classes=np.append(self.classes, classes),
+            nearest=np.append(self.nearest, nearest),
+            repeats=np.append(self.repeats, np.ones_like(classes)),
+            pooled=np.append(self.pooled, np.ones(len(scores), bool)),
+        )
 
     @cached_property
     def reference(self) -> ReferenceScores:

@@ -28,6 +28,16 @@ class Ledger(NamedTuple):
         entries.sort()
         return entries
 
+    def find(self, fingerprints: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each time that one of these rows was learned: its position among them, and its class id."""
+        wanted, entries = Ledger.of(fingerprints, np.zeros(len(groups)), groups).parts[0], self.entries()
+        entries = entries[np.isin(entries & _HASH_MASK, wanted)]
+        entries = entries[np.argsort(entries & _HASH_MASK, kind="stable")]
+        starts, stops = ((entries & _HASH_MASK).searchsorted(wanted, side) for side in ("left", "right"))
+        rows = np.repeat(np.arange(len(wanted)), stops - starts)
+        at = starts[rows] + np.arange(len(rows)) - rows.searchsorted(rows)
+        return rows, (entries[at] >> _HASH_BITS).astype(np.int64)
+
     def class_counts(self, n_ids: int) -> np.ndarray:
         """How many rows are listed under each id."""
         counts = (np.bincount((part >> _HASH_BITS).view(np.int64), minlength=n_ids) for part in self.parts)

@@ -22,13 +22,8 @@ CLASSES_IN_VIEW = 15
 
 def render_report(result: Evaluation, title: str = "this table") -> str:
     """Give the report on ``result`` as HTML. ``title`` names the table."""
-    templates = Environment(
-        loader=PackageLoader("twisard.report", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-    )
-    return templates.get_template("page.html").render(
+    return render(
+        "page.html",
         title=title,
         result=result,
         answer=wording.answer(result),
@@ -44,28 +39,42 @@ def render_report(result: Evaluation, title: str = "this table") -> str:
 
 def write_report(result: Evaluation, path: str | os.PathLike[str], title: str = "this table") -> None:
     """Write the report to ``path``. If that fails, an earlier file there stays whole."""
-    page = render_report(result, title).encode(errors="replace")
+    write_page(render_report(result, title), path)
+
+
+def render(template: str, **values: Any) -> str:
+    """Fill in a template. Users' text is escaped."""
+    templates = Environment(
+        loader=PackageLoader("twisard.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+    )
+    return templates.get_template(template).render(**values)
+
+
+def write_page(page: str, path: str | os.PathLike[str]) -> None:
     with atomic_write(path) as stream:
-        stream.write(page)
+        stream.write(page.encode(errors="replace"))
 
 
 def _pictures(result: Evaluation) -> dict[str, str]:
     known, unseen, rate = result.known.p_value, result.unseen.p_value, result.false_reject_rate
-    pictures = {"rates": _picture(lambda ax: plot_rejection_rates(known, unseen, rate=rate, ax=ax), 4.6, 3.8)}
+    pictures = {"rates": picture(lambda ax: plot_rejection_rates(known, unseen, rate=rate, ax=ax), 4.6, 3.8)}
     if result.ranking is not None:
         curves = {
             name: each.curve for name, each in (result.comparison or {result.method: result.ranking}).items()
         }
-        pictures["oscr"] = _picture(lambda ax: plot_oscr(curves, ax=ax), 4.6, 3.8)
+        pictures["oscr"] = picture(lambda ax: plot_oscr(curves, ax=ax), 4.6, 3.8)
     if len(result.classes) > 1:
         side = min(4 + 0.3 * len(result.classes), 9.0)
-        pictures["confusion"] = _picture(
+        pictures["confusion"] = picture(
             lambda ax: plot_confusion(result.confusion(), result.classes, ax=ax), side, side - 0.4
         )
     return pictures
 
 
-def _picture(draw: Callable[[Axes], Any], width: float, height: float) -> str:
+def picture(draw: Callable[[Axes], Any], width: float, height: float) -> str:
     """Draw a plot, and give it as the data address of an SVG image."""
     drawing = io.BytesIO()
     # Text is left for the browser to set, since it has fonts for scripts that matplotlib lacks.

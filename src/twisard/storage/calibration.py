@@ -90,6 +90,7 @@ def _restore_known(stored: CheckedArrays, n_classes: int) -> KnownScores:
         stored.take("weights", np.float64, n_classes, low=1e-100, high=1),
         float(stored.take("least_p", np.float64, low=0, high=0.5)),
         int(stored.take("reach", np.int64, low=0, high=2**52)),
+        bool(stored.take("recent", np.bool_)),
     )
 
 

@@ -1,6 +1,7 @@
 """Constructor parameters as JSON."""
 
 import numbers
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,7 +37,9 @@ def export_parameter(value: Any, name: str) -> Any:
         return None  # What it drew is saved.
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         return {"array": value.tolist()}
-    if np.iterable(value) and not isinstance(value, dict | bytes):
+    if isinstance(value, Mapping):  # As pairs, since JSON would turn a numeric label into text.
+        return {"pairs": [[export_parameter(part, name) for part in pair] for pair in value.items()]}
+    if np.iterable(value) and not isinstance(value, bytes):
         items = [
             export_parameter(item, name)
             for item in (sorted(value, key=str) if isinstance(value, set) else value)
@@ -53,6 +56,8 @@ def restore_parameter(value: Any) -> Any:
             return Optimal(beta, UnsavedMetric(str(metric)) if metric else None)
         case {"array": items}:
             return np.array(items)
+        case {"pairs": pairs}:
+            return dict(map(restore_parameter, pairs))
         case {"tuple": items}:
             return tuple(map(restore_parameter, items))
         case list():

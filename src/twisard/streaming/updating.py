@@ -10,8 +10,10 @@ from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 
 from twisard.estimators.base import RamModel
+from twisard.estimators.changing import is_recalibrated
 from twisard.estimators.open_set import OpenSetClassifier
 from twisard.estimators.twisard import TWiSARD
+from twisard.estimators.types import DefaultModel
 from twisard.io.frames import ModelColumns, Roles, check_roles_differ, find_positions
 from twisard.io.labels import Labels, read_texts
 from twisard.io.named_groups import GROUP_COLUMN, NAME_COLUMN, NamedGroups, find_named_groups
@@ -43,7 +45,8 @@ class Update:
 def learn_table(model: RamModel, table: Table, roles: Roles) -> Update:
     """Add the rows of a labelled table, or the named groups of a table that `discover` wrote."""
     model.require_state("learn")
-    before = _recall(model)
+    # Recent rows and training rows can't be compared.
+    before = {} if is_recalibrated(model) else _recall(model)
     update = _update(model, learn, table, roles)
     for label, (now, n_now) in _recall(model).items():
         earlier, n_earlier = before.get(label, (0.0, 0))
@@ -67,6 +70,21 @@ def forget_table(model: RamModel, table: Table, roles: Roles) -> Update:
     return _update(model, forget, table, roles)
 
 
+def recalibrate_table(
+    model: DefaultModel, table: Table, roles: Roles, learn: bool = True
+) -> tuple[int, bool]:
+    """``recalibrate`` on a table, which is read whole. Returns its rows, and whether they had labels."""
+    aside = [] if roles.label is None else [table.position(roles.label)]
+    columns = ModelColumns(table, model, aside)
+    label, group, _ = _find_targets(model, columns, roles, label_needed=False)
+    chunk, y = table.read(), None
+    if label is not None and isinstance(model, OpenSetClassifier):
+        y = Labels(model.classes_, model.unknown_label_, roles.exact_labels).read(chunk, label)
+    groups = None if group is None else read_texts(chunk, group, "group")
+    model.recalibrate(columns.frame(chunk), y, groups, learn=learn)
+    return len(chunk), y is not None
+
+
 class _Targets(NamedTuple):
     """Where a table says what its rows are: positions of columns, or the names typed into its groups."""
 
@@ -75,7 +93,9 @@ class _Targets(NamedTuple):
     named: tuple[int, int] | None
 
 
-def _find_targets(model: RamModel, columns: ModelColumns, roles: Roles) -> _Targets:
+def _find_targets(
+    model: RamModel, columns: ModelColumns, roles: Roles, label_needed: bool = True
+) -> _Targets:
     table, inputs = columns.table, {field.position for field in columns.fields}
     if roles.label is not None and not is_classifier(model):
         raise ValueError(
@@ -89,10 +109,10 @@ def _find_targets(model: RamModel, columns: ModelColumns, roles: Roles) -> _Targ
         )
     label, group = columns.role("label", roles.label), columns.role("group", roles.group)
     named = find_named_groups(columns, label, chosen=roles.label is not None)
-    if named is not None:
+    if named is not None and label_needed:
         return _Targets(None, None if group in named and roles.group is None else group, named)
 
-    if is_classifier(model) and label is None:
+    if is_classifier(model) and label is None and label_needed:
         usual = columns.trained_role("label")
         lacks = f"has no column {usual!r}" if usual else "needs a column of classes"
         raise ValueError(f"{table.name} {lacks}; name the column of classes with {spelled('label')}")

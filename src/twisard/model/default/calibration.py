@@ -60,10 +60,11 @@ def calibrate(state: ModelState, threads: int) -> Familiarity:
     calibrating = rows.scorable & (kept.hashes < cutoff)
 
     head, reach = None, 0 if rows.kin is None else rows.kin.reach
+    # A class with few calibration rows needs all that it has, to tell how it scores.
+    sizes = np.bincount(numbers[calibrating], minlength=n_classes + 1)[numbers]
+    listed = calibrating | rows.scorable & (sizes < max(recipe.assured_rows, recipe.small_class))
     if has_head:
-        # A class with few calibration rows needs all that it has, to tell how it scores.
-        small = np.bincount(numbers[calibrating], minlength=n_classes + 1) < recipe.small_class
-        scored = np.flatnonzero(calibrating | rows.scorable & small[numbers])
+        scored = np.flatnonzero(listed)
         outside, hits = _held_out(state, rows, scored, bound, lambda hits, *_: (hits,), threads)
         head, evidence, own = hold_out_head(state, rows, calibrating, scored, hits, threads)
     else:
@@ -87,25 +88,87 @@ def calibrate(state: ModelState, threads: int) -> Familiarity:
 
     numbers, calibrating, repeats = numbers[scored], calibrating[scored], rows.repeats[scored]
     nearest, ruled_out = evidence.nearest, outside | ~evidence.matched
-    offsets, row_offsets, spread = class_offsets(
-        own, numbers, nearest, calibrating | has_head, n_classes, recipe
-    )
+    counted = calibrating | has_head & (sizes[scored] < recipe.small_class)
+    offsets, row_offsets, spread = class_offsets(own, numbers, nearest, counted, n_classes, recipe)
     deductions, lead_cap = row_offsets + row_penalties[scored], recipe.lead_cap * spread
     weights, named = 1 / np.minimum(kept.cutoffs, cutoff)[kept.ids[scored]], (nearest == numbers) & ~ruled_out
     scores = evidence.score(deductions, lead_cap, ruled_out, recipe)
-    lifts = class_lifts(scores, nearest, named, weights * repeats * calibrating, n_classes, recipe)
+    lifting = named & counted if has_head else named
+    lifts = class_lifts(scores, nearest, lifting, weights * repeats * calibrating, n_classes, recipe)
     every_score = evidence.score(deductions - lifts[nearest], lead_cap, ruled_out, recipe)
     scores, least_p = every_score[calibrating], 0.0
     if basis in (Basis.GROUPS, Basis.SERIES):
-        least_p = min(_doubt_from_groups(scores, rows.units[scored][calibrating]), recipe.most_group_doubt)
+        least_p = min(doubt_from_groups(scores, rows.units[scored][calibrating]), recipe.most_group_doubt)
     reference = ReferenceScores.of(scores, weights[calibrating], repeats[calibrating], least_p)
     reference = reference.with_tail(recipe.tail_rows_fitted, recipe.tail_prior, RULED_OUT)
     named = np.where(named, numbers, ~numbers)[calibrating][np.argsort(scores, kind="stable")]
-    class_weights = 1 / np.minimum(kept.cutoffs, cutoff)[state.class_index.ids[:-1]]
+    further = _further_hashes(state, rows, cutoff) if basis == Basis.ROWS else range(0)
+    pooled = calibrating | (further.start <= kept.hashes[scored]) & (kept.hashes[scored] < further.stop)
+    widths = np.minimum(kept.cutoffs, cutoff)[state.class_index.ids[:-1]] + len(further)
+    at = listed[scored]
     known = KnownScores(
-        rounded(every_score), numbers, nearest, repeats, calibrating, class_weights, least_p, reach
+        rounded(every_score[at]),
+        numbers[at],
+        nearest[at],
+        repeats[at],
+        pooled[at],
+        1 / widths,
+        least_p,
+        reach,
     )
-    return Familiarity(head, penalties, bound, offsets - lifts, lead_cap, reference, named, basis, known)
+    found = Familiarity(head, penalties, bound, offsets - lifts, lead_cap, reference, named, basis, known)
+    return _with_further(found, state, rows, further) if further else found
+
+
+def score_rows(
+    calibration: Familiarity,
+    state: ModelState,
+    hits: np.ndarray,
+    block: np.ndarray,
+    encoded: Encoded,
+    penalties: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's nearest class, its score, and whether it is ruled out."""
+    head = calibration.head
+    evidence = (
+        matching_evidence(state, hits, encoded)
+        if head is None
+        else head.weigh(state, hits, encoded.features)[0]
+    )
+    ruled_out = is_out_of_bounds(calibration.bound, block, encoded) | ~evidence.matched
+    deductions = calibration.offsets[evidence.nearest] + penalties
+    return (
+        evidence.nearest,
+        evidence.score(deductions, calibration.lead_cap, ruled_out, state.plan.recipe),
+        ruled_out,
+    )
+
+
+def _further_hashes(state: ModelState, rows: CalibrationRows, cutoff: int) -> range:
+    """The hashes of kept rows that are past what calibration uses, and had no part in the encoding."""
+    most = state.plan.recipe.most_calibration_rows
+    if len(rows.kept) == len(state.kept_rows) or (rows.repeats > 1).any():
+        return range(0)
+    start = max(int(rows.kept.hashes[most - 1]) + 1, cutoff)
+    return range(start, min(state.plan.held_out, int(rows.kept.cutoffs.min())))
+
+
+def _with_further(found: Familiarity, state: ModelState, rows: CalibrationRows, hashes: range) -> Familiarity:
+    """Add the known scores of kept rows with these ``hashes``. They are new to all but the counts."""
+    kept, index = state.kept_rows, state.class_index
+    numbers = index.number_of_id[kept.ids]
+    wanted = (hashes.start <= kept.hashes) & (kept.hashes < hashes.stop) & (numbers < len(index.classes))
+    order = np.lexsort((numbers, kept.hashes))
+    order = order[(wanted & ~np.isin(kept.hashes, rows.kept.hashes))[order]]
+    known = found.known
+    for span in spans(len(order), state.plan.encoder.rows_to_read(index.size)):
+        part = kept.select(order[slice(*span)])
+        encoded = state.plan.encoder.encode(part.rows)
+        hits = state.held_out_hits(encoded.levels, part.ids, part.copies, part.groups)
+        penalties = found.penalties.of(part.rows, encoded.features, state.plan)
+        nearest, scores, _ = score_rows(found, state, hits, part.rows, encoded, penalties)
+        known = known.plus(scores, index.number_of_id[part.ids], nearest)
+    return found._replace(known=known)
 
 
 def _needs_strangers(rows: CalibrationRows, n_classes: int, recipe: Recipe) -> bool:
@@ -143,7 +206,7 @@ def _held_out(
     return [np.concatenate(parts) for parts in zip(*in_threads(run, pieces, threads), strict=True)]
 
 
-def _doubt_from_groups(scores: np.ndarray, groups: np.ndarray) -> float:
+def doubt_from_groups(scores: np.ndarray, groups: np.ndarray) -> float:
     """The least p-value that rows in so few groups can support.
 
     If a group's rows all scored alike, a new row would be one of ``groups + 1``. That is scaled by how much

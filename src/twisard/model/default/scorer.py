@@ -7,8 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from twisard.encoding.encoder import Encoded
 from twisard.model.decision import Scores, is_accepted
-from twisard.model.default.calibration import Familiarity, calibrate
-from twisard.model.default.evidence import is_out_of_bounds, matching_evidence
+from twisard.model.default.calibration import Familiarity, calibrate, score_rows
 from twisard.model.default.penalties.penalties import Penalties
 from twisard.model.default.rows import Basis, CalibrationRows
 from twisard.model.plan import Batch
@@ -31,7 +30,7 @@ class PValueScorer(NamedTuple):
         self, calibration: Familiarity, state: ModelState, block: np.ndarray, encoded: Encoded
     ) -> Scores:
         penalties = calibration.penalties.of(block, encoded.features, state.plan)
-        nearest, score, ruled_out = _score(
+        nearest, score, ruled_out = score_rows(
             calibration, state, state.hits(encoded.levels), block, encoded, penalties
         )
         p_value = calibration.reference.p_values(score) * ~ruled_out
@@ -48,6 +47,7 @@ class PValueScorer(NamedTuple):
             "false_reject_rate": self.false_reject_rate,
             "calibration_rows": 0 if calibration is None else len(calibration.named),
             "calibrated_on": str(basis),
+            "recalibrated": calibration is not None and calibration.known.recent,
             "threshold_rests_on": "nothing" if calibration is None else self._rests_on(calibration),
             "encoding_chosen_for_rows": state.plan.n_rows,
             "encoding_outgrown": state.plan.is_outgrown(
@@ -90,7 +90,7 @@ def leave_one_out_scores(calibration: Familiarity, state: ModelState, batch: Bat
         # A row that is not kept had no part in the penalties, and pays as a new one does.
         penalties = calibration.penalties.of(block, encoded.features, plan)
         penalties[kept[part]] = held_out[own]
-        scores.append(_score(calibration, state, hits, block, encoded, penalties)[1])
+        scores.append(score_rows(calibration, state, hits, block, encoded, penalties)[1])
     return np.concatenate(scores)
 
 
@@ -102,27 +102,3 @@ def _copies_left_out(hashes: np.ndarray, rows: CalibrationRows, recipe: Recipe) 
     rising = np.sort(copies)
     as_rare = np.cumsum(rising)[rising.searchsorted(copies, "right") - 1]
     return np.where(as_rare <= recipe.rarest_share * len(hashes), copies, 1)[which]
-
-
-def _score(
-    calibration: Familiarity,
-    state: ModelState,
-    hits: np.ndarray,
-    block: np.ndarray,
-    encoded: Encoded,
-    penalties: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's nearest class, its score, and whether it is ruled out."""
-    head = calibration.head
-    evidence = (
-        matching_evidence(state, hits, encoded)
-        if head is None
-        else head.weigh(state, hits, encoded.features)[0]
-    )
-    ruled_out = is_out_of_bounds(calibration.bound, block, encoded) | ~evidence.matched
-    deductions = calibration.offsets[evidence.nearest] + penalties
-    return (
-        evidence.nearest,
-        evidence.score(deductions, calibration.lead_cap, ruled_out, state.plan.recipe),
-        ruled_out,
-    )

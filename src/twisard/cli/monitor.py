@@ -1,0 +1,81 @@
+"""twisard monitor"""
+
+from __future__ import annotations
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from twisard.cli import options
+from twisard.cli.opening import check_report_output, open_default, open_table_for, with_standard_input
+from twisard.cli.options import option
+from twisard.cli.terminal import progress, say, show
+
+DRIFT_STATUS = 3
+"""1 is bad input and 2 bad usage."""
+
+
+def monitor(
+    model: options.ModelArgument,
+    table: options.TableArgument,
+    state: Annotated[
+        Path | None, option("FILE", "Go on from this file if it exists, and save to it. Give new rows only.")
+    ] = None,
+    restart: Annotated[bool, typer.Option("--restart", help="Start afresh, and replace --state.")] = False,
+    false_alarm_chance: Annotated[
+        float | None, option("CHANCE", "Of ever raising a false alarm: 0.01 unless --state has its own.")
+    ] = None,
+    report: options.Report = None,
+    as_json: options.Json = False,
+    jobs: options.Jobs = -1,
+    *,
+    reading: options.Reading,
+) -> None:
+    """Tell whether rows, in their order, have drifted from the known ones. Exit status 3 says they have."""
+    from twisard.storage.atomic import check_output
+
+    check_report_output(report, [model, table])
+    if state is not None:
+        check_output(state, with_standard_input([model, table]))
+        if report is not None and report.resolve() == state.resolve():
+            raise ValueError("--state and --report must be different files")
+    with progress("Monitoring") as advance:
+        from twisard import Monitor
+        from twisard.io.frames import ModelColumns
+        from twisard.monitoring.saving import check_monitor_path
+        from twisard.monitoring.wording import findings
+
+        fitted = open_default(model, "be monitored", jobs)
+        if state is not None:
+            check_monitor_path(state)
+        if state is not None and state.is_file() and state.stat().st_size and not restart:
+            watcher = Monitor.load(state, fitted)
+            if false_alarm_chance not in (None, watcher.false_alarm_chance):
+                raise ValueError(
+                    f"{state} began with --false-alarm-chance {watcher.false_alarm_chance:g}: "
+                    "pass --restart to change it"
+                )
+        else:
+            watcher = Monitor(fitted) if false_alarm_chance is None else Monitor(fitted, false_alarm_chance)
+        opened = open_table_for(fitted, table, reading, advance, single_pass=True)
+        columns = ModelColumns(opened, fitted)
+        for chunk in opened.chunks():
+            watcher.update(columns.frame(chunk))
+    if report is not None:
+        from twisard.report.drift import write_drift_report
+
+        write_drift_report(watcher, report, Path(opened.name).name)
+        say(f"Wrote {report}")
+    if state is not None:  # After all that can fail, so that a second try doesn't count the rows twice.
+        watcher.save(state)
+    with suppress(BrokenPipeError):  # A reader that leaves early must not turn drift into status 0.
+        if as_json:
+            print(json.dumps(watcher.summary(), indent=2, allow_nan=False))
+        else:
+            for sentence in findings(watcher):
+                show(sentence)
+    if watcher.drifted:
+        raise typer.Exit(DRIFT_STATUS)

@@ -1,0 +1,64 @@
+"""A classifier's thresholds for its ``class_rates``, worked out once for each calibration and setting."""
+
+import warnings
+import weakref
+from typing import Any
+
+import numpy as np
+
+from twisard.model.class_rates import class_thresholds, expected_rates, rates_of
+from twisard.model.default.calibration import Familiarity
+from twisard.model.default.evidence import RULED_OUT
+from twisard.model.known_scores import KnownScores
+from twisard.table.names import list_names
+
+# Kept apart from the model, which predicting must not change.
+_latest: "weakref.WeakKeyDictionary[KnownScores, tuple[Any, np.ndarray]]" = weakref.WeakKeyDictionary()
+
+
+class ClassRateWarning(UserWarning):
+    """A class can't be held to its rate, or does not exist."""
+
+
+def thresholds_for(
+    calibration: Familiarity, classes: np.ndarray, class_rates: Any, rate: float
+) -> np.ndarray:
+    """The least accepted score in each nearest class. Warns, once, of rates that can't be kept."""
+    known, named = calibration.known, {} if isinstance(class_rates, str) else dict(class_rates or {})
+    setting = rate, named or class_rates or None
+    if (latest := _latest.get(known)) is not None and latest[0] == setting:
+        return latest[1]
+    rates = rates_of(class_rates, classes, rate)
+    thresholds = class_thresholds(known, rates, calibration.reference.least_accepted(rate), RULED_OUT)
+    if absent := [label for label in named if label not in set(classes.tolist())]:
+        warnings.warn(
+            f"A rate is set for {list_names(absent)}, but there is no such class.",
+            ClassRateWarning,
+            stacklevel=2,
+        )
+    expected, sizes = expected_rates(known, thresholds)
+    if len(missed := np.flatnonzero(expected > rates + 1e-6)):
+        worst = missed[sizes[missed].argmax()]
+        warnings.warn(
+            f"Too few calibration rows, or too many that look like a larger class, to hold "
+            f"{list_names(classes[missed].tolist())} to the rate asked for. {classes.tolist()[worst]!r} gets "
+            f"about {100 * expected[worst]:.2g}% from {sizes[worst]:,.0f} rows, not {100 * rates[worst]:g}%.",
+            ClassRateWarning,
+            stacklevel=2,
+        )
+    _latest[known] = setting, thresholds
+    return thresholds
+
+
+def describe_rates(
+    calibration: Familiarity, classes: np.ndarray, class_rates: Any, rate: float
+) -> dict[Any, dict[str, Any]]:
+    """For each class: its own rate if it has one, the rate to expect, and the rows which that rests on."""
+    expected, sizes = expected_rates(
+        calibration.known, thresholds_for(calibration, classes, class_rates, rate)
+    )
+    columns = (each.tolist() for each in (classes, rates_of(class_rates, classes, rate), expected, sizes))
+    return {
+        label: {"asked": None if np.isnan(asked) else asked, "expected": got if n else None, "rows": int(n)}
+        for label, asked, got, n in zip(*columns, strict=True)
+    }

@@ -1,0 +1,108 @@
+"""Thresholds that hold classes to rates of their own.
+
+A row meets the threshold of its *nearest* class, but a rate concerns the rows whose *true* class it is. So a
+class's allowance is first spent on its strays, the rows that other classes' thresholds reject, and its own
+threshold gets the rest. Where that is not enough, the other thresholds give way.
+"""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from twisard.model.known_scores import KnownScores, rounded
+from twisard.parameters import spelled
+
+EACH = "each"
+
+_ROUNDS = 8
+"""One class's threshold changes the others' strays. So many rounds settle that."""
+_OWN_SHARE = 0.25
+"""Of the allowance, whatever the strays take: a class's threshold must not fall to its one worst row."""
+_MOST_LARGER = 4
+"""A class with over so many times the rows doesn't give way: unknown rows would pass for a few strays."""
+
+
+def check_class_rates(class_rates: Any) -> None:
+    """Raise a ValueError unless this is None, "each", or a share for each of some labels."""
+    if class_rates is None or (isinstance(class_rates, str) and class_rates == EACH):
+        return
+    if not isinstance(class_rates, Mapping):
+        raise ValueError(f"class_rates must be 'each' or a dict of labels and rates, got {class_rates!r}")
+    for label, rate in class_rates.items():
+        if isinstance(rate, bool) or not isinstance(rate, Real) or not 0 <= float(rate) < 1:
+            raise ValueError(
+                f"{spelled('class_rates', '--class-rate')} takes shares from 0 to below 1, such as 0.01, "
+                f"got {rate!r} for {label!r}"
+            )
+
+
+def rates_of(class_rates: Any, classes: np.ndarray, general: float) -> np.ndarray:
+    """(classes,): the rate that each is held to, or NaN if it has none of its own."""
+    if isinstance(class_rates, str):
+        return np.full(len(classes), general)
+    return np.array([(class_rates or {}).get(label, np.nan) for label in classes.tolist()], float)
+
+
+def class_thresholds(known: KnownScores, rates: np.ndarray, general: float, floor: float) -> np.ndarray:
+    """(classes,), float32: the least score accepted in each nearest class. None is below ``floor``."""
+    thresholds = rounded(np.full(len(rates), max(general, floor)))
+    sizes, new_row = _sizes(known)
+    allowances = rates * (sizes + new_row) - new_row + 1e-9
+    order = np.lexsort((known.scores, known.classes))
+    by_class = np.split(order, known.classes[order].searchsorted(np.arange(1, len(rates))))
+    held = {number: by_class[number] for number in np.flatnonzero(~np.isnan(rates)).tolist()}
+    at_home, first = known.nearest == known.classes, thresholds.copy()
+    for _ in range(_ROUNDS):
+        left = np.maximum(allowances - _rejected(known, thresholds, ~at_home), _OWN_SHARE * allowances)
+        for number, rows in held.items():
+            if len(own := rows[at_home[rows]]):
+                cut = known.scores[own[known.repeats[own[:-1]].cumsum().searchsorted(left[number], "right")]]
+                # Too few rows to show the rate can't justify a stricter threshold.
+                thresholds[number] = max(cut if allowances[number] >= 0 else min(cut, first[number]), floor)
+    for number in sorted(held, key=lambda number: rates[number]):
+        if allowances[number] >= 0:
+            yielding = sizes <= _MOST_LARGER * sizes[number]
+            _give_way(known, held[number], allowances[number], yielding, thresholds, floor)
+    return thresholds
+
+
+def expected_rates(known: KnownScores, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each class: the share of its new rows that the scores say will be rejected, and their number."""
+    sizes, new_row = _sizes(known)
+    return (_rejected(known, thresholds, True) + new_row) / (sizes + new_row), sizes
+
+
+def _sizes(known: KnownScores) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's rows, and how many of them a new row weighs: more than one if they come in groups."""
+    sizes = np.bincount(known.classes, known.repeats, len(known.weights))
+    return sizes, np.maximum(sizes * known.least_p / (1 - known.least_p), 1)
+
+
+def _rejected(known: KnownScores, thresholds: np.ndarray, among: np.ndarray | bool) -> np.ndarray:
+    rejected = (known.scores < thresholds[known.nearest]) & among
+    return np.bincount(known.classes, known.repeats * rejected, len(thresholds))
+
+
+def _give_way(
+    known: KnownScores,
+    rows: np.ndarray,
+    allowance: float,
+    yielding: np.ndarray,
+    thresholds: np.ndarray,
+    floor: float,
+) -> None:
+    """Lower thresholds for a class's ``rows`` that fall least short, until it keeps its allowance."""
+    rows = rows[known.scores[rows] < thresholds[known.nearest[rows]]]
+    excess = known.repeats[rows].sum() - allowance
+    rows = rows[yielding[known.nearest[rows]] & (known.scores[rows] >= floor)]
+    lowered = set(known.classes[rows[:1]].tolist())
+    for row in rows[np.argsort(thresholds[known.nearest[rows]] - known.scores[rows], kind="stable")]:
+        if excess <= 0:
+            return
+        nearest = int(known.nearest[row])
+        thresholds[nearest] = min(thresholds[nearest], known.scores[row])
+        # The row that sets a threshold would be rejected had it been new, so each such row still counts.
+        excess -= known.repeats[row] - (nearest not in lowered)
+        lowered.add(nearest)

@@ -1,0 +1,121 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import twisard
+from twisard import Monitor, NoveltyDetector, OpenSetClassifier, WiSARD
+from twisard.model.known_scores import KnownScores, rounded
+from twisard.monitoring.betting import Bets, log_wealth
+from twisard.storage.container import read_model, write_model
+
+
+def table(size, seed, kinds=(0, 1, 2), shares=None):
+    random = np.random.default_rng(seed)
+    y = random.choice(kinds, size, p=shares)
+    X = pd.DataFrame(random.normal(size=(size, 4)) + 7 * np.eye(4)[y], columns=list("abcd"))
+    return X.assign(site=random.choice(["north", "south"], size)), y
+
+
+@pytest.fixture(scope="module")
+def model():
+    return OpenSetClassifier().fit(*table(2400, 0))
+
+
+def known_from(scores, reach=0):
+    zeros = np.zeros(len(scores), np.int64)
+    return KnownScores(rounded(scores), zeros, zeros, zeros + 1, zeros == 0, np.ones(1), reach=reach)
+
+
+def ever_alarms(known, scores, chance):
+    bets = Bets.against(known, chance)
+    wealth = log_wealth(np.full(len(bets.levels), -np.inf), bets.gains(known.p_values(scores)), 0)
+    return np.exp(wealth.clip(max=50)).mean(axis=1).max() >= np.exp(bets.goal)
+
+
+def test_wealth_is_the_weighted_sum_of_likelihood_ratios_over_all_starts():
+    bets, p_values = (
+        Bets.against(known_from(np.arange(500.0)), 0.01),
+        np.random.default_rng(0).random(30) ** 2,
+    )
+    ratios = np.exp(np.where(p_values[:, None] <= bets.levels, bets.won, bets.lost))
+    expected = sum(
+        1000 / ((1000 + start) * (1001 + start)) * ratios[start:].prod(axis=0) for start in range(30)
+    )
+    found = log_wealth(np.full(len(bets.levels), -np.inf), bets.gains(p_values), 0)
+    assert np.allclose(np.exp(found[-1]), expected)
+
+
+@pytest.mark.parametrize(("n_known", "run"), [(30, 1), (1000, 1), (1000, 20)])
+def test_false_alarms_keep_their_chance_with_few_calibration_rows_and_in_a_series(n_known, run):
+    random = np.random.default_rng(0)
+    alarms = [
+        ever_alarms(known_from(random.random(n_known), run), random.random(8000 // run).repeat(run), 0.1)
+        for _ in range(60)
+    ]
+    assert np.mean(alarms) <= 0.1
+
+
+@pytest.mark.parametrize(
+    ("change", "cause", "column"),
+    [
+        (lambda: table(1500, 2, (0, 1, 2, 3), (0.28, 0.28, 0.28, 0.16))[0], "new class", "d"),
+        (lambda: table(1500, 2)[0].eval("b = b + 2"), "known classes moved", "b"),
+        (lambda: table(1500, 2, (0, 1, 3))[0], "known classes moved", "d"),
+        (lambda: table(1500, 2)[0].eval("c = c + 100"), "unclear", "c"),
+    ],
+)
+def test_it_tells_when_drift_began_where_and_of_what_kind(model, change, cause, column):
+    monitor = Monitor(model).update(table(3000, 1)[0])
+    assert not monitor.drifted and monitor.columns == [] and monitor.summary()["cause"] is None
+    found = json.loads(json.dumps(monitor.update(change()).summary()))
+    assert 3000 < found["alarm_row"] < 3300 and abs(found["began_row"] - 3000) < 100
+    assert (found["cause"], monitor.columns[0]) == (cause, column)
+
+
+def test_a_new_category_is_named():
+    X = table(1000, 0)[0]
+    assert Monitor(NoveltyDetector().fit(X)).update(table(500, 1)[0].assign(site="east")).columns == ["site"]
+
+
+def test_batches_saving_and_the_lack_of_a_state_change_nothing(model, tmp_path):
+    stream = pd.concat([table(6500, 1)[0], table(400, 2)[0].eval("b = b + 3")])
+    whole = Monitor(model).update(stream)
+    model.save(tmp_path / "model")
+    shipped = twisard.load(tmp_path / "model", state=False)
+    Monitor(shipped).save(tmp_path / "monitor")
+    for rows in np.split(np.arange(len(stream)), [1, 40, 6390, 6505, 6506, 6600]):
+        monitor, part = Monitor.load(tmp_path / "monitor", shipped), stream.iloc[rows]
+        monitor.update(part, decision=shipped.decide(part)).save(tmp_path / "monitor")
+    ours, theirs = monitor.summary(), whole.summary()
+    assert ours.pop("evidence") == pytest.approx(theirs.pop("evidence")) and ours == theirs
+    rejected = ~model.decide(stream).accepted
+    assert np.allclose(monitor.history()["unknown_share"], rejected.reshape(-1, 50).mean(axis=1))
+
+
+def test_bad_input_is_refused_and_loses_nothing(model, tmp_path):
+    X, y = table(300, 1)
+    monitor, other = Monitor(model).update(X), OpenSetClassifier().fit(X, y)
+    monitor.save(path := tmp_path / "monitor")
+    other.save(tmp_path / "model")
+    contents = read_model(path)
+    write_model(tmp_path / "odd", contents.header, contents.arrays | {"watch.winner": np.array(99)})
+    stale = Monitor(other)
+    other.partial_fit(*table(50, 2))
+    for action, words in [
+        (lambda: monitor.update(X.drop(columns="a")), "'a'"),
+        (lambda: monitor.update(X[:5], decision=model.decide(X)), "decision is for"),
+        (lambda: monitor.save(tmp_path / "model"), "would be replaced"),
+        (lambda: stale.update(X), "has changed"),
+        (lambda: Monitor.load(path, other), "another model"),
+        (lambda: Monitor.load(tmp_path / "model", model), "not a monitor's file"),
+        (lambda: Monitor.load(tmp_path / "odd", model), "damaged"),
+        (lambda: twisard.load(path), "monitor's file"),
+        (lambda: Monitor(model, 1), "false_alarm_chance"),
+        (lambda: Monitor(WiSARD()), "not a WiSARD"),
+        (lambda: Monitor(OpenSetClassifier().fit(np.eye(5), range(5))), "too few rows"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            action()
+    assert monitor.summary()["rows"] == 300
