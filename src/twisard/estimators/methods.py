@@ -9,7 +9,8 @@ from threadpoolctl import threadpool_limits
 from twisard.discovery import description, grouping
 from twisard.embedding.recall import unremarked
 from twisard.estimators.base import RamModel
-from twisard.estimators.locking import reads, writes
+from twisard.estimators.changing import changes_scores
+from twisard.estimators.locking import reads
 from twisard.explanation.explain import explain_rows
 from twisard.explanation.known import KnownRows
 from twisard.explanation.results import Explanations
@@ -25,7 +26,7 @@ from twisard.table.schema import Bound
 Model = TypeVar("Model", bound=RamModel)
 
 
-@writes
+@changes_scores
 def forget_class(self: Model, label: Any) -> Model:
     """Take away a class and all its rows."""
     state = self.require_state("forget")
@@ -36,7 +37,7 @@ def forget_class(self: Model, label: Any) -> Model:
     return self._adopt(self.schema_, state.without(number), metadata=self.metadata_)
 
 
-@writes
+@changes_scores
 def refit(self: Model, *, drop_rows: bool = False) -> Model:
     """Choose the encoding again from the rows in the state, and learn them: a ``fit`` without the table.
 
@@ -133,12 +134,18 @@ def describe_groups(
 def similar(self: RamModel, X: Any, k: int = 3) -> Similar:
     """The ``k`` learned rows that are nearest to each row, among those that the state has kept."""
     self._trained().require_whole("find similar rows")
-    known, count = KnownRows(self._state, self._summarized()), check_count("k", k, MAX_ROWS)
+    known, count = KnownRows(self._state, self.class_summaries()), check_count("k", k, MAX_ROWS)
     with threadpool_limits(1):
         return similar_rows(known, self.classes_, self.schema_, self._bind(X), count)
 
 
 def _scored(model: RamModel, X: Any, decision: Decision | None) -> tuple[KnownRows, Rows, Scores]:
+    rows, scores = rows_and_scores(model, X, decision)
+    return KnownRows(model._state, model.class_summaries()), rows, scores
+
+
+def rows_and_scores(model: RamModel, X: Any, decision: Decision | None) -> tuple[Rows, Scores]:
+    """``X`` as numbers, and its scores, from ``decision`` if there is one. Text is embedded only once."""
     model._trained()
     rows = model._bind(X)
     scores = (
@@ -146,4 +153,4 @@ def _scored(model: RamModel, X: Any, decision: Decision | None) -> tuple[KnownRo
     )
     if len(rows) != len(scores.nearest):
         raise ValueError(f"decision is for {len(scores.nearest):,} rows, and X has {len(rows):,}")
-    return KnownRows(model._state, model.class_summaries()), rows, scores
+    return rows, scores

@@ -8,7 +8,7 @@ from sklearn.base import OutlierMixin
 
 from twisard.embedding.columns import open_columns
 from twisard.embedding.recall import embedding_once
-from twisard.estimators import alarms, methods
+from twisard.estimators import alarming, methods, recalibrating
 from twisard.estimators.base import RamModel
 from twisard.estimators.conventions import make_generator
 from twisard.estimators.locking import reads
@@ -17,7 +17,6 @@ from twisard.model.default.evidence import RULED_OUT
 from twisard.model.default.scorer import PValueScorer, leave_one_out_scores
 from twisard.model.plan import Batch, Plan
 from twisard.model.planning.default import default_plan
-from twisard.model.recipe import Recipe
 from twisard.native.threads import count_threads
 from twisard.parameters import check_rate
 from twisard.table.labels import NoLabels
@@ -76,7 +75,10 @@ class NoveltyDetector(OutlierMixin, RamModel[Familiarity]):
     similar = methods.similar
     discover = methods.discover
     describe_groups = methods.describe_groups
-    known_scores = alarms.known_scores
+    known_scores = alarming.known_scores
+    alarms = alarming.alarms
+    unknown_share = alarming.unknown_share
+    recalibrate = recalibrating.recalibrate
 
     def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
         """Learn normal rows. ``y`` is ignored. For ``groups``, see :class:`~twisard.OpenSetClassifier`."""
@@ -131,9 +133,7 @@ class NoveltyDetector(OutlierMixin, RamModel[Familiarity]):
         return np.where(scores >= self.offset_, 1, -1)
 
     def _plan(self, batch: Batch, n_rows: int) -> Plan:
-        return default_plan(
-            batch, n_rows, Recipe(), make_generator(self.random_state), count_threads(self.n_jobs)
-        )
+        return default_plan(batch, n_rows, make_generator(self.random_state), count_threads(self.n_jobs))
 
     def _media(self) -> Media:
         return Media(self.text, self.images, partial(open_columns, self.embedder))

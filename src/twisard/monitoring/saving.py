@@ -47,7 +47,7 @@ def restore_watch(contents: Contents, like: Watch) -> Watch:
         n_rows, take("history.unknown", np.int64, size, low=0), take("history.evidence", np.float64, size)
     )
     tallies = Tallies._make(
-        take(f"tallies.{name}", counts.dtype.type, *counts.shape, low=0, high=n_rows)
+        take(f"tallies.{name}", np.int64, *counts.shape, low=0, high=n_rows)
         for name, counts in like.tallies._asdict().items()
     )
     require(

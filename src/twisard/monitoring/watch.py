@@ -20,7 +20,7 @@ class Observed(NamedTuple):
     nearest: np.ndarray
     rejected: np.ndarray
     unusual: np.ndarray
-    """(strange rows, input columns): the share of the column's cells that are unusual."""
+    """(strange rows, input columns), bool."""
 
     def tally(self, start: int, n_classes: int) -> Tallies:
         """The counts of the rows from ``start`` on."""
@@ -49,8 +49,8 @@ class Watch(NamedTuple):
 
     @classmethod
     def empty(cls, n_bets: int, n_classes: int, n_columns: int) -> "Watch":
-        counts = (np.zeros((n_bets, size), np.int64) for size in (len(BANDS) + 1, n_classes))
-        tallies = Tallies(next(counts), next(counts), np.zeros((n_bets, n_columns)))
+        sizes = len(BANDS) + 1, n_classes, n_columns
+        tallies = Tallies._make(np.zeros((n_bets, size), np.int64) for size in sizes)
         history = History(0, np.empty(0, np.int64), np.empty(0))
         return cls(history, np.full(n_bets, _BROKE), np.zeros(n_bets), tallies)
 
