@@ -70,7 +70,7 @@ def serve(path):
             stack.close()
             if model is not None:
                 model.save(path)
-            queue = path.with_name("queue") if review else None
+            queue = path.with_suffix(".twisard.review") if review else None
             return stack.enter_context(running(Settings(path, queue=queue, jobs=1, **options), warm))
 
         yield serve

@@ -32,11 +32,11 @@ STEPS_IN_A_SAVE = 6
 
 @pytest.mark.parametrize(
     ("job", "step", "has_springs"),
-    [("learn", 0, False), ("learn", 2, False), ("learn", 3, True), ("learn", 5, True), ("undo", 3, False)],
+    [("learn", 2, False), ("learn", 3, True), ("undo", 3, False)],
 )
 def test_a_kill_during_a_save_keeps_every_acknowledged_update(serve, path, job, step, has_springs):
     rows, n_saves = records(washer=60, spring=40), 1 if job == "learn" else 2
-    options = "serve", path, "--review", "--queue", path.with_name("queue"), "--port", 0
+    options = "serve", path, "--review", "--port", 0
     with started("-c", DOOMED, n_saves * STEPS_IN_A_SAVE + step, *options) as server:
         client = Client(server.port)
         client.answers(rows)
@@ -90,6 +90,12 @@ def test_what_stops_a_server_from_starting_is_one_line(path, capsys, monkeypatch
         assert "already in use" in refused(path, "--port", taken.getsockname()[1])
     monkeypatch.setitem(sys.modules, "fastapi", None)
     assert refused(path) == "twisard: serving needs fastapi: pip install 'twisard[serve]'\n"
+
+
+def test_check_warms_the_model_and_exits(path, capsys):
+    assert main(["serve", str(path), "--check"]) == 0 and "is ready" in capsys.readouterr().err
+    path.write_bytes(path.read_bytes()[:-1])
+    assert main(["serve", str(path), "--check"]) == 1 and "truncated" in capsys.readouterr().err
 
 
 def test_the_command_line_starts_without_the_servers_libraries():

@@ -36,7 +36,7 @@ def test_the_groups_are_those_of_discover_and_survive_a_restart(client, serve, m
     assert sizes(client) == np.bincount(found[found >= 0]).tolist() == [60, 40]
     before = client.ok("/review/groups")
     assert len(before["loners"]) == (model.predict(TODAY) == "unknown").sum() - 100
-    assert {file.stat().st_mode & 0o777 for file in path.parent.glob("queue*")} == {0o600}
+    assert {file.stat().st_mode & 0o777 for file in path.parent.glob("*.review*")} == {0o600}
     client = serve(review=True)
     assert client.ok("/review/groups") == before
     row = client.ok("/review/rows", {"ids": before["groups"][0]["ids"][:1]})["rows"][0]
@@ -237,7 +237,7 @@ def test_the_queue_and_the_history_are_bounded(serve, monkeypatch):
 
 def test_a_queue_is_not_shared_and_no_other_file_is_taken_for_one(client, path):
     with pytest.raises(ValueError, match="another server is using it"):
-        Queue(path.with_name("queue"), 10)
+        Queue(path.with_suffix(".twisard.review"), 10)
     with closing(sqlite3.connect(other := path.with_name("orders.db"))) as database:
         pd.DataFrame(TODAY).to_sql("orders", database)
     for file, words in [(other, "some other database"), (path, "not a database")]:

@@ -32,6 +32,9 @@ def serve(
     review: Annotated[
         bool, typer.Option("--review", help="Keep the unknown rows, and serve a page for naming them.")
     ] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Only load and warm the model, which fills the caches, and exit.")
+    ] = False,
     host: Host = Settings.host,
     port: Port = Settings.port,
     token_file: TokenFile = None,
@@ -66,7 +69,14 @@ def serve(
         embedder=options.Reading(embedder=embedder).embedder_parameter,
         jobs=jobs,
     )
-    _run(settings, lambda _: None)
+    _require_extra()
+    if check:
+        from twisard.server.model_file import ModelFile
+
+        (file := ModelFile(settings)).warm(file.served)
+        say(f"Version {file.served.version} of {model} is ready to be served.")
+    else:
+        _run(settings, lambda _: None)
 
 
 def review(
@@ -110,6 +120,7 @@ def review(
         embedder=reading.embedder_parameter,
         jobs=jobs,
     )
+    _require_extra()
     _run(settings, fill)
 
 
@@ -123,11 +134,14 @@ def _queue_path(model: Path, given: Path | None) -> Path:
     return given or Path(f"{model}.review")
 
 
-def _run(settings: Settings, prepare: Callable[[Service], None]) -> None:
+def _require_extra() -> None:
     from twisard.embedding.extras import require
 
     for module in ("fastapi", "uvicorn", "prometheus_client", "python_multipart"):
         require(module, "serve", "serving")
+
+
+def _run(settings: Settings, prepare: Callable[[Service], None]) -> None:
     from twisard.server.replies import log
     from twisard.server.running import address, listen, run
     from twisard.server.service import Service

@@ -4,13 +4,16 @@ from typing import Any, cast
 
 import numpy as np
 
-from twisard.discovery.description import Contrast, Group, WordContrast
+from twisard.discovery.description import Contrast, Group
 from twisard.discovery.grouping import LONER, SMALLEST_CLUSTER
+from twisard.embedding.text.words import telling_words
 from twisard.estimators.types import RejectingModel
 from twisard.model.decision import Decision
 from twisard.server.model_file import Served
+from twisard.server.review.details import why_unchangeable
 from twisard.server.review.entries import fitting, to_bound
 from twisard.server.review.queue import Queue
+from twisard.table.media import TEXT
 from twisard.table.rows import ChosenRows
 from twisard.table.schema import Bound
 
@@ -18,6 +21,8 @@ _MOST_COPIES = 10
 """Enough for `discover` to see that a row keeps coming back."""
 _MOST_ACCEPTED = 1_000_000
 """Bounds the memory. At any usual rate, so many explain a full queue as false rejections already."""
+_MOST_COMPARED = 20
+"""A group's words are told from those of so many known neighbours of as many of its rows."""
 
 
 def find_groups(served: Served, queue: Queue) -> dict[str, Any]:
@@ -39,8 +44,9 @@ def find_groups(served: Served, queue: Queue) -> dict[str, Any]:
         members = np.flatnonzero(waits & (numbers == group.number)).tolist()
         in_order = list(dict.fromkeys([*group.typical_rows, *members]))
         is_marked = np.count_nonzero(~waits & (numbers == group.number)) >= SMALLEST_CLUSTER
+        words = _words(model, rows, members)
         found["groups"].append(
-            _described(group) | {"ids": ids[in_order].tolist(), "is_marked": bool(is_marked)}
+            _described(group) | {"ids": ids[in_order].tolist(), "words": words, "is_marked": bool(is_marked)}
         )
     found["groups"].sort(key=lambda group: (group["is_marked"], -len(group["ids"])))
     loners = np.flatnonzero(waits & (numbers == LONER) & ~decision.accepted)
@@ -75,5 +81,17 @@ def _described(group: Group) -> dict[str, Any]:
     return {
         "nearest": group.nearest,
         "contrasts": [{name: str(value) for name, value in each._asdict().items()} for each in contrasts],
-        "words": [word for each in group.contrasts if isinstance(each, WordContrast) for word in each.words],
     }
+
+
+def _words(model: RejectingModel, rows: Bound, members: list[int]) -> list[str]:
+    """The words that mark a group. The queue may hold nothing else, and then "the" would be the first."""
+    name = next((name for name, kind in rows.schema.fields.items() if kind == TEXT), None)
+    if name is None:
+        return []
+    texts, inside = rows.rows.items()[name], set(members)
+    others = [text for position, text in enumerate(texts) if position not in inside]
+    if why_unchangeable(model) is None:
+        some = Bound(rows.schema, ChosenRows(rows.rows, np.array(members[:_MOST_COMPARED])))
+        others += {cells[name] for near in model.similar(some, _MOST_COMPARED).rows for cells in near}
+    return telling_words([texts[position] for position in members], others)
