@@ -3,6 +3,7 @@
 import io
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from twisard import load
 from twisard.estimators.saving import use_embedder
 from twisard.estimators.types import DefaultModel, Model, RejectingModel
 from twisard.model.decision import Decision
+from twisard.monitoring.monitor import Monitor
 from twisard.native.simd import LANES
 from twisard.native.threads import count_threads
 from twisard.parameters import check_rate
@@ -37,6 +39,12 @@ class Served(NamedTuple):
     model: Model
     version: str
     columns: Columns
+
+    def new_monitor(self) -> Monitor | None:
+        """None for a model of another kind, or with too few rows to tell what is usual."""
+        with suppress(ValueError):
+            return Monitor(self.model) if isinstance(self.model, DefaultModel) else None
+        return None
 
 
 class Judged(NamedTuple):
@@ -93,16 +101,18 @@ class ModelFile:
 
     def warm(self, served: Served) -> None:
         """Compile the kernels and open the embedders, so that no request waits for them."""
-        model, photo = served.model, io.BytesIO()
+        model, monitor, photo = served.model, served.new_monitor(), io.BytesIO()
         Image.new("RGB", (8, 8)).save(photo, "PNG")
         samples: dict[str, Any] = {CATEGORY: "a", TEXT: "two words", IMAGE: photo.getvalue()}
-        kinds = model.schema_.kinds
-        rows = [[samples.get(kind, number) for kind in kinds] for number in (0.0, None, *_FAR_VALUES)]
-        rows = served.columns.check([dict(zip(served.columns.names, row, strict=True)) for row in rows])
+        kinds = model.schema_.fields.items()
+        filled = [{name: samples.get(kind, number) for name, kind in kinds} for number in (0.0, *_FAR_VALUES)]
+        rows = served.columns.check([*filled, dict.fromkeys(model.schema_.columns)])
         for batch in (rows * LANES, *([row] for row in rows)):
             bound = served.columns.bind(batch)
             decision = model.decide(bound)
-        to_answers(model, bound, decision, Extras.offered(model))
+            to_answers(model, bound, decision, Extras.offered(model) if len(batch) == 1 else Extras())
+            if monitor:
+                monitor.update(bound, decision=decision)
 
     def refresh(self) -> None:
         """Serve the file if it has changed. If it doesn't load, go on with the model at hand."""

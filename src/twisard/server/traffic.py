@@ -4,13 +4,11 @@ import threading
 import time
 from collections import deque
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 
-from twisard.estimators.types import DefaultModel
 from twisard.model.decision import Decision
 from twisard.monitoring.monitor import Monitor
 from twisard.server.model_file import Judged, Served
@@ -85,8 +83,5 @@ class Traffic:
     def _monitor(self, served: Served) -> Monitor | None:
         """A monitor compares rows with one calibration, so each version of the model gets a new one."""
         if self._watched is None or self._watched[0] != served.version:
-            self._watched = served.version, None
-            if isinstance(served.model, DefaultModel):
-                with suppress(ValueError):  # It has too few rows to tell what is usual.
-                    self._watched = served.version, Monitor(served.model)
+            self._watched = served.version, served.new_monitor()
         return self._watched[1]

@@ -5,7 +5,7 @@ import { busy, button, count, el, failure, modal, named, percent, put, table } f
 import { deed, undoButton } from "./history.js";
 
 const CONFLICT = 409;
-const MOST_CLASSES = 8; // Besides any that get clearly worse.
+const MOST_CLASSES = 5; // Besides any that get clearly worse.
 const VERBS = { learn: "Learn and save", reject: "Go on rejecting", discard: "Discard" };
 
 export async function decide(proposal, state, page) {
@@ -17,7 +17,7 @@ export async function decide(proposal, state, page) {
 
   function show(content, ...buttons) {
     put(body, content, buttons.length > 0 && el("div", { class: "line end" }, buttons));
-    buttons.at(-1)?.focus();
+    buttons.at(-1)?.focus({ preventScroll: true });
   }
 
   function fail(error) {
@@ -42,7 +42,7 @@ export async function decide(proposal, state, page) {
     const confirm = button(VERBS[proposal.action], () => save(preview).catch(fail), { class: "primary" });
     const changed = preview.version !== state.version && el("div", { class: "banner" }, el("p", {}, "The model has changed since you loaded these groups. This preview is of the latest."));
     show([question(proposal.action, preview), changed, effects(preview)], cancel, confirm);
-    if (changed || preview.classes.some((each) => each.is_worse)) cancel.focus(); // Enter alone does no harm.
+    if (changed || preview.classes.some((each) => each.is_worse)) cancel.focus({ preventScroll: true }); // Enter alone does no harm.
   } catch (error) {
     fail(error);
   }

@@ -4,7 +4,7 @@ import { call } from "./api.js";
 import { button, count, el, load, named, put, table } from "./dom.js";
 
 const PAGE_ROWS = 24; // Fills a grid of 2, 3, 4 or 6 columns.
-const MOST_COLUMNS = 10; // Besides those that are odd in some row.
+const MOST_COLUMNS = 10; // A wider table shows those that are odd in some row, most often first.
 
 export function rowsPanel(group, columns, onChoice) {
   const [shown, more] = [el("div"), el("div", { class: "more" })];
@@ -55,18 +55,22 @@ function cell(value, kind, row) {
 }
 
 function asTable(rows, box, columns, group) {
-  const telling = new Set([...group.contrasts, ...rows.flatMap((row) => row.odd)].map((each) => each.column));
-  const places = [...columns.keys()];
-  const isFirst = (place) => telling.has(columns[place].name) || ["text", "image"].includes(columns[place].kind);
-  const first = places.filter(isFirst);
-  const kept = columns.length <= MOST_COLUMNS ? places : [...new Set([...first, ...places])].slice(0, Math.max(MOST_COLUMNS, first.length));
+  const odd = [...group.contrasts, ...rows.flatMap((row) => row.odd)].map((each) => each.column);
+  const interest = columns.map(({ name, kind }) =>
+    ["text", "image"].includes(kind) ? odd.length + 1 : odd.filter((column) => column === name).length,
+  );
+  let kept = [...columns.keys()];
+  if (columns.length > MOST_COLUMNS) {
+    const nOdd = interest.filter(Boolean).length;
+    kept = kept.sort((a, b) => interest[b] - interest[a]).slice(0, Math.max(MOST_COLUMNS, nOdd));
+  }
   const hasOrigins = rows.some((row) => row.source || row.copies > 1);
   const lines = rows.map((row) => [
     el("label", {}, box(row)),
     ...kept.map((place) => {
       const value = cell(row.cells[place], columns[place].kind, row);
-      const odd = row.odd.find(({ column }) => column === columns[place].name);
-      return odd ? [el("mark", {}, value), el("small", {}, odd.usual)] : value;
+      const reason = row.odd.find(({ column }) => column === columns[place].name);
+      return reason ? [el("mark", {}, value), el("small", {}, reason.usual)] : value;
     }),
     named(row.nearest),
     ...(hasOrigins ? [[origin(row), repeats(row)]] : []),
