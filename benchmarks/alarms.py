@@ -49,9 +49,8 @@ def class_rates(data: Path | None, seeds: int) -> None:
             for label, size, plain, each, p in means.itertuples()
         ],
     )
-    print(
-        f'Mean with "each": {found.each.mean():.1%}. Past chance: {(found.p < 0.05 / len(found)).sum()} of {len(found)}.'
-    )
+    print(f'Mean with "each": {found.each.mean():.1%}.')
+    print(f"Further from 5% than chance allows: {(found.p < 0.05 / len(found)).sum()} of {len(found)}.")
     print("Normal traffic held to 0.5%:", ", ".join(f"{rate:.2%}" for rate in normal))
 
 

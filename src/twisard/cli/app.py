@@ -21,10 +21,11 @@ from twisard.cli.evaluate import evaluate
 from twisard.cli.explain import explain
 from twisard.cli.fit import fit
 from twisard.cli.inspect import inspect
+from twisard.cli.monitor import monitor
 from twisard.cli.options import with_reading_options
 from twisard.cli.predict import predict
 from twisard.cli.terminal import say
-from twisard.cli.update import forget, learn, merge, refit
+from twisard.cli.update import forget, learn, merge, recalibrate, refit
 from twisard.parameters import naming_options
 
 COMMANDS: tuple[Callable[..., None], ...] = (
@@ -38,6 +39,8 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     forget,
     merge,
     refit,
+    monitor,
+    recalibrate,
     inspect,
 )
 
