@@ -3,7 +3,6 @@
 import hashlib
 import os
 from functools import partial
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -61,7 +60,7 @@ class Monitor:
             raise ValueError(
                 f"a monitor needs an OpenSetClassifier or a NoveltyDetector, not a {type(model).__name__}"
             )
-        if not isinstance(false_alarm_chance, Real) or not 0 < false_alarm_chance < 1:
+        if not isinstance(false_alarm_chance, float | np.floating) or not 0 < false_alarm_chance < 1:
             raise ValueError(
                 f"{spelled('false_alarm_chance')} must be above 0 and below 1, such as 0.01, "
                 f"got {false_alarm_chance!r}"
@@ -145,7 +144,7 @@ class Monitor:
         for start, stop in spans(len(rows), int(np.clip(_BLOCK_CELLS // len(categorical), 1, _BLOCK_ROWS))):
             p_values, nearest = known.p_values(scores.score[start:stop]), scores.nearest[start:stop]
             strange = p_values <= diagnosis.BANDS[0]
-            unusual = np.empty((0, len(self._names)), bool)
+            unusual = np.empty((0, len(self._names)), np.bool_)
             if strange.any():
                 block = rows.block(start, stop)[strange].astype(np.float64)
                 cells = unusual_cells(block, nearest[strange], model.class_summaries(), categorical)
