@@ -9,8 +9,10 @@ import pytest
 
 from tests.server.parts import records
 from twisard import NoveltyDetector, OpenSetClassifier, TWiSARD, WiSARD, load
+from twisard.io.tables import Table
 from twisard.server.review import queue as queue_module
 from twisard.server.review.queue import Queue
+from twisard.server.review.tables import queue_table
 
 TODAY = records(bolt=100, nut=100, washer=60, spring=40)
 WASHERS, SPRINGS = TODAY[200:260], TODAY[260:]
@@ -22,6 +24,11 @@ def groups(client):
 
 def sizes(client):
     return [len(group["ids"]) for group in groups(client)]
+
+
+def learn_first(client, seen):
+    proposal = {"action": "learn", "name": "washer", "ids": seen["groups"][0]["ids"]}
+    return client.send("/review/changes", proposal | {"version": seen["version"]})
 
 
 @pytest.fixture
@@ -131,13 +138,7 @@ def test_a_commands_update_is_not_saved_over(client, path, monkeypatch):
         return partial_fit(self, *rows)
 
     monkeypatch.setattr(OpenSetClassifier, "partial_fit", overtaken)
-    proposal = {
-        "action": "learn",
-        "name": "washer",
-        "ids": seen["groups"][0]["ids"],
-        "version": seen["version"],
-    }
-    assert client.send("/review/changes", proposal).status == 409
+    assert learn_first(client, seen).status == 409
     assert load(path).classes_.tolist() == ["bolt", "nut", "spring"] and sizes(client) == [60]
 
 
@@ -147,13 +148,7 @@ def test_a_full_disk_loses_nothing(client, path, monkeypatch):
 
     seen, untouched = client.ok("/review/groups"), path.read_bytes()
     monkeypatch.setattr(os, "fsync", full)
-    proposal = {
-        "action": "learn",
-        "name": "washer",
-        "ids": seen["groups"][0]["ids"],
-        "version": seen["version"],
-    }
-    assert "No space left" in client.send("/review/changes", proposal).json["error"]
+    assert "No space left" in learn_first(client, seen).json["error"]
     assert path.read_bytes() == untouched and client.ok("/review/groups") == seen
     monkeypatch.setattr(Queue, "add", full)
     assert set(client.predictions(WASHERS * 10)) == {"unknown"}
@@ -220,6 +215,31 @@ def test_text_beside_numbers_is_learned_from_its_kept_vectors(serve, messages, p
     client.change("learn", ids, "job")
     expected = model.partial_fit(rejected, ["job"] * len(rejected)).recognize(table[["text", "size"]])
     assert load(path).recognize(table[["text", "size"]]).p_value.tolist() == expected.p_value.tolist()
+
+
+def test_a_file_with_times_photos_and_gaps_is_reviewed(serve, draw, path):
+    random = np.random.default_rng(0)
+
+    def table(kind, day):
+        photos = [path.with_name(f"{kind}{number}.png") for number in range(12)]
+        for photo in photos:
+            photo.write_bytes(draw(kind))
+        times = pd.Timestamp(day) + pd.to_timedelta(random.integers(0, 10**5, 12), "s")
+        return pd.DataFrame({"at": times, "size": random.normal(size=12), "photo": list(map(str, photos))})
+
+    model = OpenSetClassifier(keep=["at"], images=["photo"]).fit(table("dots", "2024-01-01"), ["dots"] * 12)
+    new = table("ring", "2030-01-01")[:3]
+    new.loc[1, "size"], new.loc[2, "photo"] = np.nan, None
+    new.to_csv(file := path.with_name("new.csv"), index=False)
+    service = (client := serve(model, review=True)).service
+    queue_table(Table(file), service.file.served, service.traffic, service.review.queue)
+    at, size, photo = zip(
+        *(row["cells"] for row in client.ok("/review/rows", {"ids": [1, 2, 3]})["rows"]), strict=True
+    )
+    assert list(at) == list(map(str, new["at"])) and size[1] is photo[2] is None
+    assert photo[0].startswith("data:image/jpeg;base64,")
+    client.change("learn", [1, 2, 3], "ring")
+    assert load(path).forget(new, ["ring"] * 3).classes_.tolist() == ["dots"]  # so they are the very rows
 
 
 def test_the_queue_and_the_history_are_bounded(serve, monkeypatch):
