@@ -13,7 +13,7 @@ def test_the_command_gives_the_librarys_answers(run, model, animals):
     train, new = animals(), animals("cat dog emu", seed=1)
     expected = OpenSetClassifier().fit(train.drop(columns="kind"), train["kind"]).recognize(new)
     result = run("predict m new.csv")
-    assert result.err == ""
+    assert "of the rows are unknown" in result.err
     assert result.table["prediction"].tolist() == expected.label.tolist()
     assert result.table["p_value"].map(float).tolist() == expected.p_value.tolist()
     assert set(result.table["prediction"][80:]) == {"unknown"}

@@ -92,4 +92,6 @@ def test_the_loop_on_photos(run, vision):
     Path("today/2.png").write_bytes(b"not a photo")
     run("predict m today", fails="2.png cannot be read")
     draw("ball", "photos/loose.jpg", random)
+    for stray in ("list.csv", "notes.txt"):
+        Path("photos", stray).unlink()
     run("fit photos -o other", fails="loose.jpg")

@@ -58,7 +58,9 @@ def test_empty_and_unreadable_texts_are_unknown_and_never_learned(router, parts)
     with pytest.raises(ValueError, match="multilingual"):
         OpenSetClassifier().fit(odd[3:] * 5, ["a", "b"] * 5)
     with pytest.warns(TextCutWarning, match="1 text was cut"):
-        assert router.recognize(["where is my parcel " * 5000]).nearest.tolist() == ["track_order"]
+        scores = router.score_samples(["where is my parcel " * 5000])
+    with pytest.warns(TextCutWarning):
+        assert scores == router.score_samples(["where is my parcel " * 100])
 
 
 def test_only_the_state_holds_sentences_and_forgetting_removes_them(router, parts, tmp_path):
@@ -124,6 +126,8 @@ def test_free_text_beside_other_columns_must_be_asked_for(parts):
         assert OpenSetClassifier().fit(X, parts[0].intent).schema_.columns == ("size",)
     with pytest.raises(ValueError, match="default models learn from free text"):
         TWiSARD().fit(X[["text"]], parts[0].intent)
+    idle = X.assign(size=np.nan, channel="email")
+    assert OpenSetClassifier(embedder=bag_of_words).fit(idle, parts[0].intent).schema_.columns == ("text",)
     cities = pd.DataFrame({"city": ["New York", "Los Angeles"] * 10})
     assert OpenSetClassifier().fit(cities, [0, 1] * 10).schema_.kinds == ("category",)
 

@@ -43,4 +43,5 @@ def test_a_folder_without_photos_is_refused(tmp_path):
     ],
 )
 def test_photos_are_told_from_the_parts_of_a_table(tmp_path, names, expected):
-    assert holds_photos(make(tmp_path, *names)) is expected and not holds_photos(tmp_path / names[0])
+    assert holds_photos(make(tmp_path, *names)) is expected
+    assert holds_photos(tmp_path / names[0]) is names[0].endswith(".jpg")

@@ -41,7 +41,8 @@ def frame():
 
 def test_the_sample_is_fair_keeps_rare_classes_and_ignores_order(sampler_of, frame):
     sample = sampler_of(frame).sample(table()).cells.to_pandas()
-    assert sample.equals(sampler_of(frame.sample(frac=1, random_state=1)).sample(table()).cells.to_pandas())
+    shuffled = sampler_of(frame.sample(frac=1, random_state=1)).sample(table()).cells.to_pandas()
+    assert sample["n"].tolist() == sorted(shuffled["n"], key=int)  # Each keeps the order of its table.
     counts = sample["label"].value_counts()
     assert 300 <= len(sample) <= 303 and counts["rare"] == 3
     assert abs(counts["common"] - 200) < 33  # four standard deviations

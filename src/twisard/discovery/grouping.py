@@ -24,6 +24,7 @@ SMALLEST_CLUSTER = 3
 MOST_ANCHORS = 4000
 _MANY_COPIES = 5
 _NEIGHBOURS, _FEWEST_NEIGHBOURS = 25, 5
+_ROWS_PER_AXIS = 16
 _ISOLATION = 3.0
 _LEANING = 1.5
 
@@ -130,7 +131,9 @@ def _cluster_anchors(space: Space, block: np.ndarray) -> Anchors:
     # A loner is much nearer to the known rows than to any rejected one, or far from everything.
     kept = (to_peer <= _LEANING * to_known) & (to_peer <= reach)
     if kept.sum() >= SMALLEST_CLUSTER:
-        axes, plain = principal_axes(points[kept]), space.locate_plainly(block[kept])
+        # In all their directions, a few texts or photos are all about equally far apart.
+        few = slice(max(kept.sum() // _ROWS_PER_AXIS, 2) if space.has_vectors else None)
+        axes, plain = principal_axes(points[kept])[:, few], space.locate_plainly(block[kept])
         points, deviations = points[kept] @ axes, space.deviations @ axes
         distances, neighbours = nearest_rows(points, None, _count_neighbours(len(points)))
         # Gaps that are small beside a class are only its texture.
@@ -138,5 +141,5 @@ def _cluster_anchors(space: Space, block: np.ndarray) -> Anchors:
         small = communities(graph)
         within = deviations.T @ deviations / len(deviations)
         moments = Moments(points, small, graph, within, space.class_variance)
-        clusters[kept] = join(moments, small, plain @ principal_axes(plain))
+        clusters[kept] = join(moments, small, plain @ principal_axes(plain)[:, few])
     return Anchors(clusters, to_known, to_peer)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-_TAIL_STEP, _TAIL_STEPS = 0.9, 128
-"""A fitted tail is listed in steps of a tenth, down to about a millionth of the least rank."""
+_TAIL_STEP, _TAIL_STEPS = 0.9, 64
+"""A fitted tail is listed in steps of a tenth, down to about a thousandth of the least rank."""
 
 
 class ReferenceScores(NamedTuple):

@@ -189,8 +189,15 @@ class Schema:
         found = {
             name: medium for name, medium in guessed.items() if medium and left_out.get(name) != "timestamp"
         }
-        if media is not None and kinds.keys() <= found.keys():  # There is nothing else to learn from.
-            kinds, left_out = found, {name: reason for name, reason in left_out.items() if name not in found}
+        others = [name for name in kinds if name not in found]
+        if (
+            media
+            and found
+            and not embedded
+            and all(_never_varies(table, names.index(name)) for name in others)
+        ):
+            left_out = {name: left_out.get(name, "never varies") for name in names if name not in found}
+            kinds = found  # There is nothing else to learn from.
         if not kinds and set(left_out.values()) == {"row number"} and len(left_out) == 1:
             kinds, left_out = dict.fromkeys(left_out, NUMBER), {}  # a lone column is there to be used
         if not kinds:
@@ -324,6 +331,10 @@ class Bound(NamedTuple):
 
     schema: Schema
     rows: Rows
+
+
+def _never_varies(table: Input, position: int) -> bool:
+    return len(to_categories(table.cells(position), Spelling(False, frozenset()))[1]) <= 1
 
 
 def _declared_media(media: Media, names: tuple[str, ...], categorical: set[int]) -> dict[int, str]:
