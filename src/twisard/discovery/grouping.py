@@ -25,6 +25,7 @@ MOST_ANCHORS = 4000
 _MANY_COPIES = 5
 _NEIGHBOURS, _FEWEST_NEIGHBOURS = 25, 5
 _ROWS_PER_AXIS = 16
+_NOISE_ALONG_AXIS = 1.0
 _ISOLATION = 3.0
 _LEANING = 1.5
 
@@ -140,6 +141,8 @@ def _cluster_anchors(space: Space, block: np.ndarray) -> Anchors:
         graph = neighbour_graph(np.maximum(distances, np.sqrt(space.class_variance) / 2), neighbours)
         small = communities(graph)
         within = deviations.T @ deviations / len(deviations)
+        if space.has_vectors:  # Each axis of a few rows takes up a share of their noise.
+            within += _NOISE_ALONG_AXIS * space.class_variance / len(points) * np.eye(len(within))
         moments = Moments(points, small, graph, within, space.class_variance)
         clusters[kept] = join(moments, small, plain @ principal_axes(plain)[:, few])
     return Anchors(clusters, to_known, to_peer)

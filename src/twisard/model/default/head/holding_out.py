@@ -80,9 +80,6 @@ def _heads(
     distinct = run_starts(rows.kept.hashes, numbers)
     if np.count_nonzero(distinct & (numbers == n_classes)) < FEWEST_IN_MEAN:
         distinct &= numbers < n_classes
-    if (kin := rows.kin) is not None:  # The mean of a row's near copies would give that row away.
-        few = np.bincount(numbers, kin.originals) < FEWEST_IN_MEAN
-        distinct &= kin.originals | few[numbers]
     needed = min(recipe.small_class, max(recipe.most_calibration_rows // (4 * n_classes), FEWEST_IN_MEAN))
     spared = calibrating & (np.bincount(numbers[~calibrating], minlength=n_classes + 1) >= needed)[numbers]
 
@@ -91,7 +88,7 @@ def _heads(
         regressed = regressed & ~(spared & (np.cumsum(spared & regressed) <= surplus))
         return fit_head(state, rows.scaled, numbers, shaping & distinct, regressed)
 
-    if kin is not None:
+    if (kin := rows.kin) is not None:
         spared = ranks_within(numbers) >= needed
         for first, stop in spans(FOLDS, FOLDS // recipe.folds):
             honest, rest = (first <= kin.folds) & (kin.folds < stop), ~kin.touching(first, stop)
