@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from twisard import NoveltyDetector, OpenSetClassifier, TextCutWarning, TWiSARD, load
+from twisard import Monitor, NoveltyDetector, OpenSetClassifier, TextCutWarning, TWiSARD, load
 from twisard.evaluation import evaluate
 
 pytestmark = pytest.mark.filterwarnings("ignore::twisard.ColumnsLeftOutWarning")
@@ -148,3 +148,16 @@ def test_a_moved_folder_serves_for_the_same_embedder(router, model_copy, parts, 
     router.save(tmp_path / "m")
     moved = load(tmp_path / "m", embedder=model_copy)
     assert np.array_equal(moved.score_samples(parts[1].text), router.score_samples(parts[1].text))
+
+
+def test_drift_in_text_is_noticed_and_mended():
+    random, y = np.random.default_rng(0), np.arange(240) % 3
+    model = OpenSetClassifier(embedder=bag_of_words).fit(phrases(y, random), y)
+    drifted = [f"dear sir {text} kind regards" for text in phrases(y, random)]
+    monitor = Monitor(model)
+    monitor.update(phrases(y, random))
+    assert not monitor.drifted
+    monitor.update(drifted)
+    assert monitor.drifted and set(monitor.columns) <= {"x0"}
+    assert np.mean(model.recalibrate(drifted[:120]).predict(drifted[120:]) == y[120:]) > 0.88
+    assert model.alarms([*drifted[120:140], *phrases([5] * 40, random)])[20:].mean() > 0.9
