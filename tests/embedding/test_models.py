@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from twisard import NoveltyDetector, OpenSetClassifier, TextCutWarning, TWiSARD, load
+from twisard import Monitor, NoveltyDetector, OpenSetClassifier, TextCutWarning, TWiSARD, load
 from twisard.evaluation import evaluate
 
 pytestmark = pytest.mark.filterwarnings("ignore::twisard.ColumnsLeftOutWarning")
@@ -58,7 +58,9 @@ def test_empty_and_unreadable_texts_are_unknown_and_never_learned(router, parts)
     with pytest.raises(ValueError, match="multilingual"):
         OpenSetClassifier().fit(odd[3:] * 5, ["a", "b"] * 5)
     with pytest.warns(TextCutWarning, match="1 text was cut"):
-        assert router.recognize(["where is my parcel " * 5000]).nearest.tolist() == ["track_order"]
+        scores = router.score_samples(["where is my parcel " * 5000])
+    with pytest.warns(TextCutWarning):
+        assert scores == router.score_samples(["where is my parcel " * 100])
 
 
 def test_only_the_state_holds_sentences_and_forgetting_removes_them(router, parts, tmp_path):
@@ -124,6 +126,8 @@ def test_free_text_beside_other_columns_must_be_asked_for(parts):
         assert OpenSetClassifier().fit(X, parts[0].intent).schema_.columns == ("size",)
     with pytest.raises(ValueError, match="default models learn from free text"):
         TWiSARD().fit(X[["text"]], parts[0].intent)
+    idle = X.assign(size=np.nan, channel="email")
+    assert OpenSetClassifier(embedder=bag_of_words).fit(idle, parts[0].intent).schema_.columns == ("text",)
     cities = pd.DataFrame({"city": ["New York", "Los Angeles"] * 10})
     assert OpenSetClassifier().fit(cities, [0, 1] * 10).schema_.kinds == ("category",)
 
@@ -144,3 +148,16 @@ def test_a_moved_folder_serves_for_the_same_embedder(router, model_copy, parts, 
     router.save(tmp_path / "m")
     moved = load(tmp_path / "m", embedder=model_copy)
     assert np.array_equal(moved.score_samples(parts[1].text), router.score_samples(parts[1].text))
+
+
+def test_drift_in_text_is_noticed_and_mended():
+    random, y = np.random.default_rng(0), np.arange(240) % 3
+    model = OpenSetClassifier(embedder=bag_of_words).fit(phrases(y, random), y)
+    drifted = [f"dear sir {text} kind regards" for text in phrases(y, random)]
+    monitor = Monitor(model)
+    monitor.update(phrases(y, random))
+    assert not monitor.drifted
+    monitor.update(drifted)
+    assert monitor.drifted and set(monitor.columns) <= {"x0"}
+    assert np.mean(model.recalibrate(drifted[:120]).predict(drifted[120:]) == y[120:]) > 0.88
+    assert model.alarms([*drifted[120:140], *phrases([5] * 40, random)])[20:].mean() > 0.9
