@@ -95,6 +95,12 @@ def describe(
                 sentences := tuple(filter(None, (shown(items[row]) for row in typical)))
             ):
                 others = [items[row] for row in np.flatnonzero(groups != number).tolist()]
+                if len(others) < len(seen):  # Against nothing, the commonest words would seem telling.
+                    others += [
+                        text
+                        for at in range(min(len(known.rows), _MOST_ROWS))
+                        for text in known.example(at)[index : index + 1]
+                    ]
                 words = tuple(telling_words([items[row] for row in seen], others))
                 examples = (
                     text for at in theirs[:_TYPICAL_ROWS] for text in known.example(at)[index : index + 1]

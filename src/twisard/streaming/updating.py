@@ -48,14 +48,18 @@ def learn_table(model: RamModel, table: Table, roles: Roles) -> Update:
     # Recent rows and training rows can't be compared.
     before = {} if is_recalibrated(model) else _recall(model)
     update = _update(model, learn, table, roles)
-    for label, (now, n_now) in _recall(model).items():
-        earlier, n_earlier = before.get(label, (0.0, 0))
-        if earlier - now >= max(_CLEAR_DROP, _FEWEST_LOST / max(min(n_now, n_earlier), 1)) - 1e-9:
-            update.worse[label] = earlier, now
+    for label, after in class_recalls(model).items():
+        if label in before and is_clearly_worse(before[label], after):
+            update.worse[label] = before[label][0], after[0]
     return update
 
 
-def _recall(model: RamModel) -> dict[Any, tuple[float, int]]:
+def is_clearly_worse(before: tuple[float, int], after: tuple[float, int]) -> bool:
+    """For one class, from two results of ``class_recalls``."""
+    return before[0] - after[0] >= max(_CLEAR_DROP, _FEWEST_LOST / min(before[1], after[1])) - 1e-9
+
+
+def class_recalls(model: RamModel) -> dict[Any, tuple[float, int]]:
     """For each class with calibration rows: the share named rightly when left out, and their number."""
     with suppress(NotFittedError, OneClassError):
         classes = zip(

@@ -23,7 +23,7 @@ from twisard.server.replies import Refusal
 from twisard.server.review.entries import Entry, fitting, to_bound
 from twisard.server.review.queue import MOST_CHANGES, GoneError, Queue
 from twisard.storage.pair import updating
-from twisard.streaming.updating import _CLEAR_DROP, _FEWEST_LOST, _recall
+from twisard.streaming.updating import class_recalls, is_clearly_worse
 from twisard.table.labels import non_targeted_label
 
 Action = Literal["learn", "reject", "discard"]
@@ -54,7 +54,7 @@ class Review:
             if not _is_learned(served, action):
                 return facts
             self.file.set_rate(model := _learned(self._copy(served.version), entries, label))
-            before, after = _recall(cast(RejectingModel, served.model)), _recall(model)
+            before, after = class_recalls(cast(RejectingModel, served.model)), class_recalls(model)
             waiting = fitting(self.queue.waiting(), served)
             others = [entry for entry in waiting if entry.id not in ids]
             n_others = 0
@@ -180,7 +180,9 @@ def _learned(copy: Served, entries: list[Entry], label: Any) -> RejectingModel:
 
 
 def _compare(label: Any, before: tuple[float, int], after: tuple[float, int]) -> dict[str, Any]:
-    """A class is clearly worse by the rule of `twisard learn`."""
-    least_drop = max(_CLEAR_DROP, _FEWEST_LOST / min(before[1], after[1]))
-    is_worse = before[0] - after[0] >= least_drop - 1e-9
-    return {"label": label, "before": before[0], "after": after[0], "is_worse": is_worse}
+    return {
+        "label": label,
+        "before": before[0],
+        "after": after[0],
+        "is_worse": is_clearly_worse(before, after),
+    }
