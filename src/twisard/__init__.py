@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from twisard.model.batches import UnknownShare
     from twisard.model.decision import Candidates, Decision, Recognition
     from twisard.monitoring.monitor import Monitor
-    from twisard.table.schema import ColumnsLeftOutWarning, Schema
+    from twisard.table.choosing import ColumnsLeftOutWarning
+    from twisard.table.schema import Schema
 
 # Imported on first use: scikit-learn and Numba take seconds, and `twisard --help` needs neither.
 _MODULES = {
@@ -38,7 +39,8 @@ _MODULES = {
     "monitoring.monitor": ["Monitor"],
     "explanation.usual": ["Usual"],
     "discovery.description": ["Group", "Contrast", "WordContrast"],
-    "table.schema": ["Schema", "ColumnsLeftOutWarning"],
+    "table.schema": ["Schema"],
+    "table.choosing": ["ColumnsLeftOutWarning"],
 }
 __all__ = [name for names in _MODULES.values() for name in names]
 

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+from twisard import ColumnsLeftOutWarning
 from twisard.evaluation import Baseline, evaluate, procedure, wording
 from twisard.evaluation.subset import choose_rows
-from twisard.table.schema import ColumnsLeftOutWarning
 
 
 def table(centres, size=100):

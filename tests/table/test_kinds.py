@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from twisard.table.schema import ColumnsLeftOutWarning, Schema
+from twisard import ColumnsLeftOutWarning, Schema
 
 pytestmark = pytest.mark.filterwarnings("ignore:Left out")
 

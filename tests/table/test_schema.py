@@ -10,10 +10,10 @@ import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 
+from twisard import ColumnsLeftOutWarning, Schema
 from twisard.storage.schema import export_schema, restore_schema
 from twisard.table.cells import category_code
 from twisard.table.rows import FAR
-from twisard.table.schema import ColumnsLeftOutWarning, Schema
 
 CELLS = {
     "length": [1.5, None, 3.0, 4.5],

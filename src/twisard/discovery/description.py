@@ -1,5 +1,6 @@
 """What a person needs to see in order to name a group."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,27 +91,25 @@ def describe(
         points = space.locate(block)
         central = np.argsort(np.square(points - np.median(points, axis=0)).sum(axis=1), kind="stable")
         typical = tuple(seen[central[:_TYPICAL_ROWS]].tolist())
+        outside = np.flatnonzero(groups != number)
         for index, (name, items) in enumerate(rows.items().items()):
-            if schema.fields[name] == TEXT and (
-                sentences := tuple(filter(None, (shown(items[row]) for row in typical)))
-            ):
-                others = [items[row] for row in np.flatnonzero(groups != number).tolist()]
-                if len(others) < len(seen):  # Against nothing, the commonest words would seem telling.
-                    others += [
-                        text
-                        for at in range(min(len(known.rows), _MOST_ROWS))
-                        for text in known.example(at)[index : index + 1]
-                    ]
-                words = tuple(telling_words([items[row] for row in seen], others))
-                examples = (
-                    text for at in theirs[:_TYPICAL_ROWS] for text in known.example(at)[index : index + 1]
-                )
+            if schema.fields[name] == TEXT and (sentences := _texts(items, typical)):
                 here, usual = (
-                    Usual(None, None, each, 0.0) for each in (sentences, tuple(filter(None, examples)))
+                    Usual(None, None, each, 0.0)
+                    for each in (sentences, known.examples(theirs[:_TYPICAL_ROWS], index))
                 )
-                contrasts.insert(0, WordContrast(name, here, usual, words))
+                others = _texts(items, outside[:: len(outside) // _MOST_ROWS + 1])
+                if len(others) < len(seen):  # Against nothing, the commonest words would seem telling.
+                    others += known.examples(range(min(len(known.rows), _MOST_ROWS)), index)
+                contrasts.insert(
+                    0, WordContrast(name, here, usual, tuple(telling_words(_texts(items, seen), others)))
+                )
         described.append(Group(number, len(members), classes[class_number], tuple(contrasts), typical))
     return described
+
+
+def _texts(items: Sequence[Any], positions: Iterable[int]) -> tuple[str, ...]:
+    return tuple(filter(None, (shown(items[at]) for at in positions)))
 
 
 def _differences(known: KnownRows, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:

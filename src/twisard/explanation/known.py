@@ -1,5 +1,6 @@
 """The known classes, as the yardstick for new rows."""
 
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -51,6 +52,10 @@ class KnownRows:
     def example(self, position: int) -> tuple[str | None, ...]:
         """A row's text or photo for each embedded column, or nothing without the state."""
         return self._examples.get(int(self._hashes[position]), ()) if self._examples else ()
+
+    def examples(self, positions: Iterable[int], index: int) -> tuple[str, ...]:
+        """The texts or paths that some rows have in one of the embedded columns."""
+        return tuple(text for at in positions for text in self.example(at)[index : index + 1] if text)
 
     def members(self, class_number: int) -> np.ndarray:
         """The positions of a class's rows."""

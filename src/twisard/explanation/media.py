@@ -47,8 +47,7 @@ def media_reasons(
         texts = [item if is_text and isinstance(item, str) else "" for item in items[start:stop]]
         part = Scores(*(field[start:stop] for field in scores))
         for row, words in enumerate(_words(block[start:stop], texts, name, part, rescore), start):
-            found = (known.example(position)[index : index + 1] for position in nearest[row])
-            examples = tuple(text for example in found for text in example if text)
+            examples = known.examples(nearest[row], index)
             value = None if empty[row] else shown(items[row]) or ""
             usual, score = Usual(None, None, examples, 0.0), float(strangeness[row])
             yield MediaReason(name, value, usual, None, score, words, not scores.accepted[row])

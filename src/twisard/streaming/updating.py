@@ -46,7 +46,7 @@ def learn_table(model: RamModel, table: Table, roles: Roles) -> Update:
     """Add the rows of a labelled table, or the named groups of a table that `discover` wrote."""
     model.require_state("learn")
     # Recent rows and training rows can't be compared.
-    before = {} if is_recalibrated(model) else _recall(model)
+    before = {} if is_recalibrated(model) else class_recalls(model)
     update = _update(model, learn, table, roles)
     for label, after in class_recalls(model).items():
         if label in before and is_clearly_worse(before[label], after):

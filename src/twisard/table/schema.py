@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
-import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,21 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from twisard.limits import MAX_ROWS
-from twisard.parameters import spelled
 from twisard.table.categories import Spelling, to_categories
 from twisard.table.cells import to_numbers, to_seconds
+from twisard.table.choosing import choose_columns, select_columns, warn_left_out
 from twisard.table.inputs import Input, is_one_column, open_input
-from twisard.table.kinds import CATEGORY, NUMBER, infer_kind, reason_to_leave_out
-from twisard.table.media import IMAGE, MEDIA, TEXT, EmbeddedRows, Media, Vectorizer, as_items, guess_medium
+from twisard.table.kinds import CATEGORY, NUMBER
+from twisard.table.media import MEDIA, EmbeddedRows, Media, Vectorizer, as_items
 from twisard.table.moving import find_moving
 from twisard.table.names import find_columns, number_repeats
 from twisard.table.rows import ArrayRows, ColumnRows, FiniteRows, MatrixRows, NarrowedRows, Rows
-
-_PHOTOS = "photos"
-
-
-class ColumnsLeftOutWarning(UserWarning):
-    """Some columns identify their rows instead of describing them, and are not used."""
 
 
 @dataclass(frozen=True)
@@ -154,56 +146,9 @@ class Schema:
             return X.schema
         table = open_input(X, is_list := media is not None and is_one_column(X))
         names = number_repeats(table.names or positional_names(table.shape[1]))
-        declared, kept = _select(categorical, names, "categorical"), _select(keep, names, "keep")
-        kinds, left_out, infinite = {}, {}, []
-        embedded = {} if media is None else _declared_media(media, names, declared)
-        if is_list and not embedded and not declared:
-            embedded = {0: guess_medium(table.cells(0)) or TEXT}
-        guessed = {}
-        for position, name in enumerate(names):
-            if table.matrix is None and not any(position in each for each in (embedded, declared, kept)):
-                guessed[name] = guess_medium(table.cells(position))
-            if position in embedded:
-                kinds[name] = embedded[position]
-            elif guessed.get(name) == IMAGE:
-                left_out[name] = _PHOTOS
-            elif position in declared:
-                kinds[name] = CATEGORY
-            elif table.matrix is not None and table.labels is None:
-                kinds[name] = NUMBER
-            else:
-                column = table.column(position)
-                kind = infer_kind(column, name)
-                if kind == NUMBER:
-                    column = to_numbers(column, name)
-                    if table.labels is not None and np.isinf(column).any():
-                        column = np.where(np.isinf(column), np.nan, column)
-                        infinite.append(name)
-                trusted = position in kept or (table.labels is None and kind == NUMBER)
-                if not trusted and (
-                    reason := reason_to_leave_out(column, name, kind, position in row_numbers)
-                ):
-                    left_out[name] = reason
-                else:
-                    kinds[name] = kind
-        found = {
-            name: medium for name, medium in guessed.items() if medium and left_out.get(name) != "timestamp"
-        }
-        others = [name for name in kinds if name not in found]
-        if (
-            media
-            and found
-            and not embedded
-            and all(_never_varies(table, names.index(name)) for name in others)
-        ):
-            left_out = {name: left_out.get(name, "never varies") for name in names if name not in found}
-            kinds = found  # There is nothing else to learn from.
-        if not kinds and set(left_out.values()) == {"row number"} and len(left_out) == 1:
-            kinds, left_out = dict.fromkeys(left_out, NUMBER), {}  # a lone column is there to be used
-        if not kinds:
-            raise ValueError(f"no column is left to learn from: {_with_advice(left_out)}")
-        if left_out:
-            _warn_left_out(left_out)
+        kinds, left_out, infinite = choose_columns(
+            table, names, categorical, keep, row_numbers, media, is_list
+        )
         to_embed = {name: kind for name, kind in kinds.items() if kind in MEDIA}
         cased = {
             name: codes
@@ -243,7 +188,7 @@ class Schema:
         settled = {
             *self.usable,
             *self.vectorizers,
-            *(inputs[position] for position in _select(keep, inputs, "keep")),
+            *(inputs[position] for position in select_columns(keep, inputs, "keep")),
         }
         exempt = [position for position, name in enumerate(self.sources) if name in settled]
         found = find_moving(rows, classes, self.sources, self.categorical, exempt)
@@ -252,7 +197,7 @@ class Schema:
         left_out = {self.sources[position]: reason for position, reason in found.left_out.items()}
         usable = {self.sources[position]: values for position, values in found.usable.items()}
         if left_out:
-            _warn_left_out(left_out)
+            warn_left_out(left_out)
         kinds = {name: kind for name, kind in self.fields.items() if name not in left_out}
         left_out |= self.left_out
         schema = replace(
@@ -333,62 +278,5 @@ class Bound(NamedTuple):
     rows: Rows
 
 
-def _never_varies(table: Input, position: int) -> bool:
-    return len(to_categories(table.cells(position), Spelling(False, frozenset()))[1]) <= 1
-
-
-def _declared_media(media: Media, names: tuple[str, ...], categorical: set[int]) -> dict[int, str]:
-    text, images = _select(media.text, names, "text"), _select(media.images, names, "images")
-    if twice := (text & images) | (categorical & (text | images)):
-        raise ValueError(f"{names[min(twice)]!r} can be only one of text, photos and categories")
-    return dict.fromkeys(text, TEXT) | dict.fromkeys(images, IMAGE)
-
-
-def _with_advice(left_out: dict[str, str]) -> str:
-    keeping = spelled("keep=[...]", "--keep COLUMN")
-    advice = f"Pass {keeping} only for a column that describes its row, and does not just identify it."
-    reasons, tips = set(left_out.values()), [advice] * bool(set(left_out.values()) - {"free text", _PHOTOS})
-    if "free text" in reasons:
-        tips.insert(
-            0, f"The default models learn from free text with {spelled('text=[...]', '--text COLUMN')}."
-        )
-    if _PHOTOS in reasons:
-        tips.insert(
-            0, f"The default models learn from photos with {spelled('images=[...]', '--images COLUMN')}."
-        )
-    return f"{describe_left_out(left_out)}. {' '.join(tips)}"
-
-
-def _warn_left_out(left_out: dict[str, str]) -> None:
-    warnings.warn(f"Left out {_with_advice(left_out)}", ColumnsLeftOutWarning, stacklevel=4)
-
-
-def describe_left_out(left_out: dict[str, str]) -> str:
-    """The columns that are left out, each with its reason, for a message."""
-    return ", ".join(f"{name!r} ({reason})" for name, reason in left_out.items())
-
-
 def positional_names(count: int) -> tuple[str, ...]:
     return tuple(f"x{position}" for position in range(count))
-
-
-def _select(selection: Any, names: tuple[str, ...], parameter: str) -> set[int]:
-    """The positions that a parameter picks by name, position or mask."""
-    if selection is None:
-        return set()
-    items = list(selection) if np.iterable(selection) and not isinstance(selection, str) else [selection]
-    if len(items) == len(names) and all(isinstance(item, bool | np.bool_) for item in items):
-        return {position for position, chosen in enumerate(items) if chosen}
-    positions = [item for item in items if not isinstance(item, str)]
-    for item in positions:
-        if (
-            isinstance(item, bool)
-            or not isinstance(item, numbers.Integral)
-            or not -len(names) <= int(item) < len(names)
-        ):
-            raise ValueError(f"{parameter} takes column names or positions below {len(names)}, got {item!r}")
-    try:
-        named = find_columns([item for item in items if isinstance(item, str)], names)
-    except ValueError as error:
-        raise ValueError(f"{parameter}: {error}") from None
-    return {*named, *(int(item) % len(names) for item in positions)}
