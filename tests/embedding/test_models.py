@@ -114,6 +114,7 @@ def test_no_kind_of_column_drowns_the_rest(telling):
     y = np.arange(450) % 3
     model = OpenSetClassifier(text="message", embedder=bag_of_words).fit(table(y), y)
     assert model.score(table(y), y) > 0.9
+    assert (model.predict(table(y[:9]).assign(message="")) == -1).all()
     odd = table(y[:90], **{telling: 5})
     assert np.mean(model.predict(odd) == -1) > 0.9
     assert np.mean(model.explain(odd[:20]).columns[:, 0] == telling) > 0.8

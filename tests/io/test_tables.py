@@ -329,3 +329,10 @@ def test_parts_may_differ_in_order_and_type_but_not_in_columns(tmp_path):
     (tmp_path / "part-11.csv").write_text("label,b\n7,2.5\n")
     with pytest.raises(ValueError, match=r"part-11.csv does not match .* no column named 'a'"):
         Table(tmp_path).read()
+
+
+@pytest.mark.parametrize("header", ["", "intent\tmessage\n", "intent\tWhat can we do for you?\n"])
+def test_a_first_sentence_is_not_taken_for_a_header(header, tmp_path):
+    rows = "".join(f"{'ab'[n % 2]}\tWhere is my parcel number {n}?\n" for n in range(12))
+    (tmp_path / "t.tsv").write_text(header + rows)
+    assert len(Table(tmp_path / "t.tsv").read()) == 12

@@ -50,7 +50,8 @@ class Channels:
         """Choose flags from a sample of rows. Each class gives a profile."""
         gaps = np.isnan(sample) if sample.dtype.kind == "f" else np.zeros((0, len(categorical)), bool)
         cells = _cells(len(categorical), widths)
-        most_gaps = np.array(max(len(cells) // 2, gaps[:, cells].sum(axis=1).max(initial=0)), np.int64)
+        sizes = _cell_sizes(len(cells), len(widths))
+        most_gaps = np.array(max(sizes.sum() // 2, (gaps[:, cells] @ sizes).max(initial=0)), np.int64)
         bare = cls(
             categorical, cells[_telling_gaps(gaps[:, cells], classes)], np.empty((0, 0)), most_gaps, widths
         )
@@ -109,7 +110,12 @@ class Channels:
 
     def too_empty(self, block: np.ndarray) -> np.ndarray:
         """Whether each row has too many empty cells to be recognised."""
-        return np.isnan(block)[:, self.cells].sum(axis=1) > self.most_gaps
+        gaps = np.isnan(block)
+        return (
+            gaps[:, self.cells] @ _cell_sizes(len(self.cells), len(self.widths))
+            if self.widths
+            else gaps.sum(axis=1)
+        ) > self.most_gaps
 
     @cached_property
     def _reach(self) -> np.ndarray:
@@ -137,6 +143,12 @@ class Channels:
 def _cells(n_columns: int, widths: tuple[int, ...]) -> np.ndarray:
     n_plain = n_columns - sum(widths)
     return np.append(np.arange(n_plain), n_plain + np.cumsum([0, *widths])[:-1])
+
+
+def _cell_sizes(n_cells: int, n_vectors: int) -> np.ndarray:
+    """A text or photo is more of a row than all its plain cells together."""
+    n_plain = n_cells - n_vectors
+    return np.repeat([1, n_plain + 1], [n_plain, n_vectors])
 
 
 def _telling_gaps(gaps: np.ndarray, classes: np.ndarray) -> np.ndarray:

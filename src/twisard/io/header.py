@@ -19,6 +19,7 @@ _NUMBER = re.compile(r"\s*[+-]?(\d[\d., ]*|[.,]\d+)([eE][+-]?\d+)?\s*")
 HEAD_ROWS = 200  # the rows that readers hand over: the titles, and enough data to compare the header with
 MAX_TITLE_ROWS = 50  # room for the preamble of an instrument's export
 _SAMPLE_ROWS, _SAMPLE_COLUMNS = 50, 300  # enough to tell names from values, and quick for a wide table
+_SENTENCE_WORDS = 4  # few columns have a longer name
 _MIN_SORTED_NAMES = 8  # this many values of a data row are hardly ever in order by chance
 _MIN_ROW_NUMBERS = 20  # this many bare whole numbers of a measurement are seldom all distinct
 _NO_NAMES = (*MISSING_WORDS, "inf", "-inf", "infinity", "-infinity")
@@ -149,11 +150,15 @@ def _row_with_names(rows: Sequence[Sequence[str]], width: int, expected: Collect
     return None if any(_NUMBER.fullmatch(cell) for row in above for cell in row) else best
 
 
+def _is_sentence(cell: str) -> bool:
+    return len(cell.split(maxsplit=_SENTENCE_WORDS)) >= _SENTENCE_WORDS
+
+
 def _is_header(first: Sequence[str], body: Sequence[Sequence[str]]) -> bool:
     """Whether the first row differs from the rows below it as names differ from values."""
     if not body:
         return not any(_NUMBER.fullmatch(cell) for cell in first)
-    numbers, words_over_numbers, recurring, words = [], 0, 0, 0
+    numbers, words_over_numbers, recurring, words, sentences = [], 0, 0, 0, 0
     for index, cell in enumerate(first[:_SAMPLE_COLUMNS]):
         below = [row[index].strip() for row in body if index < len(row)]
         filled = [value for value in below[:_SAMPLE_ROWS] if value.lower() not in MISSING_WORDS]
@@ -163,11 +168,13 @@ def _is_header(first: Sequence[str], body: Sequence[Sequence[str]]) -> bool:
             numbers.append(cell.strip())
         elif filled and sum(bool(_NUMBER.fullmatch(value)) for value in filled) > len(filled) / 2:
             words_over_numbers += 1
+        elif _is_sentence(cell) and sum(map(_is_sentence, filled)) > len(filled) / 2:
+            sentences += 1  # It would not recur below even if it were data.
         else:
             words += 1
             recurring += cell.strip() in below
     if not numbers:
-        return words_over_numbers > 0 or recurring <= words / 2
+        return words_over_numbers > 0 or (recurring <= words / 2 and (words > 0 or not sentences))
     if words_over_numbers >= len(numbers):
         return True
     if recurring or len(set(numbers)) < len(numbers):
