@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks import intents, naming, photos
+from benchmarks import intents, naming, photos, sentences
 from benchmarks.vectors import load_part, read_items
 
 
@@ -61,3 +61,11 @@ def test_sentences_are_embedded_once_and_photos_get_their_folders_name(tmp_path)
         [b"test/plum/1.jpg"],
         ["plum"],
     ]
+
+
+def test_the_ratio_on_sentences_is_that_of_the_two_rates(data_dir, capsys):
+    pytest.importorskip("sentence_transformers", reason="needs the extra `dev`")
+    small = ["--training", "160", "--sentences", "20", "--rounds", "1", "--threads", "1"]
+    sentences.main(["--data", str(data_dir), *small])
+    [[ours, theirs, ratio]] = figures(capsys.readouterr().out.replace(",", ""), "1 |")
+    assert ratio == pytest.approx(ours / theirs, rel=0.1)
