@@ -29,7 +29,7 @@ def series(random, n_rows, n_columns=8, memory=0.98):
     return lfilter([np.sqrt(1 - memory**2)], [1, -memory], noise, axis=0)[2000:]
 
 
-@pytest.mark.parametrize("kind", rates.KINDS)
+@pytest.mark.parametrize("kind", [kind for kind, make in rates.KINDS.items() if make is not rates.series])
 def test_the_rate_holds_and_strangers_are_still_caught(kind):
     lost, caught = [], []
     for seed in range(2):
@@ -39,6 +39,20 @@ def test_the_rate_holds_and_strangers_are_still_caught(kind):
         caught.append(rejected(model, new.assign(**{f"m{i}": new[f"m{i}"] + 8 for i in range(5)})))
     assert np.mean(lost) < 0.095
     assert np.mean(caught) > (0.5 if "two rows" in kind else 0.85)
+
+
+def test_the_rate_holds_on_more_of_a_drifting_series():
+    """Drifting towards neighbours narrows a class, so the new rows are a series too."""
+    lost, caught = [], []
+    for seed in range(2):
+        rows, random = case(1200, seed)
+        (X, y, _), (new, _, _) = (
+            rates.series(rows.take(half), random) for half in np.arange(1200).reshape(2, -1)
+        )
+        model = OpenSetClassifier().fit(X, y)
+        lost.append(rejected(model, new))
+        caught.append(rejected(model, new + 8 * (np.arange(10) < 5)))
+    assert 0.025 < np.mean(lost) < 0.075 and np.mean(caught) > 0.85
 
 
 @pytest.mark.parametrize(

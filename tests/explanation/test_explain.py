@@ -159,3 +159,10 @@ def test_leaving_columns_out_gives_the_marginal_normal_distribution():
     assert residuals.savings(np.tile(np.arange(3), (3, 1)))[..., 2] == pytest.approx(
         cost([1, 2, 4]) - cost([1, 4])
     )
+
+
+@pytest.mark.parametrize("seconds", [-1e30, 1e30])
+def test_a_time_beyond_the_calendar_is_outside_the_usual_times(seconds):
+    usual = Usual.of_range(np.array([0.0, 86_400.0]), "time", 0.0)
+    assert usual.covers(datetime(1970, 1, 1, 12)) and not usual.covers(seconds)
+    assert Usual.of_range(np.sort([0.0, seconds]), "time", 0.0).covers(datetime(1970, 1, 1))

@@ -57,7 +57,7 @@ class Usual(NamedTuple):
             return self.empty > 0.1
         if self.low is None:
             return value in self.categories
-        return self.low <= value <= self.high  # type: ignore[operator]
+        return _to_number(self.low) <= _to_number(value) <= _to_number(self.high)
 
     def __str__(self) -> str:
         if self.empty >= 0.9:
@@ -78,6 +78,13 @@ def to_value(number: float, kind: str, names: dict[int, str]) -> Value:
     if kind == TIME and abs(number) < 6e10:
         return _EPOCH + timedelta(seconds=round(number))
     return float(number)
+
+
+def _to_number(value: Value) -> float:
+    """A time beyond the calendar stays a number of seconds, so the two kinds are compared as numbers."""
+    if isinstance(value, datetime):
+        return (value - _EPOCH).total_seconds()
+    return float(value)  # type: ignore[arg-type]
 
 
 def show_values(*values: Value) -> list[str]:
