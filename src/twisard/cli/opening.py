@@ -80,7 +80,7 @@ def open_changeable(
     from twisard.estimators.base import RamModel
 
     if not isinstance(model := open_model(path, jobs, false_reject_rate, state), RamModel):
-        raise ValueError(f"{path} holds a {type(model).__name__}, which cannot {job}")
+        raise _wrong_kind(path, model, job)
     if state:
         model.require_state(job)
     return model
@@ -93,7 +93,7 @@ def open_rejecting(
     from twisard.estimators.types import RejectingModel
 
     if not isinstance(model := open_model(path, jobs, false_reject_rate, state), RejectingModel):
-        raise ValueError(f"{path} holds a {type(model).__name__}, which cannot {job}")
+        raise _wrong_kind(path, model, job)
     return model
 
 
@@ -102,8 +102,12 @@ def open_default(path: Path, job: str, jobs: int, state: bool = False) -> Defaul
     from twisard.estimators.types import DefaultModel
 
     if not isinstance(model := open_model(path, jobs, None, state), DefaultModel):
-        raise ValueError(f"{path} holds a {type(model).__name__}, which cannot {job}")
+        raise _wrong_kind(path, model, job)
     return model
+
+
+def _wrong_kind(path: Path, model: Model, job: str) -> ValueError:
+    return ValueError(f"{path} holds a {type(model).__name__}, which cannot {job}")
 
 
 def check_report_output(report: Path | None, inputs: Iterable[str | Path]) -> None:

@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 
 from twisard.embedding.notes import MULTILINGUAL
+from twisard.model.class_index import keep_present
 from twisard.model.plan import Batch
 from twisard.native.threads import spans
 from twisard.parameters import spelled
@@ -22,13 +23,10 @@ def to_batch(
     groups = hash_groups(rows.groups, len(bound))
     if not schema.widths or len(usable := learnable(schema, bound)) == len(bound):
         return Batch(bound, schema, classes, numbers, groups)
-    present = np.bincount(numbers[usable], minlength=len(classes) + 1) > 0
-    present[-1] = True
     return Batch(
         ChosenRows(bound, usable),
         schema,
-        classes[present[:-1]],
-        (np.cumsum(present) - 1)[numbers[usable]],
+        *keep_present(classes, numbers[usable]),
         None if groups is None else groups[usable],
         len(bound) - len(usable),
     )

@@ -9,7 +9,7 @@ from twisard.encoding.encoder import scaled_channels
 from twisard.encoding.scaler import Scaler
 from twisard.model.clusters import hiding_clusters
 from twisard.model.kept_rows import run_starts
-from twisard.model.planning.scales import fit_scaler, winsorize
+from twisard.model.planning.scales import fit_scaler, to_points, winsorize
 from twisard.model.state import ModelState
 from twisard.table.means import means_by
 from twisard.table.sampling import ranks_within
@@ -84,7 +84,7 @@ def summarize(state: ModelState) -> Summaries:
     tallies = _tally(symbols, numbers, copies)
     scaled = scaled_channels(rows, channels, scaler)
     points, scaled = (
-        winsorize(scaled) * np.sqrt(channels.shares, dtype=np.float32),
+        to_points(scaled, channels.shares),
         scaled[:, : channels.n_numeric],
     )
 

@@ -100,3 +100,10 @@ def _sorted_union(known: np.ndarray, new: np.ndarray) -> np.ndarray:
             f"and the new rows have {new.tolist()[0]!r}"
         )
     return np.union1d(known, new)
+
+
+def keep_present(classes: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The classes that have rows, and the rows' numbers among those. Non-targeted rows stay last."""
+    present = np.bincount(numbers, minlength=len(classes) + 1) > 0
+    present[-1] = True
+    return classes[present[:-1]], (np.cumsum(present) - 1)[numbers]

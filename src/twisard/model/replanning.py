@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from twisard.model.class_index import ClassIndex
+from twisard.model.class_index import ClassIndex, keep_present
 from twisard.model.plan import Batch
 from twisard.model.state import ModelState
 from twisard.table.rows import Rows
@@ -50,14 +50,12 @@ def kept_batch(state: ModelState, schema: Schema) -> Batch:
     """The kept rows in the order in which they came, with their labels and groups."""
     kept, index = state.kept_rows, state.class_index
     kept = kept.select(np.argsort(kept.places, kind="stable"))
-    numbers = index.number_of_id[kept.ids]
-    present = np.bincount(numbers, minlength=len(index.counts)) > 0
-    present[-1] = True
+    classes, numbers = keep_present(index.classes, index.number_of_id[kept.ids])
     return Batch(
         _RepeatedRows(kept.rows, kept.copies, state.sampled_names()),
         schema,
-        index.classes[present[:-1]],
-        np.repeat((np.cumsum(present) - 1)[numbers], kept.copies),
+        classes,
+        np.repeat(numbers, kept.copies),
         None if state.by_group is None else np.repeat(kept.groups, kept.copies),
     )
 

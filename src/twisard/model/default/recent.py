@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from twisard.model.class_index import keep_present
 from twisard.model.decision import Scores
 from twisard.model.default.calibration import Familiarity, doubt_from_groups
 from twisard.model.default.evidence import RULED_OUT
@@ -71,11 +72,8 @@ def learn_and_hold_out(
     (hashes, groups), index = ledger_keys(state, recent), state.class_index
 
     def part(rows: np.ndarray, numbers: np.ndarray) -> Batch:
-        used, own = np.unique(numbers, return_inverse=True)
         chosen = None if recent.groups is None else recent.groups[rows]
-        return Batch(
-            ArrayRows(block[rows]), recent.schema, index.classes[used[used < len(index.classes)]], own, chosen
-        )
+        return Batch(ArrayRows(block[rows]), recent.schema, *keep_present(index.classes, numbers), chosen)
 
     fresh = np.ones(len(block), bool)
     fresh[state.ledger.find(hashes, groups)[0]] = discrete

@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from twisard.encoding.channels import Channels
 from twisard.model.kin.copies import Copies, find_copies
 from twisard.model.kin.series import find_reach
-from twisard.model.planning.scales import winsorize
+from twisard.model.planning.scales import to_points
 from twisard.model.recipe import Recipe
 
 FOLDS = 40
@@ -60,7 +60,7 @@ def find_kin(
     """
     if not recipe.kin_doubt or not len(rows):
         return None
-    points = winsorize(scaled) * np.sqrt(channels.shares, dtype=np.float32)
+    points = to_points(scaled, channels.shares)
     order = np.argsort(classes, kind="stable")
     by_class = np.split(order, np.flatnonzero(np.diff(classes[order])) + 1)
     reach = find_reach(points, places, by_class, recipe)

@@ -8,7 +8,7 @@ from twisard.encoding.channels import FEWEST_IN_MEAN, MOST_PROFILES, Channels
 from twisard.encoding.encoder import scaled_channels
 from twisard.encoding.scaler import Scaler
 from twisard.model.clusters import cluster, squared_distances
-from twisard.model.planning.scales import winsorize
+from twisard.model.planning.scales import to_points
 from twisard.model.recipe import Recipe
 from twisard.table.means import means_by
 
@@ -19,7 +19,7 @@ def fit_profiles(
     """The channels, with profiles from rows in random order. A row that is filled from one looks real."""
     clipped = np.clip(channels.unfilled(sample), scaler.low, scaler.high)
     channels = channels.with_profiles(clipped, classes)
-    scaled = winsorize(scaled_channels(sample, channels, scaler)) * np.sqrt(channels.shares, dtype=np.float32)
+    scaled = to_points(scaled_channels(sample, channels, scaler), channels.shares)
     count = int(np.clip(len(scaled) // recipe.rows_per_profile, 1, recipe.most_profiles))
     channels = channels.with_profiles(clipped, _clusters(scaled, classes, count))
     profiles = _with_real_values(channels, sample, clipped, recipe)

@@ -52,6 +52,11 @@ def winsorize(scaled: np.ndarray) -> np.ndarray:
     return np.clip(scaled, -_MARGIN, 1 + _MARGIN)
 
 
+def to_points(scaled: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Winsorized rows, in whose distances each channel counts by its share of a column."""
+    return winsorize(scaled) * np.sqrt(shares, dtype=np.float32)
+
+
 def winsorize_by_class(scaled: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """The same, but a class learned later that lies outside the range is clipped around its own quartiles."""
     clipped = winsorize(scaled)
