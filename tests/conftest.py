@@ -1,4 +1,3 @@
-import hashlib
 import io
 import os
 import sys
@@ -12,10 +11,7 @@ from hypothesis import HealthCheck, settings
 ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("TWISARD_DATA", ROOT.parent / "shared" / "data"))
 
-# Numba's cache misses a change to a callee in another file, so each state of the kernels gets its own folder.
-sources = [path.read_bytes() for path in sorted((ROOT / "src").rglob("*.py"))]
-fingerprint = hashlib.sha256(b"".join(text for text in sources if b"@kernel" in text or b"numba" in text))
-os.environ.setdefault("NUMBA_CACHE_DIR", str(ROOT / "build" / "kernels" / fingerprint.hexdigest()[:12]))
+os.environ.setdefault("NUMBA_CACHE_DIR", str(ROOT / "build" / "kernels"))
 os.environ.setdefault("MPLBACKEND", "Agg")
 
 settings.register_profile(

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from twisard.native.jit import kernel
+from twisard.native.jit import allocating_kernel
 
 RESOLUTION = 3.0
 """Well above the usual 1, so that a community seldom spans two classes. Joining them comes afterwards."""
@@ -42,7 +42,7 @@ def communities(graph: csr_array, resolution: float = RESOLUTION) -> np.ndarray:
         clusters, graph = moved[clusters], contract(graph, moved)
 
 
-@kernel
+@allocating_kernel
 def _move(starts: np.ndarray, targets: np.ndarray, weights: np.ndarray, resolution: float) -> np.ndarray:
     """Move each node of a CSR graph in turn to the community that gains most, until none gains."""
     n_nodes = len(starts) - 1

@@ -7,8 +7,9 @@ import numpy as np
 
 from twisard.native.hashing import mix
 from twisard.native.jit import kernel, read_only
+from twisard.native.simd import as_bits, lesser, peek, poke
 from twisard.table.blocks import check_no_infinity
-from twisard.table.fingerprints import as_kernel_input
+from twisard.table.fingerprints import as_floats, as_kernel_input
 from twisard.table.means import means_by
 
 CATEGORY_CHANNELS = 16
@@ -118,6 +119,10 @@ class Channels:
         ) > self.most_gaps
 
     @cached_property
+    def _by_channel(self) -> np.ndarray:
+        return self.profiles.T.copy()
+
+    @cached_property
     def _reach(self) -> np.ndarray:
         spread = np.ptp(self.profiles / 2, axis=0)
         return np.divide(self.shares, spread, out=np.zeros(len(spread)), where=spread > 1e-300)
@@ -126,17 +131,19 @@ class Channels:
         """The channels of a block, with NaN for gaps."""
         if len(self.columns) == self.n_numeric:
             return as_kernel_input(block)
-        block = read_only(block.astype(np.float64, copy=False))
-        return read_only(_to_channels(block, self.columns, self.n_numeric, len(self.flagged)))
+        block = as_floats(block)
+        values = np.empty((len(block), len(self.columns)))
+        _to_channels(block, self.columns, self.n_numeric, len(self.flagged), values)
+        return read_only(values)
 
     def expand(self, block: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """The finite channels of a block, and which rows are too empty (None if no row has a gap)."""
         values = self.unfilled(block)
-        if values.dtype == np.uint8 or _all_finite(values.reshape(-1)):
+        if values.dtype == np.uint8 or _all_finite(values):
             return values, None
         check_no_infinity(block)
         filled = values.astype(np.float64)
-        _fill(filled, self.profiles, self._reach)
+        _fill(filled, self._by_channel, self._reach, np.empty(len(self.profiles)))
         return filled, self.too_empty(block)
 
 
@@ -166,45 +173,52 @@ def _telling_gaps(gaps: np.ndarray, classes: np.ndarray) -> np.ndarray:
 @kernel
 def _all_finite(values: np.ndarray) -> bool:
     finite = True
-    for index in range(len(values)):
-        finite &= abs(values[index]) < np.inf
+    for index in range(values.size):
+        finite &= abs(peek(values, index)) < np.inf
     return finite
 
 
 @kernel
-def _to_channels(block: np.ndarray, columns: np.ndarray, n_numeric: int, n_flags: int) -> np.ndarray:
-    values = np.empty((len(block), len(columns)))
+def _to_channels(
+    block: np.ndarray, columns: np.ndarray, n_numeric: int, n_flags: int, values: np.ndarray
+) -> None:
     first_flag = len(columns) - n_flags
     for row in range(len(block)):
-        source, target = block[row], values[row]
+        source, target = row * block.shape[1], row * len(columns)
         for channel in range(n_numeric):
-            target[channel] = source[np.uint64(columns[channel])]
+            poke(values, target + channel, peek(block, source + peek(columns, channel)))
         for start in range(n_numeric, first_flag, CATEGORY_CHANNELS):
-            code = source[columns[start]]
-            seed = mix(np.float64(code).view(np.uint64) + np.uint64(columns[start]))
-            for channel in range(start, start + CATEGORY_CHANNELS):
-                drawn = np.int32(mix(seed + np.uint64(channel)) >> np.uint64(40)) / 2**24
-                target[np.uint64(channel)] = drawn if code == code else np.nan
+            code = peek(block, source + peek(columns, start))
+            seed = mix(np.uint64(as_bits(code) + peek(columns, start)))
+            for offset in range(CATEGORY_CHANNELS):
+                drawn = np.int32(mix(seed + np.uint64(start + offset)) >> np.uint64(40)) / 2**24
+                poke(values, target + start + offset, drawn if code == code else np.nan)
         for channel in range(first_flag, len(columns)):
-            target[channel] = source[columns[channel]] != source[columns[channel]]
-    return values
+            cell = peek(block, source + peek(columns, channel))
+            poke(values, target + channel, np.float64(cell != cell))
 
 
 @kernel
-def _fill(values: np.ndarray, profiles: np.ndarray, reach: np.ndarray) -> None:
-    """Replace each NaN from the row's nearest profile. No one channel can dominate the distance."""
-    by_channel = np.ascontiguousarray(profiles.T)
-    distances = np.empty(len(profiles))
-    for row in values:
-        if _all_finite(row):
+def _fill(values: np.ndarray, profiles: np.ndarray, reach: np.ndarray, distances: np.ndarray) -> None:
+    """Replace each NaN from the row's nearest of ``profiles``: (channels, profiles).
+
+    No one channel can dominate the distance.
+    """
+    for number in range(len(values)):
+        row, whole, nearest = values[number], True, 0
+        for channel in range(len(row)):
+            whole &= row[channel] == row[channel]
+        if whole:
             continue
-        distances[:] = 0.0
+        for profile in range(len(distances)):
+            distances[profile] = 0.0
         for channel in range(len(row)):
             if row[channel] == row[channel] and reach[channel]:
-                for profile in range(len(profiles)):
-                    gap = min(abs(row[channel] - by_channel[channel, profile]) * reach[channel], 4.0)
+                for profile in range(len(distances)):
+                    gap = lesser(abs(row[channel] - profiles[channel, profile]) * reach[channel], 4.0)
                     distances[profile] += gap * gap
-        nearest = profiles[distances.argmin()]
+        for profile in range(len(distances)):
+            nearest = profile if distances[profile] < distances[nearest] else nearest
         for channel in range(len(row)):
             if row[channel] != row[channel]:
-                row[channel] = nearest[channel]
+                row[channel] = profiles[channel, nearest]

@@ -1,10 +1,12 @@
 """Channels to a common scale, with long tails drawn in."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from twisard.native.jit import inline
+from twisard.native.jit import inline, kernel
+from twisard.native.simd import as_bits, from_bits, greater, lesser, peek, poke
 
 _LN2 = float(np.log(2))
 
@@ -33,7 +35,7 @@ class Scaler(NamedTuple):
         span = usable_spans(high - low)
         bend = 1 / (np.maximum(linear, 1e-6) * np.maximum(span, 1e-290))
         ends = np.array([low, high]) - pivot
-        start, end = np.sign(ends) * _log2p(np.abs(ends) * bend)
+        start, end = np.sign(ends) * _log2p_of_array(np.abs(ends) * bend)
         gain = 1 / np.where(end > start, end - start, 1)
         return cls(low, high, pivot, bend, gain, -start * gain, 1 / span)
 
@@ -52,14 +54,17 @@ def usable_spans(spans: np.ndarray, most: float = np.inf) -> np.ndarray:
     return np.where(varying, np.minimum(spans, 1e307), borrowed)
 
 
-def _log2p(value: np.ndarray) -> np.ndarray:
+@inline
+def log2p(value: float) -> float:
     """log2(1 + value) within 0.01, from the float's bits: vectorisable, and the same on every machine."""
-    bits = np.float64(1.0 + value).view(np.int64)
-    fraction = np.int64(bits & (2**52 - 1) | 1023 << 52).view(np.float64) - 1.0
-    return np.int32((bits >> 52) - 1023) + fraction * (4.0 - fraction) * (1 / 3)  # type: ignore[return-value]
+    bits = as_bits(1.0 + value)
+    fraction = from_bits(bits & (2**52 - 1) | 1023 << 52) - 1.0
+    return np.int32((bits >> 52) - 1023) + fraction * (4.0 - fraction) * (1 / 3)
 
 
-log2p = inline(_log2p)
+def _log2p_of_array(values: np.ndarray) -> np.ndarray:
+    halves, exponents = np.frexp(1.0 + values)
+    return (exponents - 1) + (2 * halves - 1) * (4.0 - (2 * halves - 1)) * (1 / 3)
 
 
 def _undo_log2p(logs: np.ndarray) -> np.ndarray:
@@ -67,15 +72,16 @@ def _undo_log2p(logs: np.ndarray) -> np.ndarray:
     return 2**whole * (3 - np.sqrt(4 - 3 * np.minimum(logs - whole, 1))) - 1
 
 
-@inline
-def scale_row(scaler: Scaler, source: np.ndarray, target: np.ndarray) -> None:
-    """Write the scaled channels of one row to the start of ``target``."""
+@kernel
+def scale_rows(scaler: Scaler, values: np.ndarray, features: np.ndarray) -> None:
+    """Write the scaled channels of each row of ``values`` to the start of its ``features``."""
     low, high, pivot, bend, gain, shift, beyond = scaler
-    for channel in range(len(source)):
-        value = np.float64(source[channel])
-        inside = value if value > low[channel] else low[channel]
-        inside = inside if inside < high[channel] else high[channel]
-        offset, excess = inside - pivot[channel], value - inside
-        bent = np.copysign(log2p(abs(offset) * bend[channel]), offset)
-        further = np.copysign(log2p(abs(excess) * beyond[channel]), excess)
-        target[channel] = bent * gain[channel] + shift[channel] + further * _LN2
+    for row in range(len(values)):
+        source, target = row * values.shape[1], row * features.shape[1]
+        for at in range(values.shape[1]):
+            value = peek(values, source + at)
+            inside = lesser(peek(high, at), greater(peek(low, at), value))
+            offset, excess = inside - peek(pivot, at), value - inside
+            bent = math.copysign(log2p(abs(offset) * peek(bend, at)), offset)
+            further = math.copysign(log2p(abs(excess) * peek(beyond, at)), excess)
+            poke(features, target + at, bent * peek(gain, at) + peek(shift, at) + further * _LN2)

@@ -7,7 +7,7 @@ import numpy as np
 
 from twisard.encoding.levels import Levels
 from twisard.native.jit import aligned_empty, inline, kernel, read_only
-from twisard.native.simd import LANES, transpose
+from twisard.native.simd import LANES, greater, lesser, peek, poke, transpose
 
 _FARTHEST = 2.0**60
 _NO_STARTS = np.empty(0, np.int64)
@@ -40,13 +40,21 @@ class Thermometer:
         values = read_only(values)
         shape = (-(-n_rows // LANES), -(-n_channels // 16) * 16, LANES)
         tiles = aligned_empty(shape, np.uint8 if self.resolution <= 255 else np.uint16)
-        if values.dtype == np.uint8 and self._is_identity and _copy_levels(values, self.resolution, tiles):
+        # Reading 16 columns at a time runs past the last row.
+        scratch = np.empty((LANES + 1, shape[1]), tiles.dtype)
+        are_levels = values.dtype == np.uint8 and self._is_identity
+        if are_levels and _copy_levels(values, self.resolution, scratch, tiles):
             return Levels(n_rows, self.resolution, tiles, _NO_STARTS, _NONE_OUTSIDE)
-        strays = _quantise(values, self.low, self._scale, self.resolution, tiles)
-        if not len(strays):
+        strays = np.empty(n_rows, np.int64)
+        if not (
+            n_strays := _quantise(values, self.low, self._scale, self.resolution, scratch, tiles, strays)
+        ):
             return Levels(n_rows, self.resolution, tiles, _NO_STARTS, _NONE_OUTSIDE)
-        outside = _list_outside(values, strays, self.low, self._scale, self.resolution)
-        return Levels(n_rows, self.resolution, tiles, *outside)
+        job = values, strays[:n_strays], self.low, self._scale, self.resolution
+        _list_outside(*job, starts := np.zeros(n_channels + 1, np.int64), _NONE_OUTSIDE)
+        outside, starts[1:] = np.empty((starts.sum(), 3), np.int64), starts[:-1].cumsum()
+        _list_outside(*job, starts, outside)
+        return Levels(n_rows, self.resolution, tiles, starts, outside)
 
     def sum_levels(self, values: np.ndarray, labels: np.ndarray, sums: np.ndarray) -> None:
         """Add the levels of each row's first channels to ``sums[label]``: int64, (classes, first channels).
@@ -54,7 +62,9 @@ class Thermometer:
         A level is the number of set bits in its thermometer, so these sums are DRASiW's mental images.
         """
         if values.dtype == np.uint8 and self._is_identity:
-            _sum_bytes(read_only(values), labels, sums)
+            partial, added = np.zeros(sums.shape, np.uint16), np.zeros(len(sums), np.int64)
+            _sum_bytes(read_only(values), labels, partial, added, sums)
+            sums += partial
         else:
             _sum_levels(read_only(values), labels, self.low, self._scale, sums)
 
@@ -77,77 +87,79 @@ def _transpose_tile(source: np.ndarray, start: int, stride: int, tiles: np.ndarr
 
 @kernel
 def _quantise(
-    values: np.ndarray, low: np.ndarray, scale: np.ndarray, resolution: int, tiles: np.ndarray
-) -> np.ndarray:
-    """Fill ``tiles`` with clipped levels, and return the rows in which some level was clipped."""
+    values: np.ndarray,
+    low: np.ndarray,
+    scale: np.ndarray,
+    resolution: int,
+    scratch: np.ndarray,
+    tiles: np.ndarray,
+    strays: np.ndarray,
+) -> int:
+    """Fill ``tiles`` with clipped levels. Lists the rows in which some level was clipped, and counts them."""
     n_rows, n_channels = values.shape
-    scratch = np.zeros((LANES, tiles.shape[1]), tiles.dtype)
-    strays = np.empty(n_rows, np.int64)
-    n_strays = 0
-    top = np.float64(resolution)
+    n_strays, top = 0, np.float64(resolution)
     for tile in range(len(tiles)):
-        for lane in range(min(LANES, n_rows - tile * LANES)):
+        for lane in range(lesser(n_rows - tile * LANES, LANES)):
             row = tile * LANES + lane
-            source, target = values[row], scratch[lane]
-            stray = False
+            source, target, stray = row * n_channels, lane * tiles.shape[1], False
             for channel in range(n_channels):
-                level = _level(source[channel], low[channel], scale[channel])
-                clipped = level if level > 0.0 else 0.0
-                clipped = clipped if clipped < top else top
+                level = _level(peek(values, source + channel), peek(low, channel), peek(scale, channel))
+                clipped = lesser(top, greater(0.0, level))
                 stray |= clipped != level
-                target[channel] = np.int32(clipped)
-            strays[n_strays] = row
+                poke(scratch, target + channel, np.int32(clipped))
+            poke(strays, n_strays, row)
             n_strays += stray
-        _transpose_tile(scratch, 0, tiles.shape[1], tiles, tile)
-    return strays[:n_strays]
+        _transpose_tile(scratch, np.int64(0), tiles.shape[1], tiles, tile)
+    return n_strays
 
 
 @kernel
-def _copy_levels(values: np.ndarray, resolution: int, tiles: np.ndarray) -> bool:
+def _copy_levels(values: np.ndarray, resolution: int, scratch: np.ndarray, tiles: np.ndarray) -> bool:
     """Fill ``tiles`` from bytes that are levels already. Gives up, with False, at one that is too high."""
-    n_rows, n_channels = values.shape
-    flat = values.reshape(-1)
-    padded = np.zeros(LANES * n_channels + 16, np.uint8)
+    n_channels = values.shape[1]
     for tile in range(len(tiles)):
-        start = tile * LANES * n_channels
-        part = flat[start : start + LANES * n_channels]
-        highest = np.uint8(0)
-        for index in range(len(part)):
-            highest = max(highest, part[index])
+        start, highest = tile * LANES * n_channels, np.uint8(0)
+        size = lesser(LANES * n_channels, values.size - start)
+        for index in range(size):
+            highest = greater(highest, peek(values, start + index))
         if highest > resolution:
             return False
-        if start + len(padded) <= n_rows * n_channels:
-            _transpose_tile(flat, start, n_channels, tiles, tile)
-        else:  # Reading 16 columns at a time would run off the end of the input.
-            for index in range(len(part)):
-                padded[index] = part[index]
-            _transpose_tile(padded, 0, n_channels, tiles, tile)
+        if start + LANES * n_channels + 16 <= values.size:
+            _transpose_tile(values, start, n_channels, tiles, tile)
+        else:
+            for index in range(size):
+                poke(scratch, index, peek(values, start + index))
+            _transpose_tile(scratch, np.int64(0), n_channels, tiles, tile)
     return True
 
 
 @kernel
 def _list_outside(
-    values: np.ndarray, strays: np.ndarray, low: np.ndarray, scale: np.ndarray, resolution: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The ``outside_starts`` and ``outside`` of :class:`Levels`, from the rows ``strays``."""
-    n_channels = values.shape[1]
-    starts = np.zeros(n_channels + 2, np.int64)
-    for row in strays:
-        for channel in range(n_channels):
-            level = _level(values[row, channel], low[channel], scale[channel])
-            starts[channel + 2] += (level < 0) | (level > resolution)
-    for channel in range(n_channels):
-        starts[channel + 2] += starts[channel + 1]
-    outside = np.empty((starts[-1], 3), np.int64)
-    for row in strays:
-        for channel in range(n_channels):
-            level = _level(values[row, channel], low[channel], scale[channel])
-            if level < 0 or level > resolution:
-                whole = np.int64(min(max(level, -_FARTHEST), _FARTHEST))
-                at = starts[channel + 1]
-                outside[at, 0], outside[at, 1], outside[at, 2] = row, whole // resolution, whole % resolution
-                starts[channel + 1] += 1
-    return starts[:-1], outside
+    values: np.ndarray,
+    strays: np.ndarray,
+    low: np.ndarray,
+    scale: np.ndarray,
+    resolution: int,
+    starts: np.ndarray,
+    outside: np.ndarray,
+) -> None:
+    """Write the ``outside`` of :class:`Levels` for the rows ``strays``, or without room only count.
+
+    Channel ``c`` goes on at ``starts[c + 1]``, which so ends up as its end.
+    """
+    for index in range(len(strays)):
+        row = peek(strays, index)
+        for channel in range(values.shape[1]):
+            level = _level(
+                peek(values, row * values.shape[1] + channel), peek(low, channel), peek(scale, channel)
+            )
+            if (level < 0) | (level > resolution):
+                whole, at = np.int64(lesser(greater(level, -_FARTHEST), _FARTHEST)), peek(starts, channel + 1)
+                poke(starts, channel + 1, at + 1)
+                if len(outside):
+                    poke(outside, 3 * at, row)
+                    poke(outside, 3 * at + 1, whole // resolution)
+                    poke(outside, 3 * at + 2, whole % resolution)
 
 
 @kernel
@@ -155,17 +167,21 @@ def _sum_levels(
     values: np.ndarray, labels: np.ndarray, low: np.ndarray, scale: np.ndarray, sums: np.ndarray
 ) -> None:
     for row in range(len(values)):
-        source, target = values[row], sums[labels[row]]
-        for channel in range(len(target)):
-            level = _level(source[channel], low[channel], scale[channel])
-            level = level if level > -(2.0**30) else -(2.0**30)  # So that no sum can overflow.
-            target[channel] += np.int32(level if level < 2.0**30 else 2.0**30)
+        source, target = row * values.shape[1], peek(labels, row) * sums.shape[1]
+        for channel in range(sums.shape[1]):
+            level = _level(peek(values, source + channel), peek(low, channel), peek(scale, channel))
+            level = lesser(2.0**30, greater(-(2.0**30), level))  # So that no sum can overflow.
+            poke(sums, target + channel, peek(sums, target + channel) + np.int32(level))
 
 
 @kernel
-def _sum_bytes(values: np.ndarray, labels: np.ndarray, sums: np.ndarray) -> None:
-    """Bytes are added up in 16 bits, where 257 of them fit and a vector holds four times as many."""
-    partial, added = np.zeros(sums.shape, np.uint16), np.zeros(len(sums), np.int64)
+def _sum_bytes(
+    values: np.ndarray, labels: np.ndarray, partial: np.ndarray, added: np.ndarray, sums: np.ndarray
+) -> None:
+    """Bytes are added up in 16 bits, where 257 of them fit and a vector holds four times as many.
+
+    What has not been carried to ``sums`` is left in ``partial``.
+    """
     for row in range(len(values)):
         label = labels[row]
         source, target = values[row], partial[label]
@@ -176,6 +192,3 @@ def _sum_bytes(values: np.ndarray, labels: np.ndarray, sums: np.ndarray) -> None
             for channel in range(len(target)):
                 sums[label, channel] += target[channel]
                 target[channel] = 0
-    for label in range(len(sums)):
-        for channel in range(sums.shape[1]):
-            sums[label, channel] += partial[label, channel]

@@ -13,7 +13,23 @@ from twisard.encoding.levels import Levels
 from twisard.memory.wiring import Wiring
 from twisard.native.hashing import mix
 from twisard.native.jit import inline, kernel
-from twisard.native.simd import LANES, join, load, peek, prefetch, set_where_at_least, store, zeros
+from twisard.native.simd import LANES, join, lesser, load, peek, poke, prefetch, shift_in, store, zeros
+
+_CACHED_LEVELS = 2**21
+"""More levels than this are past the cache, and are read in no order that the processor could foresee."""
+
+
+def key_width(n_rows: int) -> int:
+    """The room for one RAM's keys: whole tiles, and a cache line more, to spread RAMs over the cache."""
+    return 1 if n_rows == 1 else -(-n_rows // LANES) * LANES + 8
+
+
+def compute_keys(levels: Levels, wiring: Wiring, first: int, keys: np.ndarray) -> None:
+    """Write each row's key in the RAMs from ``first`` on to ``keys``: uint64, (RAMs, key_width)."""
+    wires = wiring.starts[first:], wiring.channels, wiring.cuts, 64 - wiring.key_bits
+    (_key_row if levels.n_rows == 1 else _key_tiles)(levels.tiles, *wires, keys)
+    if len(levels.outside):
+        _continue_cuts(levels.outside_starts, levels.outside, *wires, keys)
 
 
 @inline
@@ -24,12 +40,11 @@ def _read_byte(
     byte = zeros(np.uint8, LANES)
     if wire + 8 <= end:  # A loop of fixed length is unrolled.
         for bit in range(8):
-            levels = load(tiles, tile + peek(channels, wire + bit) * LANES, LANES)
-            byte = set_where_at_least(byte, 1 << bit, levels, peek(cuts, wire + bit))
+            at = wire + 7 - bit
+            byte = shift_in(byte, load(tiles, tile + peek(channels, at) * LANES, LANES), peek(cuts, at))
     else:
-        for bit in range(end - wire):
-            levels = load(tiles, tile + peek(channels, wire + bit) * LANES, LANES)
-            byte = set_where_at_least(byte, 1 << bit, levels, peek(cuts, wire + bit))
+        for at in range(end - 1, wire - 1, -1):
+            byte = shift_in(byte, load(tiles, tile + peek(channels, at) * LANES, LANES), peek(cuts, at))
     return byte
 
 
@@ -45,46 +60,81 @@ def _read_half(
     return join(join(first, second), join(third, fourth))
 
 
-@inline
-def _continue_cuts(levels: Levels, wiring: Wiring, ram: int, keys: np.ndarray, mask: np.uint64) -> None:
+@kernel
+def _key_tiles(
+    tiles: np.ndarray,
+    starts: np.ndarray,
+    channels: np.ndarray,
+    cuts: np.ndarray,
+    dropped: int,
+    keys: np.ndarray,
+) -> None:
+    """``dropped`` is the number of a key's last bits that are not kept."""
+    mask, step = ~np.uint64(0) << np.uint64(dropped), tiles.shape[1] * LANES
+    for ram in range(len(keys)):
+        start, end = peek(starts, ram), peek(starts, ram + 1)
+        for number in range(len(tiles)):
+            tile = number * step
+            if tiles.size > _CACHED_LEVELS:
+                for wire in range(start, end):
+                    prefetch(tiles, tile + 2 * step + peek(channels, wire) * LANES)
+            key = zeros(np.uint64, LANES)
+            for wire in range(start, end, 64):
+                low = _read_half(tiles, tile, channels, cuts, wire, end)
+                high = _read_half(tiles, tile, channels, cuts, wire + 32, end)
+                key = mix(key ^ join(low, high))
+            store(keys, ram * keys.shape[1] + number * LANES, key & mask)
+
+
+@kernel
+def _key_row(
+    tiles: np.ndarray,
+    starts: np.ndarray,
+    channels: np.ndarray,
+    cuts: np.ndarray,
+    dropped: int,
+    keys: np.ndarray,
+) -> None:
+    """The same for a single row, which would pay for a whole tile."""
+    for ram in range(len(keys)):
+        key, end = np.uint64(0), peek(starts, ram + 1)
+        for wire in range(peek(starts, ram), end, 64):
+            bits = 0
+            for at in range(lesser(wire + 64, end) - 1, wire - 1, -1):
+                bits = 2 * bits + (peek(tiles, peek(channels, at) * LANES) >= peek(cuts, at))
+            key = mix(key ^ np.uint64(bits))
+        poke(keys, ram, key >> np.uint64(dropped) << np.uint64(dropped))
+
+
+@kernel
+def _continue_cuts(
+    outside_starts: np.ndarray,
+    outside: np.ndarray,
+    starts: np.ndarray,
+    channels: np.ndarray,
+    cuts: np.ndarray,
+    dropped: int,
+    keys: np.ndarray,
+) -> None:
     """Correct the keys of rows with a level out of range.
 
     A wire tells apart the cells ``floor((level - cut) / resolution)``. Cells -1 and 0 are the paper's bit,
     which the key has already; any further cell is hashed into it.
     """
-    for wire in range(wiring.starts[ram], wiring.starts[ram + 1]):
-        channel, cut = wiring.channels[wire], wiring.cuts[wire]
-        step = mix(np.uint64(wire + 1)) | np.uint64(1)
-        for at in range(levels.outside_starts[channel], levels.outside_starts[channel + 1]):
-            cell = peek(levels.outside, 3 * at + 1) - (peek(levels.outside, 3 * at + 2) < cut)
-            row, beyond = np.uint64(peek(levels.outside, 3 * at)), np.uint64(cell + (cell < 0))
-            keys[row] = mix(keys[row] + beyond * step) & mask if beyond else keys[row]
+    mask = ~np.uint64(0) << np.uint64(dropped)
+    for ram in range(len(keys)):
+        for wire in range(peek(starts, ram), peek(starts, ram + 1)):
+            channel, cut = peek(channels, wire), peek(cuts, wire)
+            for at in range(peek(outside_starts, channel), peek(outside_starts, channel + 1)):
+                cell = peek(outside, 3 * at + 1) - (peek(outside, 3 * at + 2) < cut)
+                place, beyond = ram * keys.shape[1] + peek(outside, 3 * at), np.uint64(cell + (cell < 0))
+                key, step = peek(keys, place), mix(np.uint64(wire + 1)) | np.uint64(1)
+                poke(keys, place, mix(key + beyond * step) & mask if beyond else key)
 
 
 @kernel
-def compute_keys(levels: Levels, wiring: Wiring, ram: int, keys: np.ndarray) -> None:
-    """Write each row's key in one RAM to ``keys``: uint64, with room for whole tiles."""
-    tiles, channels, cuts = levels.tiles, wiring.channels, wiring.cuts
-    start, end = wiring.starts[ram], wiring.starts[ram + 1]
-    mask = ~np.uint64(0) << np.uint64(64 - wiring.key_bits)
-    scattered = tiles.nbytes > 2**21  # Past the cache, and in no order that the processor could foresee.
-    for number in range(len(tiles)):
-        tile = number * tiles.shape[1] * LANES
-        if scattered:
-            for wire in range(start, end):
-                prefetch(tiles, tile + (2 * tiles.shape[1] + peek(channels, wire)) * LANES)
-        key = zeros(np.uint64, LANES)
-        for wire in range(start, end, 64):
-            low = _read_half(tiles, tile, channels, cuts, wire, end)
-            high = _read_half(tiles, tile, channels, cuts, wire + 32, end)
-            key = mix(key ^ join(low, high))
-        store(keys, number * LANES, key & mask)
-    if len(levels.outside):
-        _continue_cuts(levels, wiring, ram, keys, mask)
-
-
-@inline
 def salt_keys(keys: np.ndarray, salts: np.ndarray) -> None:
-    """Move each row's key to a space that only rows with the same salt share. No salts, no change."""
-    for row in range(len(salts)):
-        keys[row] = mix(keys[row] ^ salts[row])
+    """Move each row's keys to a space that only rows with the same salt share."""
+    for ram in range(len(keys)):
+        for row in range(len(salts)):
+            keys[ram, row] = mix(keys[ram, row] ^ salts[row])

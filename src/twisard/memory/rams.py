@@ -1,6 +1,6 @@
 """The RAMs of all classes, as one object."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,17 +8,21 @@ import numpy as np
 from twisard.encoding.levels import Levels
 from twisard.limits import MAX_CLASSES
 from twisard.memory import listing, matching, writing
+from twisard.memory.addressing import compute_keys, key_width, salt_keys
 from twisard.memory.listing import Entries
 from twisard.memory.tables import BUCKET, BUCKETS, LARGEST_HEAP, LIST_WORDS, MASK_CLASSES, START, USED, Tables
+from twisard.memory.tallying import LARGEST_BLOCK, Tally
 from twisard.memory.wiring import Wiring
 from twisard.memory.writing import DONE
 from twisard.native.jit import aligned_empty
 from twisard.native.threads import in_threads, spans
 
-LARGEST_BLOCK = 65_535
-"""The most rows that one call can learn."""
-
-NO_SALTS = np.empty(0, np.uint64)
+_GATHERED_KEYS = 2**15
+"""Kernels take as many RAMs at once as make so many keys: enough to repay a call, and few for the cache..."""
+_FEWEST_GATHERED, _FEWEST_FOR_MANY = 4, 32
+"""...but at least so many in matching, since each turn fetches all the hits: more where those are wide."""
+_TALLIED_KEYS = 2**16
+"""The same in learning, which makes more calls for each turn."""
 
 
 class Memory:
@@ -34,22 +38,39 @@ class Memory:
         self._tables = _empty_tables(wiring.n_rams, 0)
 
     def learn(
-        self, levels: Levels, labels: np.ndarray, threads: int = 1, salts: np.ndarray = NO_SALTS
+        self, levels: Levels, labels: np.ndarray, threads: int = 1, salts: np.ndarray | None = None
     ) -> None:
         """Count the addresses of a block of rows. Rows with different ``salts`` share no address."""
         if not 0 < len(labels) == levels.n_rows <= LARGEST_BLOCK:
             raise ValueError(f"a block has from 1 to {LARGEST_BLOCK} rows, each with a label")
         self.n_classes = max(self.n_classes, int(labels.max()) + 1)
         progress = np.zeros(self.wiring.n_rams, np.int64)
-        job = levels, self.wiring, labels.astype(np.uint16), salts
-        self._write(writing.learn_rows, job, progress, levels.n_rows * len(progress), threads)
+        labels, step = labels.astype(np.uint16), min(max(_TALLIED_KEYS // len(labels), 1), len(progress))
+
+        def write(first: int, last: int) -> None:
+            tally, room = Tally(labels, step), aligned_empty((step, key_width(len(labels))), np.uint64)
+            for start in range(first, last, step):
+                keys = room[: last - start]
+                if progress[start + len(keys) - 1] == DONE:
+                    continue
+                compute_keys(levels, self.wiring, start, keys)
+                if salts is not None:
+                    salt_keys(keys, salts)
+                if not self._add(tally.entries(keys), progress, start, start + len(keys)):
+                    return
+
+        self._write(write, progress, levels.n_rows * len(progress), threads)
 
     def add(self, entries: Entries, threads: int = 1) -> None:
         """Add counts: all of them or, after an exception, none."""
         self.n_classes = max(self.n_classes, int(entries.labels.max()) + 1 if len(entries.labels) else 0)
         progress = np.zeros(self.wiring.n_rams, np.int64)
+
+        def write(first: int, last: int) -> None:
+            self._add(entries._replace(starts=entries.starts[first:]), progress, first, last)
+
         try:
-            self._write(writing.add_entries, (entries,), progress, len(entries.keys), threads)
+            self._write(write, progress, len(entries.keys), threads)
         except BaseException:
             writing.subtract_entries(self._tables, entries, progress)
             raise
@@ -66,13 +87,7 @@ class Memory:
         """Every count in a canonical order, with class ``c`` as ``relabel[c]``, or left out if negative."""
         relabel = np.arange(self.n_classes) if relabel is None else relabel.astype(np.int64)
         padding = np.full(max(self.n_classes - len(relabel), 0), -1)
-        entries: Entries = listing.list_entries(self._tables, np.concatenate([relabel, padding]))
-        return entries
-
-    def class_counts(self, n_classes: int) -> np.ndarray | None:
-        """How many rows of each class there are, or None if the RAMs disagree."""
-        counts, agreed = listing.count_rows(self._tables, max(n_classes, self.n_classes))
-        return counts[:n_classes] if agreed else None
+        return listing.list_entries(self._tables, np.concatenate([relabel, padding]))
 
     @classmethod
     def from_entries(cls, wiring: Wiring, entries: Entries) -> "Memory":
@@ -85,17 +100,22 @@ class Memory:
 
         uint16 of shape (rows, at least ``n_classes``), zero in the further columns.
         """
-        width = max(n_classes, self.n_classes)
-        few = width <= MASK_CLASSES
-        hits = aligned_empty((levels.n_rows, MASK_CLASSES if few else -(-width // 64) * 64), np.uint16)
+        if (width := max(n_classes, self.n_classes)) <= MASK_CLASSES:
+            hits = np.zeros((levels.n_rows, MASK_CLASSES), np.uint16)
+            for _, _, words in self._look_up(levels, _FEWEST_GATHERED):
+                matching.count_few(words, hits)
+            return hits
+        hits = aligned_empty((levels.n_rows, -(-width // 64) * 64), np.uint16)
         hits.fill(0)
-        (matching.count_few if few else matching.count_many)(self._tables, levels, self.wiring, hits)
+        for _, _, words in self._look_up(levels, _FEWEST_FOR_MANY):
+            matching.count_many(self._tables.heap, words, np.empty(len(words), np.int64), hits)
         return hits
 
     def exclusive(self, levels: Levels, labels: np.ndarray, copies: np.ndarray) -> np.ndarray:
         """How many hits in its own class each learned row owes to itself, counting ``copies`` of it."""
-        rows = labels.astype(np.int64), copies.astype(np.int64)
-        exclusive: np.ndarray = matching.count_exclusive(self._tables, levels, self.wiring, *rows)
+        rows, exclusive = (labels.astype(np.int64), copies.astype(np.int64)), np.zeros(len(labels), np.uint16)
+        for _, _, words in self._look_up(levels):
+            matching.count_exclusive(self._tables.heap, words, *rows, exclusive)
         return exclusive
 
     def owed_to_kin(
@@ -103,22 +123,32 @@ class Memory:
     ) -> np.ndarray:
         """How many hits in its own class each learned row owes to its kin among these rows."""
         rows = labels.astype(np.int64), folds.astype(np.int64), masks.astype(np.uint64), limits.astype(float)
-        owed: np.ndarray = matching.count_owed_to_kin(self._tables, levels, self.wiring, *rows)
+        owed = np.zeros(len(labels), np.uint16)
+        for _, keys, words in self._look_up(levels):
+            matching.count_owed_to_kin(self._tables.heap, keys, words, *rows, owed)
         return owed
 
     def discount_groups(
         self, by_group: "Memory", levels: Levels, salts: np.ndarray, hits: np.ndarray
     ) -> None:
-        """Take from the result of :meth:`hits` all that each learned row owes to its own group."""
-        tables = self._tables, by_group._tables
-        matching.discount_groups(*tables, levels, self.wiring, salts, hits)
+        """Take from the result of :meth:`hits` all that each learned row owes to its own group.
+
+        ``by_group`` has the same rows, each under keys salted with its group.
+        """
+        heap, _, rams = by_group._tables
+        for first, keys, words in self._look_up(levels):
+            salt_keys(keys, salts)
+            matching.look_up(heap, rams[first:], keys, own := np.empty_like(words), levels.n_rows)
+            matching.discount_groups(self._tables.heap, words, heap, own, hits)
 
     def bleach(self, levels: Levels, ranks: np.ndarray) -> np.ndarray:
         """Each row's class by bleaching. A tie that outlasts the counts goes to the lowest of ``ranks``."""
-        padding = np.full(max(self.n_classes - len(ranks), 0), MAX_CLASSES)
-        winners: np.ndarray = matching.bleach(
-            self._tables, levels, self.wiring, np.concatenate([ranks, padding])
+        ranks = np.concatenate([ranks, np.full(max(self.n_classes - len(ranks), 0), MAX_CLASSES)])
+        [(_, _, words)], winners = (
+            self._look_up(levels, self.wiring.n_rams),
+            np.empty(levels.n_rows, np.int64),
         )
+        matching.bleach(self._tables.heap, words, ranks, np.empty_like(ranks), winners)
         return winners
 
     @property
@@ -130,10 +160,28 @@ class Memory:
         # Joblib may hand arrays back read-only, which would compile every kernel again.
         return _unpickle, (tuple(self.wiring), tuple(self.entries()))
 
+    def _look_up(self, levels: Levels, fewest: int = 1) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        """A few RAMs at a time: the first one's number, and the rows' keys and words, in reused arrays."""
+        tables, width = self._tables, key_width(levels.n_rows)
+        step = min(max(min(_GATHERED_KEYS // width, matching.MOST_GATHERED), fewest), len(tables.rams))
+        keys, words = np.empty((step, width), np.uint64), np.empty((step, width), np.int64)
+        for first in range(0, len(tables.rams), step):
+            if (left := len(tables.rams) - first) < step:
+                keys, words = keys[:left], words[:left]
+            compute_keys(levels, self.wiring, first, keys)
+            matching.look_up(tables.heap, tables.rams[first:], keys, words, levels.n_rows)
+            yield first, keys, words
+
+    def _add(self, entries: Entries, progress: np.ndarray, first: int, last: int) -> bool:
+        """Add the entries of the RAMs from ``first`` to ``last``. False if the heap is used up."""
+        tables, progress = self._tables.part(first, last), progress[first:last]
+        has_room = writing.rebuild(tables, tables, entries.starts, progress, False)
+        return bool(has_room and writing.add_entries(tables, entries, progress))
+
     def _write(
-        self, write: Callable[..., None], job: tuple[Any, ...], progress: np.ndarray, size: int, threads: int
+        self, write: Callable[[int, int], None], progress: np.ndarray, size: int, threads: int
     ) -> None:
-        """Run a writing kernel over all RAMs, moving to a larger heap whenever it stops for room."""
+        """Run ``write`` over all RAMs, moving to a larger heap whenever it stops for room."""
         threads = threads if size > 100_000 else 1
         pieces = spans(len(progress), -(-len(progress) // (4 * threads)) if threads > 1 else len(progress))
         # Pages that are never written cost no memory, so the spare room can be generous.
@@ -142,7 +190,7 @@ class Memory:
             self._tables = _empty_tables(len(progress), spare)
         self._tables.top[1] = -(-self.n_classes // 64) if self.n_classes > MASK_CLASSES else 0
         while True:
-            in_threads(lambda piece: write(self._tables, progress, *piece, *job), pieces, threads)
+            in_threads(lambda piece: write(*piece), pieces, threads)
             if (progress == DONE).all():
                 return
             self._move(spare)
@@ -156,7 +204,8 @@ class Memory:
             raise MemoryError("the model would pass 64 GB: use fewer RAMs or shorter addresses")
         new = _empty_tables(len(old.rams), min(2 * needed + spare, LARGEST_HEAP - 2**20))
         new.top[1] = old.top[1]
-        if not all(writing.rebuild(new, ram, old, 0) for ram in range(len(old.rams))):
+        done = np.full(len(old.rams), DONE)
+        if not (writing.rebuild(new, old, done, done, True) and writing.fetch_lists(new, old.heap)):
             raise MemoryError("the RAM tables could not be moved to a larger heap")
         self._tables = new
 

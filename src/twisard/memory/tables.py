@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from twisard.native.jit import inline
-from twisard.native.simd import count_bits, equal_lanes, load, lowest_bit, peek
+from twisard.native.simd import count_bits, equal_lanes, load, lowest_bit, peek, poke
 
 SLOTS = 4
 BUCKET = 2 * SLOTS
@@ -49,17 +49,21 @@ class Tables(NamedTuple):
     rams: np.ndarray
     """(n_rams, 8), int64: a table's start, buckets and used slots; the room that its lists have."""
 
+    def part(self, first: int, last: int) -> "Tables":
+        """Some of the RAMs, in the same heap."""
+        return Tables(self.heap, self.top, self.rams[first:last])
+
 
 @inline
 def home(key: Any, start: int, buckets: int) -> Any:
     """The first bucket that can hold ``key``. Buckets follow key order, so growing copies in sequence."""
     return start + BUCKET * np.int64(
-        ((np.uint64(key) >> np.uint64(32)) * np.uint64(np.uint32(buckets))) >> np.uint64(32)
+        ((key >> np.uint64(32)) * np.uint64(np.uint32(buckets))) >> np.uint64(32)
     )
 
 
 @inline
-def find_slot(heap: np.ndarray, start: int, buckets: int, key: int) -> int:
+def find_slot(heap: np.ndarray, start: int, buckets: int, key: Any) -> int:
     """Where ``key`` is or would go. Its word is ``SLOTS`` further on. Tables are never full."""
     return probe(heap, home(key, start, buckets), start, buckets, key)
 
@@ -76,12 +80,6 @@ def probe(heap: np.ndarray, bucket: int, start: int, buckets: int, key: Any) -> 
         bucket += BUCKET
         if bucket == start + BUCKET * buckets:
             bucket = start
-
-
-@inline
-def find_word(heap: np.ndarray, start: int, buckets: int, key: int) -> int:
-    """The word of ``key``, or 0."""
-    return peek(heap, find_slot(heap, start, buckets, key) + SLOTS)
 
 
 @inline
@@ -105,7 +103,8 @@ def first_item(heap: np.ndarray, start: int) -> int:
 def flip_in_mask(heap: np.ndarray, start: int, label: int) -> None:
     """Enter a class in a list's wide mask or strike it out, if the mask reaches that far."""
     if label >> 6 < peek(heap, start) >> 40:
-        heap[start + 1 + (label >> 6)] ^= 1 << (label & 63)
+        at = start + 1 + (label >> 6)
+        poke(heap, at, peek(heap, at) ^ 1 << (label & 63))
 
 
 @inline

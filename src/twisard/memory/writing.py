@@ -4,12 +4,8 @@ Threads take different RAMs and share only the heap's top. A kernel that runs ou
 and records it in ``progress``, so that the caller can make room and call again.
 """
 
-from typing import Any
-
 import numpy as np
 
-from twisard.encoding.levels import Levels
-from twisard.memory.addressing import compute_keys, salt_keys
 from twisard.memory.listing import Entries
 from twisard.memory.tables import (
     BUCKET,
@@ -29,7 +25,6 @@ from twisard.memory.tables import (
     class_bit,
     count_of,
     find_slot,
-    find_word,
     first_item,
     flip_in_mask,
     home,
@@ -37,13 +32,12 @@ from twisard.memory.tables import (
     list_start,
     n_items,
     place_in_list,
+    probe,
 )
-from twisard.memory.wiring import Wiring
 from twisard.native.jit import inline, kernel
-from twisard.native.simd import LANES, fetch_and_add, peek, prefetch
+from twisard.native.simd import fetch_and_add, greater, lesser, peek, poke, prefetch
 
 DONE = -1
-_UNSEEN = 65_535
 # Addresses to a bucket of four: before a table grows, since probes then overflow often; after; and at first.
 _FULLEST, _ROOMY, FIRST_FILL = 2.5, 1.4, 1.9
 
@@ -56,212 +50,135 @@ def _claim(tables: Tables, words: int) -> int:
 
 
 @inline
-def _new_list(tables: Tables, ram: int, length: int, least_room: int) -> int:
-    """Start a list in the RAM's own stretch of the heap, to keep its lists close. 0 if out of room."""
-    rams = tables.rams
-    mask = tables.top[1] if least_room >= tables.top[1] // 2 else 0
-    words = (mask + least_room + 4) // 4 * 4
-    if rams[ram, LIST_NEXT] + words > rams[ram, LIST_END]:
-        stretch = (words + rams[ram, LIST_WORDS] // 8 + 31) // BUCKET * BUCKET
+def _relist(tables: Tables, ram: int, source: np.ndarray, word: int, least_room: int) -> int:
+    """Copy a word's items from the heap ``source`` to a new list, and return its word. 0 if out of room.
+
+    The list is cut from the RAM's own stretch of the heap, which keeps its lists close.
+    """
+    heap, room, length = tables.heap, tables.rams[ram], n_items(source, word)
+    mask = peek(tables.top, 1) if least_room >= peek(tables.top, 1) >> 1 else 0
+    words = (mask + least_room + 4) & -4
+    if room[LIST_NEXT] + words > room[LIST_END]:
+        stretch = (words + (room[LIST_WORDS] >> 3) + 31) & -BUCKET
         start = _claim(tables, stretch)
         if not start:
             return 0
-        rams[ram, LIST_NEXT], rams[ram, LIST_END] = start, start + stretch
-        rams[ram, LIST_WORDS] += stretch
-    start = rams[ram, LIST_NEXT]
-    rams[ram, LIST_NEXT] += words
-    tables.heap[start] = mask << 40 | (words - 1 - mask) << 20 | length
+        room[LIST_NEXT], room[LIST_END] = start, start + stretch
+        room[LIST_WORDS] += stretch
+    start = room[LIST_NEXT]
+    room[LIST_NEXT] += words
+    poke(heap, start, mask << 40 | (words - 1 - mask) << 20 | length)
     for index in range(mask):
-        tables.heap[start + 1 + index] = 0
-    return start
-
-
-@inline
-def _relist(tables: Tables, ram: int, source: np.ndarray, word: int, room: int) -> int:
-    """Copy a word's items from the heap ``source`` to a new list, and return its word. 0 if out of room."""
-    length = n_items(source, word)
-    start = _new_list(tables, ram, length, room)
-    if not start:
-        return 0
+        poke(heap, start + 1 + index, 0)
     for index in range(length):
         label, count = item(source, word, index)
-        tables.heap[first_item(tables.heap, start) + index] = count << 32 | label
-        flip_in_mask(tables.heap, start, label)
-    return VACATED | start // 4 << 32 | word & LOW
+        poke(heap, start + 1 + mask + index, count << 32 | label)
+        flip_in_mask(heap, start, label)
+    return VACATED | start >> 2 << 32 | word & LOW
 
 
 @kernel
-def rebuild(tables: Tables, ram: int, source: Tables, extra: int) -> bool:
-    """Give a RAM a new table, with its addresses in ``source`` and room for ``extra`` more.
+def rebuild(tables: Tables, source: Tables, starts: np.ndarray, progress: np.ndarray, always: bool) -> bool:
+    """Give each RAM that lacks room for its coming entries a new table, with its addresses in ``source``.
 
-    Lists are copied too if ``source`` has another heap. False if the heap is used up.
+    False if the heap is used up.
     """
     heap, old = tables.heap, source.heap
-    old_start = source.rams[ram, START]
-    old_end = old_start + BUCKET * source.rams[ram, BUCKETS]
-    buckets = int((source.rams[ram, USED] + extra) / (_ROOMY if source.rams[ram, USED] else FIRST_FILL)) + 1
-    start = _claim(tables, BUCKET * buckets)
-    if not start:
-        return False
-    table = heap[start : start + BUCKET * buckets]
-    for index in range(len(table)):
-        table[index] = 0
-    moving = heap.ctypes.data != old.ctypes.data
-    used = 0
-    for bucket in range(old_start, old_end, BUCKET):
-        for at in range(bucket, bucket + SLOTS):
-            key, word = peek(old, at), peek(old, at + SLOTS)
-            if word == 0:
+    for ram in range(len(progress)):
+        extra = 0 if progress[ram] == DONE else starts[ram + 1] - starts[ram] - progress[ram]
+        old_start, old_buckets = source.rams[ram, START], source.rams[ram, BUCKETS]
+        used = source.rams[ram, USED]
+        if not always and used + extra <= _FULLEST * old_buckets:
+            continue
+        buckets = np.int64((used + extra) / (_ROOMY if used else FIRST_FILL)) + 1
+        start, used = _claim(tables, BUCKET * buckets), 0
+        if not start:
+            return False
+        for at in range(start, start + BUCKET * buckets):
+            poke(heap, at, 0)
+        for bucket in range(old_start, old_start + BUCKET * old_buckets, BUCKET):
+            for at in range(bucket, bucket + SLOTS):
+                key, word = peek(old, at), peek(old, at + SLOTS)
+                if word == 0:
+                    break
+                if word != VACATED:
+                    slot = probe(heap, home(np.uint64(key), start, buckets), start, buckets, np.uint64(key))
+                    poke(heap, slot, key)
+                    poke(heap, slot + SLOTS, word)
+                    used += 1
+        tables.rams[ram, START], tables.rams[ram, BUCKETS], tables.rams[ram, USED] = start, buckets, used
+    return True
+
+
+@kernel
+def fetch_lists(tables: Tables, source: np.ndarray) -> bool:
+    """Copy the lists of tables that were rebuilt from the heap ``source``. False if the heap is used up."""
+    heap, rams = tables.heap, tables.rams
+    for ram in range(len(rams)):
+        for bucket in range(rams[ram, START], rams[ram, START] + BUCKET * rams[ram, BUCKETS], BUCKET):
+            for at in range(bucket + SLOTS, bucket + BUCKET):
+                if heap[at] < 0:
+                    heap[at] = _relist(tables, ram, source, heap[at], n_items(source, heap[at]))
+                    if not heap[at]:
+                        return False
+    return True
+
+
+@kernel
+def add_entries(tables: Tables, entries: Entries, progress: np.ndarray) -> bool:
+    """Add counts to tables that have room for their addresses. False if lists have used up the heap."""
+    heap, keys = tables.heap, entries.keys
+    for ram in range(len(progress)):
+        if progress[ram] == DONE:
+            continue
+        start, buckets = tables.rams[ram, START], tables.rams[ram, BUCKETS]
+        first, end, added = peek(entries.starts, ram), peek(entries.starts, ram + 1), 0
+        at = first + progress[ram]
+        while at < end:
+            prefetch(heap, home(peek(keys, lesser(at + LOOKAHEAD, end - 1)), start, buckets))
+            key, label = peek(keys, at), np.int64(peek(entries.labels, at))
+            slot = probe(heap, home(key, start, buckets), start, buckets, key)
+            word = before = peek(heap, slot + SLOTS)
+            count = np.int64(peek(entries.counts, at))
+            alone = (word == 0) | (word == VACATED) | ((word > 0) & (word >> 32 & 0xFFFF == label))
+            total = count + greater(word >> 48, 0)
+            if alone & (total <= LARGEST_INLINE_COUNT):
+                word = total << 48 | label << 32 | class_bit(label)
+            else:
+                word = _listed(tables, ram, word, label, count)
+            if not word:
                 break
-            if word == VACATED:
-                continue
-            if moving and word < 0:
-                word = _relist(tables, ram, old, word, n_items(old, word))
-                if not word:
-                    return False
-            slot = np.uint64(find_slot(heap, start, buckets, key))
-            heap[slot], heap[slot + np.uint64(SLOTS)] = key, word
-            used += 1
-    tables.rams[ram, START], tables.rams[ram, BUCKETS], tables.rams[ram, USED] = start, buckets, used
+            poke(heap, slot, key)
+            poke(heap, slot + SLOTS, word)
+            added, at = added + (before == 0), at + 1
+        tables.rams[ram, USED] += added
+        progress[ram] = DONE if at == end else at - first
+        if at < end:
+            return False
     return True
 
 
 @inline
-def _inline_word(label: Any, count: Any) -> int:
-    return count << 48 | label << 32 | class_bit(label)
-
-
-@inline
-def _with_count(tables: Tables, ram: int, word: int, label: Any, count: Any) -> int:
-    """The word after adding ``count`` rows of a class. 0 if there is no room."""
+def _listed(tables: Tables, ram: int, word: int, label: int, count: int) -> int:
+    """The word of a list that has ``count`` more rows of a class. 0 if there is no room."""
     heap = tables.heap
-    if word == 0 or word == VACATED or (word > 0 and word >> 32 & 0xFFFF == label):
-        total = count + (word >> 48 if word > 0 else 0)
-        if total <= LARGEST_INLINE_COUNT:
-            return _inline_word(label, total)
-    if word >= 0:
-        word = _relist(tables, ram, heap, word, 2)
+    length = n_items(heap, word)
+    if word >= 0 or length == peek(heap, list_start(word)) >> 20 & FIELD:
+        word = _relist(tables, ram, heap, word, 2 * length + (word < 0) + 2 * (word == 0))
         if not word:
             return 0
-    at, present = place_in_list(heap, word, label)
+    start, (at, present) = list_start(word), place_in_list(heap, word, label)
     if present:
-        heap[at] += count << 32
+        poke(heap, at, peek(heap, at) + (count << 32))
         return word
-    start = list_start(word)
-    length, place = heap[start] & FIELD, at - first_item(heap, start)
-    if length == heap[start] >> 20 & FIELD:
-        word = _relist(tables, ram, heap, word, 2 * length + 1)
-        if not word:
-            return 0
-        start = list_start(word)
-    items = heap[first_item(heap, start) :]
-    for index in range(length, place, -1):
-        items[np.uint64(index)] = items[np.uint64(index - 1)]
-    items[place] = count << 32 | label
+    last = first_item(heap, start) + length
+    while last > at:
+        poke(heap, last, peek(heap, last - 1))
+        last -= 1
+    poke(heap, at, count << 32 | label)
+    poke(heap, start, peek(heap, start) + 1)
     flip_in_mask(heap, start, label)
-    heap[start] += 1
     return word | class_bit(label)
-
-
-@kernel
-def _insert(
-    tables: Tables, ram: int, keys: np.ndarray, labels: np.ndarray, counts: np.ndarray, first: int
-) -> int:
-    """Add one RAM's entries from ``first`` on. Returns DONE, or the entry for which there was no room."""
-    heap, rams, size = tables.heap, tables.rams, len(keys)
-    crowded = rams[ram, USED] + size - first > _FULLEST * rams[ram, BUCKETS]
-    if crowded and not rebuild(tables, ram, tables, size - first):
-        return first
-    start, buckets = rams[ram, START], rams[ram, BUCKETS]
-    reached, added = DONE, 0
-    for index in range(first, size):
-        prefetch(heap, home(peek(keys, min(index + LOOKAHEAD, size - 1)), start, buckets))
-        key = np.int64(peek(keys, index))
-        slot = find_slot(heap, start, buckets, key)
-        before = peek(heap, slot + SLOTS)
-        label, count = np.int64(peek(labels, index)), np.int64(peek(counts, index))
-        if before == 0 and count <= LARGEST_INLINE_COUNT:
-            word = _inline_word(label, count)
-        else:
-            word = _with_count(tables, ram, before, label, count)
-        if not word:
-            reached = index
-            break
-        heap[np.uint64(slot)], heap[np.uint64(slot + SLOTS)] = key, word
-        added += before == 0
-    rams[ram, USED] += added
-    return reached
-
-
-@inline
-def _tally(
-    keys: np.ndarray, labels: np.ndarray, seen: np.ndarray, counts: np.ndarray, firsts: np.ndarray
-) -> Any:
-    """List the first row of each distinct (key, class) in ``firsts``, and return how many there are.
-
-    ``counts``, zero on entry, gets each one's count at its first row. This runs in cache, and tells how large
-    the table must be before any of it is touched. New and repeated rows take the same branch.
-    """
-    last = np.uint64(len(seen) - 1)
-    for index in range(len(seen)):
-        seen[index] = _UNSEEN
-    size = np.uint64(0)
-    for row in range(len(labels)):
-        key, label = keys[row], labels[row]
-        at = ((key >> np.uint64(40)) + np.uint64(label) * np.uint64(0x9E3779B1)) & last
-        while True:
-            first = min(np.uint64(seen[at]), np.uint64(row))
-            if (keys[first] ^ key) | np.uint64(labels[first] ^ label) == 0:
-                break
-            at = (at + np.uint64(1)) & last
-        seen[at] = first
-        counts[first] += np.uint16(1)
-        firsts[size] = row
-        size += np.uint64(first == np.uint64(row))
-    return np.int64(size)
-
-
-@kernel
-def learn_rows(
-    tables: Tables,
-    progress: np.ndarray,
-    first: int,
-    last: int,
-    levels: Levels,
-    wiring: Wiring,
-    labels: np.ndarray,
-    salts: np.ndarray,
-) -> None:
-    """Algorithm 1 for the RAMs from ``first`` to ``last`` and at most 65,535 rows. ``labels`` is uint16."""
-    size = len(labels)
-    keys = np.empty(len(levels.tiles) * LANES, np.uint64)
-    seen = np.empty(2 ** int(np.log2(8 * min(size, 16_384))), np.uint16)
-    tallies, firsts = np.zeros(size, np.uint16), np.empty(size, np.uint16)
-    classes, counts = np.empty(size, np.uint16), np.empty(size, np.uint32)
-    for ram in range(first, last):
-        if progress[ram] != DONE:
-            compute_keys(levels, wiring, ram, keys)
-            salt_keys(keys, salts)
-            end = _tally(keys, labels, seen, tallies, firsts)
-            for index in range(end):
-                row = firsts[index]
-                keys[index], classes[index], counts[index] = keys[row], labels[row], tallies[row]
-                tallies[row] = 0
-            progress[ram] = _insert(tables, ram, keys[:end], classes[:end], counts[:end], progress[ram])
-            if progress[ram] != DONE:
-                return
-
-
-@kernel
-def add_entries(tables: Tables, progress: np.ndarray, first: int, last: int, entries: Entries) -> None:
-    """Add counts to the RAMs from ``first`` to ``last``."""
-    for ram in range(first, last):
-        if progress[ram] != DONE:
-            start, end = entries.starts[ram], entries.starts[ram + 1]
-            found = entries.keys[start:end], entries.labels[start:end], entries.counts[start:end]
-            progress[ram] = _insert(tables, ram, *found, progress[ram])
-            if progress[ram] != DONE:
-                return
 
 
 @kernel
@@ -270,7 +187,7 @@ def holds_entries(tables: Tables, entries: Entries) -> bool:
     for ram in range(len(tables.rams)):
         start, buckets = tables.rams[ram, START], tables.rams[ram, BUCKETS]
         for index in range(entries.starts[ram], entries.starts[ram + 1]):
-            word = find_word(tables.heap, start, buckets, np.int64(entries.keys[index]))
+            word = peek(tables.heap, find_slot(tables.heap, start, buckets, entries.keys[index]) + SLOTS)
             if count_of(tables.heap, word, np.int64(entries.labels[index])) < entries.counts[index]:
                 return False
     return True
@@ -285,7 +202,7 @@ def subtract_entries(tables: Tables, entries: Entries, progress: np.ndarray) -> 
         for index in range(
             first, entries.starts[ram + 1] if progress[ram] == DONE else first + progress[ram]
         ):
-            key, label = np.int64(entries.keys[index]), np.int64(entries.labels[index])
+            key, label = entries.keys[index], np.int64(entries.labels[index])
             count = np.int64(entries.counts[index])
             slot = find_slot(heap, tables.rams[ram, START], tables.rams[ram, BUCKETS], key)
             word = heap[slot + SLOTS]

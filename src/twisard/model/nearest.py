@@ -6,6 +6,7 @@ from twisard.encoding.encoder import Encoded
 from twisard.memory.matching import top_two
 from twisard.model.state import ModelState
 from twisard.native.jit import kernel
+from twisard.native.simd import lesser
 
 _FARTHEST = 10.0
 """In ranges. A wild value counts for no more, so that the other columns still have a say."""
@@ -26,22 +27,21 @@ def best_classes(
         with np.errstate(over="ignore"):
             shares = (encoded.features[lost, numeric] - scale.low[numeric]) / scale.span[numeric]
         sizes = class_index.counts[:-1] * float(scale.resolution)
-        nearest[lost] = _nearest_image(np.ascontiguousarray(shares), state.level_sums, class_index.ids, sizes)
+        images, found = state.level_sums[class_index.ids[:-1]] / sizes[:, None], np.zeros(len(lost), np.int64)
+        _nearest_image(np.ascontiguousarray(shares), images, found)
+        nearest[lost] = found
     return nearest, best, second
 
 
 @kernel
-def _nearest_image(shares: np.ndarray, sums: np.ndarray, ids: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+def _nearest_image(shares: np.ndarray, images: np.ndarray, nearest: np.ndarray) -> None:
     """By Euclidean distance in shares of each column's range."""
-    nearest, least = np.zeros(len(shares), np.int64), np.full(len(shares), np.inf)
-    image = np.empty(shares.shape[1])
-    for class_number in range(len(sizes)):
-        for column in range(len(image)):
-            image[column] = sums[ids[class_number], column] / sizes[class_number]
-        for row in range(len(shares)):
+    for row in range(len(shares)):
+        least = np.inf
+        for number in range(len(images)):
             distance = 0.0
-            for column in range(len(image)):
-                distance += min(abs(shares[row, column] - image[column]), _FARTHEST) ** 2
-            if distance < least[row]:
-                nearest[row], least[row] = class_number, distance
-    return nearest
+            for column in range(shares.shape[1]):
+                gap = lesser(abs(shares[row, column] - images[number, column]), _FARTHEST)
+                distance += gap * gap
+            if distance < least:
+                nearest[row], least = number, distance

@@ -30,8 +30,8 @@ def map_blocks(
 
     if n_rows <= LANES:
         return run(0, n_rows)
-    # One row tells the shapes, so that each block can be written straight into the result.
-    results = tuple(np.empty((n_rows, *first.shape[1:]), first.dtype) for first in run(0, 1))
+    # Two rows tell the shapes, so that each block can be written straight into the result.
+    results = tuple(np.empty((n_rows, *first.shape[1:]), first.dtype) for first in run(0, 2))
 
     def fill(span: tuple[int, int]) -> None:
         for result, part in zip(results, run(*span), strict=True):

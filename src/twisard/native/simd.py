@@ -7,15 +7,19 @@ Each function is a Numba intrinsic: its body gives the types, and ``build`` give
 
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 64
 """How many rows a kernel takes at once."""
+FLOAT_LANES = 32 if "+avx512f" in get_host_cpu_features() else 16
+"""The floats in two registers, or in four of NEON's. It changes no result."""
 
 _INT32 = ir.IntType(32)
 # Callers never pass the typing context, an intrinsic's first parameter, which type checkers can't know.
@@ -40,6 +44,8 @@ class _VectorModel(models.PrimitiveModel):
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, at: int = 0) -> Any:
     """The address of an element, from the arguments ``at`` (an array) and ``at + 1`` (an index)."""
+    if signature.args[at].layout != "C":
+        raise TypeError(f"expected an array in C order, got {signature.args[at]}")
     data = context.make_array(signature.args[at])(context, builder, args[at]).data
     return builder.gep(data, [context.cast(builder, args[at + 1], signature.args[at + 1], types.intp)])
 
@@ -70,6 +76,7 @@ def _define(symbol: Callable[..., Any], instruction: str) -> None:
         return getattr(builder, instruction)(args[0], _broadcast(context, builder, args[1], other, vector))
 
 
+_define(operator.add, "add")
 _define(operator.mul, "mul")
 _define(operator.xor, "xor")
 _define(operator.and_, "and_")
@@ -92,7 +99,7 @@ def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
         pointer = context.get_value_type(vector).as_pointer()
         return builder.load(builder.bitcast(_address(context, builder, signature, args), pointer), align=1)
 
-    return vector(array, index, lanes), build
+    return vector(array, types.intp, lanes), build
 
 
 @intrinsic
@@ -121,15 +128,81 @@ def multiply_add(_: Any, total: Any, vector: Any, factor: Any) -> Any:
 
 
 @intrinsic
-def set_where_at_least(_: Any, packed: Any, bit: Any, levels: Any, cut: Any) -> Any:
-    """``packed``, with ``bit`` set in the lanes where ``levels >= cut``."""
+def lesser(_: Any, first: Any, second: Any) -> Any:
+    """``min`` of two numbers, in the type of the first, or lane by lane. Python's takes long to compile."""
+    return _choose("<", first, second)
+
+
+@intrinsic
+def greater(_: Any, first: Any, second: Any) -> Any:
+    """``max``, likewise."""
+    return _choose(">", first, second)
+
+
+def _choose(symbol: str, first: Any, second: Any) -> Any:
+    kind = types.unliteral(first)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        reached = builder.icmp_unsigned(">=", args[2], _broadcast(context, builder, args[3], cut, levels))
-        raised = builder.add(args[0], _broadcast(context, builder, args[1], bit, packed))
-        return builder.select(reached, raised, args[0])
+        other, number = context.cast(builder, args[1], second, kind), getattr(kind, "dtype", kind)
+        if isinstance(number, types.Float):
+            compare = builder.fcmp_ordered
+        else:
+            compare = builder.icmp_signed if number.signed else builder.icmp_unsigned
+        return builder.select(compare(symbol, other, args[0]), other, args[0])
 
-    return packed(packed, bit, levels, cut), build
+    return kind(kind, second), build
+
+
+@intrinsic
+def least_lane(_: Any, vector: Any) -> Any:
+    """The least of a vector of floats, none of which is NaN."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes, size = args[0], vector.lanes
+        while size := size // 2:
+            low, high = (_shuffle(builder, lanes, lanes, [*range(at, at + size)]) for at in (0, size))
+            lanes = builder.select(builder.fcmp_ordered("<", high, low), high, low)
+        return builder.extract_element(lanes, _INT32(0))
+
+    return vector.dtype(vector), build
+
+
+@intrinsic
+def sum_lanes(_: Any, vector: Any) -> Any:
+    """The sum of a vector of floats, in one fixed order: pairs, then pairs of those, then left to right."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes, size = args[0], vector.lanes
+        for _ in range(2):
+            even, odd = (_shuffle(builder, lanes, lanes, [*range(at, size, 2)]) for at in (0, 1))
+            lanes, size = builder.fadd(even, odd), size // 2
+        parts = [builder.extract_element(lanes, _INT32(lane)) for lane in range(size)]
+        return reduce(builder.fadd, parts, parts[0].type(0))
+
+    return vector.dtype(vector), build
+
+
+@intrinsic
+def as_bits(_: Any, value: Any) -> Any:
+    """The bits of a float64, as an int64."""
+    return types.int64(types.float64), lambda _, builder, __, args: builder.bitcast(args[0], ir.IntType(64))
+
+
+@intrinsic
+def from_bits(_: Any, bits: Any) -> Any:
+    """The inverse of :func:`as_bits`."""
+    return types.float64(types.int64), lambda _, builder, __, args: builder.bitcast(args[0], ir.DoubleType())
+
+
+@intrinsic
+def shift_in(_: Any, packed: Any, levels: Any, cut: Any) -> Any:
+    """``packed`` shifted up by one bit, with ``levels >= cut`` as each lane's lowest."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        reached = builder.icmp_unsigned(">=", args[1], _broadcast(context, builder, args[2], cut, levels))
+        return builder.sub(builder.add(args[0], args[0]), builder.sext(reached, args[0].type))
+
+    return packed(packed, levels, cut), build
 
 
 @intrinsic
@@ -239,4 +312,14 @@ def peek(_: Any, array: Any, index: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, signature, args))
 
-    return array.dtype(array, index), build
+    return array.dtype(array, types.intp), build
+
+
+@intrinsic
+def poke(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """``array.flat[index] = value``, likewise."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args))
+
+    return types.none(array, types.intp, array.dtype), build

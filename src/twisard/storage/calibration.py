@@ -4,7 +4,7 @@ from dataclasses import fields
 
 import numpy as np
 
-from twisard.encoding.views import Affine
+from twisard.encoding.affine import Affine
 from twisard.limits import MAX_ROWS
 from twisard.model.default.calibration import Familiarity
 from twisard.model.default.head.head import Head

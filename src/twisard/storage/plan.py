@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from twisard.encoding.affine import WIDTH, Affine
 from twisard.encoding.channels import MOST_PROFILES, Channels
 from twisard.encoding.encoder import Encoder
 from twisard.encoding.scaler import Scaler
 from twisard.encoding.thermometer import Thermometer
-from twisard.encoding.views import WIDTH, Affine, Views
+from twisard.encoding.views import Views
 from twisard.limits import MAX_RAMS, MAX_RESOLUTION
 from twisard.memory.wiring import Wiring
 from twisard.model.plan import Plan

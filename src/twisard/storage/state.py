@@ -3,7 +3,7 @@
 import numpy as np
 
 from twisard.limits import MAX_ROWS
-from twisard.memory.listing import Entries, is_canonical
+from twisard.memory.listing import Entries, counts_agree, is_canonical
 from twisard.memory.rams import Memory
 from twisard.model.class_index import ClassIndex
 from twisard.model.kept_rows import KeptRows
@@ -96,13 +96,10 @@ def _restore_memory(stored: CheckedArrays, state: ModelState, with_counts: bool 
         else np.ones(size, np.uint32),
     )
     require(is_canonical(entries), "the addresses are out of order or not spread as hashes are")
-    memory = Memory.from_entries(wiring, entries)
-    if with_counts:
-        held = memory.class_counts(len(index.counts))
-        require(
-            held is not None and (held == index.counts).all(), "the RAMs disagree about the number of rows"
-        )
-    return memory
+    require(
+        not with_counts or counts_agree(entries, index.counts), "the RAMs disagree about the number of rows"
+    )
+    return Memory.from_entries(wiring, entries)
 
 
 def _restore_rows(stored: CheckedArrays, n_columns: int, class_counts: np.ndarray) -> KeptRows:

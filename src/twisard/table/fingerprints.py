@@ -4,6 +4,7 @@ import numpy as np
 
 from twisard.native.hashing import mix
 from twisard.native.jit import inline, kernel, read_only
+from twisard.native.simd import as_bits, peek, poke
 
 ALL = 2**62
 """Fingerprints are uniform from 0 up to this, so those below ``share * ALL`` are a random sample."""
@@ -18,11 +19,20 @@ def as_kernel_input(block: np.ndarray) -> np.ndarray:
     return read_only(block)
 
 
+def as_floats(block: np.ndarray) -> np.ndarray:
+    """A block as float64, for kernels whose work is too little to repay compiling them for each type."""
+    return read_only(block.astype(np.float64, copy=False))
+
+
 def fingerprints(block: np.ndarray) -> np.ndarray:
     """One int64 for each row. Equal values give equal fingerprints, whatever their dtype."""
     block = as_kernel_input(block)
     binary = block.dtype == np.uint8 and block.max(initial=0) <= 1
-    hashes: np.ndarray = (_hash_bits if binary else _hash_rows)(block)
+    hashes = np.empty(len(block), np.int64)
+    if binary:
+        _hash_bits(block, np.empty(block.shape[1], np.uint64), hashes)
+    else:
+        _hash_rows(block, hashes)
     return hashes
 
 
@@ -32,25 +42,23 @@ def _fits_bytes(values: np.ndarray) -> bool:
 
 @inline
 def _hash_cell(value: float, column: int) -> np.uint64:
-    bits = np.float64(value + 0.0).view(np.uint64) if value == value else np.uint64(1)  # -0.0 + 0.0 is 0.0.
+    bits = np.uint64(as_bits(value + 0.0) if value == value else 1)  # -0.0 + 0.0 is 0.0.
     return mix(bits + np.uint64(column + 1) * np.uint64(0x2545F4914F6CDD1D))
 
 
 @kernel
-def _hash_rows(block: np.ndarray) -> np.ndarray:
-    hashes = np.empty(len(block), np.int64)
+def _hash_rows(block: np.ndarray, hashes: np.ndarray) -> None:
     for row in range(len(block)):
         total = np.uint64(0)
         for column in range(block.shape[1]):
-            total += _hash_cell(np.float64(block[row, column]), column)
-        hashes[row] = mix(total) >> np.uint64(2)
-    return hashes
+            total += _hash_cell(np.float64(peek(block, row * block.shape[1] + column)), column)
+        poke(hashes, row, mix(total) >> np.uint64(2))
 
 
 @kernel
-def _hash_bits(block: np.ndarray) -> np.ndarray:
+def _hash_bits(block: np.ndarray, steps: np.ndarray, hashes: np.ndarray) -> None:
     """The same for rows of 0 and 1, WiSARD's usual input, where each column has just two hashes."""
-    hashes, steps, zeros = np.empty(len(block), np.int64), np.empty(block.shape[1], np.uint64), np.uint64(0)
+    zeros = np.uint64(0)
     for column in range(len(steps)):
         zeros += _hash_cell(0.0, column)
         steps[column] = _hash_cell(1.0, column) - _hash_cell(0.0, column)
@@ -59,4 +67,3 @@ def _hash_bits(block: np.ndarray) -> np.ndarray:
         for column in range(len(steps)):
             total += steps[column] & (np.uint64(0) - np.uint64(bits[column]))
         hashes[row] = mix(total) >> np.uint64(2)
-    return hashes

@@ -3,6 +3,7 @@
 import numpy as np
 
 from twisard.native.jit import kernel
+from twisard.native.simd import peek, poke
 from twisard.table.fingerprints import as_kernel_input
 
 
@@ -12,24 +13,20 @@ def means_by(values: np.ndarray, labels: np.ndarray, fewest: int = 1) -> np.ndar
     Gaps, and values so large that their sum could overflow, are skipped. Where a label has under ``fewest``
     values in a column, it gets the mean of the whole column.
     """
-    means: np.ndarray = _means(
-        as_kernel_input(values), labels.astype(np.int64), int(labels.max(initial=-1)) + 1, fewest
-    )
-    return means
+    sums, counts = np.zeros((2, int(labels.max(initial=-1)) + 2, values.shape[1]))
+    _add_up(as_kernel_input(values), labels.astype(np.int64), sums, counts)
+    means = sums / np.maximum(counts, 1)
+    return np.where(counts[:-1] >= fewest, means[:-1], means[-1])
 
 
 @kernel
-def _means(values: np.ndarray, labels: np.ndarray, n_labels: int, fewest: int) -> np.ndarray:
-    sums, counts = np.zeros((n_labels + 1, values.shape[1])), np.zeros((n_labels + 1, values.shape[1]))
-    for row in range(len(values)):
-        for label in (labels[row], n_labels):
-            source, total, count = values[row], sums[label], counts[label]
-            for column in range(len(source)):
-                present = abs(np.float64(source[column])) < 1e300
-                total[column] += source[column] if present else 0.0
-                count[column] += present
-    for label in range(n_labels):
-        for column in range(values.shape[1]):
-            known = label if counts[label, column] >= fewest else n_labels
-            sums[label, column] = sums[known, column] / max(counts[known, column], 1.0)
-    return sums[:n_labels].copy()
+def _add_up(values: np.ndarray, labels: np.ndarray, sums: np.ndarray, counts: np.ndarray) -> None:
+    """Each row goes to its label's line, and to the last."""
+    width = values.shape[1]
+    for turn in range(2 * len(values)):
+        source, target = (turn >> 1) * width, (len(sums) - 1 if turn & 1 else peek(labels, turn >> 1)) * width
+        for column in range(width):
+            value, at = np.float64(peek(values, source + column)), target + column
+            present = abs(value) < 1e300
+            poke(sums, at, peek(sums, at) + (value if present else 0.0))
+            poke(counts, at, peek(counts, at) + present)

@@ -7,7 +7,11 @@ import numpy as np
 from twisard.encoding.scaler import usable_spans
 from twisard.model.recipe import Recipe
 from twisard.native.jit import kernel
-from twisard.table.fingerprints import as_kernel_input
+from twisard.native.simd import peek
+from twisard.table.fingerprints import as_floats
+
+_FEWEST_TO_TRIM = 5
+"""In a smaller class, the extremes are too much of what there is."""
 
 
 class OuterBound(NamedTuple):
@@ -39,43 +43,31 @@ class OuterBound(NamedTuple):
 
     def crossed(self, block: np.ndarray) -> np.ndarray:
         """Whether each row has a value past the bound."""
-        crossed: np.ndarray = _crossed(as_kernel_input(block), self.low, self.high)
+        _cross(as_floats(block), self.low, self.high, crossed := np.empty(len(block), bool))
         return crossed
 
 
 def trimmed_range(rows: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's range over all classes, less each class's extremes."""
     order = np.argsort(labels, kind="stable")
-    starts = np.append(np.flatnonzero(np.diff(labels[order], prepend=-1)), len(labels))
-    ends: tuple[np.ndarray, np.ndarray] = _trimmed_range(np.ascontiguousarray(rows), order, starts)
-    return ends
+    starts, ends = np.flatnonzero(np.diff(labels[order], prepend=-1)), []
+    sizes = np.diff(starts, append=len(labels))
+    for values in (-rows[order], rows[order]):
+        values[np.isnan(values)] = -np.inf
+        first = np.maximum.reduceat(values, starts)
+        is_first = values == np.repeat(first, sizes, axis=0)
+        values[is_first] = -np.inf
+        second = np.maximum.reduceat(values, starts)
+        trimmed = (sizes >= _FEWEST_TO_TRIM)[:, None] & (np.add.reduceat(is_first, starts, dtype=int) == 1)
+        ends.append(np.where(trimmed & (second > -np.inf), second, first).max(axis=0, initial=-np.inf))
+    return -ends[0], ends[1]
 
 
 @kernel
-def _trimmed_range(rows: np.ndarray, order: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Class ``c`` has the rows ``order[starts[c]:starts[c + 1]]``."""
-    low, high = np.full(rows.shape[1], np.inf), np.full(rows.shape[1], -np.inf)
-    for label in range(len(starts) - 1):
-        members = order[starts[label] : starts[label + 1]]
-        for sign, bound in ((-1.0, low), (1.0, high)):
-            first, second = np.full(rows.shape[1], -np.inf), np.full(rows.shape[1], -np.inf)
-            for row in members:
-                for column in range(rows.shape[1]):
-                    value = sign * rows[row, column] if rows[row, column] == rows[row, column] else -np.inf
-                    second[column] = max(second[column], min(first[column], value))
-                    first[column] = max(first[column], value)
-            for column in range(rows.shape[1]):
-                extreme = second[column] if len(members) >= 5 and second[column] > -np.inf else first[column]
-                bound[column] = sign * max(sign * bound[column], extreme)
-    return low, high
-
-
-@kernel
-def _crossed(block: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    crossed = np.empty(len(block), np.bool_)
+def _cross(block: np.ndarray, low: np.ndarray, high: np.ndarray, crossed: np.ndarray) -> None:
     for row in range(len(block)):
         outside = False
-        for column in range(block.shape[1]):
-            outside |= (block[row, column] < low[column]) | (block[row, column] > high[column])
+        for column in range(len(low)):
+            value = peek(block, row * len(low) + column)
+            outside |= (value < peek(low, column)) | (value > peek(high, column))
         crossed[row] = outside
-    return crossed

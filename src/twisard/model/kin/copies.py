@@ -4,6 +4,7 @@ Either kind turns up by chance in any table. So a few rows are probed first, and
 have copies is searched through. Rows are in random order.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ from scipy.stats import binom
 
 from twisard.model.clusters import squared_distances
 from twisard.model.recipe import Recipe
-from twisard.native.jit import kernel
+from twisard.native.jit import kernel, read_only
+from twisard.native.simd import lesser, peek, poke
 from twisard.native.threads import spans
 
 _BLOCK_CELLS = 2**22
@@ -95,6 +97,7 @@ def _search(
     """For the first ``count`` rows: their copies, their ends, and how many only nearly lie between two."""
     pairs, ends, near_misses = [np.empty((0, 2), np.int64)], np.full((count, 2), -1), 0
     n_neighbours, points = min(_FAR_ENDS, len(points) - 1), points - points.mean(axis=0)
+    room = np.empty((sketch.shape[1] + 1, max(n_neighbours, 0)))
     floor = _ROUNDING * np.square(points).sum(axis=1).mean() + 1e-30
     for start, stop in spans(count, max(_BLOCK_CELLS // len(points), 1)) if n_neighbours > 1 else ():
         squared, rows = squared_distances(points[start:stop], points), np.arange(start, stop)
@@ -105,7 +108,7 @@ def _search(
         sizes = _count_copies(np.log(np.sort(squared, axis=1) + floor) / 2, len(points), recipe, strict)
         row, rank = np.nonzero(np.arange(n_neighbours) < sizes[:, None])
         pairs.append(np.column_stack([rows[row], near[row, rank]]))
-        near_misses += _find_ends(sketch, start, near, ends)
+        near_misses += _find_ends(read_only(sketch), start, read_only(near), room, ends)
     return np.concatenate(pairs), ends, near_misses
 
 
@@ -126,31 +129,34 @@ def _count_copies(logs: np.ndarray, n_rows: int, recipe: Recipe, strict: bool) -
 
 
 @kernel
-def _find_ends(sketch: np.ndarray, first: int, near: np.ndarray, ends: np.ndarray) -> int:
+def _find_ends(sketch: np.ndarray, first: int, near: np.ndarray, room: np.ndarray, ends: np.ndarray) -> int:
     """Note two neighbours in opposite directions from each row. Returns how many rows just miss that."""
-    directions, cosines = np.empty((sketch.shape[1], near.shape[1])), np.empty(near.shape[1])
-    near_misses = 0
+    size, count, near_misses = sketch.shape[1], near.shape[1], 0
+    cosines = size * count  # The room has each neighbour's direction, and then these.
     for row in range(first, first + len(near)):
-        others = near[row - first]
-        for at, other in enumerate(others):
-            length, changed = 1e-300, 0
-            for column in range(len(directions)):
-                directions[column, at] = step = sketch[other, column] - sketch[row, column]
+        others, missed = (row - first) * count, False
+        for at in range(count):
+            other, length, changed = peek(near, others + at), 1e-300, 0
+            for column in range(size):
+                step = peek(sketch, other * size + column) - peek(sketch, row * size + column)
+                poke(room, column * count + at, step)
                 length, changed = length + step * step, changed + (step != 0)
-            for column in range(len(directions)):
-                directions[column, at] *= (changed > 2) / np.sqrt(length)
-        missed = False
-        for one in range(min(_NEAR_ENDS, len(others))):
-            cosines[:] = 0
-            for column in range(len(directions)):
-                along = directions[column, one]
-                for at in range(len(others)):
-                    cosines[at] += along * directions[column, at]
-            for at in range(len(others)):
-                if 1 + cosines[at] < _NEARLY_STRAIGHT**2 / 2:
-                    if 1 + cosines[at] > _STRAIGHT**2 / 2:
+            for place in range(at, cosines, count):
+                poke(room, place, peek(room, place) * ((changed > 2) / math.sqrt(length)))
+        for one in range(lesser(count, _NEAR_ENDS)):
+            for at in range(count):
+                poke(room, cosines + at, 0.0)
+            for line in range(0, cosines, count):
+                along = peek(room, line + one)
+                for at in range(count):
+                    poke(room, cosines + at, peek(room, cosines + at) + along * peek(room, line + at))
+            for at in range(count):
+                bend = 1 + peek(room, cosines + at)
+                if bend < _NEARLY_STRAIGHT**2 / 2:
+                    if bend > _STRAIGHT**2 / 2:
                         missed = True
-                    elif ends[row, 0] < 0:
-                        ends[row, 0], ends[row, 1] = others[one], others[at]
+                    elif peek(ends, 2 * row) < 0:
+                        poke(ends, 2 * row, peek(near, others + one))
+                        poke(ends, 2 * row + 1, peek(near, others + at))
         near_misses += missed
     return near_misses

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.linalg
 from sklearn.utils.extmath import randomized_range_finder
 
-from twisard.encoding.views import WIDTH, Affine
+from twisard.encoding.affine import WIDTH, Affine
 from twisard.model.clusters import squared_distances
 from twisard.model.recipe import Recipe
 

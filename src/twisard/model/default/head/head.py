@@ -6,21 +6,27 @@ where the other classes say no. As in the views, the arithmetic is written out, 
 its batch.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from twisard.encoding.affine import ROWS_AT_ONCE, WIDTH, Affine, map_rows
 from twisard.encoding.scaler import log2p
-from twisard.encoding.views import WIDTH, Affine, apply_affine
 from twisard.model.default.evidence import Evidence
 from twisard.model.recipe import Recipe
 from twisard.model.state import ModelState
-from twisard.native.jit import inline, kernel
-from twisard.native.simd import load, multiply_add, store, zeros
+from twisard.native.jit import aligned_empty, inline, kernel
+from twisard.native.simd import greater, least_lane, lesser, load, multiply_add, peek, poke, sum_lanes, zeros
 
-_CHUNK = 16
+_LINE = 16
+"""The floats in a cache line."""
+_NO_LANDMARK = 2.0**127
+"""The squared distance to a class that has none."""
+_RUN = 8
+"""A class's distances are compared so many at a time."""
 
 
 class LeftOut(NamedTuple):
@@ -34,24 +40,7 @@ class LeftOut(NamedTuple):
     """Its squared distance to that landmark times this is the one to the mean of the other members."""
 
 
-_NEW = LeftOut(np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64), np.empty(0))
-_NONE_BARRED = np.empty((0, 0), np.int64)
-
-
-class _Layout(NamedTuple):
-    """A head's arrays, padded for the kernel, and its constants."""
-
-    metric: Affine
-    landmarks: Affine
-    starts: np.ndarray
-    weights: np.ndarray
-    handicaps: np.ndarray
-    per_hit: float
-    closeness_weight: float
-    near: float
-    ridge_weight: float
-    sharpness: np.float32
-    n_candidates: int
+_NEW, _NONE_BARRED = np.empty((0, 4)), np.empty((0, 0), np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,43 +62,69 @@ class Head:
     recipe: Recipe
 
     @cached_property
-    def _layout(self) -> _Layout:
+    def _padded_metric(self) -> Affine:
+        return Affine.padded(*self.metric)
+
+    @cached_property
+    def _layout(self) -> tuple[Any, ...]:
+        """The kernel's first arguments, padded for it."""
         recipe, landmarks, count = self.recipe, self.landmarks.astype(np.float32), len(self.landmarks)
+        distances = Affine.padded(-2 * landmarks.T, np.cumsum(np.square(landmarks), axis=1)[:, -1])
         parts = (Affine.padded(part, part[0]).weights for part in np.hsplit(self.weights, [count]))
-        return _Layout(
-            Affine.padded(*self.metric),
-            Affine.padded(-2 * landmarks.T, np.cumsum(np.square(landmarks), axis=1)[:, -1]),
-            np.array(self.starts, np.uint64),
-            np.hstack(list(parts)),
+        return (
+            # An odd number of cache lines, or a strip of them would all compete for one set of the cache.
+            _aligned(np.pad(distances.weights, ((0, 0), (0, _LINE)))),
+            distances.bias,
+            np.array(self.starts),
+            _aligned(np.hstack(list(parts))),
             np.array(self.handicaps),
-            self.per_hit,
-            recipe.closeness_weight * np.log(2) / 2,
-            recipe.near,
-            recipe.ridge_weight,
-            np.float32(recipe.sharpness),
+            (self.per_hit, self.closeness_weight, recipe.near, recipe.ridge_weight, recipe.sharpness),
             min(recipe.candidates, len(self.weights)),
         )
 
+    @property
+    def closeness_weight(self) -> float:
+        """What a class loses when its squared distance doubles."""
+        return float(self.recipe.closeness_weight * np.log(2) / 2)
+
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_layout"}
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     def weigh(
         self,
         state: ModelState,
         hits: np.ndarray,
         features: np.ndarray,
-        left_out: LeftOut = _NEW,
+        left_out: LeftOut | None = None,
         barred: np.ndarray = _NONE_BARRED,
     ) -> tuple[Evidence, np.ndarray]:
         """The evidence from rows' hits and features, and the support of each left-out row's own class.
 
         ``barred`` has, for each row, classes that can't be its nearest.
         """
-        has_rival = bool(state.class_index.counts[-1])
-        nearest, matched, (total, lead, own) = _weigh(
-            self._layout, hits, features, has_rival, left_out, barred
+        n_rows, metric, layout = len(features), self._padded_metric, self._layout
+        metric.apply(features, 0, points := np.empty((n_rows, len(metric.bias)), np.float32), 0)
+        nearest, matched, found = np.zeros(n_rows, np.int64), np.empty(n_rows, bool), np.zeros((3, n_rows))
+        _weigh(
+            *layout,
+            hits,
+            points,
+            bool(state.class_index.counts[-1]),
+            _NEW if left_out is None else np.column_stack(left_out),
+            barred,
+            aligned_empty((min(n_rows, ROWS_AT_ONCE) + 1, layout[3].shape[1]), np.float32),
+            np.empty((2, len(self.starts) - 1)),
+            nearest,
+            matched,
+            found,
         )
-        return Evidence(nearest, total, lead, matched), own
+        return Evidence(nearest, found[0], found[1], matched), found[2]
+
+
+def _aligned(values: np.ndarray) -> np.ndarray:
+    copy = aligned_empty(values.shape, np.float32)
+    copy[:] = values
+    return copy
 
 
 def similarity(squared_distance: Any, sharpness: Any) -> Any:
@@ -124,110 +139,106 @@ _similarity = inline(similarity)
 
 
 @inline
-def _dot(left: np.ndarray, right: np.ndarray, lanes: np.ndarray) -> np.float32:
+def _dot(left: np.ndarray, left_at: int, right: np.ndarray, right_at: int) -> np.float32:
+    """Of two rows of equal length, which start at those elements."""
     sums = zeros(np.float32, WIDTH)
-    for start in range(0, len(left), WIDTH):
-        sums = multiply_add(sums, load(left, start, WIDTH), load(right, start, WIDTH))
-    store(lanes, 0, sums)
-    total = np.float32(0)
-    for lane in range(0, WIDTH, 4):
-        total += (lanes[lane] + lanes[lane + 1]) + (lanes[lane + 2] + lanes[lane + 3])
-    return total
+    for at in range(0, left.shape[1], WIDTH):
+        sums = multiply_add(sums, load(left, left_at + at, WIDTH), load(right, right_at + at, WIDTH))
+    return sum_lanes(sums)
 
 
 @inline
-def _least_of_each(distances: np.ndarray, starts: np.ndarray, least: np.ndarray) -> None:
-    """Takes floats as int32: their order is the same unless they are negative, and this way is vectorised."""
-    for number in range(len(least)):
-        smallest = np.int32(0x7F000000)
-        for index in range(starts[number], starts[number + 1]):
-            smallest = np.int32(min(smallest, distances[index]))
-        least[number] = smallest
-
-
-@inline
-def _shortlist(support: np.ndarray, candidates: np.ndarray) -> None:
-    """Fill ``candidates`` with the classes of most support, the best first."""
-    floor = -np.inf
-    for number in range(len(support)):
-        if number < len(candidates) or support[number] > floor:
-            rank = min(number, len(candidates) - 1)
-            while rank and support[number] > support[candidates[rank - 1]]:
-                candidates[rank] = candidates[rank - 1]
-                rank -= 1
-            candidates[rank] = number
-            floor = support[candidates[min(number, len(candidates) - 1)]]
+def _least(distances: np.ndarray, start: int, stop: int) -> np.float32:
+    if stop - start >= _RUN:  # The last run overlaps the one before, which does no harm.
+        lanes = load(distances, stop - _RUN, _RUN)
+        while start < stop - _RUN:
+            lanes, start = lesser(lanes, load(distances, start, _RUN)), start + _RUN
+        return lesser(np.float32(_NO_LANDMARK), least_lane(lanes))
+    least = np.float32(_NO_LANDMARK)
+    while start < stop:
+        least, start = lesser(least, peek(distances, start)), start + 1
+    return least
 
 
 @kernel
 def _weigh(
-    head: _Layout,
+    landmarks: np.ndarray,
+    norms: np.ndarray,
+    starts: np.ndarray,
+    weights: np.ndarray,
+    handicaps: np.ndarray,
+    constants: tuple[float, float, float, float, float],
+    n_candidates: int,
     hits: np.ndarray,
-    features: np.ndarray,
+    points: np.ndarray,
     has_rival: bool,
-    left_out: LeftOut,
+    left_out: np.ndarray,
     barred: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    n_rows, n_classes, count = len(features), len(head.weights), len(head.landmarks.bias)
-    nearest, matched, found = np.zeros(n_rows, np.int64), np.empty(n_rows, np.bool_), np.zeros((3, n_rows))
-    points = np.empty((_CHUNK, len(head.metric.bias)), np.float32)
-    terms = np.empty((_CHUNK, head.weights.shape[1]), np.float32)
-    lanes, least = np.empty(WIDTH, np.float32), np.empty(n_classes + 1, np.float32)
-    closeness, support = np.empty(n_classes + 1), np.empty(n_classes)
-    candidates, term_bits, least_bits = (
-        np.zeros(head.n_candidates, np.int64),
-        terms.view(np.int32),
-        least.view(np.int32),
-    )
+    terms: np.ndarray,
+    by_class: np.ndarray,
+    nearest: np.ndarray,
+    matched: np.ndarray,
+    found: np.ndarray,
+) -> None:
+    """``terms`` is room for some rows' terms and, last, one row's distances. ``by_class`` is room too."""
+    per_hit, closeness_weight, near, ridge_weight, sharp = constants
+    n_rows, n_classes, count, width = len(points), len(weights), len(norms), terms.shape[1]
+    sharpness, distances, closeness, support = np.float32(sharp), terms[-1], by_class[0], by_class[1]
+    own = np.int64(0)
     for row in range(n_rows):
-        at = row % _CHUNK
-        if at == 0:
-            size = min(_CHUNK, n_rows - row)
-            apply_affine(head.metric, features[row : row + size], 0, points[:size], 0)
-            apply_affine(head.landmarks, points, 0, terms[:size], 0)
-        point, own = points[at], terms[at]
-        norm = _dot(point, point, lanes)
-        for index in range(count):
-            own[index] = abs(own[index] + norm)
-        leverage, own_class, own_landmark, stretch = 0.0, 0, 0, 1.0
-        if len(left_out.classes):
-            own_class, leverage = left_out.classes[row], left_out.leverages[row]
-            own_landmark, stretch = left_out.landmarks[row], left_out.stretches[row]
-        plain = own[own_landmark]
-        own[own_landmark] *= stretch
-        _least_of_each(term_bits[at], head.starts, least_bits)
-        own[own_landmark] = plain
-
-        any_hit = np.uint16(0)
-        for number in range(n_classes + 1):
-            closeness[number] = -head.closeness_weight * log2p(least[number] / head.near)
-        for number in range(n_classes):
-            support[number] = head.per_hit * hits[row, number] + closeness[number]
-            any_hit |= hits[row, number]
-        for index in range(barred.shape[1]):
-            support[barred[row, index]] = -np.inf
-        _shortlist(support, candidates)
-
+        point, own = row * points.shape[1], own + width
+        if row % ROWS_AT_ONCE == 0:
+            own = np.int64(0)
+            map_rows(landmarks, norms, points, point, terms, own, lesser(n_rows - row, ROWS_AT_ONCE))
         # The regression's terms: the similarity to each landmark, then the kernel's slopes at the centre.
+        norm = _dot(points, point, points, point)
         for index in range(count):
-            own[index] = _similarity(own[index], head.sharpness)
-        fading = _similarity(norm, head.sharpness) * np.sqrt(np.float32(2) * head.sharpness)
-        for index in range(len(point)):
-            own[np.uint64(count + index)] = point[index] * fading
-        best = -np.inf
-        for rank in range(len(candidates)):
-            number = candidates[rank]
-            output = (_dot(own, head.weights[number], lanes) - leverage * (number == own_class)) / (
+            distance = abs(peek(terms, own + index) + norm)
+            poke(distances, index, distance)
+            poke(terms, own + index, _similarity(distance, sharpness))
+        fading = _similarity(norm, sharpness) * np.float32(math.sqrt(np.float32(2) * sharpness))
+        for index in range(points.shape[1]):
+            poke(terms, own + count + index, peek(points, point + index) * fading)
+
+        own_class, leverage, any_hit = np.int64(0), 0.0, np.int64(0)
+        if len(left_out):
+            own_class, leverage = np.int64(peek(left_out, 4 * row)), peek(left_out, 4 * row + 1)
+            at = np.int64(peek(left_out, 4 * row + 2))
+            poke(distances, at, peek(distances, at) * peek(left_out, 4 * row + 3))
+        for number in range(n_classes + 1):
+            poke(closeness, number, _least(distances, peek(starts, number), peek(starts, number + 1)))
+        for number in range(n_classes + 1):  # A loop of its own is vectorised.
+            poke(closeness, number, -closeness_weight * log2p(peek(closeness, number) / near))
+        for number in range(n_classes):
+            n_hits = np.int64(peek(hits, row * hits.shape[1] + number))
+            poke(support, number, per_hit * n_hits + peek(closeness, number))
+            any_hit |= n_hits
+        for index in range(barred.shape[1]):
+            poke(support, peek(barred, row * barred.shape[1] + index), -np.inf)
+        matched[row] = any_hit > 0
+        poke(found, 2 * n_rows + row, peek(support, own_class))
+
+        best = best_support = -np.inf
+        for _ in range(n_candidates):
+            number, most = 0, -np.inf
+            for other in range(n_classes):
+                number = other if peek(support, other) > most else number
+                most = greater(most, peek(support, other))
+            poke(support, number, -np.inf)
+            # An output past 1 is overshoot, not evidence. So a class that is far behind needs none.
+            if most + ridge_weight - peek(handicaps, number) <= best:
+                continue
+            output = (_dot(terms, own, weights, number * width) - leverage * (number == own_class)) / (
                 1 - leverage
             )
-            # Past 1 is overshoot, not evidence.
-            total = support[number] + head.ridge_weight * min(output, 1.0)
-            if total - head.handicaps[number] > best:
-                best, nearest[row], found[0, row] = total - head.handicaps[number], number, total
+            total = most + ridge_weight * lesser(output, 1.0)
+            if total - peek(handicaps, number) > best:
+                best, best_support = total - peek(handicaps, number), most
+                poke(nearest, row, number)
+                poke(found, row, total)
         if has_rival:  # Non-targeted rows too few for a landmark are a rival by their matching alone.
-            rival = n_classes if head.starts[-1] > head.starts[-2] else nearest[row]
-            found[1, row] = min(
-                support[nearest[row]] - head.per_hit * hits[row, n_classes] - closeness[rival], 0
+            rival = n_classes if peek(starts, n_classes + 1) > peek(starts, n_classes) else peek(nearest, row)
+            lead = (
+                best_support - per_hit * peek(hits, row * hits.shape[1] + n_classes) - peek(closeness, rival)
             )
-        matched[row], found[2, row] = any_hit > 0, support[own_class]
-    return nearest, matched, found
+            poke(found, n_rows + row, lesser(lead, 0.0))

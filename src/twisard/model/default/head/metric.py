@@ -3,8 +3,8 @@
 import numpy as np
 import scipy.linalg
 
+from twisard.encoding.affine import Affine
 from twisard.encoding.channels import Channels
-from twisard.encoding.views import Affine
 from twisard.model.planning.directions import leading_subspace, scatter
 from twisard.model.planning.relevance import variances
 from twisard.model.recipe import Recipe

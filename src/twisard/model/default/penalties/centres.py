@@ -73,15 +73,17 @@ def centre_features(plan: Plan) -> tuple[int, int]:
     return (n_channels, n_linear) if n_linear else (0, plan.encoder.channels.n_numeric)
 
 
-@kernel
 def _least_distances(features: np.ndarray, first: int, means: np.ndarray) -> np.ndarray:
-    """Summed in one fixed order, so that a row's score doesn't depend on its batch."""
-    distances, squared = np.empty(len(features)), np.empty(means.shape[1], np.float32)
+    _sum_squares(features, first, means, squared := np.zeros((len(features), means.shape[1]), np.float32))
+    return np.sqrt(squared.min(axis=1)).astype(np.float64)
+
+
+@kernel
+def _sum_squares(features: np.ndarray, first: int, means: np.ndarray, squared: np.ndarray) -> None:
+    """In one fixed order, so that a row's score doesn't depend on its batch."""
     for row in range(len(features)):
-        squared[:] = 0
+        sums = squared[row]
         for feature in range(len(means)):
             value, line = features[row, first + feature], means[feature]
-            for centre in range(len(squared)):
-                squared[centre] += (value - line[centre]) * (value - line[centre])
-        distances[row] = np.sqrt(squared.min())
-    return distances
+            for centre in range(len(sums)):
+                sums[centre] += (value - line[centre]) * (value - line[centre])

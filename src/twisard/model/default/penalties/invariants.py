@@ -4,6 +4,7 @@ The encoding has no scale for the first, and a row of zeros is near every sparse
 Unlike the outer bound these only lower the score, so calibration keeps the rate.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +14,17 @@ from twisard.model.default.outer_bound import trimmed_range
 from twisard.model.default.rows import CalibrationRows
 from twisard.model.plan import Plan
 from twisard.model.recipe import Recipe
-from twisard.native.jit import inline, kernel, read_only
-from twisard.table.fingerprints import as_kernel_input
+from twisard.native.jit import inline, kernel
+from twisard.native.simd import peek, poke
+from twisard.table.fingerprints import as_floats
 
 _ROUNDING = 1e-14
 """A relative difference that arithmetic on doubles can make."""
 _ROUNDED_LENGTH = 0.002
 """The relative spread that rounding to half precision leaves in rows of one length."""
+
+_NOBODY, _SEVERAL = -2, -1
+"""In place of the one unit that varies a column."""
 
 
 class Invariants(NamedTuple):
@@ -36,12 +41,15 @@ class Invariants(NamedTuple):
     @classmethod
     def fit(cls, rows: CalibrationRows, plan: Plan) -> tuple["Invariants", np.ndarray]:
         """Fit to the rows, and give their held-out penalties too."""
-        recipe, cells, repeats = plan.recipe, read_only(rows.kept.rows), rows.repeats
-        usual, constant, changes = _find_constants(cells, rows.units, repeats, recipe.fewest_agreeing)
+        recipe, cells, repeats = plan.recipe, as_floats(rows.kept.rows), rows.repeats
+        usual, (varied_by, agreeing) = np.zeros(cells.shape[1]), np.zeros((2, cells.shape[1]), np.int64)
+        _find_constants(cells, rows.units, repeats, usual, varied_by, agreeing)
+        settled = agreeing >= recipe.fewest_agreeing
+        constant, once = settled & (varied_by == _NOBODY), np.flatnonzero(settled & (varied_by >= 0))
+        changes, lengths = _measure(cells, plan, once, usual[once])
         # One odd row in a small table doesn't make changes common.
         share = max(repeats @ changes - 1, 0) / max(repeats.sum(), 1)
         change_penalty = recipe.invariant_penalty * max(1 - share / recipe.common_changes, 0)
-        lengths = _lengths(cells, plan.encoder.channels.categorical)
         fitted = cls(
             np.flatnonzero(constant),
             usual[constant],
@@ -51,9 +59,7 @@ class Invariants(NamedTuple):
         return fitted, fitted._penalties(changes, lengths, recipe)
 
     def penalties(self, block: np.ndarray, plan: Plan) -> np.ndarray:
-        block = as_kernel_input(block)
-        lengths = _lengths(block, plan.encoder.channels.categorical)
-        return self._penalties(_changes(block, self.columns, self.values), lengths, plan.recipe)
+        return self._penalties(*_measure(as_floats(block), plan, self.columns, self.values), plan.recipe)
 
     def _penalties(self, changes: np.ndarray, lengths: np.ndarray, recipe: Recipe) -> np.ndarray:
         odd_length = (lengths < self.lengths[0]) | (lengths > self.lengths[1])
@@ -82,48 +88,62 @@ def _differs(value: float, usual: float) -> bool:
 
 @kernel
 def _find_constants(
-    rows: np.ndarray, units: np.ndarray, repeats: np.ndarray, fewest: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each column's usual value, whether it has no other, and the rows whose unit alone varies a column."""
-    n_rows, n_columns = rows.shape
-    usual, votes = np.zeros(n_columns), np.zeros(n_columns, np.int64)
-    for row in range(n_rows):  # Boyer and Moore's vote finds the value that most rows have, if there is one.
-        for column in range(n_columns):
-            if not np.isnan(rows[row, column]):
-                usual[column] = usual[column] if votes[column] > 0 else rows[row, column]
-                step = -repeats[row] if _differs(rows[row, column], usual[column]) else repeats[row]
-                usual[column] = rows[row, column] if votes[column] + step < 0 else usual[column]
-                votes[column] = abs(votes[column] + step)
-    nobody, several = -2, -1
-    varied_by, agreeing = np.full(n_columns, nobody), np.zeros(n_columns, np.int64)
-    for row in range(n_rows):
-        for column in range(n_columns):
-            if _differs(rows[row, column], usual[column]):
-                alone = varied_by[column] == nobody or varied_by[column] == units[row]
-                varied_by[column] = units[row] if alone else several
-            elif not np.isnan(rows[row, column]):
-                agreeing[column] += repeats[row]
-    settled = agreeing >= fewest
-    once = np.flatnonzero(settled & (varied_by >= 0))
-    return usual, settled & (varied_by == nobody), _changes(rows, once, usual[once])
+    rows: np.ndarray,
+    units: np.ndarray,
+    repeats: np.ndarray,
+    usual: np.ndarray,
+    varied_by: np.ndarray,
+    agreeing: np.ndarray,
+) -> None:
+    """For each column: its usual value, the unit that alone has another, and how many rows agree.
+
+    The first turn is Boyer and Moore's vote, which finds the value that most rows have, if there is one.
+    """
+    for turn in range(2):
+        for column in range(len(usual)):
+            poke(varied_by, column, _NOBODY)
+            poke(agreeing, column, 0)
+        for row in range(len(rows)):
+            unit, times = peek(units, row), peek(repeats, row)
+            for column in range(len(usual)):
+                value, votes = peek(rows, row * len(usual) + column), peek(agreeing, column)
+                if value != value:
+                    continue
+                if turn == 0 and votes == 0:
+                    poke(usual, column, value)
+                if not _differs(value, peek(usual, column)):
+                    poke(agreeing, column, votes + times)
+                elif turn == 0:
+                    poke(usual, column, value if votes < times else peek(usual, column))
+                    poke(agreeing, column, abs(votes - times))
+                else:
+                    other = peek(varied_by, column)
+                    poke(varied_by, column, unit if (other == _NOBODY) | (other == unit) else _SEVERAL)
+
+
+def _measure(
+    block: np.ndarray, plan: Plan, columns: np.ndarray, values: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each row changes one of those columns, and its length: NaN if it has an empty cell."""
+    changes, lengths = np.empty(len(block), bool), np.empty(len(block))
+    _measure_rows(block, plan.encoder.channels.categorical, columns, values, changes, lengths)
+    return changes, lengths
 
 
 @kernel
-def _changes(block: np.ndarray, columns: np.ndarray, values: np.ndarray) -> np.ndarray:
-    changes = np.zeros(len(block), np.bool_)
+def _measure_rows(
+    block: np.ndarray,
+    categorical: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    changes: np.ndarray,
+    lengths: np.ndarray,
+) -> None:
     for row in range(len(block)):
-        for index in range(len(columns)):
-            changes[row] |= _differs(np.float64(block[row, columns[index]]), values[index])
-    return changes
-
-
-@kernel
-def _lengths(block: np.ndarray, categorical: np.ndarray) -> np.ndarray:
-    """NaN for a row with an empty cell, which is then held to no bound."""
-    lengths = np.empty(len(block))
-    for row in range(len(block)):
-        total = 0.0
+        start, total, changed = row * len(categorical), 0.0, False
         for column in range(len(categorical)):
-            total += 0.0 if categorical[column] else np.float64(block[row, column]) ** 2
-        lengths[row] = np.sqrt(total)
-    return lengths
+            value = 0.0 if categorical[column] else peek(block, start + column)
+            total += value * value
+        for index in range(len(columns)):
+            changed |= _differs(peek(block, start + peek(columns, index)), peek(values, index))
+        changes[row], lengths[row] = changed, math.sqrt(total)

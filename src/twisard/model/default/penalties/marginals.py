@@ -11,8 +11,9 @@ import numpy as np
 
 from twisard.model.default.rows import CalibrationRows
 from twisard.model.plan import Plan
-from twisard.native.jit import inline, kernel, read_only
-from twisard.table.fingerprints import as_kernel_input
+from twisard.native.jit import inline, kernel
+from twisard.native.simd import greater, lesser
+from twisard.table.fingerprints import as_floats
 
 BINS = 512
 """Half of them span a column's range, as finely as the thermometer does, and the rest lie beyond its ends."""
@@ -36,12 +37,20 @@ class Marginals:
     @classmethod
     def fit(cls, rows: CalibrationRows, features: np.ndarray, plan: Plan) -> tuple["Marginals", np.ndarray]:
         """Fit to the rows, and give their held-out penalties too."""
-        bins = _bin_columns(features, read_only(rows.kept.rows), _numeric_columns(plan))
-        used, scales, ratios = _hold_out(bins, rows.units, rows.repeats, plan.recipe.marginal_prior)
-        return cls(np.packbits(used, axis=1), scales), _penalty(ratios, plan)
+        columns, ratios = _numeric_columns(plan), np.zeros(len(features))
+        _bin_columns(
+            features,
+            as_floats(rows.kept.rows),
+            columns,
+            bins := np.empty((len(columns), len(ratios)), np.int16),
+        )
+        owners, scales = np.full((len(columns), BINS), _EMPTY), np.zeros(len(columns), np.float32)
+        room = np.zeros(len(ratios)), *np.zeros((2, rows.units.max() + 2))
+        _hold_out(bins, rows.units, rows.repeats, plan.recipe.marginal_prior, *room, owners, scales, ratios)
+        return cls(np.packbits(owners != _EMPTY, axis=1), scales), _penalty(ratios, plan)
 
     @cached_property
-    def _distances(self) -> np.ndarray:
+    def distances(self) -> np.ndarray:
         """(numeric columns, BINS), uint8: how far each bin is from a used one."""
         bins, used = np.arange(BINS, dtype=np.int16), np.unpackbits(self.used, axis=1)
         below = np.maximum.accumulate(np.where(used, bins, -BINS), axis=1)
@@ -50,10 +59,10 @@ class Marginals:
 
     def penalties(self, block: np.ndarray, features: np.ndarray, plan: Plan) -> np.ndarray:
         """``features`` begin with the scaled numeric columns."""
-        columns = _numeric_columns(plan)
-        return _penalty(
-            _sum_ratios(features, as_kernel_input(block), columns, self._distances, self.scales), plan
-        )
+        columns, ratios = _numeric_columns(plan), np.empty(len(block))
+        bins = np.empty(len(columns), np.uint32)
+        _sum_ratios(features, as_floats(block), columns, self.distances, self.scales, bins, ratios)
+        return _penalty(ratios, plan)
 
 
 def _numeric_columns(plan: Plan) -> np.ndarray:
@@ -67,51 +76,63 @@ def _penalty(ratios: np.ndarray, plan: Plan) -> np.ndarray:
 
 @inline
 def _bin(scaled: float) -> np.int32:
-    return np.int32(min(max(scaled * (BINS // 2 - 1) + (BINS // 4 + 0.5), 0.0), BINS - 1.0))
+    return np.int32(lesser(greater(scaled * (BINS // 2 - 1) + (BINS // 4 + 0.5), 0.0), BINS - 1.0))
 
 
 @kernel
-def _bin_columns(scaled: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def _bin_columns(scaled: np.ndarray, rows: np.ndarray, columns: np.ndarray, bins: np.ndarray) -> None:
     """The bin of each value, or -1 for an empty cell: (numeric columns, rows)."""
-    bins = np.empty((len(columns), len(rows)), np.int16)
     for row in range(len(rows)):
-        for channel, column in enumerate(columns):
-            bins[channel, row] = -1 if np.isnan(rows[row, column]) else _bin(scaled[row, channel])
-    return bins
+        for channel in range(len(columns)):
+            value = rows[row, columns[channel]]
+            bins[channel, row] = _bin(scaled[row, channel]) if value == value else -1
 
 
 @kernel
 def _hold_out(
-    bins: np.ndarray, units: np.ndarray, repeats: np.ndarray, prior_steps: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The used bins, the scales, and each row's sum of ratios had its unit set neither."""
-    n_columns, n_rows = bins.shape
-    used, scales = np.zeros((n_columns, BINS), np.bool_), np.zeros(n_columns, np.float32)
-    ratios, distances = np.zeros(n_rows), np.zeros(n_rows)
-    for column in range(n_columns):
-        present = np.flatnonzero(bins[column] >= 0)
-        owners = np.full(BINS, _EMPTY)
-        for row in present:
-            at = bins[column, row]
-            owners[at] = units[row] if owners[at] == _EMPTY or owners[at] == units[row] else _SHARED
-        # The last of each is for the rows of no unit, whose distance is 0.
-        totals, sizes = np.zeros(units.max() + 2), np.zeros(units.max() + 2)
-        for row in present:
-            distances[row] = _distance_to_others(owners, bins[column, row], units[row])
-            totals[units[row]] += repeats[row] * distances[row]
-            sizes[units[row]] += repeats[row]
-        used[column] = owners != _EMPTY
-        total, size = totals.sum() + prior_steps * _FARTHEST / max(used[column].sum(), 1), sizes.sum()
+    bins: np.ndarray,
+    units: np.ndarray,
+    repeats: np.ndarray,
+    prior_steps: float,
+    distances: np.ndarray,
+    totals: np.ndarray,
+    sizes: np.ndarray,
+    all_owners: np.ndarray,
+    scales: np.ndarray,
+    ratios: np.ndarray,
+) -> None:
+    """Find each bin's owner, the scales, and each row's sum of ratios had its unit set neither.
+
+    ``totals`` and ``sizes`` are room for each unit, and last for the rows of none, whose distance is 0.
+    """
+    for column in range(len(bins)):
+        owners, own, n_used = all_owners[column], bins[column], 0
+        for row in range(len(own)):
+            at = own[row]
+            if at >= 0:
+                n_used += owners[at] == _EMPTY
+                owners[at] = units[row] if owners[at] == _EMPTY or owners[at] == units[row] else _SHARED
+        for unit in range(len(totals)):
+            totals[unit] = sizes[unit] = 0
+        total = size = 0.0
+        for row in range(len(own)):
+            if own[row] >= 0:
+                distances[row] = _distance_to_others(owners, own[row], units[row])
+                totals[units[row]] += repeats[row] * distances[row]
+                sizes[units[row]] += repeats[row]
+                total, size = total + repeats[row] * distances[row], size + repeats[row]
+        total += prior_steps * _FARTHEST / greater(n_used, 1)
         scales[column] = size / total
-        for row in present:
-            ratios[row] += distances[row] * (size - sizes[units[row]]) / (total - totals[units[row]])
-    return used, scales, ratios
+        for row in range(len(own)):
+            if own[row] >= 0:
+                ratios[row] += distances[row] * (size - sizes[units[row]]) / (total - totals[units[row]])
 
 
 @inline
 def _distance_to_others(owners: np.ndarray, start: int, unit: int) -> int:
     for distance in range(_FARTHEST):
-        for at in (max(start - distance, 0), min(start + distance, BINS - 1)):
+        for side in range(-1, 2, 2):
+            at = lesser(greater(start + side * distance, 0), BINS - 1)
             if owners[at] == _SHARED or (owners[at] != _EMPTY and owners[at] != unit):
                 return distance
     return _FARTHEST
@@ -119,10 +140,15 @@ def _distance_to_others(owners: np.ndarray, start: int, unit: int) -> int:
 
 @kernel
 def _sum_ratios(
-    features: np.ndarray, block: np.ndarray, columns: np.ndarray, distances: np.ndarray, scales: np.ndarray
-) -> np.ndarray:
+    features: np.ndarray,
+    block: np.ndarray,
+    columns: np.ndarray,
+    distances: np.ndarray,
+    scales: np.ndarray,
+    bins: np.ndarray,
+    ratios: np.ndarray,
+) -> None:
     """Empty cells add nothing: the value that fills one is a mean, and may lie where no row does."""
-    ratios, bins = np.empty(len(block)), np.empty(len(columns), np.uint32)
     for row in range(len(block)):
         values, scaled, total = block[row], features[row], np.float32(0)
         for channel in range(len(bins)):  # A loop of its own is vectorised.
@@ -131,4 +157,3 @@ def _sum_ratios(
             value = values[np.uint64(columns[channel])]
             total += np.float32(distances[channel, bins[channel]] * (value == value)) * scales[channel]
         ratios[row] = total
-    return ratios
