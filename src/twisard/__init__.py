@@ -1,7 +1,8 @@
 """Open set recognition: name the classes you know, answer "unknown" for the rest, and learn them later."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from twisard.lazy import on_first_use
 
 if TYPE_CHECKING:
     from twisard.discovery.description import Contrast, Group, WordContrast
@@ -9,7 +10,6 @@ if TYPE_CHECKING:
     from twisard.estimators.latent import LatentClassifier, LatentRecognition
     from twisard.estimators.novelty import NoveltyDetector
     from twisard.estimators.open_set import OpenSetClassifier
-    from twisard.estimators.rates import ClassRateWarning
     from twisard.estimators.saving import load
     from twisard.estimators.twisard import TWiSARD
     from twisard.estimators.wisard import WiSARD
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from twisard.explanation.usual import Usual
     from twisard.model.batches import UnknownShare
     from twisard.model.decision import Candidates, Decision, Recognition
+    from twisard.model.default.rates import ClassRateWarning
     from twisard.monitoring.monitor import Monitor
     from twisard.table.choosing import ColumnsLeftOutWarning
     from twisard.table.schema import Schema
@@ -30,7 +31,7 @@ _MODULES = {
     "estimators.twisard": ["TWiSARD"],
     "estimators.latent": ["LatentClassifier", "LatentRecognition"],
     "estimators.saving": ["load"],
-    "estimators.rates": ["ClassRateWarning"],
+    "model.default.rates": ["ClassRateWarning"],
     "model.batches": ["UnknownShare"],
     "model.decision": ["Decision", "Recognition", "Candidates"],
     "explanation.results": ["Explanations", "Explanation", "Reason", "MediaReason"],
@@ -42,15 +43,4 @@ _MODULES = {
     "table.schema": ["Schema"],
     "table.choosing": ["ColumnsLeftOutWarning"],
 }
-__all__ = [name for names in _MODULES.values() for name in names]
-
-
-def __getattr__(name: str) -> Any:
-    for module, names in _MODULES.items():
-        if name in names:
-            return getattr(import_module(f"twisard.{module}"), name)
-    raise AttributeError(f"module 'twisard' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+__all__, __getattr__, __dir__ = on_first_use(__name__, _MODULES)

@@ -37,7 +37,7 @@ def check_count(name: str, value: object, limit: int) -> int:
 
 def check_rate(value: object) -> float:
     """``false_reject_rate`` as a float, if it is a share and not, say, 5 for 5%."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < 1:
+    if isinstance(value, bool) or not isinstance(value, (float, Real)) or not 0 <= float(value) < 1:
         name = spelled("false_reject_rate")
         raise ValueError(f"{name} must be a share from 0 to below 1, such as 0.05, got {value!r}")
     return float(value)

@@ -1,6 +1,8 @@
 """The list of commands, and the one place where an error becomes a line of text."""
 
+import atexit
 import errno
+import gc
 import glob
 import io
 import os
@@ -44,6 +46,8 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     inspect,
 )
 
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+"""More than the imports make. Tables are in arrays, which leave no garbage."""
 _LIST_OPTIONS = ("--ignore", "--keep", "--categorical", "--text", "--images")
 
 # Plain help: drawing it with Rich would take longer than the rest of start-up.
@@ -74,7 +78,10 @@ def _root(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status: 0, 1 for bad input, 2 for bad usage, or 3 for drift."""
-    if arguments is None:
+    if arguments is None:  # The process is ours.
+        # Python would search the libraries for garbage while they are imported, and again at the exit.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
         arguments = _expand_wildcards(sys.argv[1:]) if sys.platform == "win32" else sys.argv[1:]
     words = _spread_lists(list(arguments)) or ["--help"]
     if isinstance(sys.stdout, io.TextIOWrapper):

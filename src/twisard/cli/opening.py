@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from twisard.cli.options import Reading
 from twisard.cli.terminal import Progress, say
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from twisard.estimators.base import RamModel
     from twisard.estimators.types import DefaultModel, Model, RejectingModel
     from twisard.io.tables import Table
+    from twisard.model.predictor import Predictor
+    from twisard.storage.files import SavedModel
 
 
 def open_table(
@@ -46,14 +48,14 @@ def open_table(
 
 
 def open_table_for(
-    model: Model, path: str, reading: Reading, on_progress: Progress, single_pass: bool = False
+    model: Model | Predictor, path: str, reading: Reading, on_progress: Progress, single_pass: bool = False
 ) -> Table:
     """`open_table` for a fitted model, whose column names help to find the header and the sheet."""
     from twisard.estimators.saving import use_embedder
     from twisard.io.frames import ModelColumns
 
     if reading.embedder:
-        use_embedder(model, reading.embedder_parameter)
+        use_embedder(cast("Model", model), reading.embedder_parameter)
     return open_table(path, reading, ModelColumns.expected(model), on_progress, single_pass)
 
 
@@ -61,10 +63,17 @@ def open_model(
     path: Path, jobs: int = -1, false_reject_rate: float | None = None, state: bool = False
 ) -> Model:
     """Load a model, set to the command's threads and rejection rate."""
-    from twisard import load
+    from twisard.storage import files
+
+    return as_estimator(files.read(path, state), path, jobs, false_reject_rate)
+
+
+def as_estimator(saved: SavedModel, path: Path, jobs: int, false_reject_rate: float | None) -> Model:
+    """`open_model`, from what has been read already."""
+    from twisard.estimators.saving import restore
     from twisard.estimators.types import DefaultModel
 
-    model: Model = load(path, state=state)
+    model: Model = restore(saved, path)
     model.n_jobs = jobs
     if false_reject_rate is not None:
         if not isinstance(model, DefaultModel):

@@ -1,14 +1,19 @@
 """twisard predict"""
 
 import sys
-from typing import Annotated
+from functools import cache, partial
+from typing import TYPE_CHECKING, Annotated, cast
 
 from twisard.cli import options
 from twisard.cli.cluster import connected
 from twisard.cli.notes import is_far_past, note_alarms, note_rejections
-from twisard.cli.opening import check_table_output, names_a_file, open_model, open_table_for
+from twisard.cli.opening import as_estimator, check_table_output, names_a_file, open_table_for
 from twisard.cli.rates import set_class_rates
 from twisard.cli.terminal import count, progress, say
+from twisard.parameters import check_rate
+
+if TYPE_CHECKING:
+    from twisard.estimators.types import RejectingModel
 
 
 def predict(
@@ -36,13 +41,23 @@ def predict(
     alarms = None
     to_file = names_a_file(output)
     with progress("Predicting", bar=to_file or not sys.stdout.isatty()) as report:
-        from twisard.estimators.types import DefaultModel
+        from twisard.estimators.saving import restore_predictor
+        from twisard.native.threads import count_threads
+        from twisard.storage import files
         from twisard.streaming.predicting import UNKNOWN, predict_table
 
-        fitted = open_model(model, jobs, false_reject_rate)
-        set_class_rates(fitted, class_rate)
+        saved = files.read(model, with_state=False)
+        if false_reject_rate is not None and "false_reject_rate" in saved.parameters:
+            saved.parameters["false_reject_rate"] = check_rate(false_reject_rate)
+        # Importing an estimator takes longer than most tables do.
+        estimator = cache(partial(as_estimator, saved, model, jobs, false_reject_rate))
+        plain = not (class_rate or reading.embedder) and scheduler is None and false_discovery_rate is None
+        fitted = (restore_predictor(saved, model, count_threads(jobs)) if plain else None) or estimator()
+        if class_rate:
+            set_class_rates(estimator(), class_rate)
         opened = open_table_for(fitted, table, reading, report, single_pass=false_discovery_rate is None)
         if false_discovery_rate is not None:
+            from twisard.estimators.types import DefaultModel
             from twisard.streaming.alarming import alarm_table
 
             if not isinstance(fitted, DefaultModel):
@@ -55,15 +70,11 @@ def predict(
             with connected(scheduler) as client:
                 from twisard import distributed
 
-                tally = distributed.predict_table(fitted, opened, output, client=client)
-    if isinstance(fitted, DefaultModel) and is_far_past(
-        fitted.false_reject_rate, tally[UNKNOWN], tally.total()
-    ):
-        note_rejections(
-            fitted.false_reject_rate,
-            tally[UNKNOWN] / tally.total(),
-            tally.blame(fitted) if len(fitted.schema_.columns) > 1 else None,
-        )
+                tally = distributed.predict_table(estimator(), opened, output, client=client)
+    rate = saved.parameters.get("false_reject_rate")
+    if rate is not None and is_far_past(rate, tally[UNKNOWN], tally.total()):
+        blamed = tally.blame(cast("RejectingModel", estimator())) if len(saved.schema.columns) > 1 else None
+        note_rejections(rate, tally[UNKNOWN] / tally.total(), blamed)
     if alarms is not None:
         note_alarms(alarms.n_alarms, alarms.fewest, *alarms.share)
     if to_file:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from twisard.embedding.embedder import Load
 from twisard.embedding.failures import failing_as
@@ -70,7 +70,9 @@ class CallableModel:
         with failing_as(f"the embedder {self._name} failed"):
             output = self._function(list(items))
         with failing_as(f"the embedder {self._name} must return numbers"), np.errstate(over="ignore"):
-            vectors = np.asarray(output.toarray() if sparse.issparse(output) else output).astype(np.float32)
+            vectors = np.asarray(output.toarray() if scipy.sparse.issparse(output) else output).astype(
+                np.float32
+            )
         if vectors.ndim != 2 or len(vectors) != len(items) or not vectors.size:
             raise ValueError(
                 f"the embedder {self._name} must return a vector for each item, but for a list of "

@@ -36,7 +36,8 @@ class Encoder:
 
     def rows_to_read(self, n_classes: int) -> int:
         """How many rows to score at once: enough to repay fetching each table, few enough for the cache."""
-        return max(min(3 * 2**19 // self.n_features, 2**21 // max(n_classes, 1), 8192), 64)
+        cells = self.n_features * (1 if self.views is None else 3)  # Views are made in several steps.
+        return max(min(3 * 2**19 // cells, 2**21 // max(n_classes, 1), 8192), 64)
 
     def rows_to_write(self) -> int:
         """How many rows to learn at once. Larger blocks grow the tables less often."""

@@ -78,10 +78,15 @@ def scale_rows(scaler: Scaler, values: np.ndarray, features: np.ndarray) -> None
     low, high, pivot, bend, gain, shift, beyond = scaler
     for row in range(len(values)):
         source, target = row * values.shape[1], row * features.shape[1]
+        is_within = True  # As most rows are, which spares them a logarithm.
+        for at in range(values.shape[1]):
+            is_within &= (peek(low, at) <= peek(values, source + at)) & (
+                peek(values, source + at) <= peek(high, at)
+            )
         for at in range(values.shape[1]):
             value = peek(values, source + at)
             inside = lesser(peek(high, at), greater(peek(low, at), value))
             offset, excess = inside - peek(pivot, at), value - inside
             bent = math.copysign(log2p(abs(offset) * peek(bend, at)), offset)
-            further = math.copysign(log2p(abs(excess) * peek(beyond, at)), excess)
+            further = 0.0 if is_within else math.copysign(log2p(abs(excess) * peek(beyond, at)), excess)
             poke(features, target + at, bent * peek(gain, at) + peek(shift, at) + further * _LN2)

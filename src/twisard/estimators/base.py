@@ -22,6 +22,7 @@ from twisard.explanation.summaries import Summaries, summarize
 from twisard.limits import MAX_ROWS, check_limit
 from twisard.model.decision import Decision, Scores
 from twisard.model.plan import Batch, Plan
+from twisard.model.predictor import Predictor
 from twisard.model.replanning import batch_to_replan
 from twisard.model.scorer import Calibration, Scorer
 from twisard.model.state import ModelState
@@ -174,8 +175,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
     @reads
     def decide(self, X: Any) -> Decision:
         """Each row's answer, nearest class, score and p-value, and whether it is accepted, in one pass."""
-        classes = self._trained().class_index.classes
-        return self._judge(X).labelled(classes, self._labels().answers(classes))
+        return self._predictor().decide(X)
 
     def predict(self, X: Any) -> np.ndarray:
         """The answer for each row: a known class or, from a model that can reject, ``unknown_label_``."""
@@ -184,9 +184,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
     @reads
     def prepare(self) -> Decision:
         """Calibrate now, so that copies need not. Returns a decision on no rows, which shows its types."""
-        self._calibrated()
-        nothing = Scores(np.empty(0, np.int64), np.empty(0), np.empty(0), np.empty(0, bool))
-        return nothing.labelled(self.classes_, self._labels().answers(self.classes_))
+        return self._predictor().prepare()
 
     @property
     def classes_(self) -> np.ndarray:
@@ -385,7 +383,13 @@ class RamModel(BaseEstimator, Generic[Calibration]):
 
     @reads
     def _judge(self, X: Any) -> Scores:
-        return Scores(*self._map(X, partial(self._scorer().judge, self._calibrated(), self._state)))
+        return self._predictor().judge(X)
+
+    def _predictor(self) -> Predictor:
+        """What answers for the model as it stands. It holds only until the model changes."""
+        calibration, scorer, threads = self._calibrated(), self._scorer(), count_threads(self.n_jobs)
+        parts = self.schema_, self.metadata_, self._state, scorer, calibration, self._labels()
+        return Predictor(*parts, threads, self.embedder)
 
     def _map(self, X: Any, work: Callable[..., tuple[np.ndarray, ...]]) -> tuple[np.ndarray, ...]:
         return map_blocks(self._state, self._bind(X), self.schema_.sources, work, count_threads(self.n_jobs))

@@ -18,22 +18,32 @@ class _Lock:
     def __init__(self) -> None:
         self._queue, self._changed = threading.Lock(), threading.Condition(threading.Lock())
         self._holders: set[int] = set()
+        self._is_awaited = False
 
-    def run(self, exclusive: bool, work: Callable[[], Any]) -> Any:
+    def run(self, exclusive: bool, work: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
         if (thread := threading.get_ident()) in self._holders:
-            return work()
+            return work(*arguments, **keywords)
         try:
             with self._queue:
-                with self._changed:
-                    self._changed.wait_for(lambda: not (exclusive and self._holders))
-                    self._holders.add(thread)
                 if exclusive:
-                    return work()
-            return work()
+                    self._wait_for_readers()
+                self._holders.add(thread)
+                if exclusive:
+                    return work(*arguments, **keywords)
+            return work(*arguments, **keywords)
         finally:
-            with self._changed:
-                self._holders.discard(thread)
-                self._changed.notify_all()
+            self._holders.discard(thread)
+            if (
+                self._is_awaited
+            ):  # Otherwise a reader is spared the condition, which costs more than the rest.
+                with self._changed:
+                    self._changed.notify_all()
+
+    def _wait_for_readers(self) -> None:
+        with self._changed:
+            self._is_awaited = True
+            self._changed.wait_for(lambda: not self._holders)
+            self._is_awaited = False
 
 
 _locks: "weakref.WeakKeyDictionary[Any, _Lock]" = weakref.WeakKeyDictionary()
@@ -41,13 +51,17 @@ _locks: "weakref.WeakKeyDictionary[Any, _Lock]" = weakref.WeakKeyDictionary()
 
 def holding(model: Any, exclusive: bool, work: Callable[[], Any]) -> Any:
     """Do the work while no other thread changes the model or, if ``exclusive``, uses it."""
-    return (_locks.get(model) or _locks.setdefault(model, _Lock())).run(exclusive, work)
+    return _lock_of(model).run(exclusive, work, (), {})
+
+
+def _lock_of(model: Any) -> _Lock:
+    return _locks.get(model) or _locks.setdefault(model, _Lock())
 
 
 def _guarded(method: Method, exclusive: bool) -> Method:
     @wraps(method)
-    def guarded(self: Any, *arguments: Any, **keywords: Any) -> Any:
-        return holding(self, exclusive, lambda: method(self, *arguments, **keywords))
+    def guarded(*arguments: Any, **keywords: Any) -> Any:
+        return _lock_of(arguments[0]).run(exclusive, method, arguments, keywords)
 
     return cast(Method, guarded)
 

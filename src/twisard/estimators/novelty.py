@@ -139,7 +139,7 @@ class NoveltyDetector(OutlierMixin, RamModel[Familiarity]):
         return Media(self.text, self.images, partial(open_columns, self.embedder))
 
     def _scorer(self) -> PValueScorer:
-        return PValueScorer(check_rate(self.false_reject_rate))
+        return PValueScorer.checked(self.false_reject_rate)
 
     def _labels(self) -> NoLabels:
         return NoLabels()

@@ -11,18 +11,16 @@ from twisard.estimators import alarming, methods, recalibrating
 from twisard.estimators.base import RamModel
 from twisard.estimators.conventions import make_generator
 from twisard.estimators.locking import reads
-from twisard.estimators.rates import describe_rates, thresholds_for
 from twisard.limits import MAX_CLASSES
-from twisard.model.class_rates import check_class_rates
-from twisard.model.decision import Candidates, Scores
+from twisard.model.decision import Candidates
 from twisard.model.default.calibration import Familiarity
 from twisard.model.default.candidates import rank_classes
+from twisard.model.default.rates import describe_rates
 from twisard.model.default.scorer import PValueScorer
-from twisard.model.known_scores import rounded
 from twisard.model.plan import Batch, Plan
 from twisard.model.planning.default import default_plan
 from twisard.native.threads import count_threads
-from twisard.parameters import check_count, check_rate
+from twisard.parameters import check_count
 from twisard.table.labels import OpenLabels, choose_unknown
 from twisard.table.media import Media
 from twisard.table.rows import Labelled, TableSample
@@ -119,8 +117,7 @@ class OpenSetClassifier(ClassifierMixin, RamModel[Familiarity]):
     @reads
     def class_thresholds(self) -> np.ndarray:
         """The least accepted score in each nearest class, as float32, to which scores are rounded first."""
-        rate = self._scorer().false_reject_rate
-        return thresholds_for(self._calibrated(), self.classes_, self.class_rates, rate)
+        return self._scorer().thresholds(self._calibrated(), self._state)
 
     @reads
     def summary(self) -> dict[str, Any]:
@@ -165,16 +162,8 @@ class OpenSetClassifier(ClassifierMixin, RamModel[Familiarity]):
     def _media(self) -> Media:
         return Media(self.text, self.images, partial(open_columns, self.embedder))
 
-    @reads
-    def _judge(self, X: Any) -> Scores:
-        scores = super()._judge(X)
-        if not self.class_rates:
-            return scores
-        return scores._replace(accepted=rounded(scores.score) >= self.class_thresholds()[scores.nearest])
-
     def _scorer(self) -> PValueScorer:
-        check_class_rates(self.class_rates)
-        return PValueScorer(check_rate(self.false_reject_rate))
+        return PValueScorer.checked(self.false_reject_rate, self.class_rates)
 
     def _labels(self) -> OpenLabels:
         return OpenLabels(self.unknown_label)

@@ -14,12 +14,13 @@ from twisard.model.default.calibration import Familiarity
 from twisard.model.default.evidence import RULED_OUT
 from twisard.model.default.recent import dependent_units, learn_and_hold_out, ledger_keys, with_recent
 from twisard.model.default.rows import CalibrationRows
+from twisard.model.default.scorer import PValueScorer
 from twisard.model.plan import Batch
 from twisard.model.state import ModelState
 from twisard.native.threads import count_threads
 from twisard.parameters import spelled
 from twisard.table.labels import hash_groups
-from twisard.table.rows import ColumnRows
+from twisard.table.rows import ColumnRows, Rows
 from twisard.table.schema import Bound
 
 Model = TypeVar("Model", bound=RamModel[Familiarity])
@@ -54,9 +55,7 @@ def recalibrate(self: Model, X: Any, y: Any = None, groups: Any = None, *, learn
     if learn:
 
         def judge(trial: ModelState, fold: Batch) -> Scores:
-            return RamModel._judge(
-                copy.copy(self)._adopt(self.schema_, trial), Bound(self.schema_, fold.rows)
-            )
+            return _scores(copy.copy(self)._adopt(self.schema_, trial), fold.rows)
 
         discrete = bool((CalibrationRows.of(state).repeats > 1).any())
         state, scores = learn_and_hold_out(state, recent, units, discrete, judge, threads)
@@ -75,12 +74,17 @@ def recalibrate(self: Model, X: Any, y: Any = None, groups: Any = None, *, learn
     return self
 
 
+def _scores(model: RamModel[Familiarity], rows: Rows) -> Scores:
+    """Without the class rates, whose warnings would be about thresholds that are soon replaced."""
+    return model._predictor()._replace(scorer=PValueScorer(0.0)).judge(Bound(model.schema_, rows))
+
+
 def _read_recent(model: RamModel[Familiarity], X: Any, y: Any, groups: Any) -> tuple[Batch, Scores]:
     """The rows, numbered by the model's classes, and their scores as it stands."""
     schema, index, bound = model.schema_, model._state.class_index, model._bind(X)
     if groups is not None and model._state.by_group is None:
         raise ValueError("this model was fitted without groups, so it can't take them now")
-    scores, hashed = RamModel._judge(model, Bound(schema, bound)), hash_groups(groups, len(bound))
+    scores, hashed = _scores(model, bound), hash_groups(groups, len(bound))
     numbers = scores.nearest
     if y is not None:
         classes, given = model._labels().number(y, len(bound))

@@ -8,10 +8,14 @@ import twisard
 from twisard.embedding.columns import ColumnEmbedder, with_sources
 from twisard.explanation.summaries import Summaries
 from twisard.latent.parts import Parts
+from twisard.model.default.calibration import Familiarity
+from twisard.model.default.scorer import PValueScorer
+from twisard.model.predictor import Predictor
 from twisard.model.state import ModelState
 from twisard.parameters import spelled
 from twisard.storage import files
 from twisard.storage.arrays import require
+from twisard.table.labels import NoLabels, OpenLabels
 
 if TYPE_CHECKING:
     from twisard.estimators.types import Model
@@ -26,8 +30,8 @@ def save(
     calibration: object = None,
     summaries: Summaries | None = None,
 ) -> None:
-    """Write ``model``, as the nearest of twisard's own classes if it is of a user's subclass."""
-    name = next(kind.__name__ for kind in type(model).__mro__ if kind.__name__ in _ESTIMATORS)
+    """Write ``model``, with what it has learned."""
+    name = estimator_name(model)
     parameters = model.get_params(deep=False) | {"n_jobs": None}
     if "embedder" in parameters:  # The schema names it, in a way that holds in any folder.
         parameters["embedder"] = None
@@ -35,6 +39,27 @@ def save(
         name, parameters, model.schema_, model.metadata_, model.classes_, learned, calibration, summaries
     )
     files.write(path, saved)
+
+
+def restore_predictor(
+    saved: files.SavedModel, path: str | os.PathLike[str], threads: int
+) -> Predictor | None:
+    """What answers as a default model would, with no estimator. None unless it is one, and calibrated."""
+    if not isinstance(saved.calibration, Familiarity):
+        return None
+    with files.checking(path):
+        given = saved.parameters
+        scorer = PValueScorer.checked(given["false_reject_rate"], given.get("class_rates"))
+        labels = NoLabels() if saved.estimator == "NoveltyDetector" else OpenLabels(given["unknown_label"])
+    state = cast(ModelState, saved.learned)
+    return Predictor(saved.schema, saved.metadata, state, scorer, saved.calibration, labels, threads)
+
+
+def estimator_name(model: "Model | Predictor") -> str:
+    """The nearest of twisard's own classes, as the model may be of a user's subclass."""
+    if isinstance(model, Predictor):
+        return "NoveltyDetector" if isinstance(model.labels, NoLabels) else "OpenSetClassifier"
+    return next(kind.__name__ for kind in type(model).__mro__ if kind.__name__ in _ESTIMATORS)
 
 
 def use_embedder(model: "Model", embedder: Any) -> None:
@@ -61,7 +86,11 @@ def load(path: str | os.PathLike[str], *, state: bool = True, embedder: Any = No
     ValueError
         If the file is foreign, truncated, damaged, inconsistent or from a newer twisard.
     """
-    saved = files.read(path, state)
+    return restore(files.read(path, state), path, embedder)
+
+
+def restore(saved: files.SavedModel, path: str | os.PathLike[str], embedder: Any = None) -> Any:
+    """The estimator that was read from ``path``."""
     with files.checking(path):
         require(saved.estimator in _ESTIMATORS, f"it holds an unknown kind of model, {saved.estimator!r}")
         model: Model = getattr(twisard, saved.estimator)(**saved.parameters)

@@ -8,10 +8,10 @@ from sklearn.base import clone
 
 from twisard.estimators.novelty import NoveltyDetector
 from twisard.estimators.open_set import OpenSetClassifier
-from twisard.estimators.rates import ClassRateWarning
 from twisard.evaluation.baselines import Baseline
 from twisard.evaluation.splitters import ClassKFold, Split, hold_out_rows
 from twisard.evaluation.subset import NON_TARGETED, Subset
+from twisard.model.default.rates import ClassRateWarning
 from twisard.model.kin.folds import FOLDS
 from twisard.table.rows import ArrayRows
 from twisard.table.schema import Bound

@@ -27,6 +27,7 @@ from twisard.table.rows import Labelled
 
 if TYPE_CHECKING:
     from twisard.estimators.types import Model
+    from twisard.model.predictor import Predictor
 
 _VECTOR_WIDTH = 384
 """Of the default embedders."""
@@ -150,7 +151,7 @@ class ModelColumns:
     ``aside`` are the positions of columns, such as a label, that a match by position may skip.
     """
 
-    def __init__(self, table: Table, model: Model, aside: Collection[int] = ()) -> None:
+    def __init__(self, table: Table, model: Model | Predictor, aside: Collection[int] = ()) -> None:
         self.table, self._schema = table, model.schema_
         self._metadata = _table_metadata(model)
         if self._metadata.get("delimiter") == table.delimiter:
@@ -174,7 +175,7 @@ class ModelColumns:
         self.fields = list(map(Field, self._schema.columns, positions, self._schema.kinds))
 
     @staticmethod
-    def expected(model: Model) -> list[str]:
+    def expected(model: Model | Predictor) -> list[str]:
         """The column names to look for when opening a table for ``model``."""
         return list(model.schema_.labels) if _table_metadata(model).get("header", True) else []
 
@@ -291,7 +292,7 @@ def find_positions(table: Table, columns: Sequence[str]) -> list[int]:
     return [table.position(piece) for piece in pieces]
 
 
-def _table_metadata(model: Model) -> dict[str, Any]:
+def _table_metadata(model: Model | Predictor) -> dict[str, Any]:
     """The entries that `TrainingColumns.metadata` wrote. A library user may have put anything else there."""
     metadata = model.metadata_
     checks = {

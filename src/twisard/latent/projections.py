@@ -7,9 +7,7 @@ The learners take ``values``, standardised features of shape (rows, features), a
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
-from scipy.spatial.distance import cdist
-from sklearn.linear_model import SGDClassifier
+import scipy
 
 from twisard.encoding.channels import FEWEST_IN_MEAN
 from twisard.latent.features import Features
@@ -73,7 +71,7 @@ def in_own_units(weights: np.ndarray, features: Features) -> Projection:
 
 def gaussian_kernel(values: np.ndarray, anchors: np.ndarray, gamma: float) -> np.ndarray:
     """``exp(-gamma |x - x_i|^2)``, of shape (rows, anchors)."""
-    return np.exp(-gamma * cdist(values, anchors, "sqeuclidean"))
+    return np.exp(-gamma * scipy.spatial.distance.cdist(values, anchors, "sqeuclidean"))
 
 
 def fisher_weights(values: np.ndarray, y: np.ndarray, n_directions: int) -> np.ndarray:
@@ -85,7 +83,7 @@ def fisher_weights(values: np.ndarray, y: np.ndarray, n_directions: int) -> np.n
     n_rows, n_features = values.shape
     centred = values - values.mean(axis=0)
     # A wide table spans no more dimensions than it has rows, which bounds the size of the eigenproblem.
-    basis = linalg.qr(centred.T, mode="economic")[0] if n_features > n_rows else None
+    basis = scipy.linalg.qr(centred.T, mode="economic")[0] if n_features > n_rows else None
     reduced = centred if basis is None else centred @ basis
     size = reduced.shape[1]
 
@@ -98,7 +96,7 @@ def fisher_weights(values: np.ndarray, y: np.ndarray, n_directions: int) -> np.n
     within[np.diag_indices(size)] += variance * ((size / n_rows) ** 2 + 1e-6)
 
     wanted = min(n_directions, size)
-    directions = linalg.eigh(between, within, subset_by_index=(size - wanted, size - 1))[1][:, ::-1]
+    directions = scipy.linalg.eigh(between, within, subset_by_index=(size - wanted, size - 1))[1][:, ::-1]
     directions = directions * np.where((means[-1] - means[0]) @ directions < 0, -1.0, 1.0)
     return (directions if basis is None else basis @ directions).T
 
@@ -119,6 +117,8 @@ def perceptron_weights(
     differ = y[first] != y[second]
     first, second = first[differ], second[differ]
     differences = values[first] - values[second]
+
+    from sklearn.linear_model import SGDClassifier
 
     weights = []
     for place in fisher_weights(values, y, n_directions) @ means_by(values, y).T:

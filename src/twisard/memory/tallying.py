@@ -49,7 +49,7 @@ def _tally(
         own, size = keys[ram], 0
         for row in range(len(labels)):
             key, label = peek(own, row), peek(labels, row)
-            at = (np.int64(key >> np.uint64(40)) + label * 0x9E3779B1) & last
+            at = (np.int64(key >> np.uint64(47) ^ key >> np.uint64(55)) + label * 0x9E3779B1) & last
             while True:
                 first = lesser(row, peek(seen, at))
                 if (peek(own, first) ^ key) | np.uint64(peek(labels, first) ^ label) == 0:

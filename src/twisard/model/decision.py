@@ -52,7 +52,10 @@ class Scores(NamedTuple):
 
     def labelled(self, classes: np.ndarray, answers: np.ndarray) -> Decision:
         """``answers`` has the answer for each class, and last that for a rejected row."""
-        return Decision(answers[np.where(self.accepted, self.nearest, -1)], classes[self.nearest], *self[1:])
+        nearest, score, p_value, accepted = self
+        numbers = nearest.copy()
+        numbers[~accepted] = -1
+        return Decision(answers[numbers], classes[nearest], score, p_value, accepted)
 
     @classmethod
     def of(cls, decision: Decision, classes: np.ndarray) -> "Scores":

@@ -3,10 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+import scipy
 
 _TAIL_STEP, _TAIL_STEPS = 0.9, 64
 """A fitted tail is listed in steps of a tenth, down to about a thousandth of the least rank."""
+
+_WORTH_SORTING = 256
+"""Many scores are found twice as fast in rising order, as each search then goes much as the last did."""
 
 
 class ReferenceScores(NamedTuple):
@@ -40,20 +43,30 @@ class ReferenceScores(NamedTuple):
         if not prior or not size or self.scores[0] <= floor:
             return self
         lowest = self.scores[:count] - self.scores[:count].mean()
-        usual = ndtri((np.arange(len(lowest)) + 1) / (size + 1))
+        usual = scipy.special.ndtri((np.arange(len(lowest)) + 1) / (size + 1))
         usual -= usual.mean()
         spread = np.hypot(lowest @ usual / max(usual @ usual, 1e-300), prior / np.sqrt(len(lowest)))
         shares = self.shares[0] * _TAIL_STEP ** np.arange(_TAIL_STEPS, -1, -1)
-        quantiles = stdtrit(max(size - 1, 1), shares)
+        quantiles = scipy.special.stdtrit(max(size - 1, 1), shares)
         scores = self.scores[0] + spread * (quantiles[:-1] - quantiles[-1])
         return ReferenceScores(
             np.append(scores[scores > floor], self.scores),
             np.append(shares[:-1][scores > floor], self.shares),
         )
 
-    def p_values(self, scores: np.ndarray) -> np.ndarray:
-        """With equal weights, the conformal (1 + known scores at most as high) / (1 + known scores)."""
-        return self.shares[self.scores.searchsorted(scores, side="right")]
+    def p_values(self, scores: np.ndarray, ruled_out: np.ndarray | None = None) -> np.ndarray:
+        """With equal weights, the conformal (1 + known scores at most as high) / (1 + known scores).
+
+        A row that is ruled out gets 0.
+        """
+        if len(scores) < _WORTH_SORTING:
+            p_values = self.shares[self.scores.searchsorted(scores, "right")]
+        else:
+            order, p_values = scores.argsort(), np.empty(len(scores))
+            p_values[order] = self.shares[self.scores.searchsorted(scores[order], "right")]
+        if ruled_out is not None:
+            p_values[ruled_out] = 0
+        return p_values
 
     def least_accepted(self, rate: float) -> float:
         """The lowest score whose p-value is above ``rate``."""

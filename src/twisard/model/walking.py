@@ -6,9 +6,10 @@ import numpy as np
 
 from twisard.encoding.encoder import Encoded
 from twisard.model.state import ModelState
+from twisard.native.jit import read_only
 from twisard.native.simd import LANES
 from twisard.native.threads import in_threads, spans
-from twisard.table.blocks import naming_infinities
+from twisard.table.blocks import InfinityError
 from twisard.table.rows import Rows
 
 
@@ -23,9 +24,11 @@ def map_blocks(
     encoder, n_rows = state.plan.encoder, len(rows)
 
     def run(start: int, stop: int) -> tuple[np.ndarray, ...]:
-        block = rows.block(start, stop)
-        with naming_infinities(columns, start):
+        block = read_only(rows.block(start, stop))
+        try:
             encoded = encoder.encode(block)
+        except InfinityError as error:
+            raise error.named(columns, start) from None
         return work(block, encoded)
 
     if n_rows <= LANES:

@@ -42,6 +42,8 @@ def inline(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def read_only(array: np.ndarray) -> np.ndarray:
     """A C-ordered, read-only view, so that writable and read-only input share one compiled kernel."""
+    if not (flags := array.flags).writeable and flags.c_contiguous:
+        return array
     view = np.ascontiguousarray(array).view()
     view.setflags(write=False)
     return view

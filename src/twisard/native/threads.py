@@ -6,8 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
-import joblib
-
 from twisard.parameters import spelled
 
 Piece = TypeVar("Piece")
@@ -25,6 +23,8 @@ def count_threads(n_jobs: int | None) -> int:
 
 @cache  # Counting the cores that a container may use reads files.
 def _threads(n_jobs: int) -> int:
+    import joblib
+
     with joblib.parallel_config(backend="threading"):
         return min(joblib.effective_n_jobs(n_jobs), joblib.cpu_count())
 

@@ -1,23 +1,27 @@
 """Write a table with a model's answers beside its rows."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from twisard.embedding.recall import unremarked
-from twisard.estimators.novelty import NoveltyDetector
-from twisard.estimators.types import Model, RejectingModel
-from twisard.estimators.wisard import WiSARD
+from twisard.estimators.saving import estimator_name
 from twisard.io.frames import ModelColumns
 from twisard.io.parts import Chunk
 from twisard.io.tables import Table
 from twisard.io.writers import add_columns, write_table
 from twisard.model.decision import Decision
+from twisard.model.predictor import Predictor
+
+if TYPE_CHECKING:
+    from twisard.estimators.types import Model, RejectingModel
 
 KNOWN, UNKNOWN = "known", "unknown"
 _SAMPLED = 100
@@ -46,13 +50,15 @@ class Tally(Counter[str]):
         return Counter(explanation.columns[0] for explanation in explained if explanation.columns)
 
 
-def predict_table(model: Model, table: Table, output: str | Path | None) -> Tally:
+def predict_table(model: Model | Predictor, table: Table, output: str | Path | None) -> Tally:
     """Write the table's columns and the model's answers. Returns how many rows were known and unknown."""
     columns = ModelColumns(table, model)
     return write_answers(model, columns, answer_chunks(model, columns, table.chunks()), output)
 
 
-def answer_chunks(model: Model, columns: ModelColumns, chunks: Iterable[Chunk]) -> Iterator[Answered]:
+def answer_chunks(
+    model: Model | Predictor, columns: ModelColumns, chunks: Iterable[Chunk]
+) -> Iterator[Answered]:
     """Each chunk with the model's answers beside it."""
     for chunk in chunks:
         decision = model.decide(frame := columns.frame(chunk))
@@ -64,7 +70,7 @@ def answer_chunks(model: Model, columns: ModelColumns, chunks: Iterable[Chunk]) 
 
 
 def write_answers(
-    model: Model, columns: ModelColumns, chunks: Iterable[Answered], output: str | Path | None
+    model: Model | Predictor, columns: ModelColumns, chunks: Iterable[Answered], output: str | Path | None
 ) -> Tally:
     """Write answered chunks, or just the header if there are none, and tally the known and unknown rows."""
     table, tally = columns.table, Tally()
@@ -84,12 +90,12 @@ def write_answers(
     return tally
 
 
-def answer_columns(model: Model, decision: Decision) -> dict[str, np.ndarray | pa.Array]:
+def answer_columns(model: Model | Predictor, decision: Decision) -> dict[str, np.ndarray | pa.Array]:
     """The columns that `twisard predict` adds."""
     label, nearest, _, p_value, accepted, code = decision
-    if isinstance(model, NoveltyDetector):
+    if estimator_name(model) == "NoveltyDetector":
         return {"prediction": pa.array([UNKNOWN, KNOWN]).take(accepted.astype(np.int8)), "p_value": p_value}
-    if isinstance(model, WiSARD):
+    if estimator_name(model) == "WiSARD":
         return {"prediction": _label_column(label)}
     if nearest.dtype == bool:  # beside -1 for unknown, the predictions spell them 0 and 1
         nearest = nearest.astype(label.dtype)

@@ -15,6 +15,13 @@ BLOCK_CELLS = 2**22
 class InfinityError(ValueError):
     """A block holds an infinity. The arguments are its row and column there."""
 
+    def named(self, columns: Sequence[str], first_row: int) -> ValueError:
+        """The error by its row in the table and its column's name."""
+        row, column = self.args
+        return ValueError(
+            f"column {columns[column]!r} holds an infinity in row {first_row + row} (counted from 0)"
+        )
+
 
 def check_no_infinity(block: np.ndarray) -> None:
     if block.dtype.kind == "f" and (infinite := np.isinf(block)).any():
@@ -27,10 +34,7 @@ def naming_infinities(columns: Sequence[str], first_row: int = 0) -> Iterator[No
     try:
         yield
     except InfinityError as error:
-        row, column = error.args
-        raise ValueError(
-            f"column {columns[column]!r} holds an infinity in row {first_row + row} (counted from 0)"
-        ) from None
+        raise error.named(columns, first_row) from None
 
 
 def finite_block(rows: Rows, columns: Sequence[str], start: int, stop: int) -> np.ndarray:

@@ -55,6 +55,8 @@ def open_input(X: Any, one_column: bool = False) -> Input:
         table = Input((len(items), 1), None, lambda position: items)
     elif isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
         table = _open_records(X)
+    elif _is_record(X):
+        table = _open_records([X])
     else:
         table = _open_frame(X) if hasattr(X, "columns") else _open_array(X)
     n_rows, n_columns = table.shape
@@ -67,16 +69,27 @@ def open_input(X: Any, one_column: bool = False) -> Input:
     return table
 
 
+def _is_record(X: Any) -> bool:
+    """Whether ``X`` is one row as a dict, and neither a dict of columns nor the sparse matrix that is one."""
+    is_dict = isinstance(X, Mapping) and not hasattr(X, "shape")
+    return is_dict and all(is_item(cell) or not np.iterable(cell) for cell in X.values())
+
+
 def _check_size(shape: tuple[int, ...]) -> None:
     check_limit("the number of rows", shape[0], MAX_ROWS)
     check_limit("the number of columns", shape[-1], MAX_COLUMNS if len(shape) == 2 else MAX_ROWS)
 
 
+def frame_labels(frame: Any) -> tuple[tuple[str, ...], bool]:
+    """What a pandas frame calls its columns, and whether that is just 0, 1, 2, ..."""
+    labels = frame.columns.tolist()
+    return tuple(map(str, labels)), labels == list(range(len(labels)))
+
+
 def _open_frame(frame: Any) -> Input:
     pandas = sys.modules.get("pandas")
     if pandas is not None and isinstance(frame, pandas.DataFrame):
-        labels = frame.columns.tolist()
-        names, numbered = tuple(map(str, labels)), labels == list(range(len(labels)))
+        names, numbered = frame_labels(frame)
         # One conversion for the whole frame is far quicker than one for each of thousands of columns.
         dtypes = set(frame.dtypes)
         if len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "biuf":

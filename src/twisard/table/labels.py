@@ -2,10 +2,10 @@
 
 import datetime
 import numbers
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import column_or_1d
 
 from twisard.limits import MAX_CLASSES, check_limit
 from twisard.table.cells import category_code, cell_text
@@ -13,6 +13,7 @@ from twisard.table.cells import category_code, cell_text
 UNKNOWN = "unknown"
 
 
+@dataclass(frozen=True)
 class ClosedLabels:
     """Labels for a model that never rejects: each one is a class."""
 
@@ -110,7 +111,7 @@ def negative_labels(classes: Any) -> frozenset[float]:
 
 def non_targeted_label(unknown_label: Any) -> Any:
     """The label that marks a training row as belonging to no class of interest."""
-    if not isinstance(unknown_label, str | numbers.Real) or unknown_label != unknown_label:
+    if not isinstance(unknown_label, (str, numbers.Real)) or unknown_label != unknown_label:
         raise ValueError(f"unknown_label must be 'auto', text or a number, got {unknown_label!r}")
     return UNKNOWN if unknown_label == "auto" else unknown_label
 
@@ -163,6 +164,8 @@ def _one_each(values: Any, n_rows: int, name: str) -> np.ndarray:
     ):
         array = np.asarray(values, dtype=object)  # NumPy has turned numbers and NaN into text.
     if array.ndim != 1:
+        from sklearn.utils import column_or_1d
+
         array = column_or_1d(array, warn=True)
     if len(array) != n_rows:
         raise ValueError(f"inconsistent numbers of samples: X has {n_rows} rows and {name} has {len(array)}")

@@ -40,10 +40,13 @@ class Rows(ABC):
 class ArrayRows(Rows):
     """A numeric array that needs no conversion."""
 
-    __slots__ = ("_array",)
+    __slots__ = ("_array", "_category_names")
 
-    def __init__(self, array: np.ndarray) -> None:
-        self._array = array
+    def __init__(self, array: np.ndarray, category_names: dict[int, str] | None = None) -> None:
+        self._array, self._category_names = array, category_names
+
+    def category_names(self) -> dict[int, str]:
+        return dict(self._category_names or {})
 
     def __len__(self) -> int:
         return len(self._array)

@@ -13,8 +13,9 @@ from twisard.limits import MAX_ROWS
 from twisard.table.categories import Spelling, to_categories
 from twisard.table.cells import to_numbers, to_seconds
 from twisard.table.choosing import choose_columns, select_columns, warn_left_out
+from twisard.table.few_rows import open_few, read_few
 from twisard.table.inputs import Input, is_one_column, open_input
-from twisard.table.kinds import CATEGORY, NUMBER
+from twisard.table.kinds import CATEGORY, NUMBER, TIME
 from twisard.table.media import MEDIA, EmbeddedRows, Media, Vectorizer, as_items
 from twisard.table.moving import find_moving
 from twisard.table.names import find_columns, number_repeats
@@ -221,15 +222,21 @@ class Schema:
             and 0 < len(X) <= MAX_ROWS
         ):
             return ArrayRows(X)
+        if TIME not in self.kinds and (few := open_few(X)):
+            labels, numbered, cells = few
+            if rows := read_few(cells, self._locate(labels, numbered, len(labels)), self._spellings):
+                return rows
         table = open_input(X)
-        return self._finite(table, self._locate(table))
+        return self._finite(table, self._locate(table.labels, table.numbered, table.shape[1]))
 
     def _embed(self, X: Any, threads: int, embedder: Any) -> Rows:
         if len(self.columns) == 1 and is_one_column(X, of_gaps=True):
             table, positions = open_input(X, one_column=True), {self.columns[0]: 0}
         else:
             table = open_input(X)
-            positions = dict(zip(self.columns, self._locate(table), strict=True))
+            positions = dict(
+                zip(self.columns, self._locate(table.labels, table.numbered, table.shape[1]), strict=True)
+            )
         plain = self._finite(table, [positions[name] for name in self.plain]) if self.plain else None
         items = {name: as_items(table.cells(positions[name])) for name in self.vectorizers}
         vectors = [
@@ -257,16 +264,16 @@ class Schema:
             columns.append(values)
         return ColumnRows(columns, category_names)
 
-    def _locate(self, table: Input) -> list[int]:
+    def _locate(self, labels: tuple[str, ...] | None, numbered: bool, n_columns: int) -> list[int]:
         trained = tuple(map(str, range(self.n_inputs))) if self.numbered else self.names
-        if trained is not None and table.labels is not None and table.labels != trained:
+        if trained is not None and labels is not None and labels != trained:
             # The labels 0, 1, 2, ... stand for no names at all if the other side has none of them.
-            nameless = (self.numbered or table.numbered) and set(trained).isdisjoint(table.labels)
+            nameless = (self.numbered or numbered) and set(trained).isdisjoint(labels)
             if not nameless:
-                return find_columns(self.labels, number_repeats(table.labels, trained), known=trained)
-        if table.shape[1] != self.n_inputs:
+                return find_columns(self.labels, number_repeats(labels, trained), known=trained)
+        if n_columns != self.n_inputs:
             raise ValueError(
-                f"X has {table.shape[1]} features, but twisard is expecting {self.n_inputs} features as input"
+                f"X has {n_columns} features, but twisard is expecting {self.n_inputs} features as input"
             )
         return self._positions
 

@@ -20,7 +20,7 @@ def rank_classes(
         ruled_out, deductions = outside | ~evidence.matched, calibration.offsets[evidence.nearest] + penalties
         score = evidence.score(deductions, calibration.lead_cap, ruled_out, state.plan.recipe)
         numbers.append(evidence.nearest)
-        p_values.append(calibration.reference.p_values(score) * ~ruled_out)
+        p_values.append(calibration.reference.p_values(score, ruled_out))
     # A loose class can have the higher p-value although it is not the nearer.
     return np.column_stack(numbers), np.minimum.accumulate(np.column_stack(p_values), axis=1)
 

@@ -13,10 +13,12 @@ from twisard.model.default.outer_bound import OuterBound
 from twisard.model.nearest import best_classes
 from twisard.model.recipe import Recipe
 from twisard.model.state import ModelState
+from twisard.native.jit import kernel
+from twisard.native.simd import greater, lesser, peek, poke
 
 RULED_OUT = -4.0
 """A row scores below this if, and only if, it matches nothing, is past the outer bound or is too empty."""
-_HIGHEST = 3.9
+HIGHEST = 3.9
 
 
 class Evidence(NamedTuple):
@@ -33,8 +35,24 @@ class Evidence(NamedTuple):
     def score(
         self, deductions: np.ndarray, lead_cap: float, ruled_out: np.ndarray, recipe: Recipe
     ) -> np.ndarray:
-        score = self.total - deductions + recipe.lead_weight * np.minimum(self.lead, lead_cap)
-        return np.minimum(np.maximum(score, RULED_OUT), _HIGHEST) + 2 * RULED_OUT * ruled_out
+        scores = np.empty(len(ruled_out))
+        _score(self.total, deductions, self.lead, recipe.lead_weight, lead_cap, ruled_out, scores)
+        return scores
+
+
+@kernel
+def _score(
+    totals: np.ndarray,
+    deductions: np.ndarray,
+    leads: np.ndarray,
+    lead_weight: float,
+    lead_cap: float,
+    ruled_out: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    for row in range(len(scores)):
+        score = peek(totals, row) - peek(deductions, row) + lead_weight * lesser(peek(leads, row), lead_cap)
+        poke(scores, row, lesser(greater(score, RULED_OUT), HIGHEST) + 2 * RULED_OUT * ruled_out[row])
 
 
 def matching_evidence(state: ModelState, hits: np.ndarray, encoded: Encoded) -> Evidence:

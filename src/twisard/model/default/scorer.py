@@ -6,21 +6,38 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from twisard.encoding.encoder import Encoded
+from twisard.model.class_rates import check_class_rates
 from twisard.model.decision import Scores, is_accepted
 from twisard.model.default.calibration import Familiarity, calibrate, score_rows
 from twisard.model.default.penalties.penalties import Penalties
+from twisard.model.default.rates import thresholds_for
 from twisard.model.default.rows import Basis, CalibrationRows
+from twisard.model.known_scores import rounded
 from twisard.model.plan import Batch
 from twisard.model.recipe import Recipe
 from twisard.model.state import ModelState
 from twisard.native.threads import spans
+from twisard.parameters import check_rate
 from twisard.table.fingerprints import fingerprints
 
 
 class PValueScorer(NamedTuple):
-    """Rejects a row whose p-value is at most the rate."""
+    """Rejects a row whose p-value is at most the rate or, with class rates, by its class's threshold."""
 
     false_reject_rate: float
+    class_rates: Any = None
+
+    @classmethod
+    def checked(cls, false_reject_rate: Any, class_rates: Any = None) -> "PValueScorer":
+        """From a model's parameters."""
+        check_class_rates(class_rates)
+        return cls(check_rate(false_reject_rate), class_rates)
+
+    def thresholds(self, calibration: Familiarity, state: ModelState) -> np.ndarray:
+        """The least accepted score in each nearest class, as float32, to which scores are rounded first."""
+        return thresholds_for(
+            calibration, state.class_index.classes, self.class_rates, self.false_reject_rate
+        )
 
     def calibrate(self, state: ModelState, batch: Batch | None, threads: int) -> Familiarity:
         with threadpool_limits(1):  # Linear algebra rounds differently on different numbers of threads.
@@ -33,7 +50,11 @@ class PValueScorer(NamedTuple):
         nearest, score, ruled_out = score_rows(
             calibration, state, state.hits(encoded.levels), block, encoded, penalties
         )
-        p_value = calibration.reference.p_values(score) * ~ruled_out
+        p_value = calibration.reference.p_values(score, ruled_out)
+        if self.class_rates:
+            return Scores(
+                nearest, score, p_value, rounded(score) >= self.thresholds(calibration, state)[nearest]
+            )
         return Scores(nearest, score, p_value, is_accepted(p_value, self.false_reject_rate))
 
     def held_out(self, calibration: Familiarity, state: ModelState) -> tuple[np.ndarray, np.ndarray]:

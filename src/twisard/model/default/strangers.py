@@ -7,7 +7,7 @@ then only moves the threshold: it promises nothing of known rows.
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from twisard.model.default.evidence import Evidence, matching_evidence
 from twisard.model.default.head.fitting import fit_head
@@ -34,7 +34,7 @@ def stranger_reference(state: ModelState, rows: CalibrationRows, has_head: bool)
     below = (np.arange(_STEPS) + 0.5) / _STEPS
     power = np.log(recipe.usual_rate) / np.log(recipe.strangers_rejected)
     return ReferenceScores(
-        scores.mean() + np.sqrt(variance * (1 + 1 / len(scores))) * stdtrit(len(scores), below),
+        scores.mean() + np.sqrt(variance * (1 + 1 / len(scores))) * scipy.special.stdtrit(len(scores), below),
         np.append(below, 1.0) ** power,
     )
 

@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import binom
+import scipy
 
 from twisard.model.clusters import squared_distances
 from twisard.model.recipe import Recipe
@@ -61,7 +61,9 @@ def find_copies(
     def reach(kind: int, share: float) -> np.ndarray:
         """In each class, or else in all of them together."""
         counts, found = (np.append(probed[:, at], probed[:, at].sum()) for at in (0, kind))
-        many = (found >= share * counts) & (binom.sf(found - 1, counts, share / 2) < recipe.kin_doubt)
+        many = (found >= share * counts) & (
+            scipy.stats.binom.sf(found - 1, counts, share / 2) < recipe.kin_doubt
+        )
         return many[:-1] | many[-1]
 
     have_copies = reach(1, recipe.copied_share) | reach(2, recipe.noisy_share)

@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from twisard.encoding.channels import Channels
 from twisard.model.kin.copies import Copies, find_copies
@@ -79,8 +78,10 @@ def _deal(places: np.ndarray, copies: Copies | None, reach: int) -> tuple[np.nda
     size = len(places)
     firsts, between = np.arange(size), np.zeros(size, bool)
     if copies is not None:
-        links = coo_array((np.ones(len(copies.pairs)), copies.pairs.T), shape=(size, size))
-        _, starts, families = np.unique(connected_components(links, directed=False)[1], True, True)
+        links = scipy.sparse.coo_array((np.ones(len(copies.pairs)), copies.pairs.T), shape=(size, size))
+        _, starts, families = np.unique(
+            scipy.sparse.csgraph.connected_components(links, directed=False)[1], True, True
+        )
         firsts, between = starts[families], copies.ends[:, 0] >= 0
     originals = (firsts == np.arange(size)) & ~between
     order = np.argsort(places, kind="stable") if reach else np.arange(size)

@@ -7,7 +7,7 @@ other machines' rows as well.
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.stats import binom, poisson
+import scipy
 
 from twisard.model.clusters import squared_distances
 from twisard.model.recipe import Recipe
@@ -60,11 +60,14 @@ def _are_alike(counts: np.ndarray, least: np.ndarray, totals: np.ndarray, recipe
     doubt = recipe.kin_doubt**2  # Two probes may be each other's nearest, and count twice.
     chance = np.sum(counts[:, 0] / counts.sum(axis=1))
     nearest = np.count_nonzero(least[:, 0] < least[:, 1:].min(axis=1))
-    if nearest - chance >= recipe.series_share * len(counts) and poisson.sf(nearest - 1, chance) < doubt:
+    if (
+        nearest - chance >= recipe.series_share * len(counts)
+        and scipy.stats.poisson.sf(nearest - 1, chance) < doubt
+    ):
         return True
     # In few columns, one of many distant rows is often the nearest. The mean distance still tells.
     near, far = totals[:, 0] / counts[:, 0], totals[:, 1:].sum(axis=1) / counts[:, 1:].sum(axis=1)
-    surely = binom.sf(np.count_nonzero(near < far) - 1, len(near), _NEARER_BY_CHANCE) < doubt
+    surely = scipy.stats.binom.sf(np.count_nonzero(near < far) - 1, len(near), _NEARER_BY_CHANCE) < doubt
     return bool(surely and near.sum() < recipe.series_ratio * far.sum())
 
 

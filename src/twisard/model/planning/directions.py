@@ -5,8 +5,7 @@ each by that small difference, and weighs it by how much of its variance is sign
 """
 
 import numpy as np
-import scipy.linalg
-from sklearn.utils.extmath import randomized_range_finder
+import scipy
 
 from twisard.encoding.affine import WIDTH, Affine
 from twisard.model.clusters import squared_distances
@@ -41,6 +40,8 @@ def leading_subspace(centred: np.ndarray, recipe: Recipe, seed: int) -> np.ndarr
     """An orthonormal basis near the leading components of a table too wide for a covariance, or else None."""
     if centred.shape[1] <= recipe.widest:
         return None
+    from sklearn.utils.extmath import randomized_range_finder
+
     size = min(recipe.reduced_width, len(centred))
     return randomized_range_finder(centred.T, size=size, n_iter=1, random_state=seed)
 

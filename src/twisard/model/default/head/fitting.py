@@ -4,8 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
-import scipy.sparse
+import scipy
 
 from twisard.encoding.channels import FEWEST_IN_MEAN
 from twisard.model.clusters import hiding_clusters, squared_distances

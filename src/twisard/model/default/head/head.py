@@ -19,7 +19,18 @@ from twisard.model.default.evidence import Evidence
 from twisard.model.recipe import Recipe
 from twisard.model.state import ModelState
 from twisard.native.jit import aligned_empty, inline, kernel
-from twisard.native.simd import greater, least_lane, lesser, load, multiply_add, peek, poke, sum_lanes, zeros
+from twisard.native.simd import (
+    FLOAT_LANES,
+    greater,
+    least_lane,
+    lesser,
+    load,
+    multiply_add,
+    peek,
+    poke,
+    sum_lanes,
+    zeros,
+)
 
 _LINE = 16
 """The floats in a cache line."""
@@ -63,7 +74,9 @@ class Head:
 
     @cached_property
     def _padded_metric(self) -> Affine:
-        return Affine.padded(*self.metric)
+        """Only as far as the kernel's strips reach. A point's further directions stay 0."""
+        weights, bias = Affine.padded(*self.metric)
+        return Affine(weights, bias[: -(-len(self.metric.bias) // FLOAT_LANES) * FLOAT_LANES])
 
     @cached_property
     def _layout(self) -> tuple[Any, ...]:
@@ -103,7 +116,7 @@ class Head:
         ``barred`` has, for each row, classes that can't be its nearest.
         """
         n_rows, metric, layout = len(features), self._padded_metric, self._layout
-        metric.apply(features, 0, points := np.empty((n_rows, len(metric.bias)), np.float32), 0)
+        metric.apply(features, 0, points := np.zeros((n_rows, metric.weights.shape[1]), np.float32), 0)
         nearest, matched, found = np.zeros(n_rows, np.int64), np.empty(n_rows, bool), np.zeros((3, n_rows))
         _weigh(
             *layout,

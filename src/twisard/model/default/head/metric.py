@@ -1,7 +1,7 @@
 """The space in which the head measures distance, chosen afresh from the kept rows."""
 
 import numpy as np
-import scipy.linalg
+import scipy
 
 from twisard.encoding.affine import Affine
 from twisard.encoding.channels import Channels

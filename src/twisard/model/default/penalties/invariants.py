@@ -62,8 +62,9 @@ class Invariants(NamedTuple):
         return self._penalties(*_measure(as_floats(block), plan, self.columns, self.values), plan.recipe)
 
     def _penalties(self, changes: np.ndarray, lengths: np.ndarray, recipe: Recipe) -> np.ndarray:
-        odd_length = (lengths < self.lengths[0]) | (lengths > self.lengths[1])
-        return np.where(odd_length, recipe.invariant_penalty, self.change_penalty * changes)
+        penalties, (shortest, longest) = changes * self.change_penalty, self.lengths.tolist()
+        penalties[(lengths < shortest) | (lengths > longest)] = recipe.invariant_penalty
+        return penalties
 
 
 def _length_bounds(lengths: np.ndarray, numbers: np.ndarray, recipe: Recipe) -> np.ndarray:
@@ -124,8 +125,8 @@ def _find_constants(
 def _measure(
     block: np.ndarray, plan: Plan, columns: np.ndarray, values: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Whether each row changes one of those columns, and its length: NaN if it has an empty cell."""
-    changes, lengths = np.empty(len(block), bool), np.empty(len(block))
+    """1 for each row that changes one of those columns, and its length: NaN if it has an empty cell."""
+    changes, lengths = np.empty(len(block)), np.empty(len(block))
     _measure_rows(block, plan.encoder.channels.categorical, columns, values, changes, lengths)
     return changes, lengths
 
