@@ -18,7 +18,7 @@ install-check: $(VENV)/.development
 
 # wisardpkg's build needs pybind11 without declaring it.
 bench-setup: $(VENV)/.development
-	$(BIN)/pip install -q pybind11 setuptools wheel
+	$(BIN)/pip install -q faiss-cpu pybind11 setuptools wheel
 	$(BIN)/pip install -q --no-build-isolation wisardpkg==1.6.3
 	$(BIN)/pip install -q 'nonconform>=2,<3; python_version >= "3.12"'
 

@@ -34,4 +34,6 @@ for name in ("answers.xlsx", "answers.parquet", "answers.csv.gz"):
     run(f"predict pets.twisard pets.arff -o {name}")
     assert Table(name).read().cells["prediction"].to_pylist() == expected, name
 run("evaluate answers.csv.gz --label label --ignore prediction nearest p_value --report report.html")
+run("export pets.twisard -o pets.h")
+assert "twisard_recognize" in Path("pets.h").read_text()
 assert list(distributed.predict(model, dd.from_pandas(X, npartitions=3)).compute()) == expected

@@ -1,8 +1,12 @@
 """Parameters: checking them, and naming them in messages as their user knows them."""
 
+import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from fractions import Fraction
+from functools import lru_cache
 from numbers import Integral, Real
 
 from twisard.limits import check_limit
@@ -41,3 +45,24 @@ def check_rate(value: object) -> float:
         name = spelled("false_reject_rate")
         raise ValueError(f"{name} must be a share from 0 to below 1, such as 0.05, got {value!r}")
     return float(value)
+
+
+def check_size(value: object) -> int | None:
+    """``max_size`` in bytes, from a number of them or a text such as "78KiB" or "1.5 MB"."""
+    if value is None:
+        return None
+    size = _bytes_in(value) if isinstance(value, str) else value
+    if isinstance(size, bool) or not isinstance(size, Real) or not 1 <= float(size) < math.inf:
+        raise ValueError(
+            f"{spelled('max_size')} must be bytes, or a size such as 78KiB or 2MB, got {value!r}"
+        )
+    return int(float(size))
+
+
+@lru_cache
+def _bytes_in(text: str) -> Fraction | None:
+    number = r"(?:\d{1,15}|\d{1,3}(?:,\d{3}){1,4})(?:\.\d{1,15})?"
+    found = re.fullmatch(rf"\s*({number})\s*(?:([kmg])(i?))?(?:b|bytes)?\s*", text.lower())
+    return found and Fraction(found[1].replace(",", "")) * (1024 if found[3] else 1000) ** " kmg".index(
+        found[2] or " "
+    )

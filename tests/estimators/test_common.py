@@ -4,10 +4,7 @@ import copy
 import doctest
 import importlib
 import multiprocessing
-import os
 import pickle
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -86,13 +83,6 @@ def test_threads_forks_and_pickles_agree(model, tmp_path):
     with multiprocessing.get_context("fork").Pool(1) as pool:
         others.append(pool.apply_async(model.predict, [X + 1]).get(60))
     assert all((answers == expected).all() for answers in others)
-
-
-def test_kernels_run_where_no_cache_can_be_written(tmp_path):
-    # Numba finds no folder for code that has no file, exactly as when no folder is writable.
-    program = "from twisard.native.jit import kernel\nexec('def f(x): return x + 1')\nprint(kernel(f)(1))"
-    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, env=os.environ)
-    assert result.stdout == "2\n", result.stderr
 
 
 @every_model

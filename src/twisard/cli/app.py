@@ -26,6 +26,7 @@ from twisard.cli.inspect import inspect
 from twisard.cli.monitor import monitor
 from twisard.cli.options import with_reading_options
 from twisard.cli.predict import predict
+from twisard.cli.shipping import export, warm_up
 from twisard.cli.terminal import say
 from twisard.cli.update import forget, learn, merge, recalibrate, refit
 from twisard.parameters import naming_options
@@ -44,6 +45,8 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     monitor,
     recalibrate,
     inspect,
+    export,
+    warm_up,
 )
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000

@@ -10,7 +10,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from twisard.cli import options
-from twisard.cli.opening import check_table_output, names_a_file, open_rejecting, open_table_for
+from twisard.cli.opening import (
+    check_table_output,
+    explains_from_state,
+    names_a_file,
+    open_rejecting,
+    open_table_for,
+)
 from twisard.cli.terminal import count, progress, say, show
 
 if TYPE_CHECKING:
@@ -56,9 +62,7 @@ def explain(
         from twisard.io.frames import ModelColumns
         from twisard.io.writers import write_table
 
-        fitted = open_rejecting(model, "explain", jobs, false_reject_rate)
-        if fitted.schema_.widths:  # The state has the examples, where it is at hand.
-            fitted = open_rejecting(model, "explain", jobs, false_reject_rate, state=True)
+        fitted = open_rejecting(model, "explain", jobs, false_reject_rate, explains_from_state)
         opened = open_table_for(fitted, table, reading, report, single_pass=True)
         columns = ModelColumns(opened, fitted)
         explained = _explain_chunks(fitted, columns, rows, top, only_unknown=output is None and not rows)

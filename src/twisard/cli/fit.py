@@ -12,11 +12,18 @@ import typer
 from twisard.cli import options
 from twisard.cli.cluster import connected
 from twisard.cli.notes import describe_threshold
-from twisard.cli.opening import check_model_output, open_changeable, open_table, open_table_for, save_model
+from twisard.cli.opening import (
+    check_model_output,
+    is_bounded,
+    open_changeable,
+    open_table,
+    open_table_for,
+    save_model,
+)
 from twisard.cli.options import option
 from twisard.cli.rates import parse_class_rates, set_class_rates
 from twisard.cli.terminal import count, note_non_targeted, progress, say
-from twisard.parameters import check_rate
+from twisard.parameters import check_rate, check_size
 
 if TYPE_CHECKING:
     from twisard.estimators.types import Model
@@ -34,7 +41,7 @@ _MEMORY["--feature-range"] = "feature_range"
 _METHODS = {
     Method.OPEN_SET: (
         "OpenSetClassifier",
-        {"--false-reject-rate": "false_reject_rate", "--embedder": "embedder"},
+        {"--false-reject-rate": "false_reject_rate", "--max-size": "max_size", "--embedder": "embedder"},
     ),
     Method.TWISARD: ("TWiSARD", {**_MEMORY, "--percentile": "threshold", "--optimal": "threshold"}),
     Method.WISARD: ("WiSARD", {**_MEMORY, "--no-bleaching": "bleaching"}),
@@ -52,6 +59,7 @@ def fit(
     label: options.Label = None,
     false_reject_rate: options.FalseRejectRate = None,
     class_rate: options.ClassRate = None,
+    max_size: options.MaxSize = None,
     group: options.Group = None,
     ignore: options.Ignore = None,
     keep: options.Keep = None,
@@ -89,6 +97,7 @@ def fit(
     """Learn the classes of a table. Without --label, learn what its rows are like."""
     settings: dict[str, Any] = {
         "--false-reject-rate": false_reject_rate and check_rate(false_reject_rate),
+        "--max-size": check_size(max_size),
         "--n-rams": n_rams,
         "--address-bits": address_bits,
         "--resolution": resolution,
@@ -136,7 +145,7 @@ def fit(
             for name, value in (fixed | settings).items():
                 if value is not None and name != "--false-reject-rate":
                     raise ValueError(f"{name} cannot be combined with --like, which takes it from {like}")
-            model = open_changeable(like, "be merged", jobs, false_reject_rate, state=False).blank()
+            model = open_changeable(like, "be merged", jobs, false_reject_rate, is_bounded).blank()
             opened = open_table_for(model, table, reading, report)
             n_rows = learn_table(model, opened, roles).n_rows
         set_class_rates(model, class_rate)

@@ -10,7 +10,13 @@ from typing import Annotated
 import typer
 
 from twisard.cli import options
-from twisard.cli.opening import check_report_output, open_default, open_table_for, with_standard_input
+from twisard.cli.opening import (
+    check_report_output,
+    lacks_summaries,
+    open_default,
+    open_table_for,
+    with_standard_input,
+)
 from twisard.cli.options import option
 from twisard.cli.terminal import progress, say, show
 
@@ -48,7 +54,7 @@ def monitor(
         from twisard.monitoring.saving import check_monitor_path
         from twisard.monitoring.wording import findings
 
-        fitted = open_default(model, "be monitored", jobs)
+        fitted = open_default(model, "be monitored", jobs, lacks_summaries)
         if state is not None:
             check_monitor_path(state)
         if state is not None and state.is_file() and state.stat().st_size and not restart:

@@ -49,7 +49,7 @@ def is_far_past(rate: float, n_unknown: int, n_rows: int) -> bool:
 
 
 def note_rejections(rate: float, share: float, blamed: Counter[str] | None) -> None:
-    """``blamed`` counts the least familiar column of some unknown rows. It is None for a single column."""
+    """``blamed`` counts the least familiar column of some unknown rows. It is None if none can be."""
     counts = blamed or Counter()
     shares = [(name, rows / counts.total()) for name, rows in counts.most_common(_MOST_BLAMED)]
     named = ", ".join(f"{name!r} ({part:.0%} of them)" for name, part in shares if part >= _LEAST_BLAME)

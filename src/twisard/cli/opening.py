@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from twisard.io.tables import Table
     from twisard.model.predictor import Predictor
     from twisard.storage.files import SavedModel
+
+    WithState = bool | Callable[[SavedModel], bool]
+    """Whether to read the state file too, where it is at hand, or how to tell that from the model file."""
 
 
 def open_table(
@@ -60,12 +63,29 @@ def open_table_for(
 
 
 def open_model(
-    path: Path, jobs: int = -1, false_reject_rate: float | None = None, state: bool = False
+    path: Path, jobs: int = -1, false_reject_rate: float | None = None, state: WithState = False
 ) -> Model:
     """Load a model, set to the command's threads and rejection rate."""
     from twisard.storage import files
 
-    return as_estimator(files.read(path, state), path, jobs, false_reject_rate)
+    saved = files.read(path, state is True)
+    if callable(state) and state(saved):
+        saved = files.read(path, True)
+    return as_estimator(saved, path, jobs, false_reject_rate)
+
+
+def is_bounded(saved: SavedModel) -> bool:
+    """Whether the model has a `max_size`, and so may have left parts to its state."""
+    return saved.parameters.get("max_size") is not None
+
+
+def lacks_summaries(saved: SavedModel) -> bool:
+    return saved.summaries is None
+
+
+def explains_from_state(saved: SavedModel) -> bool:
+    """The state has the examples of text and photos, and the rows that summaries are made from."""
+    return bool(saved.schema.widths) or lacks_summaries(saved)
 
 
 def as_estimator(saved: SavedModel, path: Path, jobs: int, false_reject_rate: float | None) -> Model:
@@ -83,20 +103,20 @@ def as_estimator(saved: SavedModel, path: Path, jobs: int, false_reject_rate: fl
 
 
 def open_changeable(
-    path: Path, job: str, jobs: int, false_reject_rate: float | None = None, state: bool = True
+    path: Path, job: str, jobs: int, false_reject_rate: float | None = None, state: WithState = True
 ) -> RamModel:
     """`open_model`, for a ``job`` that only the models on RAMs can do, by default with their state."""
     from twisard.estimators.base import RamModel
 
     if not isinstance(model := open_model(path, jobs, false_reject_rate, state), RamModel):
         raise _wrong_kind(path, model, job)
-    if state:
+    if state is True:
         model.require_state(job)
     return model
 
 
 def open_rejecting(
-    path: Path, job: str, jobs: int, false_reject_rate: float | None, state: bool = False
+    path: Path, job: str, jobs: int, false_reject_rate: float | None, state: WithState = False
 ) -> RejectingModel:
     """`open_model`, for a ``job`` that only the models which reject by matching can do."""
     from twisard.estimators.types import RejectingModel
@@ -106,11 +126,13 @@ def open_rejecting(
     return model
 
 
-def open_default(path: Path, job: str, jobs: int, state: bool = False) -> DefaultModel:
+def open_default(
+    path: Path, job: str, jobs: int, state: WithState = False, false_reject_rate: float | None = None
+) -> DefaultModel:
     """`open_model`, for a ``job`` that needs the p-values of a default model."""
     from twisard.estimators.types import DefaultModel
 
-    if not isinstance(model := open_model(path, jobs, None, state), DefaultModel):
+    if not isinstance(model := open_model(path, jobs, false_reject_rate, state), DefaultModel):
         raise _wrong_kind(path, model, job)
     return model
 

@@ -103,6 +103,9 @@ ClassRate = Annotated[
         "LABEL=RATE", "Hold a class to its own rate. Repeatable. `each` holds all to --false-reject-rate."
     ),
 ]
+MaxSize = Annotated[
+    str | None, option("SIZE", "Such as 78KiB or 2MB: a bound on the model file, and on the exported model.")
+]
 Report = Annotated[
     Path | None, typer.Option("--report", metavar="FILE.html", help="Also write a page with plots.")
 ]

@@ -73,7 +73,8 @@ def predict(
                 tally = distributed.predict_table(estimator(), opened, output, client=client)
     rate = saved.parameters.get("false_reject_rate")
     if rate is not None and is_far_past(rate, tally[UNKNOWN], tally.total()):
-        blamed = tally.blame(cast("RejectingModel", estimator())) if len(saved.schema.columns) > 1 else None
+        can_blame = len(saved.schema.columns) > 1 and saved.summaries is not None
+        blamed = tally.blame(cast("RejectingModel", estimator())) if can_blame else None
         note_rejections(rate, tally[UNKNOWN] / tally.total(), blamed)
     if alarms is not None:
         note_alarms(alarms.n_alarms, alarms.fewest, *alarms.share)

@@ -19,6 +19,7 @@ from twisard.cli.opening import (
     save_model,
 )
 from twisard.cli.terminal import count, note_non_targeted, progress, say
+from twisard.parameters import check_size
 
 if TYPE_CHECKING:
     from twisard.estimators.base import RamModel
@@ -134,12 +135,18 @@ def refit(
     drop_rows: Annotated[
         bool, typer.Option("--drop-rows", help="Go ahead although the state holds only some of the rows.")
     ] = False,
+    max_size: options.MaxSize = None,
     jobs: options.Jobs = -1,
 ) -> None:
     """Choose a model's encoding again, from the rows in its state."""
+    size = check_size(max_size)
     check_model_output(output, [])
     with progress("Refitting"), _updating(model, output):
         fitted = open_rejecting(model, "be refitted", jobs, None, state=True)
+        if size is not None:
+            if "max_size" not in fitted.get_params():
+                raise ValueError(f"--max-size does not apply to a {type(fitted).__name__}")
+            fitted.set_params(max_size=size)
         before, n_before = _classes(fitted), fitted.require_state("refit").n_rows
         n_rows = fitted.refit(drop_rows=drop_rows).require_state("refit").n_rows
         wrote = save_model(fitted, output)

@@ -123,7 +123,8 @@ class Channels:
         return self.profiles.T.copy()
 
     @cached_property
-    def _reach(self) -> np.ndarray:
+    def reach(self) -> np.ndarray:
+        """What a difference in each channel is multiplied by, in the distance to a profile."""
         spread = np.ptp(self.profiles / 2, axis=0)
         return np.divide(self.shares, spread, out=np.zeros(len(spread)), where=spread > 1e-300)
 
@@ -143,7 +144,7 @@ class Channels:
             return values, None
         check_no_infinity(block)
         filled = values.astype(np.float64)
-        _fill(filled, self._by_channel, self._reach, np.empty(len(self.profiles)))
+        _fill(filled, self._by_channel, self.reach, np.empty(len(self.profiles)))
         return filled, self.too_empty(block)
 
 

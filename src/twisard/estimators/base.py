@@ -13,14 +13,16 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from threadpoolctl import threadpool_limits
 
-from twisard.estimators import saving
-from twisard.estimators.changing import changes_scores
+from twisard.estimators import saving, sizing
+from twisard.estimators.changing import changes_scores, is_recalibrated, warn_of_ending
 from twisard.estimators.conventions import set_schema
 from twisard.estimators.locking import holding, reads, writes
+from twisard.estimators.merging import check_mergeable
 from twisard.estimators.reading import to_batch
 from twisard.explanation.summaries import Summaries, summarize
 from twisard.limits import MAX_ROWS, check_limit
 from twisard.model.decision import Decision, Scores
+from twisard.model.default.calibration import Familiarity
 from twisard.model.plan import Batch, Plan
 from twisard.model.predictor import Predictor
 from twisard.model.replanning import batch_to_replan
@@ -28,10 +30,8 @@ from twisard.model.scorer import Calibration, Scorer
 from twisard.model.state import ModelState
 from twisard.model.walking import map_blocks
 from twisard.native.threads import count_threads
-from twisard.parameters import spelled
-from twisard.storage.files import SavedModel
-from twisard.storage.plan import plan_difference
-from twisard.storage.schema import identities
+from twisard.parameters import check_size
+from twisard.storage import files
 from twisard.table.blocks import check_finite
 from twisard.table.labels import ClosedLabels, NoLabels, OpenLabels, negative_labels
 from twisard.table.media import Media
@@ -47,6 +47,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
     keep: Any
     n_jobs: int | None
     embedder: Any = None
+    max_size: Any = None
     schema_: Schema
     metadata_: dict[str, Any]
     n_features_in_: int
@@ -87,7 +88,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
         ``count`` takes a model with the plan and no rows, and gives one with all the table's rows. Without
         it, the sample is the table.
         """
-        scorer, threads = self._scorer(), count_threads(self.n_jobs)
+        threads = count_threads(self.n_jobs)
         batch, state = self._start(sample)
         if count is None:
             state = state.count(batch, threads)
@@ -101,7 +102,16 @@ class RamModel(BaseEstimator, Generic[Calibration]):
             raise ValueError(
                 "to calibrate on held-out groups, some class must have rows in at least 2 groups"
             )
-        return self._adopt(batch.schema, state, scorer.calibrate(state, None if count else batch, threads))
+        return self._adopt_fitted(batch.schema, state, None if count else batch)
+
+    def _adopt_fitted(
+        self, schema: Schema, state: ModelState, batch: Batch | None, metadata: dict[str, Any] | None = None
+    ) -> Self:
+        """Calibrate a new state and take it, unless that fails. ``batch``, if given, is all its rows."""
+        trial = copy.copy(self)._adopt(schema, state, metadata=metadata)
+        calibration = trial._calibrate(batch)
+        sizing.check_fits(trial, calibration, "for these columns and classes")
+        return self._adopt(schema, state, calibration, metadata)
 
     def fit_encoding(self, X: Any, y: Any = None, *, n_rows: int | None = None, groups: Any = None) -> Self:
         """Fix the columns, encoding and wiring from a sample, and learn no rows.
@@ -131,6 +141,8 @@ class RamModel(BaseEstimator, Generic[Calibration]):
 
         From then on this model keeps its encoding, so that the two can be merged.
         """
+        if self.max_size is not None:  # Its file has only some of the wiring.
+            self.require_state("make a blank model")
         state = self._fitted().blank()
         self._state.provisional = False
         return copy.copy(self)._adopt(self.schema_, state, metadata=copy.deepcopy(self.metadata_))
@@ -148,25 +160,8 @@ class RamModel(BaseEstimator, Generic[Calibration]):
     @changes_scores
     def _merge(self, other: Self) -> Self:
         state = self.require_state("merge")
-        if type(other) is not type(self):
-            raise ValueError(
-                f"can't merge models of two kinds: {type(other).__name__} into {type(self).__name__}"
-            )
-        theirs = other._fitted()
-        theirs.require_whole("merge")
-        same_columns = (self.schema_.columns, self.schema_.kinds, self.schema_.usable) == (
-            other.schema_.columns,
-            other.schema_.kinds,
-            other.schema_.usable,
-        )
-        for ours, others in zip(*(identities(each.schema_).values() for each in (self, other)), strict=False):
-            if not ours.matches(others):
-                raise ValueError(f"can't merge models with different embedders: {ours} and {others}")
-        if reason := plan_difference(state.plan, theirs.plan) if same_columns else "their columns differ":
-            advice = spelled("on blank() of one model", "with --like and one model")
-            raise ValueError(
-                f"can't merge models with different encodings: {reason}. Train each part {advice}"
-            )
+        check_mergeable(self, other)
+        theirs = other._state
         self._check_classes(state.class_index.count_with(theirs.class_index.classes))
         state.add(theirs, count_threads(self.n_jobs))
         state.provisional, state.declared = False, state.declared | theirs.declared
@@ -204,7 +199,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
         -------
         ndarray of shape (rows, classes), in [0, 1], with columns in the order of ``classes_``
         """
-        state = self._fitted()
+        state = self._answering()
         return self._map(X, lambda _, encoded: (state.matching(encoded.levels),))[0]
 
     @reads
@@ -219,6 +214,8 @@ class RamModel(BaseEstimator, Generic[Calibration]):
         """
         state = self._fitted()
         index = state.class_index
+        if state.absent and not state.absent.has_sums:
+            state.require_whole("give prototypes")
         return state.plan.encoder.decode(state.level_sums[index.ids[:-1]] / index.counts[:-1, None])
 
     @reads
@@ -226,7 +223,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
         """What the model is and holds, as plain JSON values."""
         return {
             "model": type(self).__name__,
-            **self._fitted().describe(self.schema_),
+            **self._answering().describe(self.schema_),
             **self.describe_scoring(),
         }
 
@@ -245,9 +242,9 @@ class RamModel(BaseEstimator, Generic[Calibration]):
         state, calibration, summaries = self._fitted(), None, None
         # A model that can't be calibrated yet can still be saved, to be merged.
         with suppress(NotFittedError, OneClassError):
-            calibration = self._calibrated()
-            summaries = self.class_summaries() if self._keeps_rows else None
-        saving.save(self, path, state, calibration, summaries)
+            calibration = sizing.fitting_calibration(self, "to save it")
+            summaries = self.class_summaries() if self.can_explain else None
+        files.write(path, saving.as_saved(self, state, calibration, summaries))
 
     @reads
     def class_recall(self) -> tuple[np.ndarray, np.ndarray]:
@@ -262,7 +259,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
         self._fitted().require_whole(job)
         return self._state
 
-    def _restore(self, saved: SavedModel) -> None:
+    def _restore(self, saved: files.SavedModel) -> None:
         self._scorer()
         state, calibration = cast(ModelState, saved.learned), cast(Calibration | None, saved.calibration)
         self._adopt(saved.schema, state, calibration, saved.metadata)
@@ -294,6 +291,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
     def _start(self, sample: TableSample) -> tuple[Batch, ModelState]:
         """The sample's rows, and a state with their plan and no rows."""
         self._scorer()
+        check_size(self.max_size)
         schema = Schema.infer(
             sample.rows.X,
             categorical=self.categorical,
@@ -364,13 +362,32 @@ class RamModel(BaseEstimator, Generic[Calibration]):
     def _calibrated(self) -> Calibration:
         """The calibration, made when first needed after a change, so that a stream of updates pays once."""
         state = self._trained()
-        if self._calibration is None or self._calibration[0] != state.version:
+        if (
+            self._calibration is None
+            or self._calibration[0] != state.version
+            or getattr(self._calibration[1], "max_size", None) != check_size(self.max_size)
+        ):
             state.require_whole("calibrate")
-            self._calibration = (
-                state.version,
-                self._scorer().calibrate(state, None, count_threads(self.n_jobs)),
-            )
+            if is_recalibrated(self):
+                warn_of_ending()
+            self._calibration = state.version, self._calibrate()
         return self._calibration[1]
+
+    def _calibrate(self, batch: Batch | None = None) -> Calibration:
+        calibrate = partial(self._scorer().calibrate, batch=batch, threads=count_threads(self.n_jobs))
+        if (max_size := check_size(self.max_size)) is None:
+            return calibrate(self._state)
+        return cast(Calibration, sizing.calibrate_within(max_size, self, calibrate))
+
+    def _answering(self) -> ModelState:
+        """The state, less any RAMs that ``max_size`` has no room for."""
+        state = self._fitted()
+        return state if self.max_size is None or not len(self.classes_) else self._predictor().state
+
+    @property
+    def can_explain(self) -> bool:
+        """Whether the model has the summaries that explaining needs, or the rows to make them from."""
+        return self._keeps_rows and (self._fitted().absent is None or self._summaries is not None)
 
     def class_summaries(self) -> Summaries:
         """The summaries behind explanations and the monitor, likewise."""
@@ -385,11 +402,12 @@ class RamModel(BaseEstimator, Generic[Calibration]):
     def _judge(self, X: Any) -> Scores:
         return self._predictor().judge(X)
 
-    def _predictor(self) -> Predictor:
+    def _predictor(self, calibration: Calibration | None = None) -> Predictor:
         """What answers for the model as it stands. It holds only until the model changes."""
-        calibration, scorer, threads = self._calibrated(), self._scorer(), count_threads(self.n_jobs)
-        parts = self.schema_, self.metadata_, self._state, scorer, calibration, self._labels()
-        return Predictor(*parts, threads, self.embedder)
+        calibration = self._calibrated() if calibration is None else calibration
+        state = calibration.answering(self._state) if isinstance(calibration, Familiarity) else self._state
+        parts = self.schema_, self.metadata_, state, self._scorer(), calibration, self._labels()
+        return Predictor(*parts, count_threads(self.n_jobs), self.embedder)
 
     def _map(self, X: Any, work: Callable[..., tuple[np.ndarray, ...]]) -> tuple[np.ndarray, ...]:
         return map_blocks(self._state, self._bind(X), self.schema_.sources, work, count_threads(self.n_jobs))

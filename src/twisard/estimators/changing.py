@@ -16,14 +16,18 @@ def changes_scores(method: Method) -> Method:
         before = is_recalibrated(self)
         result = method(self, *arguments, **keywords)
         if before and not is_recalibrated(self):
-            warnings.warn(
-                "The change ends the recalibration, and thresholds rest on all the learned rows again. "
-                "Recalibrate again: the same rows will do.",
-                stacklevel=2,
-            )
+            warn_of_ending()
         return result
 
     return writes(cast(Method, warning))
+
+
+def warn_of_ending() -> None:
+    warnings.warn(
+        "The change ends the recalibration, and thresholds rest on all the learned rows again. "
+        "Recalibrate again: the same rows will do.",
+        stacklevel=3,
+    )
 
 
 def is_recalibrated(model: Any) -> bool:

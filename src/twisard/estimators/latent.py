@@ -19,8 +19,8 @@ from twisard.latent.parts import Parts
 from twisard.model.decision import Decision
 from twisard.native.threads import count_threads
 from twisard.parameters import check_count
+from twisard.storage import files
 from twisard.storage.arrays import require
-from twisard.storage.files import SavedModel
 from twisard.table import labels
 from twisard.table.schema import Schema
 
@@ -200,7 +200,7 @@ class LatentClassifier(ClassifierMixin, BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, atomically. :func:`twisard.load` reads it."""
         check_is_fitted(self)
-        saving.save(self, path, self._parts)
+        files.write(path, saving.as_saved(self, self._parts))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -234,7 +234,7 @@ class LatentClassifier(ClassifierMixin, BaseEstimator):
         self.n_directions_, self.decision_ = len(self.bias_), parts.decision
         self.class_means_, self.class_counts_ = parts.classes.means, parts.classes.counts
 
-    def _restore(self, saved: SavedModel) -> None:
+    def _restore(self, saved: files.SavedModel) -> None:
         require(
             labels.non_targeted_label(self.unknown_label) not in saved.classes.tolist(), "unknown is a class"
         )

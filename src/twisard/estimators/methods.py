@@ -1,5 +1,6 @@
 """Methods that only some estimators have. Each class lists those that it takes."""
 
+import os
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -11,10 +12,13 @@ from twisard.embedding.recall import unremarked
 from twisard.estimators.base import RamModel
 from twisard.estimators.changing import changes_scores
 from twisard.estimators.locking import reads
+from twisard.estimators.sizing import fitting_calibration
 from twisard.explanation.explain import explain_rows
 from twisard.explanation.known import KnownRows
 from twisard.explanation.results import Explanations
 from twisard.explanation.similar import Similar, similar_rows
+from twisard.export.constants import constants_of
+from twisard.export.header import check_name, write_header
 from twisard.limits import MAX_COLUMNS, MAX_ROWS
 from twisard.model.decision import Decision, Recognition, Scores
 from twisard.model.replanning import kept_batch
@@ -55,7 +59,19 @@ def refit(self: Model, *, drop_rows: bool = False) -> Model:
     batch, blank = self._planned(batch, 0, state.declared)
     new = blank.count(batch, threads)
     new.examples = state.examples
-    return self._adopt(batch.schema, new, self._scorer().calibrate(new, batch, threads), self.metadata_)
+    return self._adopt_fitted(batch.schema, new, batch, self.metadata_)
+
+
+@reads
+def export(self: RamModel, path: str | os.PathLike[str], *, name: str = "twisard") -> int:
+    """Write the model, with its rates as they are set now, as one C99 header.
+
+    Every name in it begins with ``name``. Returns the bytes that it takes at most when compiled for size.
+    """
+    check_name(name)
+    constants = constants_of(self._predictor(fitting_calibration(self, "to export it")))
+    write_header(constants, path, name)
+    return constants.nbytes
 
 
 def recognize(self: RamModel, X: Any) -> Recognition:

@@ -18,7 +18,7 @@ from twisard.model.default.scorer import PValueScorer, leave_one_out_scores
 from twisard.model.plan import Batch, Plan
 from twisard.model.planning.default import default_plan
 from twisard.native.threads import count_threads
-from twisard.parameters import check_rate
+from twisard.parameters import check_rate, check_size
 from twisard.table.labels import NoLabels
 from twisard.table.media import Media
 from twisard.table.rows import ChosenRows, Labelled, TableSample
@@ -34,7 +34,7 @@ class NoveltyDetector(OutlierMixin, RamModel[Familiarity]):
     ----------
     false_reject_rate : float, default=0.05
         The share of normal rows that may be flagged. It can be changed on a fitted model.
-    text, images, embedder
+    max_size, text, images, embedder
         See :class:`~twisard.OpenSetClassifier`.
     categorical, keep, random_state, n_jobs
         See :class:`~twisard.WiSARD`.
@@ -52,6 +52,7 @@ class NoveltyDetector(OutlierMixin, RamModel[Familiarity]):
         self,
         false_reject_rate: float = 0.05,
         *,
+        max_size: int | str | None = None,
         categorical: Any = None,
         keep: Any = None,
         text: Any = None,
@@ -61,6 +62,7 @@ class NoveltyDetector(OutlierMixin, RamModel[Familiarity]):
         n_jobs: int | None = None,
     ) -> None:
         self.false_reject_rate = false_reject_rate
+        self.max_size = max_size
         self.categorical = categorical
         self.keep = keep
         self.text = text
@@ -71,6 +73,7 @@ class NoveltyDetector(OutlierMixin, RamModel[Familiarity]):
 
     score_samples = methods.score_samples
     refit = methods.refit
+    export = methods.export
     explain = methods.explain
     similar = methods.similar
     discover = methods.discover
@@ -123,7 +126,7 @@ class NoveltyDetector(OutlierMixin, RamModel[Familiarity]):
             raise ValueError("give groups if, and only if, the model was fitted with them")
         scores = np.full(len(batch.rows) + batch.n_skipped, 2 * RULED_OUT)
         learned = batch.rows.positions if isinstance(batch.rows, ChosenRows) else slice(None)
-        scores[learned] = leave_one_out_scores(familiarity, state, batch)
+        scores[learned] = leave_one_out_scores(familiarity, familiarity.answering(state), batch)
         return scores
 
     def fit_predict(self, X: Any, y: Any = None, groups: Any = None) -> np.ndarray:  # type: ignore[override]
@@ -133,7 +136,8 @@ class NoveltyDetector(OutlierMixin, RamModel[Familiarity]):
         return np.where(scores >= self.offset_, 1, -1)
 
     def _plan(self, batch: Batch, n_rows: int) -> Plan:
-        return default_plan(batch, n_rows, make_generator(self.random_state), count_threads(self.n_jobs))
+        random, threads = make_generator(self.random_state), count_threads(self.n_jobs)
+        return default_plan(batch, n_rows, random, threads, max_size=check_size(self.max_size))
 
     def _media(self) -> Media:
         return Media(self.text, self.images, partial(open_columns, self.embedder))

@@ -20,7 +20,7 @@ from twisard.model.default.scorer import PValueScorer
 from twisard.model.plan import Batch, Plan
 from twisard.model.planning.default import default_plan
 from twisard.native.threads import count_threads
-from twisard.parameters import check_count
+from twisard.parameters import check_count, check_size
 from twisard.table.labels import OpenLabels, choose_unknown
 from twisard.table.media import Media
 from twisard.table.rows import Labelled, TableSample
@@ -44,6 +44,9 @@ class OpenSetClassifier(ClassifierMixin, RamModel[Familiarity]):
         The answer for a rejected row: by default "unknown" among text, and the first free of -1, -2, ...
         among numbers. Training rows labelled "unknown", or with a label given here, are non-targeted: they
         never become a class, and rows like them are marked down.
+    max_size : int or str, optional
+        A bound, in bytes or such as "78KiB", on the model file and on the exported model once it is compiled.
+        It holds as the model learns. After changing it on a fitted model, ``refit`` makes the most of it.
     text, images : names or positions, optional
         Columns of free text, and of photos as paths, bytes or PIL images. If they are all that a table has,
         or ``X`` is a plain list of them, they need not be named.
@@ -69,6 +72,7 @@ class OpenSetClassifier(ClassifierMixin, RamModel[Familiarity]):
         *,
         class_rates: Any = None,
         unknown_label: Any = "auto",
+        max_size: int | str | None = None,
         categorical: Any = None,
         keep: Any = None,
         text: Any = None,
@@ -80,6 +84,7 @@ class OpenSetClassifier(ClassifierMixin, RamModel[Familiarity]):
         self.false_reject_rate = false_reject_rate
         self.class_rates = class_rates
         self.unknown_label = unknown_label
+        self.max_size = max_size
         self.categorical = categorical
         self.keep = keep
         self.text = text
@@ -93,6 +98,7 @@ class OpenSetClassifier(ClassifierMixin, RamModel[Familiarity]):
     score = methods.score
     score_samples = methods.score_samples
     refit = methods.refit
+    export = methods.export
     explain = methods.explain
     similar = methods.similar
     discover = methods.discover
@@ -153,11 +159,12 @@ class OpenSetClassifier(ClassifierMixin, RamModel[Familiarity]):
     def candidates(self, X: Any, k: int = 3) -> Candidates:
         """Each row's ``k`` best classes, or all if there are fewer, and its p-value in each."""
         count = min(check_count("k", k, MAX_CLASSES), len(self._trained().class_index.classes))
-        numbers, p_values = self._map(X, partial(rank_classes, self._calibrated(), self._state, count))
+        numbers, p_values = self._map(X, partial(rank_classes, self._calibrated(), self._answering(), count))
         return Candidates(self.classes_[numbers], p_values)
 
     def _plan(self, batch: Batch, n_rows: int) -> Plan:
-        return default_plan(batch, n_rows, make_generator(self.random_state), count_threads(self.n_jobs))
+        random, threads = make_generator(self.random_state), count_threads(self.n_jobs)
+        return default_plan(batch, n_rows, random, threads, max_size=check_size(self.max_size))
 
     def _media(self) -> Media:
         return Media(self.text, self.images, partial(open_columns, self.embedder))

@@ -9,6 +9,7 @@ import numpy as np
 from twisard.estimators.base import RamModel
 from twisard.estimators.locking import writes
 from twisard.estimators.reading import learnable
+from twisard.estimators.sizing import thinned_within
 from twisard.model.decision import Scores
 from twisard.model.default.calibration import Familiarity
 from twisard.model.default.evidence import RULED_OUT
@@ -59,7 +60,7 @@ def recalibrate(self: Model, X: Any, y: Any = None, groups: Any = None, *, learn
 
         discrete = bool((CalibrationRows.of(state).repeats > 1).any())
         state, scores = learn_and_hold_out(state, recent, units, discrete, judge, threads)
-        calibration = self._scorer().calibrate(state, None, threads)
+        calibration = copy.copy(self)._adopt(self.schema_, state, metadata=self.metadata_)._calibrated()
     elif state.absent is None and not (calibration.known.repeats > 1).any():
         recent, scores, units = _never_learned(state, recent, scores, units)
     if (ruled_out := np.mean(scores.score < RULED_OUT)) > self.get_params()["false_reject_rate"]:
@@ -69,6 +70,9 @@ def recalibrate(self: Model, X: Any, y: Any = None, groups: Any = None, *, learn
             stacklevel=2,
         )
     calibration = with_recent(calibration, recent, scores, units, state.plan.recipe)
+    calibration = thinned_within(
+        copy.copy(self)._adopt(self.schema_, state, metadata=self.metadata_), calibration
+    )
     summaries = None if learn else self._summaries
     self._adopt(self.schema_, state, calibration, self.metadata_)._summaries = summaries
     return self

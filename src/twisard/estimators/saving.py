@@ -23,22 +23,20 @@ if TYPE_CHECKING:
 _ESTIMATORS = ("LatentClassifier", "NoveltyDetector", "OpenSetClassifier", "TWiSARD", "WiSARD")
 
 
-def save(
+def as_saved(
     model: "Model",
-    path: str | os.PathLike[str],
     learned: ModelState | Parts,
     calibration: object = None,
     summaries: Summaries | None = None,
-) -> None:
-    """Write ``model``, with what it has learned."""
+) -> files.SavedModel:
+    """What the files of ``model`` hold."""
     name = estimator_name(model)
     parameters = model.get_params(deep=False) | {"n_jobs": None}
     if "embedder" in parameters:  # The schema names it, in a way that holds in any folder.
         parameters["embedder"] = None
-    saved = files.SavedModel(
+    return files.SavedModel(
         name, parameters, model.schema_, model.metadata_, model.classes_, learned, calibration, summaries
     )
-    files.write(path, saved)
 
 
 def restore_predictor(
@@ -51,7 +49,7 @@ def restore_predictor(
         given = saved.parameters
         scorer = PValueScorer.checked(given["false_reject_rate"], given.get("class_rates"))
         labels = NoLabels() if saved.estimator == "NoveltyDetector" else OpenLabels(given["unknown_label"])
-    state = cast(ModelState, saved.learned)
+    state = saved.calibration.answering(cast(ModelState, saved.learned))
     return Predictor(saved.schema, saved.metadata, state, scorer, saved.calibration, labels, threads)
 
 

@@ -89,6 +89,16 @@ class Memory:
         padding = np.full(max(self.n_classes - len(relabel), 0), -1)
         return listing.list_entries(self._tables, np.concatenate([relabel, padding]))
 
+    def first(self, n_rams: int) -> "Memory":
+        """Its first RAMs, to be read until this memory changes."""
+        part = object.__new__(Memory)
+        part.wiring, part.n_classes, part._tables = (
+            self.wiring.first(n_rams),
+            self.n_classes,
+            self._tables.part(0, n_rams),
+        )
+        return part
+
     @classmethod
     def from_entries(cls, wiring: Wiring, entries: Entries) -> "Memory":
         memory = cls(wiring)

@@ -31,6 +31,17 @@ class Wiring(NamedTuple):
         starts = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
         return cls(starts, channels.astype(np.int32), cuts.astype(np.int32), key_bits)
 
+    def of_rams(self, rams: np.ndarray) -> "Wiring":
+        """Those RAMs, in that order."""
+        wires = np.concatenate([np.arange(self.starts[ram], self.starts[ram + 1]) for ram in rams])
+        return self.from_lengths(
+            np.diff(self.starts)[rams], self.channels[wires], self.cuts[wires], self.key_bits
+        )
+
+    def first(self, n_rams: int) -> "Wiring":
+        end = self.starts[n_rams]
+        return Wiring(self.starts[: n_rams + 1], self.channels[:end], self.cuts[:end], self.key_bits)
+
     def check(self, n_channels: int, resolution: int) -> None:
         """Raise a ValueError unless kernels can follow this wiring without leaving their arrays."""
         lengths = np.diff(self.starts)

@@ -8,7 +8,7 @@ from twisard.model.state import ModelState
 from twisard.native.jit import kernel
 from twisard.native.simd import lesser
 
-_FARTHEST = 10.0
+FARTHEST = 10.0
 """In ranges. A wild value counts for no more, so that the other columns still have a say."""
 
 
@@ -41,7 +41,7 @@ def _nearest_image(shares: np.ndarray, images: np.ndarray, nearest: np.ndarray) 
         for number in range(len(images)):
             distance = 0.0
             for column in range(shares.shape[1]):
-                gap = lesser(abs(shares[row, column] - images[number, column]), _FARTHEST)
+                gap = lesser(abs(shares[row, column] - images[number, column]), FARTHEST)
                 distance += gap * gap
             if distance < least:
                 nearest[row], least = number, distance

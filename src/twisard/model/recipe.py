@@ -7,6 +7,9 @@ from dataclasses import dataclass
 class Recipe:
     """How the default models are planned and scored. Only training rows had a part in choosing the values."""
 
+    compact: bool = False
+    """Whether constants are rounded to take less room, as in a model with a ``max_size``."""
+
     # The rows that choose the encoding.
     fewest_for_views: int = 200
     """Fewer distinct rows can't spare any for calibration, and get only the column view."""

@@ -15,6 +15,7 @@ from twisard.model.class_index import ClassIndex
 from twisard.model.kept_rows import KeptRows, run_starts
 from twisard.model.ledger import Ledger
 from twisard.model.plan import Batch, Plan
+from twisard.model.recipe import Recipe
 from twisard.native.threads import in_threads, spans
 from twisard.table.blocks import naming_infinities
 from twisard.table.fingerprints import ALL, fingerprints
@@ -36,6 +37,8 @@ class Absent(NamedTuple):
     reason: str
     checksum: str
     n_kept_rows: int
+    has_sums: bool = True
+    """Whether the model file had room for the mental images."""
 
 
 class ModelState:
@@ -81,6 +84,15 @@ class ModelState:
         blank = ModelState(self.plan, sampled=bool(self.samples), grouped=self.by_group is not None)
         blank.declared = self.declared
         return blank
+
+    def first(self, n_rams: int, recipe: Recipe | None = None) -> "ModelState":
+        """As if it had only its first RAMs, and that recipe. It is to be read until this state changes."""
+        part, memory = object.__new__(ModelState), self.memory.first(n_rams)
+        plan = self.plan._replace(wiring=memory.wiring, recipe=recipe or self.plan.recipe)
+        vars(part).update(
+            vars(self), plan=plan, memory=memory, by_group=self.by_group and self.by_group.first(n_rams)
+        )
+        return part
 
     def require_whole(self, job: str) -> None:
         """Refuse a ``job`` that needs counts or rows, if the model came without them."""

@@ -87,7 +87,10 @@ class Monitor:
 
     @property
     def columns(self) -> list[str]:
-        """The input columns that moved, most first. Empty with no drift, or if none stands out."""
+        """The input columns that moved, most first. Empty with no drift, or if none stands out.
+
+        A model whose ``max_size`` left no room for its summaries names columns only with its state.
+        """
         return list(self.summary()["columns"])
 
     def summary(self) -> dict[str, Any]:
@@ -144,8 +147,8 @@ class Monitor:
         for start, stop in spans(len(rows), int(np.clip(_BLOCK_CELLS // len(categorical), 1, _BLOCK_ROWS))):
             p_values, nearest = known.p_values(scores.score[start:stop]), scores.nearest[start:stop]
             strange = p_values <= diagnosis.BANDS[0]
-            unusual = np.empty((0, len(self._names)), np.bool_)
-            if strange.any():
+            unusual = np.zeros((strange.sum(), len(self._names)), np.bool_)
+            if strange.any() and model.can_explain:
                 block = rows.block(start, stop)[strange].astype(np.float64)
                 cells = unusual_cells(block, nearest[strange], model.class_summaries(), categorical)
                 unusual = cells @ self._to_inputs >= _UNUSUAL_VECTOR

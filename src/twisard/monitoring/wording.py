@@ -28,9 +28,12 @@ def findings(monitor: Monitor) -> list[str]:
         sentences = [f"Drift began at about row {began:,}, and raised the alarm at row {alarm:,}. {seen}"]
         shares = list(found["columns"].items())[:_MOST_COLUMNS]
         named = ", ".join(f"{name!r} ({share:.0%})" for name, share in shares)
-        sentences.append(
-            f"Most often unusual in the unfamiliar rows: {named}." if named else "No one column stands out."
-        )
+        if named:
+            sentences.append(f"Most often unusual in the unfamiliar rows: {named}.")
+        elif monitor.model.can_explain:
+            sentences.append("No one column stands out.")
+        else:
+            sentences.append("A model this small needs its state file to tell which columns moved.")
         sentences.append(_CAUSES[found["cause"]])
     else:
         sentences = [f"No drift was found. {seen}"]

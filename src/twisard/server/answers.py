@@ -24,8 +24,9 @@ class Extras(NamedTuple):
 
     @classmethod
     def offered(cls, model: Model) -> "Extras":
-        """1 for each that this kind of model has."""
-        return cls(int(isinstance(model, RejectingModel)), int(isinstance(model, OpenSetClassifier)))
+        """1 for each that this model has."""
+        explains = isinstance(model, RejectingModel) and model.can_explain
+        return cls(int(explains), int(isinstance(model, OpenSetClassifier)))
 
     @classmethod
     def asked(cls, options: Mapping[str, str], model: Model) -> "Extras":
@@ -36,7 +37,7 @@ class Extras(NamedTuple):
             if not value.isdecimal() or int(value) > MOST_EXTRAS:
                 raise ValueError(f"{name} must be a whole number from 0 to {MOST_EXTRAS}, such as {name}=3")
             if int(value) and not getattr(cls.offered(model), name):
-                raise ValueError(f"a {type(model).__name__} has no option {name}")
+                raise ValueError(f"this {type(model).__name__} has no option {name}")
         return cls(**{name: int(value) for name, value in options.items()})
 
 

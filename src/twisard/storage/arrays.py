@@ -22,6 +22,9 @@ class CheckedArrays:
     def __bool__(self) -> bool:
         return any(name.startswith(self._prefix) for name in self._arrays)
 
+    def __contains__(self, name: str) -> bool:
+        return self._prefix + name in self._arrays
+
     def take(
         self,
         name: str,

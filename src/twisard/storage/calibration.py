@@ -32,6 +32,8 @@ def export_calibration(calibration: object) -> dict[str, np.ndarray]:
         "named": calibration.named,
         "basis": np.array(list(Basis).index(calibration.basis), np.int64),
     }
+    if calibration.max_size is not None:
+        arrays["size"] = np.array([calibration.max_size, calibration.n_rams or 0], np.int64)
     arrays |= section("bound", calibration.bound._asdict()) | section(
         "reference", calibration.reference._asdict()
     )
@@ -76,7 +78,14 @@ def restore_familiarity(stored: CheckedArrays, state: ModelState) -> Familiarity
         named,
         basis,
         _restore_known(stored.section("known"), n_classes),
+        *_restore_size(stored, state),
     )
+
+
+def _restore_size(stored: CheckedArrays, state: ModelState) -> tuple[int | None, int | None]:
+    max_size, n_rams = stored.take("size", np.int64, 2, low=0).tolist() if "size" in stored else (0, 0)
+    require(n_rams <= state.plan.wiring.n_rams, "the calibration is for more RAMs than there are")
+    return max_size or None, n_rams or None
 
 
 def _restore_known(stored: CheckedArrays, n_classes: int) -> KnownScores:

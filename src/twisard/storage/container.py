@@ -22,7 +22,7 @@ from twisard.storage.packing import pack, unpack
 
 FORMAT_VERSION = 2
 
-_BLANK = "0" * 64
+BLANK_CHECKSUM = "0" * 64
 _MAGIC = b'{"__metadata__":{"twisard":"'
 _START = 8 + len(_MAGIC)  # the container opens with the length of its table of contents
 _STAMP = re.compile(rb"(\d{1,9}) ([0-9a-f]{64}) ")
@@ -39,11 +39,11 @@ class Contents(NamedTuple):
 
 def serialize(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple[bytearray, str]:
     """A file's bytes, and their checksum. The same header and arrays give the same bytes."""
-    entry = f"{FORMAT_VERSION} {_BLANK} {json.dumps(header, sort_keys=True, separators=(',', ':'))}"
+    entry = f"{FORMAT_VERSION} {BLANK_CHECKSUM} {json.dumps(header, sort_keys=True, separators=(',', ':'))}"
     content = bytearray(safetensors.numpy.save(pack(arrays), metadata={"twisard": entry}))
     checksum = hashlib.sha256(content).hexdigest()
-    start = content.index(_BLANK.encode(), _START)
-    content[start : start + len(_BLANK)] = checksum.encode()
+    start = content.index(BLANK_CHECKSUM.encode(), _START)
+    content[start : start + len(BLANK_CHECKSUM)] = checksum.encode()
     return content, checksum
 
 
@@ -125,7 +125,7 @@ def _check_opening(opening: bytes, path: str | os.PathLike[str]) -> None:
 
 
 def _checksum(content: bytes, start: int, stop: int) -> str:
-    digest = hashlib.sha256(content[:start] + _BLANK.encode())
+    digest = hashlib.sha256(content[:start] + BLANK_CHECKSUM.encode())
     digest.update(memoryview(content)[stop:])
     return digest.hexdigest()
 

@@ -4,8 +4,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -17,15 +16,15 @@ from twisard.model.state import Absent, ModelState
 from twisard.parameters import spelled
 from twisard.storage.arrays import CheckedArrays, require, section
 from twisard.storage.calibration import export_calibration, restore_familiarity, restore_thresholds
-from twisard.storage.container import FORMAT_VERSION, Contents, write_model
+from twisard.storage.container import BLANK_CHECKSUM, FORMAT_VERSION, Contents, serialize, write_model
 from twisard.storage.labels import export_classes, restore_classes
 from twisard.storage.latent import export_parts, restore_parts
 from twisard.storage.migrations import migrate
 from twisard.storage.pair import read_pair, write_pair
 from twisard.storage.parameters import export_parameter, restore_parameter
-from twisard.storage.plan import export_plan, restore_plan
+from twisard.storage.plan import export_plan, export_recipe, restore_plan
 from twisard.storage.schema import export_schema, restore_schema
-from twisard.storage.state import export_state, restore_state
+from twisard.storage.state import export_counts, export_private, restore_state
 from twisard.storage.summaries import export_summaries, restore_names, restore_summaries
 from twisard.table.schema import Schema
 
@@ -45,15 +44,8 @@ class SavedModel(NamedTuple):
 
 def write(path: str | os.PathLike[str], model: SavedModel) -> None:
     """Write the model file and, if the model has its state, the state file."""
-    header: dict[str, Any] = {
-        "estimator": model.estimator,
-        "parameters": {name: export_parameter(value, name) for name, value in model.parameters.items()},
-        "schema": export_schema(model.schema),
-        "metadata": model.metadata,
-        "classes": export_classes(model.classes),
-    }
     if isinstance(state := model.learned, Parts):
-        write_model(path, header, export_parts(state))
+        write_model(path, _header(model), export_parts(state))
         return
     if (views := state.plan.encoder.views) is not None and views.widths[2]:
         advice = spelled("refit()", "`twisard refit`")
@@ -61,20 +53,66 @@ def write(path: str | os.PathLike[str], model: SavedModel) -> None:
             f"This model's encoding is from format 1, and may hold training rows: {advice} replaces it.",
             stacklevel=4,
         )
-    # WiSARD breaks ties by its counts, so it needs them to predict.
-    is_series = isinstance(model.calibration, Familiarity) and model.calibration.basis == Basis.SERIES
-    shipped, private = export_state(state, model.estimator == "WiSARD", is_series or state.provisional)
-    shipped |= export_plan(state.plan) | export_calibration(model.calibration)
-    header["recipe"] = asdict(state.plan.recipe)
-    if model.summaries is not None:
-        shipped |= section("summaries", export_summaries(model.summaries, state))
-        header["categories"] = model.summaries.names
+    calibration = model.calibration if isinstance(model.calibration, Familiarity) else None
+    whole = _arrays(state)
+    header, shipped = _shipped(model, whole, with_extras=True)
+    if calibration and calibration.max_size and _file_bytes(header, shipped) > calibration.max_size:
+        header, shipped = _shipped(model, whole, with_extras=False)
     if state.absent:
         write_model(path, header | {"state_checksum": state.absent.checksum}, shipped)
-    else:
-        names: dict[str, Any] = {"kept_categories": state.sampled_names() if state.samples else {}}
-        names["kept_examples"] = state.sampled_examples() if state.examples else {}
-        write_pair(path, Contents(FORMAT_VERSION, header, shipped), Contents(FORMAT_VERSION, names, private))
+        return
+    # What the model file has only in part, or not at all.
+    private = {
+        name: array
+        for name, array in whole.items()
+        if name not in shipped or shipped[name].shape != array.shape
+    }
+    private |= export_private(
+        state, state.provisional or bool(calibration and calibration.basis == Basis.SERIES)
+    )
+    names: dict[str, Any] = {"kept_categories": state.sampled_names() if state.samples else {}}
+    names["kept_examples"] = state.sampled_examples() if state.examples else {}
+    write_pair(path, Contents(FORMAT_VERSION, header, shipped), Contents(FORMAT_VERSION, names, private))
+
+
+def least_file_bytes(model: SavedModel) -> int:
+    """The size of a default model's file, without what only explanations and prototypes need."""
+    return _file_bytes(*_shipped(model, None, with_extras=False))
+
+
+def _file_bytes(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> int:
+    return len(serialize(header | {"state_checksum": BLANK_CHECKSUM}, arrays)[0])
+
+
+def _header(model: SavedModel) -> dict[str, Any]:
+    return {
+        "estimator": model.estimator,
+        "parameters": {name: export_parameter(value, name) for name, value in model.parameters.items()},
+        "schema": export_schema(model.schema),
+        "metadata": model.metadata,
+        "classes": export_classes(model.classes),
+    }
+
+
+def _arrays(state: ModelState) -> dict[str, np.ndarray]:
+    return export_counts(state) | export_plan(state.plan) | export_recipe(state.plan.recipe)
+
+
+def _shipped(
+    model: SavedModel, whole: dict[str, np.ndarray] | None, with_extras: bool
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The model file's header and arrays. ``whole``, the whole state's arrays, saves listing them again."""
+    header, state, calibration = _header(model), cast(ModelState, model.learned), model.calibration
+    answering = calibration.answering(state) if isinstance(calibration, Familiarity) else state
+    arrays = (whole if whole and answering is state else _arrays(answering)) | export_calibration(calibration)
+    if model.estimator != "WiSARD":  # It breaks ties by its counts, so it needs them to predict.
+        del arrays["memory.counts"]
+    if with_extras and model.summaries is not None:
+        arrays |= section("summaries", export_summaries(model.summaries, state))
+        header["categories"] = model.summaries.names
+    if not with_extras and (cast(Familiarity, calibration).head or len(model.classes) == 1):
+        arrays.pop("level_sums", None)  # Otherwise they name a row that matches nothing.
+    return header, arrays
 
 
 def read(path: str | os.PathLike[str], with_state: bool) -> SavedModel:
@@ -85,7 +123,7 @@ def read(path: str | os.PathLike[str], with_state: bool) -> SavedModel:
         raise ValueError(f"{path} is a monitor's file, and not a model")
     with checking(path):
         if isinstance(state, Contents):
-            model = Contents(model.version, state.header | model.header, state.arrays | model.arrays)
+            model = Contents(model.version, state.header | model.header, model.arrays | state.arrays)
         _, header, arrays, _ = migrate(model)
         stored, name, schema = CheckedArrays(arrays), header["estimator"], restore_schema(header["schema"])
         parameters = {name: restore_parameter(value) for name, value in header["parameters"].items()}
@@ -96,8 +134,13 @@ def read(path: str | os.PathLike[str], with_state: bool) -> SavedModel:
             return SavedModel(*common, restore_parts(stored, len(schema.columns), len(classes)))
         absent = None
         if isinstance(state, str) and "state_checksum" in header:
-            absent = Absent(state, header["state_checksum"], int(stored.take("n_kept_rows", np.int64, low=0)))
-        plan = restore_plan(stored, schema, header["recipe"])
+            absent = Absent(
+                state,
+                header["state_checksum"],
+                int(stored.take("n_kept_rows", np.int64, low=0)),
+                "level_sums" in stored,
+            )
+        plan = restore_plan(stored, schema)
         learned = restore_state(stored, plan, classes, name != "WiSARD", absent)
         learned.names = {} if absent else restore_names(header["kept_categories"])
         for key, texts in header.get("kept_examples", {}).items():
@@ -110,6 +153,11 @@ def read(path: str | os.PathLike[str], with_state: bool) -> SavedModel:
             ("thresholds", restore_thresholds) if name == "TWiSARD" else ("calibration", restore_familiarity)
         )
         calibration = restore(stored.section(part), learned) if stored.section(part) else None
+        if absent and not absent.has_sums:
+            require(
+                isinstance(calibration, Familiarity) and calibration.max_size,
+                "the array level_sums is missing",
+            )
         if not (summaries := stored.section("summaries")):
             return SavedModel(*common, learned, calibration)
         return SavedModel(

@@ -1,12 +1,13 @@
 """Bringing the contents of older files up to today's format."""
 
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 
 from twisard.model.recipe import Recipe
 from twisard.storage.container import FORMAT_VERSION, Contents
+from twisard.storage.plan import export_recipe
 
 _FORMAT_1_RECIPE = replace(
     Recipe(),
@@ -46,10 +47,10 @@ def _from_format_1(contents: Contents) -> Contents:
         "embedders": {},
     }
     if header["estimator"] != "LatentClassifier":
-        header |= {"recipe": asdict(_FORMAT_1_RECIPE), "kept_categories": fields.get("categories", {})}
+        header["kept_categories"] = fields.get("categories", {})
         labels, counts, sums = fields["classes"]["values"], arrays["counts"], arrays["level_sums"]
         planned = "encoding.views.warp.low" in arrays  # The rows that it was chosen for are not recorded.
-        arrays |= {
+        arrays |= export_recipe(_FORMAT_1_RECIPE) | {
             "wiring.key_bits": np.array(64, np.int64),
             "chosen_for": np.array([counts.sum(), len(labels)], np.int64) * planned,
             "grouped": np.array("by_group.keys" in arrays),

@@ -1,7 +1,7 @@
 """A plan as named arrays."""
 
+import json
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 
@@ -46,7 +46,7 @@ def export_plan(plan: Plan) -> dict[str, np.ndarray]:
     )
 
 
-def restore_plan(stored: CheckedArrays, schema: Schema, recipe: Any) -> Plan:
+def restore_plan(stored: CheckedArrays, schema: Schema) -> Plan:
     """The inverse of :func:`export_plan`. Raises a ValueError unless the parts agree."""
     channels, views = _restore_channels(stored.section("encoding.channels"), schema), None
     size = len(channels.columns)
@@ -61,7 +61,7 @@ def restore_plan(stored: CheckedArrays, schema: Schema, recipe: Any) -> Plan:
     thermometer = Thermometer(low, span, int(cuts.take("resolution", np.int64, low=1, high=MAX_RESOLUTION)))
     starts = wires.take("starts", np.int64, None, low=0)
     require(2 <= len(starts) <= MAX_RAMS + 1, "the number of RAMs is out of range")
-    key_bits = int(wires.take("key_bits", np.int64, low=16, high=64))
+    key_bits = int(wires.take("key_bits", np.int64, low=8, high=64))
     wiring = Wiring(
         starts, wires.take("channels", np.int32, None), wires.take("cuts", np.int32, None), key_bits
     )
@@ -69,16 +69,23 @@ def restore_plan(stored: CheckedArrays, schema: Schema, recipe: Any) -> Plan:
     chosen_for = stored.take("chosen_for", np.int64, 2, low=0)
     held_out = int(stored.take("held_out", np.int64, low=1, high=ALL))
     return Plan(
-        Encoder(channels, views, thermometer), wiring, held_out, _restore_recipe(recipe), *chosen_for.tolist()
+        Encoder(channels, views, thermometer), wiring, held_out, _restore_recipe(stored), *chosen_for.tolist()
     )
 
 
-def _restore_recipe(fields: Any) -> Recipe:
-    usual = asdict(Recipe())
+def export_recipe(recipe: Recipe) -> dict[str, np.ndarray]:
+    """As JSON in an array, which unlike the header is compressed."""
+    return {"recipe": np.frombuffer(json.dumps(asdict(recipe), separators=(",", ":")).encode(), np.uint8)}
+
+
+def _restore_recipe(stored: CheckedArrays) -> Recipe:
+    fields, usual = json.loads(stored.take("recipe", np.uint8, None).tobytes()), asdict(Recipe())
     require(fields.keys() == usual.keys(), "the recipe has the wrong fields")
     for name, value in fields.items():
         in_range = type(value) is type(usual[name]) and 0 <= value <= _RECIPE_SLACK * max(usual[name], 1)
-        require(in_range and (value or isinstance(value, float)), f"the recipe's {name} is out of range")
+        require(
+            in_range and (value or isinstance(value, float | bool)), f"the recipe's {name} is out of range"
+        )
     return Recipe(**fields)
 
 

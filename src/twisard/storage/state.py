@@ -14,31 +14,32 @@ from twisard.storage.arrays import NARROW, CheckedArrays, narrowest, require, se
 from twisard.table.fingerprints import ALL
 
 
-def export_state(
-    state: ModelState, ships_counts: bool, in_order: bool
-) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-    """The arrays of the model file, and those of the state file.
+def export_counts(state: ModelState) -> dict[str, np.ndarray]:
+    """The arrays that the model file may have.
 
-    Classes are saved by number, so the result doesn't tell in which order they were learned. Nor does it
-    for rows, unless they are to be kept ``in_order``.
+    Classes are saved by number, so the result doesn't tell in which order they were learned.
     """
     index = state.class_index
-    sums, n_classes = state.level_sums[index.ids[index.counts > 0]], len(index.classes)
     shipped = {
         "counts": index.counts,
-        "level_sums": sums[:n_classes],
         "grouped": np.array(state.by_group is not None),
+        "n_kept_rows": np.array(state.n_kept_rows, np.int64),
+        "declared": np.array(sorted(state.declared), np.float64),
     }
-    shipped |= section("memory", state.memory.entries(index.number_of_id)._asdict())
-    shipped["n_kept_rows"] = np.array(state.n_kept_rows, np.int64)
+    if not state.absent or state.absent.has_sums:
+        shipped["level_sums"] = state.level_sums[index.ids[:-1]]
+    return shipped | section("memory", state.memory.entries(index.number_of_id)._asdict())
+
+
+def export_private(state: ModelState, in_order: bool) -> dict[str, np.ndarray]:
+    """The other arrays. They tell in which order rows were learned only if these are kept ``in_order``."""
+    index = state.class_index
+    sums, n_classes = state.level_sums[index.ids[index.counts > 0]], len(index.classes)
     private = {
         "non_targeted_sums": sums[n_classes:],
         "ledger": state.ledger.relabel(index.number_of_id).entries(),
     }
     private |= {"provisional": np.array(state.provisional)}
-    shipped["declared"] = np.array(sorted(state.declared), np.float64)
-    if not ships_counts:
-        private["memory.counts"] = shipped.pop("memory.counts")
     if state.by_group is not None:
         private |= section("by_group", state.by_group.entries(index.number_of_id)._asdict())
     if state.samples:
@@ -47,13 +48,13 @@ def export_state(
         fields = {name: getattr(kept, name) for name in ("hashes", "groups", "copies", "cutoffs")}
         fields["places"] = kept.places if in_order else np.full(len(kept), -1)
         private |= section("sample", fields | {"labels": kept.ids, "rows": narrowest(kept.rows)})
-    return shipped, private
+    return private
 
 
 def restore_state(
     stored: CheckedArrays, plan: Plan, classes: np.ndarray, keeps_rows: bool, absent: Absent | None
 ) -> ModelState:
-    """The inverse of :func:`export_state`. Raises a ValueError unless all the parts agree."""
+    """The inverse of the two above. Raises a ValueError unless all the parts agree."""
     state = ModelState(
         plan, sampled=keeps_rows, grouped=keeps_rows and bool(stored.take("grouped", np.bool_))
     )
@@ -63,7 +64,10 @@ def restore_state(
     index = state.class_index = ClassIndex.in_order(classes, counts)
     state.declared = frozenset(stored.take("declared", np.float64, None).tolist())
     state.level_sums = np.zeros((index.size, channels.n_numeric), np.int64)
-    state.level_sums[: len(classes)] = stored.take("level_sums", np.int64, len(classes), channels.n_numeric)
+    if not absent or absent.has_sums:
+        state.level_sums[: len(classes)] = stored.take(
+            "level_sums", np.int64, len(classes), channels.n_numeric
+        )
     state.memory = _restore_memory(stored.section("memory"), state, with_counts=not (absent and keeps_rows))
     if absent:
         return state

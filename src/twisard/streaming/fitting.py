@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from twisard.embedding.recall import embedding_once
 from twisard.estimators.base import RamModel
+from twisard.estimators.sizing import TooSmallError
 from twisard.estimators.types import DefaultModel, Model
 from twisard.io.frames import Field, Roles, TrainingColumns
 from twisard.io.parts import Chunk, join_chunks
@@ -62,8 +63,10 @@ def fitting(model: Model, columns: TrainingColumns) -> Iterator[None]:
     model.set_params(**roles)
     try:
         yield
-    except BaseException:
+    except BaseException as error:
         model.set_params(**before)
+        if isinstance(error, TooSmallError):
+            error.count_metadata(columns.metadata())
         raise
     model.metadata_ = columns.metadata()
 

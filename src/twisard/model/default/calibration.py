@@ -35,6 +35,13 @@ class Familiarity(NamedTuple):
     """For each calibration row, by rising score: its class number ``n`` if that was nearest, else ``~n``."""
     basis: Basis
     known: KnownScores
+    max_size: int | None = None
+    n_rams: int | None = None
+    """The size that it was made to fit, if any, and how many of the state's first RAMs had room."""
+
+    def answering(self, state: ModelState) -> ModelState:
+        """As much of the state as this scores with."""
+        return state if self.n_rams is None else state.first(self.n_rams)
 
     @property
     def ranked(self) -> ReferenceScores:

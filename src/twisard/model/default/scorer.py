@@ -74,6 +74,7 @@ class PValueScorer(NamedTuple):
             "encoding_outgrown": state.plan.is_outgrown(
                 state.n_rows, len(state.class_index.classes), state.plan.recipe.outgrowing_growth
             ),
+            **({"max_size": calibration.max_size} if calibration and calibration.max_size else {}),
         }
 
     def _rests_on(self, calibration: Familiarity) -> str:

@@ -19,6 +19,7 @@ from twisard.model.planning.directions import fit_linear_view
 from twisard.model.planning.ladder import Trial, choose_ladder, draw_wiring
 from twisard.model.planning.profiles import fit_profiles
 from twisard.model.planning.relevance import category_weights
+from twisard.model.planning.room import Room, in_order_of_need, rounded_columns
 from twisard.model.planning.scales import fit_scaler, winsorize
 from twisard.model.recipe import FOR_VECTORS, Recipe
 from twisard.native.threads import in_threads, spans
@@ -37,15 +38,24 @@ class _Choice(NamedTuple):
 
 
 def default_plan(
-    batch: Batch, n_rows: int, random: np.random.Generator, threads: int, recipe: Recipe | None = None
+    batch: Batch,
+    n_rows: int,
+    random: np.random.Generator,
+    threads: int,
+    recipe: Recipe | None = None,
+    max_size: int | None = None,
 ) -> Plan:
     """Fit the views and address lengths, for ``n_rows`` rows in all. Only in a series does order count."""
     recipe = recipe or (Recipe() if batch.schema.plain else FOR_VECTORS)
+    if room := Room.of(max_size, batch, n_rows):
+        recipe = room.for_columns(recipe)
     chosen, copies, held_out, n_distinct = _choose_rows(batch, recipe, threads)
     sample, classes = take_rows(batch.rows, chosen), batch.class_numbers[chosen]
     # Linear algebra rounds differently on different numbers of threads.
     with threadpool_limits(1):
         channels, scaler = fit_columns(sample, classes, batch.schema, recipe)
+        if room:
+            channels, scaler = rounded_columns(channels, scaler, recipe)
         channels = replace(channels, most_gaps=_most_gaps(channels, len(batch.schema.usable)))
         values = channels.expand(sample)[0]
         scaled = winsorize(Views.of_columns(scaler).apply(values))
@@ -67,13 +77,16 @@ def default_plan(
                 recipe,
                 random,
             )
+    if room:
+        has_head = 1 < len(batch.classes) <= recipe.most_landmarks and not is_discrete
+        linear, recipe = room.for_view(linear), room.for_rams(recipe, has_head)
     views = Views.of_columns(scaler, linear)
     features = views.apply(values)
     thermometer, weights = _fit_cuts(features, views, channels, recipe)
     weights[: len(emphasis)] *= emphasis
 
-    room = recipe.most_entries / (1 if batch.groups is None else recipe.group_cost)
-    trial = Trial(thermometer.encode(features), classes, groups, n_rows, room, recipe)
+    most_entries = recipe.most_entries / (1 if room or batch.groups is None else recipe.group_cost)
+    trial = Trial(thermometer.encode(features), classes, groups, n_rows, most_entries, recipe)
     edges = np.cumsum([0, *views.widths])
     in_use = [view for view, width in enumerate(views.widths) if width]
     n_rams = (recipe.one_class_rams if trial.is_one_class else recipe.n_rams) // len(in_use)
@@ -86,9 +99,10 @@ def default_plan(
     wirings = in_threads(wire, list(zip(in_use, random.spawn(len(in_use)), strict=True)), threads)
     lengths = np.concatenate([np.diff(wiring.starts) for wiring in wirings])
     _, wired, cuts = map(np.concatenate, zip(*(wiring[:3] for wiring in wirings), strict=True))
+    wiring = Wiring.from_lengths(lengths, wired, cuts, recipe.key_bits)
     return Plan(
         Encoder(channels, views, thermometer),
-        Wiring.from_lengths(lengths, wired, cuts, recipe.key_bits),
+        in_order_of_need(wiring, len(in_use)) if room else wiring,
         held_out,
         recipe,
         n_rows,

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from twisard.encoding.channels import FEWEST_IN_MEAN, MOST_PROFILES, Channels
+from twisard.encoding.channels import FEWEST_IN_MEAN, Channels
 from twisard.encoding.encoder import scaled_channels
+from twisard.encoding.rounding import to_single
 from twisard.encoding.scaler import Scaler
 from twisard.model.clusters import cluster, squared_distances
 from twisard.model.planning.scales import to_points
@@ -21,19 +22,16 @@ def fit_profiles(
     channels = channels.with_profiles(clipped, classes)
     scaled = to_points(scaled_channels(sample, channels, scaler), channels.shares)
     count = int(np.clip(len(scaled) // recipe.rows_per_profile, 1, recipe.most_profiles))
-    channels = channels.with_profiles(clipped, _clusters(scaled, classes, count))
+    channels = channels.with_profiles(clipped, _clusters(scaled, classes, count, recipe.most_profiles))
     profiles = _with_real_values(channels, sample, clipped, recipe)
     # Single precision halves the profiles in the file, and will do unless a range is tiny beside its values.
-    with np.errstate(over="ignore"):
-        rounded = profiles.astype(np.float32).astype(np.float64)
-    close = np.abs(rounded - profiles) * scaler.beyond < 1 / recipe.resolution**2
-    return replace(channels, profiles=np.where(close, rounded, profiles))
+    return replace(channels, profiles=to_single(profiles, 1 / recipe.resolution**2 / scaler.beyond))
 
 
-def _clusters(points: np.ndarray, classes: np.ndarray, count: int) -> np.ndarray:
+def _clusters(points: np.ndarray, classes: np.ndarray, count: int, most: int) -> np.ndarray:
     """About ``count`` clusters, within the classes if they are few: a mean of two classes is like neither."""
     _, classes, sizes = np.unique(classes, return_inverse=True, return_counts=True)
-    if len(sizes) > MOST_PROFILES // 2 or np.median(sizes) < FEWEST_IN_MEAN:
+    if len(sizes) > most or np.median(sizes) < FEWEST_IN_MEAN:
         return cluster(points, count)
     clusters = np.zeros(len(points), np.int64)
     for number, size in enumerate(sizes):

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from twisard.encoding.affine import Affine
 from twisard.encoding.channels import FEWEST_IN_MEAN
+from twisard.encoding.rounding import grid_step, to_grid
 from twisard.model.clusters import hiding_clusters, squared_distances
 from twisard.model.default.head.head import Head, LeftOut, similarity
 from twisard.model.default.head.metric import fit_metric
@@ -49,11 +51,15 @@ def fit_head(
     channels, own = plan.encoder.channels, numbers[shaping]
     winsorized = winsorize_by_class(scaled[shaping], own)
     metric = fit_metric(winsorized, own, channels, recipe)
+    if recipe.compact:
+        weights = to_grid(metric.weights)
+        metric = Affine.of(weights, -winsorized.mean(axis=0) @ weights)
     points, clusters = winsorized @ metric.weights + metric.bias, np.full(len(scaled), -1)
     clusters[shaping], quotas = _choose_clusters(points, own, n_classes + 1, recipe)
     members = clusters[shaping] >= 0
     landmarks = means_by(points[members], clusters[shaping][members]).astype(np.float16)
 
+    landmarks = to_grid(landmarks) if recipe.compact else landmarks
     sizes = np.bincount(numbers, minlength=n_classes)[:n_classes]
     # Matching favours the larger of two classes, so it counts as in a table of only the smaller classes.
     n_rows = n_classes * np.quantile(np.maximum(sizes, 1), recipe.small_quantile)
@@ -84,8 +90,22 @@ def fit_head(
         (np.sqrt(weights), (labels, np.arange(len(labels)))), (n_classes + 1, len(labels))
     )
     solution = scipy.linalg.cho_solve((factor, True), (targets @ terms)[:-1].T, check_finite=False)
+    solution = _rounded(solution, factor) if recipe.compact else solution
     head = replace(head, weights=np.ascontiguousarray(solution.T, np.float32))
     return FittedHead(head, factor, row_weights, clusters)
+
+
+def _rounded(solution: np.ndarray, factor: np.ndarray) -> np.ndarray:
+    """The weights in a byte each, by Babai's nearest plane: later ones make up for earlier ones' errors.
+
+    Similar landmarks have large weights that nearly cancel, so plain rounding would swamp the output.
+    """
+    step, most = grid_step(solution), np.iinfo(np.int8).max
+    errors = np.zeros_like(solution)
+    for term in reversed(range(len(solution))):
+        wanted = solution[term] - factor[term:, term] @ errors[term:] / factor[term, term]
+        errors[term] = np.round(wanted / step).clip(-most, most) * step - solution[term]
+    return np.round((solution + errors) / step) * step
 
 
 def _terms(head: Head, scaled: np.ndarray) -> np.ndarray:

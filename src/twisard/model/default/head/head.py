@@ -81,8 +81,7 @@ class Head:
     @cached_property
     def _layout(self) -> tuple[Any, ...]:
         """The kernel's first arguments, padded for it."""
-        recipe, landmarks, count = self.recipe, self.landmarks.astype(np.float32), len(self.landmarks)
-        distances = Affine.padded(-2 * landmarks.T, np.cumsum(np.square(landmarks), axis=1)[:, -1])
+        recipe, distances, count = self.recipe, Affine.padded(*self.distances), len(self.landmarks)
         parts = (Affine.padded(part, part[0]).weights for part in np.hsplit(self.weights, [count]))
         return (
             # An odd number of cache lines, or a strip of them would all compete for one set of the cache.
@@ -92,8 +91,18 @@ class Head:
             _aligned(np.hstack(list(parts))),
             np.array(self.handicaps),
             (self.per_hit, self.closeness_weight, recipe.near, recipe.ridge_weight, recipe.sharpness),
-            min(recipe.candidates, len(self.weights)),
+            self.n_candidates,
         )
+
+    @property
+    def distances(self) -> Affine:
+        """From a point ``x`` to ``|x - landmark|**2 - |x|**2``, for each landmark."""
+        landmarks = self.landmarks.astype(np.float32)
+        return Affine.of(-2 * landmarks.T, np.cumsum(np.square(landmarks), axis=1)[:, -1])
+
+    @property
+    def n_candidates(self) -> int:
+        return min(self.recipe.candidates, len(self.weights))
 
     @property
     def closeness_weight(self) -> float:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from twisard.encoding.channels import FEWEST_IN_MEAN
+from twisard.encoding.rounding import to_grid
 from twisard.model.clusters import hiding_clusters
 from twisard.model.default.rows import CalibrationRows
 from twisard.model.kept_rows import run_starts
@@ -41,7 +42,8 @@ class Centres(NamedTuple):
         def means_of(chosen: np.ndarray) -> np.ndarray:
             points = features[chosen & distinct, first : first + width].clip(-_LARGEST, _LARGEST)
             count = min(len(points) // recipe.rows_per_landmark, recipe.most_centres)
-            return np.ascontiguousarray(means_by(points, hiding_clusters(points, count)).T, np.float16)
+            means = np.ascontiguousarray(means_by(points, hiding_clusters(points, count)).T, np.float16)
+            return to_grid(means) if recipe.compact else means
 
         folds = np.abs(rows.units) % max(recipe.folds, _MOST_FOLD_ROWS // len(features))
         distances = np.full(len(features), np.inf)
@@ -63,8 +65,11 @@ class Centres(NamedTuple):
         )
 
     def _penalties(self, distances: np.ndarray, plan: Plan) -> np.ndarray:
-        weight = plan.recipe.centre_weight * (1 - plan.recipe.narrow / plan.encoder.channels.n_numeric)
-        return weight * np.log1p(distances / self.usual)
+        return centre_weight(plan) * np.log1p(distances / self.usual)
+
+
+def centre_weight(plan: Plan) -> float:
+    return plan.recipe.centre_weight * (1 - plan.recipe.narrow / plan.encoder.channels.n_numeric)
 
 
 def centre_features(plan: Plan) -> tuple[int, int]:

@@ -18,7 +18,7 @@ from twisard.native.jit import inline, kernel
 from twisard.native.simd import peek, poke
 from twisard.table.fingerprints import as_floats
 
-_ROUNDING = 1e-14
+ROUNDING = 1e-14
 """A relative difference that arithmetic on doubles can make."""
 _ROUNDED_LENGTH = 0.002
 """The relative spread that rounding to half precision leaves in rows of one length."""
@@ -82,7 +82,7 @@ def _length_bounds(lengths: np.ndarray, numbers: np.ndarray, recipe: Recipe) -> 
 @inline
 def _differs(value: float, usual: float) -> bool:
     """An empty cell is no change, nor is rounding, nor the same fraction in single precision."""
-    if not abs(value - usual) > _ROUNDING * abs(usual):
+    if not abs(value - usual) > ROUNDING * abs(usual):
         return False
     return usual == np.floor(usual) or (value != np.float32(usual) and np.float32(value) != usual)
 

@@ -17,7 +17,7 @@ from twisard.table.fingerprints import as_floats
 
 BINS = 512
 """Half of them span a column's range, as finely as the thermometer does, and the rest lie beyond its ends."""
-_FARTHEST = 255
+FARTHEST = 255
 """Distances are capped at a column's range, and so fit a byte."""
 _EMPTY, _SHARED = -2, -1
 
@@ -50,18 +50,18 @@ class Marginals:
         return cls(np.packbits(owners != _EMPTY, axis=1), scales), _penalty(ratios, plan)
 
     @cached_property
-    def distances(self) -> np.ndarray:
+    def _distances(self) -> np.ndarray:
         """(numeric columns, BINS), uint8: how far each bin is from a used one."""
         bins, used = np.arange(BINS, dtype=np.int16), np.unpackbits(self.used, axis=1)
         below = np.maximum.accumulate(np.where(used, bins, -BINS), axis=1)
         above = np.minimum.accumulate(np.where(used, bins, 2 * BINS)[:, ::-1], axis=1)[:, ::-1]
-        return np.minimum(np.minimum(bins - below, above - bins), _FARTHEST).astype(np.uint8)
+        return np.minimum(np.minimum(bins - below, above - bins), FARTHEST).astype(np.uint8)
 
     def penalties(self, block: np.ndarray, features: np.ndarray, plan: Plan) -> np.ndarray:
         """``features`` begin with the scaled numeric columns."""
         columns, ratios = _numeric_columns(plan), np.empty(len(block))
         bins = np.empty(len(columns), np.uint32)
-        _sum_ratios(features, as_floats(block), columns, self.distances, self.scales, bins, ratios)
+        _sum_ratios(features, as_floats(block), columns, self._distances, self.scales, bins, ratios)
         return _penalty(ratios, plan)
 
 
@@ -69,9 +69,12 @@ def _numeric_columns(plan: Plan) -> np.ndarray:
     return plan.encoder.channels.columns[: plan.encoder.channels.n_numeric]
 
 
+def usual_ratios(plan: Plan) -> float:
+    return plan.recipe.marginal_noise * plan.encoder.channels.n_numeric
+
+
 def _penalty(ratios: np.ndarray, plan: Plan) -> np.ndarray:
-    usual = plan.recipe.marginal_noise * plan.encoder.channels.n_numeric
-    return plan.recipe.marginal_weight * np.log1p(ratios / usual)
+    return plan.recipe.marginal_weight * np.log1p(ratios / usual_ratios(plan))
 
 
 @inline
@@ -121,7 +124,7 @@ def _hold_out(
                 totals[units[row]] += repeats[row] * distances[row]
                 sizes[units[row]] += repeats[row]
                 total, size = total + repeats[row] * distances[row], size + repeats[row]
-        total += prior_steps * _FARTHEST / greater(n_used, 1)
+        total += prior_steps * FARTHEST / greater(n_used, 1)
         scales[column] = size / total
         for row in range(len(own)):
             if own[row] >= 0:
@@ -130,12 +133,12 @@ def _hold_out(
 
 @inline
 def _distance_to_others(owners: np.ndarray, start: int, unit: int) -> int:
-    for distance in range(_FARTHEST):
+    for distance in range(FARTHEST):
         for side in range(-1, 2, 2):
             at = lesser(greater(start + side * distance, 0), BINS - 1)
             if owners[at] == _SHARED or (owners[at] != _EMPTY and owners[at] != unit):
                 return distance
-    return _FARTHEST
+    return FARTHEST
 
 
 @kernel

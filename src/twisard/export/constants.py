@@ -1,0 +1,246 @@
+"""All that the C runtime needs to know of one model, under the names that it uses."""
+
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+import numpy as np
+
+from twisard.encoding.affine import Affine
+from twisard.encoding.channels import CATEGORY_CHANNELS
+from twisard.encoding.encoder import Encoder
+from twisard.encoding.rounding import smallest_exact
+from twisard.export.folding import text_arrays
+from twisard.export.rams import class_bits, ram_arrays
+from twisard.model.default.calibration import Familiarity
+from twisard.model.default.evidence import HIGHEST, RULED_OUT
+from twisard.model.default.head.head import Head
+from twisard.model.default.penalties import centres, invariants, marginals
+from twisard.model.default.penalties.penalties import Penalties
+from twisard.model.default.scorer import PValueScorer
+from twisard.model.nearest import FARTHEST
+from twisard.model.plan import Plan
+from twisard.model.predictor import Predictor
+from twisard.model.state import ModelState
+from twisard.table.cells import cell_text
+from twisard.table.kinds import CATEGORY
+from twisard.table.rows import FAR
+from twisard.table.schema import Schema
+
+CODE_BYTES, CATEGORY_CODE_BYTES = 5120, 3072
+"""Allowed for the runtime's code, and for that which reads categories. Tests hold -Os builds to them."""
+_POINTER_BYTES = 8
+
+
+@dataclass
+class Constants:
+    """``numbers`` become macros. An array of floats has a power of two in ``units``, to be multiplied by."""
+
+    numbers: dict[str, float] = field(default_factory=dict)
+    texts: dict[str, list[bytes]] = field(default_factory=dict)
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+    units: dict[str, float] = field(default_factory=dict)
+
+    def add(self, **values: Any) -> None:
+        """Arrays are kept in the smallest type that holds them."""
+        for name, value in values.items():
+            if not isinstance(value, np.ndarray):
+                self.numbers[name] = float(value) if isinstance(value, float | np.floating) else int(value)
+            elif value.dtype.kind == "f":
+                self.arrays[name], exponent = smallest_exact(value.ravel().astype(np.float64))
+                self.units[name] = 2.0**exponent
+            else:
+                low, high = int(value.min(initial=0)), int(value.max(initial=0))
+                self.arrays[name] = value.ravel().astype(
+                    np.min_scalar_type(min(low, -high - 1) if low else high)
+                )
+
+    def add_map(self, name: str, affine: Affine) -> None:
+        self.add(**{name: affine.weights, f"{name}_bias": affine.bias})
+
+    @property
+    def nbytes(self) -> int:
+        """What the model takes once it is compiled for size, with the runtime's code."""
+        texts = sum(len(text) + 1 + _POINTER_BYTES for each in self.texts.values() for text in each)
+        code = CODE_BYTES + CATEGORY_CODE_BYTES * bool(self.numbers["n_categories"])
+        return code + texts + sum(array.nbytes for array in self.arrays.values())
+
+
+def constants_of(model: Predictor) -> Constants:
+    """``model`` is a default one."""
+    found, state, calibration = Constants(), model.state, cast(Familiarity, model.calibration)
+    labels = map(cell_text, state.class_index.classes.tolist())
+    found.texts["classes"] = [_utf8(label) for label in labels]
+    cells = _add_columns(found, model.schema_)
+    _add_encoder(found, state.plan.encoder, cells)
+    _add_rams(found, state)
+    if calibration.head is not None:
+        _add_head(found, calibration.head)
+    elif len(state.class_index.classes) > 1:
+        index = state.class_index
+        found.add(
+            level_sums=state.level_sums[index.ids[:-1]],
+            class_rows=index.counts[:-1],
+            farthest_from_mean=FARTHEST,
+        )
+    _add_penalties(found, calibration.penalties, state.plan, cells)
+    _add_decision(found, calibration, cast(PValueScorer, model.scorer), state)
+    return found
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def _add_columns(found: Constants, schema: Schema) -> np.ndarray:
+    """Returns the place of each number of a bound row among C's cells, where categories come last."""
+    categorical, categories = (
+        schema.categorical,
+        [name for name in schema.plain if schema.fields[name] == CATEGORY],
+    )
+    numbers, infinite = (
+        [name for name in schema.plain if schema.fields[name] != CATEGORY],
+        set(schema.infinite),
+    )
+    for kind, names in (("number", numbers), ("category", categories), ("vector", schema.vectorizers)):
+        found.texts[f"{kind}_columns"] = [_utf8(name) for name in names]
+    cells = np.argsort(np.argsort(categorical, kind="stable"))
+    usable = [np.repeat(values, 1 + (name in categories)) for name, values in schema.usable.items()]
+    found.add(
+        n_numbers=len(cells) - len(categories),
+        n_categories=len(categories),
+        n_vectors=len(schema.widths),
+        n_plain_numbers=len(numbers),
+        n_cells=len(cells),
+        vector_lengths=np.array(schema.widths, np.int64),
+        infinity_is_gap=np.array([name in infinite for name in schema.sources])[~categorical],
+        far=FAR,
+        n_moving=len(usable),
+        moving=cells[[schema.plain.index(name) for name in schema.usable]],
+        usable_starts=np.cumsum([0, *map(len, usable)]),
+        usable=np.concatenate([np.empty(0), *usable]),
+    )
+    if categories:
+        cased = [sorted((schema.cased or {}).get(name, ())) for name in categories]
+        found.add(
+            as_typed=schema.cased is None,
+            category_channels=CATEGORY_CHANNELS,
+            category_seeds=np.flatnonzero(categorical),
+            cased_starts=np.cumsum([0, *map(len, cased)]),
+            cased=np.concatenate(cased, dtype=np.float64),
+            **text_arrays(),
+        )
+    return cells
+
+
+def _add_encoder(found: Constants, encoder: Encoder, cells: np.ndarray) -> None:
+    channels, views, thermometer = encoder.channels, encoder.views, encoder.thermometer
+    assert views is not None
+    n_channels, n_linear, n_kernel = views.widths
+    found.add(
+        n_channels=n_channels,
+        n_linear=n_linear,
+        n_kernel=n_kernel,
+        n_features=encoder.n_features,
+        flagged=cells[channels.flagged],
+        n_profiles=len(channels.profiles),
+        profiles=channels.profiles,
+        reach=channels.reach,
+        most_gaps=int(channels.most_gaps),
+        resolution=thermometer.resolution,
+        **views.scaler._asdict(),
+    )
+    if n_linear:
+        found.add_map("linear", views.linear)
+        found.add(mapped_low=thermometer.low[n_channels:], mapped_span=thermometer.span[n_channels:])
+    if n_kernel:
+        found.add(n_points=len(views.landmarks.bias))
+        found.add_map("points", views.landmarks)
+        found.add_map("mixing", views.mixing)
+
+
+def _add_rams(found: Constants, state: ModelState) -> None:
+    wiring, index = state.plan.wiring, state.class_index
+    n_ids = np.count_nonzero(index.counts)
+    found.add(
+        n_classes=len(index.classes),
+        has_rival=index.counts[-1] > 0,
+        n_rams=wiring.n_rams,
+        dropped_bits=64 - wiring.key_bits,
+        class_bits=class_bits(int(n_ids)),
+        wire_starts=wiring.starts,
+        wire_features=wiring.channels,
+        wire_cuts=wiring.cuts,
+        **ram_arrays(state.memory.entries(index.number_of_id), wiring.key_bits, int(n_ids)),
+    )
+
+
+def _add_head(found: Constants, head: Head) -> None:
+    found.add_map("metric", head.metric)
+    found.add_map("landmarks", head.distances)
+    found.add(
+        n_landmarks=len(head.landmarks),
+        n_directions=head.landmarks.shape[1],
+        n_candidates=head.n_candidates,
+        landmark_starts=head.starts,
+        weights=head.weights,
+        handicaps=head.handicaps,
+        per_hit=head.per_hit,
+        closeness_weight=head.closeness_weight,
+        near=head.recipe.near,
+        ridge_weight=head.recipe.ridge_weight,
+        sharpness=head.recipe.sharpness,
+    )
+
+
+def _add_penalties(found: Constants, penalties: Penalties, plan: Plan, cells: np.ndarray) -> None:
+    constant, bins, means = penalties
+    found.add(
+        rounding=invariants.ROUNDING,
+        shortest=constant.lengths[0],
+        longest=constant.lengths[1],
+        length_penalty=plan.recipe.invariant_penalty,
+        change_penalty=constant.change_penalty,
+        n_constants=len(constant.columns),
+        constant_cells=cells[constant.columns],
+        constant_values=constant.values,
+        n_bins=marginals.BINS if bins else 0,
+        n_centres=means.means.shape[1] if means else 0,
+    )
+    if bins:
+        found.add(
+            used_bins=bins.used,
+            bin_scales=bins.scales,
+            farthest_bin=marginals.FARTHEST,
+            marginal_weight=plan.recipe.marginal_weight,
+            usual_marginal=marginals.usual_ratios(plan),
+        )
+    if means:
+        first, width = centres.centre_features(plan)
+        found.add(
+            centres=means.means.T,
+            centre_first=first,
+            centre_width=width,
+            centre_weight=centres.centre_weight(plan),
+            usual_centre=means.usual,
+        )
+
+
+def _add_decision(
+    found: Constants, calibration: Familiarity, scorer: PValueScorer, state: ModelState
+) -> None:
+    numeric = ~state.plan.encoder.channels.categorical
+    found.add(
+        bound_low=calibration.bound.low[numeric],
+        bound_high=calibration.bound.high[numeric],
+        offsets=calibration.offsets,
+        lead_weight=state.plan.recipe.lead_weight,
+        lead_cap=calibration.lead_cap,
+        lowest=RULED_OUT,
+        highest=HIGHEST,
+        n_scores=len(calibration.reference.scores),
+        false_reject_rate=scorer.false_reject_rate,
+        has_class_rates=bool(scorer.class_rates),
+        **calibration.reference._asdict(),
+    )
+    if scorer.class_rates:
+        found.add(thresholds=scorer.thresholds(calibration, state))

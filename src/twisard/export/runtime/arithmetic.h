@@ -1,0 +1,62 @@
+/* ---- Arithmetic that gives the same bits on every machine ---- */
+
+/* A compiler may otherwise fuse a product with a sum, and round once where training rounded twice. */
+#if defined(__clang__)
+#pragma float_control(push)
+#pragma STDC FP_CONTRACT OFF
+#elif defined(__GNUC__)
+#pragma GCC push_options
+#pragma GCC optimize("fp-contract=off", "tree-vectorize")
+#elif defined(_MSC_VER)
+#pragma fp_contract(off)
+#else
+#pragma STDC FP_CONTRACT OFF
+#endif
+
+/* An element of a constant array. Each is stored in the smallest type that holds it, times a power of two. */
+#define TWISARD_DOUBLE(array, at) ((double)array[at] * array##_unit)
+#define TWISARD_FLOAT(array, at) ((float)array[at] * (float)array##_unit)
+
+/* outputs = inputs * weights + bias. It is a macro because the arrays' types vary. */
+#define TWISARD_MAP(weights, bias, inputs, n_inputs, outputs, n_outputs)                         \
+    do {                                                                                         \
+        size_t in, out;                                                                          \
+        for (out = 0; out < (n_outputs); out++)                                                  \
+            (outputs)[out] = TWISARD_FLOAT(bias, out);                                           \
+        for (in = 0; in < (n_inputs); in++) {                                                    \
+            const float input = (inputs)[in];                                                    \
+            for (out = 0; out < (n_outputs); out++)                                              \
+                (outputs)[out] =                                                                 \
+                    fmaf(TWISARD_FLOAT(weights, in * (n_outputs) + out), input, (outputs)[out]); \
+        }                                                                                        \
+    } while (0)
+
+TWISARD_FUNCTION double twisard_lesser(double first, double second) {
+    return second < first ? second : first;
+}
+
+TWISARD_FUNCTION double twisard_greater(double first, double second) {
+    return second > first ? second : first;
+}
+
+TWISARD_FUNCTION uint64_t twisard_bits(double value) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+/* log2(1 + value), within 0.01. */
+TWISARD_FUNCTION double twisard_log2p(double value) {
+    const uint64_t bits = twisard_bits(1.0 + value);
+    const uint64_t mantissa = (bits & ((UINT64_C(1) << 52) - 1)) | UINT64_C(1023) << 52;
+    double fraction;
+    memcpy(&fraction, &mantissa, sizeof fraction);
+    fraction -= 1.0;
+    return (double)((int32_t)(bits >> 52) - 1023) + fraction * (4.0 - fraction) * (1.0 / 3.0);
+}
+
+/* The hash behind addresses and categories. */
+TWISARD_FUNCTION uint64_t twisard_mix(uint64_t value) {
+    value = (value ^ value >> 32) * UINT64_C(0x9E3779B97F4A7C15);
+    return (value ^ value >> 32) * UINT64_C(0xD6E8FEB86659FD93);
+}

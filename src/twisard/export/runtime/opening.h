@@ -1,0 +1,47 @@
+/* A twisard model: it names the classes that it knows, and answers "unknown" for the rest.
+ *
+ *     twisard_answer answer = twisard_recognize(numbers, categories);
+ *     puts(answer.known ? twisard_classes[answer.nearest] : "unknown");
+ *
+ * numbers     TWISARD_N_NUMBERS doubles, in the order of twisard_number_columns. A gap is NAN, and a time is
+ *             seconds since 1970. After those come the vectors of twisard_vector_columns, one after another,
+ *             whose lengths are in twisard_vector_lengths. They count among the TWISARD_N_NUMBERS.
+ *             One from a pretrained model has a length of 1, and a missing one is all NAN.
+ * categories  TWISARD_N_CATEGORIES strings of UTF-8, in the order of twisard_category_columns. A gap is
+ *             NULL or a blank string.
+ *
+ * Either may be NULL if the model takes none. This is C99 and C++, and needs only the math library. It
+ * allocates nothing and keeps no state, so threads and interrupts may call it at any time.
+ */
+#ifndef TWISARD_MODEL_H
+#define TWISARD_MODEL_H
+
+#include <float.h>
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+/* A row must round just as it did in training, or it would land on other addresses. */
+#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "fast math would change the model's answers: compile this file without -ffast-math and -Ofast"
+#endif
+#if DBL_MANT_DIG != 53 || (defined(FLT_EVAL_METHOD) && FLT_EVAL_METHOD == 2)
+#error "the model needs 64-bit doubles with no excess precision: on 32-bit x86, use -msse2 -mfpmath=sse"
+#endif
+
+#ifdef __GNUC__
+#define TWISARD_DATA __attribute__((unused)) static const
+#define TWISARD_FUNCTION static inline __attribute__((unused))
+#else
+#define TWISARD_DATA static const
+#define TWISARD_FUNCTION static inline
+#endif
+
+typedef struct {
+    int32_t
+        nearest; /* The best known class, whether or not the row is accepted: an index of twisard_classes. */
+    int known; /* 1 if the row is accepted, and 0 if it is unknown. */
+    double p_value; /* The share of known rows that look at most as familiar. */
+    double score; /* Higher is more familiar. */
+} twisard_answer;
