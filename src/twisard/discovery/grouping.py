@@ -2,6 +2,15 @@
 
 A few thousand distinct rows, the anchors, are grouped, and every other row follows its nearest anchor, so
 time grows in step with the rows. Anchors are chosen and ordered by fingerprint: row order has no effect.
+Up to 1,000 further anchors are rows far from the others, so that a rare class is not lost.
+
+1. Rows are placed in the model's own views of them, reduced to principal components (``space``).
+2. A row is set aside if it is far from all others, or much nearer to a known row than to any rejected one.
+3. The graph of nearest neighbours is cut into many small, pure pieces (``communities``).
+4. The least separated pair is joined until all stand apart, and so is any pair that one normal distribution
+   describes as briefly. The known classes tell how wide a class is (``joining``).
+5. A cluster is dropped if its size and p-values are those of false rejections, and it doesn't stand clear of
+   its nearest class (``chance``).
 """
 
 from typing import NamedTuple

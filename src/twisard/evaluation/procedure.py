@@ -51,7 +51,11 @@ def evaluate(
     """Measure how many known rows are recognised, and how many rows of an unseen class are caught.
 
     Three rounds train on every class and test on held-out rows. Up to ten more hide each class once. The time
-    is therefore bounded, however many rows and classes the table has.
+    is therefore bounded, however many rows and classes the table has. A sample is in proportion to the
+    classes, with up to ten rows of each reserved.
+
+    A class of one row or one group is not tested while it is known, and a round that leaves no class with two
+    groups is skipped. Of two classes each is known alone in turn, and compared with the one-class methods.
 
     Parameters
     ----------

@@ -177,7 +177,24 @@ class Evaluation:
         )
 
     def to_json(self) -> dict[str, Any]:
-        """Every figure as plain JSON values. Shares run from 0 to 1, and an unmeasured one is None."""
+        """Every figure as plain JSON values. Shares run from 0 to 1, and an unmeasured one is None.
+
+        method, rows, rows_used, copies_dropped, held_out, groups, columns_left_out
+            What was evaluated.
+        known_recognised, known_misnamed, known_rejected
+            Shares of known rows at ``false_reject_rate``. They add up to 1.
+        unseen_caught, non_targeted_rejected
+            The rejected shares of hidden classes' rows, and of rows labelled "unknown".
+        oscr, auroc
+            Means over the rounds that hide classes.
+        rates
+            The same shares at other rates, without the classes' own.
+        classes
+            For each: label, rows, recognised, rejected, own_rate, caught_when_hidden, passes_for and
+            passes_for_share.
+        comparison, rows_compared
+            For each method: oscr, auroc and unseen_caught, as in :class:`Ranking`.
+        """
         figures = {
             "method": self.method,
             "rows": self.n_rows,

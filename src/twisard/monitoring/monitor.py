@@ -94,7 +94,19 @@ class Monitor:
         return list(self.summary()["columns"])
 
     def summary(self) -> dict[str, Any]:
-        """What was seen, as plain JSON values. Rows count from 1. With no drift, its entries are None."""
+        """What was seen, as plain JSON values. Rows count from 1. With no drift, its entries are None.
+
+        rows, unknown_rows, drifted, false_alarm_chance
+            Since the monitor's start.
+        evidence
+            The alarm is raised when this first reaches 1.
+        began_row, alarm_row
+        columns
+            For each that stands out, the share of unfamiliar rows since then in which it is unusual.
+        cause
+            "new class" if the other rows are as familiar as ever; "known classes moved" if they are not, or a
+            class has vanished; "unclear" if too few are left to tell.
+        """
         watch, goal = self._watch, self._bets.goal
         history, since, drifted = watch.history, watch.since_drift, bool(watch.alarm_row)
         now = np.logaddexp.reduce(watch.wealth) - np.log(len(watch.wealth))

@@ -49,6 +49,22 @@ def methods_for(n_classes: int) -> list[str]:
 class Baseline(ClassifierMixin, BaseEstimator):
     """A classic open set method that takes the same tables as twisard's models, and answers as they do.
 
+    Numbers are min-max scaled on the training rows, without clipping. A gap gets the median and an indicator
+    column, and categories are one-hot, up to 100 for a column. The methods, by what makes a row familiar:
+
+    - nearest_neighbour: Euclidean distance to the nearest row.
+    - osnn: that over the distance to the nearest row of another class (Mendes Júnior et al., 2017).
+    - evm: the Extreme Value Machine (Rudd et al., 2018), with a tail of 50 and no model reduction.
+    - random_forest: the top probability of 100 trees.
+    - logistic_regression: the top probability; C = 1, and at most 500 iterations.
+    - svm: the largest one-vs-rest value; RBF, C = 10, gamma = 1 / total variance, at most 20,000 rows.
+    - kernel_ridge: the largest output; standardised, gamma = 3 / median squared distance, penalty 0.1.
+    - mahalanobis: distance to the nearest class mean; standardised, unit length, one Ledoit-Wolf covariance.
+    - five_neighbours: mean distance to the five nearest standardised rows.
+    - one_class_svm: RBF, nu = 0.1, gamma = 1 / total variance.
+    - isolation_forest: 100 trees.
+    - lof: 20 neighbours, or half the rows of a small class; repeated rows count once.
+
     Parameters
     ----------
     method : str, default="nearest_neighbour"
@@ -56,7 +72,8 @@ class Baseline(ClassifierMixin, BaseEstimator):
     false_reject_rate : float or None, default=0.05
         The share of known rows to reject. A first fit scores a held-out fifth of the rows (or groups) to
         calibrate it, and a second fit uses all rows, so the share is approximate. None skips the first fit,
-        and leaves only :meth:`rank` and :meth:`score_samples`.
+        and leaves only :meth:`rank` and :meth:`score_samples`. A rate of 5% takes 19 held-out rows, and with
+        fewer nothing is rejected.
     unknown_label : label, default="auto"
         The answer for a rejected row. These methods have no use for training rows that carry it.
     categorical, keep : names or positions, optional
