@@ -1,4 +1,45 @@
-"""The public data sets of the benchmarks and the reproductions. docs/data.md describes and credits each."""
+"""The public data sets of the benchmarks and the reproductions. docs/data.md credits each.
+
+A table is NAME.csv.gz: CSV with a header row and the class in the column ``label``. ``EXTRA_COLUMNS`` are set
+aside, and every other column is a feature. Only an empty cell is missing. Shapes are rows by features.
+
+har561          10,299 x 561, training rows and then test rows, labelled with ``HAR_ACTIVITIES``. A column
+                name that repeats gets # and its column number. OpenML's copy has no extra columns.
+har46           Its columns with a lower-case "mean" in their name.
+dga             167 x 7: H2, CH4, C2H2, C2H4, C2H6, CO and CO2 in raw ppm, with the source's "-" as 0. IEC TC
+                10's 50 normal and 117 faulty rows, and none of those that Mirowski generated. ``group`` is
+                the fault type or the source table.
+pendigits       10,992 x 16: 7,494 train rows, then 3,498 test rows.
+letter, satellite, shuttle
+                20,000 x 16, 6,435 x 36 and 58,000 x 9: the published training and test rows in one table.
+leaves_*        1,600 x 64 (texture: 1,599), a file for each kind of feature. Their rows are not aligned.
+nslkdd_*        KDDTrain+ and KDDTest+, 125,973 and 22,544 x 41. protocol_type, service and flag are text,
+                and the label is "normal" or the attack type.
+wals            2,662 x 192. The label is the WALS code, and one code is "nan". Each feature (1A, 2A, ...)
+                holds the number of its value; 85% of the cells are empty.
+everyday/*      101 to 5,472 rows. IDs, and columns that restate the label, are dropped from penguins, ecoli,
+                glass, mpg and olive.
+cifar100_lbp59  10,000 x 59. For each image in grey, counts of the uniform local binary patterns
+                (scikit-image's nri_uniform, P=8, R=1) over the inner 30 by 30 pixels. It has the shape of
+                the tWiSARD paper's LBP88, but is not that table, and its features are weak.
+
+An archive is NAME.npz, with x_train, y_train, x_test and y_test. It is loaded as one table with a ``split``.
+
+mnist             60,000 and 10,000 images of 28 by 28, as uint8.
+clinc150_minilm   15,000 and 5,500 x 384, from data_full.json: all-MiniLM-L6-v2, mean-pooled, of unit length,
+                  as float16. The 1,000 test rows labelled "oos" are out of scope, and training has none.
+banking77_minilm  9,003 and 3,080, made in the same way.
+grocery_dinov2    2,640 and 2,485: dinov2-small's class token for a centre crop, of unit length.
+
+Other benchmarks read three more:
+
+intents/NAME_PART.csv.gz  Columns text and label, for TEXTOIR's banking, oos and stackoverflow, and for its
+                          train, dev and test.
+grocery_photos.zip        train/CLASS/ and test/CLASS/, with a random 10 and 5 photos of each of 81 classes,
+                          scaled to 224 pixels.
+one_class.npz             A random 78 of OutFormer's tables (OddBench and OvRBench) of up to 6,000 rows. Each
+                          has NAME.train, of normal rows, NAME.test, and NAME.anomaly, which marks the latter.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -44,7 +44,9 @@ class LatentClassifier(ClassifierMixin, BaseEstimator):
     ----------
     projection : {"fisher", "perceptron", "kernel"} or array-like, default="fisher"
         Fisher's discriminant, a perceptron, the kernel form with a Gaussian kernel, or your own weights, of
-        shape (columns,) or (directions, columns), for the columns in use in their own units.
+        shape (columns,) or (directions, columns), for the columns in use in their own units. The perceptron
+        is averaged, and sets the classes in the order of Fisher's discriminant. The kernel's terms are up to
+        500 means of training rows, and rows far from all of them share one code.
     decision : {"round", "cuts"}, array-like or callable, default="round"
         ``round(y / step + offset)``; cuts midway between the class means (Eq. 2); your own cuts, of shape
         (cuts,) or (directions, cuts); or a function from projections, of shape (rows, directions), to whole

@@ -1,1 +1,47 @@
-"""The model file: its container, its fields, its versions and their migrations."""
+"""The model's files: their container, their fields, their versions and migrations.
+
+``container`` has the version and the checksum, ``packing`` the way that arrays are made small, and ``pair``
+the order of writing. Keys, fingerprints and category codes are hashes, so the functions that make them are
+part of the format. This is format 2. Format 1 is one file, with no packing, ledger, recipe or summaries.
+
+Fields of the header
+--------------------
+estimator, parameters   the public class name, and its constructor's arguments
+schema, classes         the columns, their kinds and embedders, and how they are read; the class labels
+metadata                ``metadata_``: the command line's label and group columns, the review page's changes
+categories              the text of the categories that explanations may name
+state_checksum          which state file belongs to this model
+kept_categories, kept_examples
+                        in the state file: the sample's categories, texts and paths of photos
+
+Arrays of the model file
+------------------------
+recipe                  the default models' constants as JSON, so that later releases give the same answers
+encoding.channels.*     the columns with a flag for gaps, the profiles that fill gaps, the most gaps allowed
+encoding.views.*        column scales (warp) and the linear map; from format 1, landmarks and mixing
+encoding.cuts.*         the thermometer: low, span, resolution
+wiring.*                each wire's channel and cut, where each RAM's wires start, and key_bits
+held_out, chosen_for    the fingerprint below which a row can calibrate; the rows and classes planned for
+counts, level_sums      the rows of each class, non-targeted ones last; DRASiW's sums
+n_kept_rows, grouped, declared
+                        the size of the sample; whether there are groups; negative numbers that are classes
+memory.*                keys and labels, sorted by RAM, key and class, and each RAM's start; WiSARD's counts
+calibration.*           the head, penalties, offsets, outer bound, reference scores and their basis, and the
+                        known scores with their classes; ``size`` is a ``max_size`` and the RAMs that fit it
+thresholds.*            TWiSARD's thresholds and leave-one-out histograms
+summaries.*             each class's cluster means, usual ranges and category counts
+
+A ``LatentClassifier`` has instead the arrays of its stages: features, projection, decision, cells, classes.
+
+Arrays of the state file
+------------------------
+memory.counts           how many rows have each address
+non_targeted_sums       DRASiW's sums for non-targeted rows
+by_group.*              the memory with each group apart, if there are groups
+ledger                  each learned row's class and a 48-bit hash
+sample.*                rows, hashes, labels, groups, copies, places in a series, and each class's cutoff
+provisional             whether the model may still choose its encoding again
+
+With a ``max_size`` the model file may hold only the first RAMs, and no summaries or level sums. The state
+file then has those arrays whole, and takes precedence. Summaries are made again from its sample.
+"""
