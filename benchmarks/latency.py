@@ -50,7 +50,10 @@ def against_faiss(split: Split, rounds: int) -> Row:
 
     faiss.omp_set_num_threads(1)
     train, test = (np.ascontiguousarray(part, np.float32) for part in (split.train, split.test))
-    model, index = OpenSetClassifier().fit(train, split.labels), faiss.IndexHNSWFlat(train.shape[1], HNSW_LINKS)
+    model, index = (
+        OpenSetClassifier().fit(train, split.labels),
+        faiss.IndexHNSWFlat(train.shape[1], HNSW_LINKS),
+    )
     index.add(train)
     jobs = lambda: model.predict(test), lambda: split.labels[index.search(test, 1)[1][:, 0]]
     print("Named rightly, and by FAISS:", *((job() == split.truth).mean() for job in jobs))
@@ -110,7 +113,9 @@ def start_up(split: Split, folder: Path, rounds: int) -> Row:
 
     fit, predict = ("fit", train, "--label", "label", "-o", model), ("predict", model, ten)
     first, second = (twisard(*fit) + twisard(*predict) for _ in range(2))
-    print(f"`fit` and `predict` take {first:.1f} s the first time, compiling kernels, and then {second:.1f} s")
+    print(
+        f"`fit` and `predict` take {first:.1f} s the first time, compiling kernels, and then {second:.1f} s"
+    )
     rival = "import sklearn.ensemble"
     seconds = side_by_side(lambda: twisard(*predict), lambda: python("-c", rival), rounds=rounds)
     return compared("`twisard predict` on ten rows", f'`python -c "{rival}"`', *seconds)

@@ -1,6 +1,6 @@
 """OSCR against size: the open set trials of ``benchmarks.quality``, at each ``max_size`` and with none.
 
-    python -m benchmarks.max_size --data DIR
+python -m benchmarks.max_size --data DIR
 """
 
 import argparse
@@ -54,7 +54,9 @@ def plot(curves: dict[str, pd.DataFrame]) -> Figure:
         ax.annotate(name, (sizes[-1], areas[-1]), (10, -3), textcoords="offset points", color=colour)
     ax.set_xscale("log", base=2)
     ax.xaxis.set_major_formatter("{x:,.0f}")
-    ax.set(xlabel="size in KiB (a star is the default model)", ylabel="OSCR", xlim=(None, 2.5 * ax.get_xlim()[1]))
+    ax.set(
+        xlabel="size in KiB (a star is the default model)", ylabel="OSCR", xlim=(None, 2.5 * ax.get_xlim()[1])
+    )
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.25)
     return figure

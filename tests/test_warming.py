@@ -72,3 +72,9 @@ def test_predict_starts_without_scikit_learn(run, tmp_path):
     run("fit rows.csv --label kind -o m")
     predicting = "import sys\nfrom twisard.cli import main\nassert main('predict m rows.csv'.split()) == 0\n"
     assert python(predicting + "print('sklearn' in sys.modules)", tmp_path) == "False"
+
+
+@pytest.mark.parametrize(("features", "lanes"), [("", "16"), ("+avx2,+fma", "16"), ("+avx512f", "32")])
+def test_kernels_for_a_chosen_processor_are_laid_out_alike_on_any_host(features, lanes, tmp_path):
+    program = "from twisard.native.simd import FLOAT_LANES\nprint(FLOAT_LANES)"
+    assert python(program, tmp_path, NUMBA_CPU_FEATURES=features) == lanes

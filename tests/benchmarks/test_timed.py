@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from benchmarks import pendigits, scale, speed
+from benchmarks import latency, max_size, pendigits, scale, speed
+from benchmarks.datasets import load
 from twisard import WiSARD
 
 
@@ -38,3 +39,15 @@ def test_pendigits_is_reported_on_both_splits(data_dir, capsys):
         [float(c.strip(" %")) for c in row] for row in rows
     )
     assert right >= 90 and min(caught, shifted_caught) >= 80 and shifted_right > 88
+
+
+def test_a_ratio_above_one_means_that_twisard_is_faster():
+    assert latency.compared("job", "rival", 2e-5, 0.5) == ["job", "rival", "20.0 µs", "0.50 s", "25000.0x"]
+
+
+def test_the_size_curve_keeps_to_each_size_and_ends_at_the_default(data_dir):
+    curve = max_size.curve(load("satellite", data_dir), [16], 1)
+    small, default = curve.to_dict("records")
+    assert 12 < small["kib"] <= 16 and default["kib"] > 200 and min(curve["oscr"]) > 0.6
+    line = max_size.plot({"satellite": curve}).axes[0].lines[0]
+    np.testing.assert_array_equal(line.get_xydata(), curve[["kib", "oscr"]])

@@ -12,13 +12,17 @@ from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
+from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 64
 """How many rows a kernel takes at once."""
-FLOAT_LANES = 32 if "+avx512f" in get_host_cpu_features() else 16
+_CHOSEN_FEATURES = vars(config)["CPU_FEATURES"]
+"""Cached kernels are keyed by these if they are set, so nothing in them may then depend on the host."""
+FLOAT_LANES = (
+    32 if "+avx512f" in (get_host_cpu_features() if _CHOSEN_FEATURES is None else _CHOSEN_FEATURES) else 16
+)
 """The floats in two registers, or in four of NEON's. It changes no result."""
 
 _INT32 = ir.IntType(32)
