@@ -257,20 +257,23 @@ def test_without_dask_the_message_names_the_extra(run, monkeypatch):
     assert status == 1 and "pip install 'twisard[dask]'" in said
 
 
-def test_a_worker_killed_mid_fit_loses_no_row_and_counts_none_twice(client, saved, tmp_path):
+@pytest.mark.parametrize("fatal_step", ["counting", "merging"])
+def test_a_worker_killed_mid_fit_loses_no_row_and_counts_none_twice(fatal_step, client, saved, tmp_path):
     victim, log = tmp_path / "victim", tmp_path / "counted"
 
     class Mortal(OpenSetClassifier):
-        """The first worker to be halfway through a merge dies, with the counts that it holds."""
+        """The first worker to be halfway through that step dies, with the counts that it holds."""
 
         def partial_fit(self, X, y):
             with log.open("a") as stream:
                 print(len(X), file=stream)
-            return super().partial_fit(X, y)
+            return super().partial_fit(X, y).survive("counting")
 
         def merge(self, other):
-            super().merge(other)
-            if len(self.classes_):
+            return super().merge(other).survive("merging")
+
+        def survive(self, step):
+            if step == fatal_step and len(self.classes_):
                 try:
                     victim.symlink_to(str(os.getpid()))
                 except FileExistsError:
@@ -278,8 +281,16 @@ def test_a_worker_killed_mid_fit_loses_no_row_and_counts_none_twice(client, save
                 os.kill(os.getpid(), signal.SIGKILL)
             return self
 
+    client.wait_for_workers(2, timeout=60)
     frame, workers = table()[[*FEATURES, "label"]], set(client.run(os.getpid).values())
     model = distributed.fit(Mortal(), partitioned(frame), "label", client=client)
     assert int(victim.readlink().name) in workers - set(client.run(os.getpid, on_error="ignore").values())
-    assert sum(map(int, log.read_text().split())) > len(frame)  # lost partitions were counted again
+    if fatal_step == "counting":  # What a merge loses, the other worker may hold too.
+        assert sum(map(int, log.read_text().split())) > len(frame)
     assert saved(model) == saved(OpenSetClassifier().fit(frame[FEATURES], frame["label"]))
+
+
+def test_a_max_size_gives_the_file_of_one_process(saved):
+    frame = table()[[*FEATURES, "label"]]
+    model = distributed.fit(OpenSetClassifier(max_size="24KiB"), partitioned(frame), "label")
+    assert saved(model) == saved(OpenSetClassifier(max_size="24KiB").fit(frame[FEATURES], frame["label"]))

@@ -75,11 +75,11 @@ def test_only_the_state_holds_sentences_and_forgetting_removes_them(router, part
 
 
 def test_explanations_show_words_and_examples(router, parts, tmp_path):
-    texts = ["I forgot my password again", "I would like a vegetarian lasagne"]
+    texts = ["I forgot my password again", "I forgot my giraffe"]
     known, unknown = (each.reasons[0] for each in router.explain(texts))
     assert known.words[0] == "password"
     assert set(known.examples) <= set(parts[0].text[parts[0].intent == "reset_password"])
-    assert unknown.rejected and {"vegetarian", "lasagne"} & set(unknown.words)
+    assert unknown.rejected and unknown.words[0] == "giraffe"
     router.save(tmp_path / "m")
     shipped = load(tmp_path / "m", state=False).explain(texts)
     assert (shipped[0].reasons[0].words, shipped[0].reasons[0].examples) == (known.words, ())

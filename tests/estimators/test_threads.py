@@ -21,8 +21,8 @@ def test_an_update_during_calibration_leaves_no_stale_calibration(monkeypatch):
         threading.Thread(target=model.partial_fit, args=(X[y == 4], y[y == 4])),
     )
 
-    def calibrate_while_learning(*arguments):
-        calibration = calibrate(*arguments)
+    def calibrate_while_learning(*arguments, **keywords):
+        calibration = calibrate(*arguments, **keywords)
         learner.start()
         learner.join(0.3)
         return calibration

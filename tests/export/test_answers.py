@@ -93,9 +93,9 @@ def test_columns_that_move_on(tmp_path):
     X, y = mixed(900)
     later = np.arange(900) >= 600
     X = X.assign(year=2020 + np.random.default_rng(0).integers(4, size=900) + 4 * later)
-    X["run"] = [f"B{row // 200}" for row in range(900)]
+    X["batch"] = [f"B{each}" for each in np.random.default_rng(1).integers(3, size=900) + 3 * later]
     model = OpenSetClassifier().fit(X[:600], y[:600])
-    assert model.summary()["may_move_on"] == ["year", "run"]
+    assert model.summary()["may_move_on"] == ["year", "batch"]
     assert assert_same(model, spoiled(X), tmp_path).accepted[600:900].mean() > 0.8
 
 
