@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks import latency, max_size, pendigits, scale, speed
+from benchmarks import latency, max_size, pendigits, profiles, scale, speed
 from benchmarks.datasets import load
 from twisard import WiSARD
 
@@ -51,3 +51,9 @@ def test_the_size_curve_keeps_to_each_size_and_ends_at_the_default(data_dir):
     assert 12 < small["kib"] <= 16 and default["kib"] > 200 and min(curve["oscr"]) > 0.6
     line = max_size.plot({"satellite": curve}).axes[0].lines[0]
     np.testing.assert_array_equal(line.get_xydata(), curve[["kib", "oscr"]])
+
+
+def test_a_profile_names_the_kernels():
+    X, y = scale.simulate(900, 10, 0)
+    found = profiles.shares(lambda: WiSARD().fit(X, y), 1, n_lines=10_000)
+    assert found["tallying._tally"] > 0 and found["writing.add_entries"] > 0
