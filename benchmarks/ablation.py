@@ -1,6 +1,12 @@
 """What each part of the default models earns: the change in each figure when that part is switched off.
 
-python -m benchmarks.ablation --data DIR
+    python -m benchmarks.ablation --data DIR
+
+Tables and few examples are scored by OSCR, or for the detector by AUROC. The rest are shares of rows:
+
+class of eight      named, beside 2,500 rows of the other classes, on pendigits, satellite and letter
+larger new classes  15 classes of 5 embeddings still nearest, after learning 30 classes of up to 40
+changed flag        rejected for a 1 in a column that was always 0, beside 30 columns of noise
 """
 
 import argparse

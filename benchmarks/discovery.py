@@ -5,6 +5,8 @@
 
 The protocol is in ``benchmarks/trials.py``: 40% of the classes are unseen. Every method gets the same
 rejected rows, false rejections included. Rows that it leaves out of every group are scored as one more group.
+HDBSCAN is scikit-learn's, with its defaults, and Smith's codes are a default LatentClassifier's. k-means gets
+min-max scaled rows and the number of unseen classes.
 """
 
 import argparse

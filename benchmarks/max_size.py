@@ -15,11 +15,12 @@ from benchmarks.datasets import NAMES, Dataset, load
 from benchmarks.printing import print_table
 from benchmarks.trials import open_set_trial
 from twisard import OpenSetClassifier, evaluation
+from twisard.estimators.sizing import TooSmallError
 from twisard.report.canvas import COLOURS
 
 KIB = 1024
 SIZES = (16, 32, 64, 128, 256, 512)
-TABLES = ("letter", "satellite", "nslkdd_train")
+TABLES = ("letter", "satellite", "pendigits", "nslkdd_train")
 
 
 def measure(data: Dataset, kib: int | None, seed: int) -> dict[str, float]:
@@ -38,10 +39,18 @@ def measure(data: Dataset, kib: int | None, seed: int) -> dict[str, float]:
     }
 
 
+def mean_of_seeds(data: Dataset, kib: int | None, n_seeds: int) -> dict[str, float]:
+    """Nothing, if the size is too small for any seed's classes."""
+    try:
+        return dict(pd.DataFrame(measure(data, kib, seed) for seed in range(n_seeds)).mean())
+    except TooSmallError as error:
+        print(f"{data.name}: {error}")
+        return {}
+
+
 def curve(data: Dataset, sizes: list[int], n_seeds: int) -> pd.DataFrame:
-    """Means over the seeds, for each size and, last, for the default."""
-    runs = (pd.DataFrame(measure(data, kib, seed) for seed in range(n_seeds)) for kib in (*sizes, None))
-    return pd.DataFrame(each.mean() for each in runs)
+    """A row for each size and, last, for the default."""
+    return pd.DataFrame(mean_of_seeds(data, kib, n_seeds) for kib in (*sizes, None))
 
 
 def plot(curves: dict[str, pd.DataFrame]) -> Figure:
@@ -51,7 +60,7 @@ def plot(curves: dict[str, pd.DataFrame]) -> Figure:
         sizes, areas = points["kib"].to_numpy(), points["oscr"].to_numpy()
         ax.plot(sizes, areas, "o-", color=colour, markersize=4, markevery=slice(-1))
         ax.plot(sizes[-1], areas[-1], "*", color=colour, markersize=12)
-        ax.annotate(name, (sizes[-1], areas[-1]), (10, -3), textcoords="offset points", color=colour)
+        ax.annotate(name, (sizes[-1], areas[-1]), (4, -14), textcoords="offset points", color=colour)
     ax.set_xscale("log", base=2)
     ax.xaxis.set_major_formatter("{x:,.0f}")
     ax.set(

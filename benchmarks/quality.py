@@ -2,8 +2,21 @@
 
     python -m benchmarks.quality --data DIR
 
-The protocol is in ``benchmarks/trials.py``. Every result is kept in a file under ``results/quality``. The
+Each table's rows are split once, 70/30 by class at random, and stay in their file's order.
+
+open_set    Each seed draws 60% of the classes as known, at most 6,000 training rows of theirs, and at most
+            2,000 test rows. A draw with fewer than 50 known or 50 unknown test rows (a tenth, in a small
+            table) is drawn again. CLINC150 keeps its own split, with all its rows and classes.
+everyday    The same, on twelve small, mixed or lopsided tables. Some have only 30 to 100 test rows.
+one_class   Each seed draws three classes with at least ten training rows. A detector trains on at most 6,000
+            rows of one, and is tested on at most 500 of its rows among 2,000 in all.
+intrusions  Trains on all of NSL-KDD's KDDTrain+, and tests on all of KDDTest+.
+
+LightGBM runs with its defaults, on the baselines' columns, and its score is the log odds of its best class.
+
+Every result is kept in a file under ``results/quality``. The
 baselines take most of the time and do not depend on twisard's models, so ``--reuse-baselines`` reads theirs.
+Leave it off after changing a baseline.
 """
 
 import argparse
