@@ -58,14 +58,12 @@ def plot(curves: dict[str, pd.DataFrame]) -> Figure:
     ax = figure.subplots()
     for (name, points), colour in zip(curves.items(), np.resize(COLOURS, len(curves)), strict=True):
         sizes, areas = points["kib"].to_numpy(), points["oscr"].to_numpy()
-        ax.plot(sizes, areas, "o-", color=colour, markersize=4, markevery=slice(-1))
+        ax.plot(sizes, areas, "o-", color=colour, markersize=4, markevery=slice(-1), label=name)
         ax.plot(sizes[-1], areas[-1], "*", color=colour, markersize=12)
-        ax.annotate(name, (sizes[-1], areas[-1]), (4, -14), textcoords="offset points", color=colour)
     ax.set_xscale("log", base=2)
     ax.xaxis.set_major_formatter("{x:,.0f}")
-    ax.set(
-        xlabel="size in KiB (a star is the default model)", ylabel="OSCR", xlim=(None, 2.5 * ax.get_xlim()[1])
-    )
+    ax.set(xlabel="size in KiB (a star is the default model)", ylabel="OSCR")
+    figure.legend(loc="outside upper center", ncols=len(curves), frameon=False)
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.25)
     return figure

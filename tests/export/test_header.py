@@ -1,10 +1,13 @@
 """What the header holds, and what it builds into."""
 
 import re
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_iris
 
 from benchmarks.compiled import run as execute
 from tests.export.building import CORTEX_M4, SANITIZED, STRICT, mixed, need
@@ -147,3 +150,15 @@ def test_the_command_refuses_what_it_cannot_do(run, tmp_path):
         run("export model.h -o new.h --name", name, fails="--name takes")
     run("export model.h -o new.h --class-rate 7=0.1", fails="7")
     assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+
+def test_the_manuals_program_prints_what_the_manual_says(tmp_path):
+    need("gcc")
+    page = (Path(__file__).parents[2] / "docs" / "export.md").read_text(encoding="utf-8")
+    (tmp_path / "main.c").write_text(page.split("```c\n")[1].split("```")[0])
+    iris = load_iris()
+    OpenSetClassifier(max_size="16KiB").fit(iris.data, iris.target_names[iris.target]).export(
+        tmp_path / "model.h"
+    )
+    subprocess.run(["gcc", "-O2", "main.c", "-lm"], cwd=tmp_path, check=True)
+    assert subprocess.check_output([tmp_path / "a.out"], text=True) == "setosa\n"
