@@ -45,6 +45,16 @@ def test_classes_are_held_to_their_rates_with_no_refit(models):
     assert 0.01 < one[1] < 0.026 and np.all(one <= plain)
 
 
+@pytest.mark.parametrize(("size", "max_size"), [(600, None), (6000, "24KiB")])
+def test_classes_with_few_scores_expect_what_new_rows_get(size, max_size):
+    random = np.random.default_rng(0)
+    y = np.arange(size + 9000) % 30
+    X = random.normal(size=(len(y), 8)) + 3 * random.normal(size=(30, 8))[y]
+    model = OpenSetClassifier(max_size=max_size).fit(X[:size], y[:size])
+    expected = [each["expected"] for each in model.class_rates_.values()]
+    assert np.mean(expected) == pytest.approx(rejected_by_class(model, X[size:], y[size:]).mean(), abs=0.02)
+
+
 def test_class_rates_are_saved_and_said(model, tmp_path):
     X = draw(2000, 99)[0]
     model.set_params(class_rates={np.int64(1): 0.02}).save(tmp_path / "m")

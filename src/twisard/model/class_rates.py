@@ -68,10 +68,17 @@ def class_thresholds(known: KnownScores, rates: np.ndarray, general: float, floo
     return thresholds
 
 
-def expected_rates(known: KnownScores, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each class: the share of its new rows that the scores say will be rejected, and their number."""
+def expected_rates(
+    known: KnownScores, thresholds: np.ndarray, rates: np.ndarray, general: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each class: the share of its new rows that the scores say will be rejected, and their number.
+
+    Where a class's own rows set its threshold, the row that set it counts as rejected. The common threshold
+    rests on the rows of all classes, so there one more row is rejected only at the ``general`` rate.
+    """
     sizes, new_row = _sizes(known)
-    return (_rejected(known, thresholds, True) + new_row) / (sizes + new_row), sizes
+    chance = np.where(np.isnan(rates), general, 1)
+    return (_rejected(known, thresholds, True) + chance * new_row) / (sizes + new_row), sizes
 
 
 def _sizes(known: KnownScores) -> tuple[np.ndarray, np.ndarray]:

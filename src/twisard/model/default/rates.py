@@ -36,7 +36,7 @@ def thresholds_for(
             ClassRateWarning,
             stacklevel=2,
         )
-    expected, sizes = expected_rates(known, thresholds)
+    expected, sizes = expected_rates(known, thresholds, rates, rate)
     if len(missed := np.flatnonzero(expected > rates + 1e-6)):
         worst = missed[sizes[missed].argmax()]
         warnings.warn(
@@ -54,10 +54,10 @@ def describe_rates(
     calibration: Familiarity, classes: np.ndarray, class_rates: Any, rate: float
 ) -> dict[Any, dict[str, Any]]:
     """For each class: its own rate if it has one, the rate to expect, and the rows which that rests on."""
-    expected, sizes = expected_rates(
-        calibration.known, thresholds_for(calibration, classes, class_rates, rate)
-    )
-    columns = (each.tolist() for each in (classes, rates_of(class_rates, classes, rate), expected, sizes))
+    rates = rates_of(class_rates, classes, rate)
+    thresholds = thresholds_for(calibration, classes, class_rates, rate)
+    expected, sizes = expected_rates(calibration.known, thresholds, rates, rate)
+    columns = (each.tolist() for each in (classes, rates, expected, sizes))
     return {
         label: {"asked": None if np.isnan(asked) else asked, "expected": got if n else None, "rows": int(n)}
         for label, asked, got, n in zip(*columns, strict=True)
