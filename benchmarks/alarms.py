@@ -1,4 +1,11 @@
-"""Class rates, false discoveries, the drift monitor and recalibration."""
+"""Class rates, false discoveries, the drift monitor and recalibration.
+
+class_rates        trains on a random half of nslkdd_train, and tests on the other half.
+false_discoveries  hides a third of the classes, and raises alarms in batches of 1,900 known rows and 100
+                   unseen ones.
+undrifted          watches streams of 100,000 rows from the training distribution, each with its own model.
+drifted            trains on nslkdd_train, watches nslkdd_test, and recalibrates on 2,000 of its known rows.
+"""
 
 import argparse
 import copy
@@ -122,7 +129,7 @@ PARTS = {part.__name__: part for part in (class_rates, false_discoveries, undrif
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path)
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))

@@ -393,7 +393,7 @@ class RamModel(BaseEstimator, Generic[Calibration]):
         """The summaries behind explanations and the monitor, likewise."""
         state = self._trained()
         if self._summaries is None or self._summaries[0] != state.version:
-            state.require_whole("explain")
+            state.require_whole("explain or group rows")
             with threadpool_limits(1):  # Linear algebra rounds differently on different numbers of threads.
                 self._summaries = state.version, summarize(state)
         return self._summaries[1]
