@@ -1,8 +1,6 @@
 """What the header holds, and what it builds into."""
 
 import re
-import subprocess
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +9,7 @@ from sklearn.datasets import load_iris
 
 from benchmarks.compiled import run as execute
 from tests.export.building import CORTEX_M4, SANITIZED, STRICT, mixed, need
+from tests.test_docs import FENCE, ROOT
 from twisard import NoveltyDetector, OpenSetClassifier, load
 
 CALLER = """#include "model.h"
@@ -32,10 +31,10 @@ HOSTILE = [
 ]
 
 
-def output_of(program, folder):
+def output_of(program, folder, build=SANITIZED):
     need("gcc")
     (folder / "main.c").write_text(program)
-    execute([*SANITIZED.split(), folder / "main.c", "-o", folder / "main", "-lm"])
+    execute([*build.split(), folder / "main.c", "-o", folder / "main", "-lm"])
     return execute([folder / "main"]).decode()
 
 
@@ -153,12 +152,10 @@ def test_the_command_refuses_what_it_cannot_do(run, tmp_path):
 
 
 def test_the_manuals_program_prints_what_the_manual_says(tmp_path):
-    need("gcc")
-    page = (Path(__file__).parents[2] / "docs" / "export.md").read_text(encoding="utf-8")
-    (tmp_path / "main.c").write_text(page.split("```c\n")[1].split("```")[0])
+    page = (ROOT / "docs" / "export.md").read_text(encoding="utf-8")
+    (program,) = (code for language, code in FENCE.findall(page) if language == "c")
     iris = load_iris()
     OpenSetClassifier(max_size="16KiB").fit(iris.data, iris.target_names[iris.target]).export(
         tmp_path / "model.h"
     )
-    subprocess.run(["gcc", "-O2", "main.c", "-lm"], cwd=tmp_path, check=True)
-    assert subprocess.check_output([tmp_path / "a.out"], text=True) == "setosa\n"
+    assert output_of(program, tmp_path, "gcc -O2") == "setosa\n"
