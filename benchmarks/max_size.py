@@ -15,7 +15,7 @@ from benchmarks.datasets import NAMES, Dataset, load
 from benchmarks.printing import print_table
 from benchmarks.trials import open_set_trial
 from twisard import OpenSetClassifier, evaluation
-from twisard.estimators.sizing import TooSmallError
+from twisard.estimators.max_size import TooSmallError
 from twisard.report.canvas import COLOURS
 
 KIB = 1024

@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.preprocessing import normalize
 
-from twisard.evaluation.baselines.scaling import TableScaler
+from twisard.evaluation.baselines.estimator import TableScaler
 
 
 def lightgbm(X, y, new):

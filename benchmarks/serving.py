@@ -41,7 +41,7 @@ PATIENCE_SECONDS = 120
 EMPTY_SERVER = """
 import sys
 from fastapi import FastAPI
-from twisard.server.running import address, listen, make_server
+from twisard.server.app import address, listen, make_server
 
 app = FastAPI()
 

@@ -16,7 +16,7 @@ def small_memory(monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 2**14)
     monkeypatch.setattr(sample, "SAMPLE_ROWS", 600)
     monkeypatch.setattr(streaming.fitting, "IN_MEMORY_CELLS", 5000)
-    monkeypatch.setattr(streaming.feeding, "BATCH_CELLS", 5000)
+    monkeypatch.setattr(streaming.fitting, "BATCH_CELLS", 5000)
 
 
 def blobs(n_each, seed, classes=(0, 1, 2)):

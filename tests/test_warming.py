@@ -9,7 +9,7 @@ import pytest
 
 COUNTING = """
 import importlib, pkgutil, twisard
-from twisard.native.cache import KernelCache
+from twisard.native.jit import KernelCache
 
 def kernels():
     for module in pkgutil.walk_packages(twisard.__path__, "twisard."):
@@ -61,7 +61,7 @@ def test_kernels_run_where_no_cache_can_be_written(tmp_path):
 
 
 def test_warm_up_refuses_to_work_for_nothing(run, monkeypatch):
-    monkeypatch.setattr("twisard.native.cache.writable_folder", lambda: None)
+    monkeypatch.setattr("twisard.native.jit.writable_folder", lambda: None)
     run("warm-up", fails="set NUMBA_CACHE_DIR")
 
 

@@ -6,21 +6,21 @@ from twisard.lazy import on_first_use
 
 if TYPE_CHECKING:
     from twisard.discovery.description import Contrast, Group, WordContrast
-    from twisard.embedding.notes import TextCutWarning, UnreadableTextWarning
+    from twisard.embedding.flaws import TextCutWarning, UnreadableTextWarning
     from twisard.estimators.latent import LatentClassifier, LatentRecognition
+    from twisard.estimators.loading import load
     from twisard.estimators.novelty import NoveltyDetector
     from twisard.estimators.open_set import OpenSetClassifier
-    from twisard.estimators.saving import load
     from twisard.estimators.twisard import TWiSARD
     from twisard.estimators.wisard import WiSARD
+    from twisard.explanation.known_rows import Similar
     from twisard.explanation.results import Explanation, Explanations, MediaReason, Reason
-    from twisard.explanation.similar import Similar
     from twisard.explanation.usual import Usual
-    from twisard.model.batches import UnknownShare
+    from twisard.model.alarms import UnknownShare
     from twisard.model.decision import Candidates, Decision, Recognition
     from twisard.model.default.rates import ClassRateWarning
     from twisard.monitoring.monitor import Monitor
-    from twisard.table.choosing import ColumnsLeftOutWarning
+    from twisard.table.columns import ColumnsLeftOutWarning
     from twisard.table.schema import Schema
 
 # Imported on first use: scikit-learn and Numba take seconds, and `twisard --help` needs neither.
@@ -30,17 +30,17 @@ _MODULES = {
     "estimators.wisard": ["WiSARD"],
     "estimators.twisard": ["TWiSARD"],
     "estimators.latent": ["LatentClassifier", "LatentRecognition"],
-    "estimators.saving": ["load"],
+    "estimators.loading": ["load"],
     "model.default.rates": ["ClassRateWarning"],
-    "model.batches": ["UnknownShare"],
+    "model.alarms": ["UnknownShare"],
     "model.decision": ["Decision", "Recognition", "Candidates"],
     "explanation.results": ["Explanations", "Explanation", "Reason", "MediaReason"],
-    "explanation.similar": ["Similar"],
-    "embedding.notes": ["TextCutWarning", "UnreadableTextWarning"],
+    "explanation.known_rows": ["Similar"],
+    "embedding.flaws": ["TextCutWarning", "UnreadableTextWarning"],
     "monitoring.monitor": ["Monitor"],
     "explanation.usual": ["Usual"],
     "discovery.description": ["Group", "Contrast", "WordContrast"],
     "table.schema": ["Schema"],
-    "table.choosing": ["ColumnsLeftOutWarning"],
+    "table.columns": ["ColumnsLeftOutWarning"],
 }
 __all__, __getattr__, __dir__ = on_first_use(__name__, _MODULES)

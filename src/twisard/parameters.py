@@ -8,8 +8,12 @@ from contextvars import ContextVar
 from fractions import Fraction
 from functools import lru_cache
 from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any
 
 from twisard.limits import check_limit
+
+if TYPE_CHECKING:
+    import numpy as np
 
 on_command_line = ContextVar("on_command_line", default=False)
 
@@ -24,7 +28,7 @@ def naming_options(wanted: bool = True) -> Iterator[None]:
         on_command_line.reset(token)
 
 
-def spelled(parameter: str, option: str | None = None) -> str:
+def option_name(parameter: str, option: str | None = None) -> str:
     """``parameter`` in Python. On the command line ``option``, by default the same name with dashes."""
     if not on_command_line.get():
         return parameter
@@ -34,15 +38,15 @@ def spelled(parameter: str, option: str | None = None) -> str:
 def check_count(name: str, value: object, limit: int) -> int:
     """``value`` as an int, if it is a whole number from 1 to ``limit``."""
     if isinstance(value, bool) or not isinstance(value, Integral) or value < 1:
-        raise ValueError(f"{spelled(name)} must be a whole number of at least 1, got {value!r}")
-    check_limit(spelled(name), int(value), limit)
+        raise ValueError(f"{option_name(name)} must be a whole number of at least 1, got {value!r}")
+    check_limit(option_name(name), int(value), limit)
     return int(value)
 
 
 def check_rate(value: object) -> float:
     """``false_reject_rate`` as a float, if it is a share and not, say, 5 for 5%."""
     if isinstance(value, bool) or not isinstance(value, (float, Real)) or not 0 <= float(value) < 1:
-        name = spelled("false_reject_rate")
+        name = option_name("false_reject_rate")
         raise ValueError(f"{name} must be a share from 0 to below 1, such as 0.05, got {value!r}")
     return float(value)
 
@@ -54,7 +58,7 @@ def check_size(value: object) -> int | None:
     size = _bytes_in(value) if isinstance(value, str) else value
     if isinstance(size, bool) or not isinstance(size, Real) or not 1 <= float(size) < math.inf:
         raise ValueError(
-            f"{spelled('max_size')} must be bytes, or a size such as 78KiB or 2MB, got {value!r}"
+            f"{option_name('max_size')} must be bytes, or a size such as 78KiB or 2MB, got {value!r}"
         )
     return int(float(size))
 
@@ -66,3 +70,17 @@ def _bytes_in(text: str) -> Fraction | None:
     return found and Fraction(found[1].replace(",", "")) * (1024 if found[3] else 1000) ** " kmg".index(
         found[2] or " "
     )
+
+
+def make_generator(random_state: Any) -> "np.random.Generator":
+    """A generator from any ``random_state`` that scikit-learn takes, or from a generator."""
+    import numpy as np  # Not at the top, since `twisard --help` imports this module.
+
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31)
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"random_state must be a non-negative whole number or None, got {random_state!r}"
+        ) from None

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from twisard.parameters import spelled
+from twisard.parameters import option_name
 
 __all__ = ["Optimal", "Percentile"]
 
@@ -34,7 +34,7 @@ class Percentile:
     def __post_init__(self) -> None:
         if not (isinstance(self.alpha, numbers.Real) and 0 <= self.alpha <= 100):
             raise ValueError(
-                f"{spelled('alpha', '--percentile')} must be a number from 0 to 100, got {self.alpha!r}"
+                f"{option_name('alpha', '--percentile')} must be a number from 0 to 100, got {self.alpha!r}"
             )
 
     def threshold(self, own: np.ndarray, others: np.ndarray) -> float:
@@ -64,7 +64,9 @@ class Optimal:
 
     def __post_init__(self) -> None:
         if not (isinstance(self.beta, numbers.Real) and 0 < self.beta < 1e100):
-            raise ValueError(f"{spelled('beta', '--optimal')} must be a positive number, got {self.beta!r}")
+            raise ValueError(
+                f"{option_name('beta', '--optimal')} must be a positive number, got {self.beta!r}"
+            )
         if self.metric is not None and not callable(self.metric):
             raise ValueError(f"metric must be a function of labels and predictions, got {self.metric!r}")
 
@@ -76,7 +78,8 @@ class Optimal:
         if not others.any():
             raise OneClassError(
                 "Optimal thresholds need rows from outside a class, and there is only 1 class: "
-                f"add non-targeted rows labelled 'unknown', or use {spelled('Percentile', '--percentile')}"
+                f"add non-targeted rows labelled 'unknown', "
+                f"or use {option_name('Percentile', '--percentile')}"
             )
         candidates = np.flatnonzero(own + others)
         if self.metric is None:

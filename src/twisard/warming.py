@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from twisard import NoveltyDetector, OpenSetClassifier, TWiSARD, WiSARD, load
-from twisard.estimators.types import RejectingModel
+from twisard.estimators.rejecting import RejectingModel
 from twisard.thresholds import Optimal
 
 _ROWS, _COLUMNS = 480, 56

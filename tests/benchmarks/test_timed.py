@@ -56,4 +56,4 @@ def test_the_size_curve_keeps_to_each_size_and_ends_at_the_default(data_dir):
 def test_a_profile_names_the_kernels():
     X, y = scale.simulate(900, 10, 0)
     found = profiles.shares(lambda: WiSARD().fit(X, y), 1, n_lines=10_000)
-    assert found["tallying._tally"] > 0 and found["writing.add_entries"] > 0
+    assert found["writing._tally"] > 0 and found["writing.add_entries"] > 0

@@ -3,8 +3,7 @@ import pytest
 from scipy.linalg import block_diag
 from scipy.sparse import csr_array
 
-from twisard.discovery.communities import communities
-from twisard.discovery.joining import is_one_cloud
+from twisard.discovery.communities import communities, is_one_cloud
 
 
 def test_a_ring_of_cliques_falls_into_its_cliques():

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from twisard.embedding import open_embedder
-from twisard.embedding.files import from_hub
-from twisard.embedding.text.settings import LAYOUT
+from twisard.embedding.pretrained import from_hub
+from twisard.embedding.text import LAYOUT
 
 # The tests import ONNX Runtime before twisard can tell it to send no telemetry.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

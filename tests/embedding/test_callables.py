@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.feature_extraction.text import HashingVectorizer
 
-from twisard.embedding import open_embedder, recall, remembering
+from twisard.embedding import cache, open_embedder, remembering
 from twisard.table.cells import CellError
 
 
@@ -107,7 +107,7 @@ def test_embedders_do_not_share_vectors():
 def test_past_the_cap_vectors_are_computed_again_and_cut_texts_still_count_once(
     monkeypatch, spied, sentences
 ):
-    monkeypatch.setattr(recall, "MAX_KEPT_BYTES", 8)
+    monkeypatch.setattr(cache, "MAX_KEPT_BYTES", 8)
     embedder, seen = spied
     with remembering() as kept:
         for _ in range(2):

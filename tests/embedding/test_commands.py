@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 from twisard import load
-from twisard.embedding.text.model import SentenceModel
+from twisard.embedding.text import SentenceModel
 
 
 def test_the_demo(run, sentences):

@@ -12,8 +12,8 @@ from PIL import ExifTags, Image
 from sklearn.datasets import load_sample_image
 
 from twisard.embedding import open_embedder, remembering
-from twisard.embedding.photos.reader import upright
-from twisard.embedding.photos.sheets import contact_sheet, thumbnail
+from twisard.embedding.photos import upright
+from twisard.report.contact_sheet import contact_sheet, thumbnail
 from twisard.table.cells import CellError
 
 PHOTO = Image.fromarray(load_sample_image("china.jpg")).reduce(2)

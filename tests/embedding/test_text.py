@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from twisard import OpenSetClassifier
 from twisard.embedding import TextCutWarning, UnreadableTextWarning, open_embedder, remembering
-from twisard.embedding.scattering import is_scattered
+from twisard.embedding.flaws import is_scattered
 from twisard.table.cells import CellError
 
 UNREADABLE = [

@@ -1,6 +1,6 @@
 import pytest
 
-from twisard.embedding.text.words import MOST_VARIANTS, telling_words, without_each_word
+from twisard.embedding.words import MOST_VARIANTS, telling_words, without_each_word
 
 
 @pytest.mark.parametrize(("intent", "word"), [("reset_password", "password"), ("change_address", "address")])

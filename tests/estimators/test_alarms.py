@@ -7,7 +7,9 @@ import pytest
 
 import twisard
 from twisard import ClassRateWarning, NoveltyDetector, OpenSetClassifier
+from twisard.estimators.ram_model import fitted_model
 from twisard.evaluation import evaluate
+from twisard.model.alarms import known_scores
 
 
 def draw(size, seed, shift=0.0):
@@ -97,7 +99,7 @@ def test_one_ruled_out_row_in_a_large_batch_is_no_discovery(model):
 
 def test_a_large_model_has_further_scores_that_are_fair():
     model = OpenSetClassifier().fit(*draw(70_000, 0))
-    known = model.known_scores()
+    known = known_scores(fitted_model(model))
     assert known.n_effective > 11_000
     p_values = known.p_values(model.score_samples(draw(40_000, 1)[0]))
     assert np.mean(p_values <= 0.05) == pytest.approx(0.05, abs=0.007)

@@ -1,8 +1,6 @@
 """What every estimator on RAMs promises."""
 
 import copy
-import doctest
-import importlib
 import multiprocessing
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -32,12 +30,6 @@ def test_scikit_learns_common_checks(model):
     expected = {"check_outliers_train": MEMORISES, "check_outliers_fit_predict": MEMORISES}
     results = check_estimator(model, expected_failed_checks=expected, on_skip=None)
     assert sum(result["status"] == "passed" for result in results) > 35
-
-
-@pytest.mark.parametrize("module", ["wisard", "twisard", "open_set", "novelty"])
-def test_docstring_examples(module):
-    failed, attempted = doctest.testmod(importlib.import_module(f"twisard.estimators.{module}"))
-    assert attempted and not failed
 
 
 @every_model

@@ -10,6 +10,7 @@ from benchmarks.ablation import with_recipe
 from benchmarks.datasets import load
 from twisard import NoveltyDetector, OpenSetClassifier
 from twisard import load as load_model
+from twisard.estimators.ram_model import require_state
 from twisard.model.default.penalties.penalties import Penalties
 from twisard.model.default.rows import CalibrationRows
 
@@ -115,7 +116,7 @@ def test_the_detector_sees_a_value_in_a_stretch_that_its_column_never_used():
 
 def test_a_few_non_targeted_rows_change_no_penalty_of_one_class():
     X = np.random.default_rng(0).normal(size=(42, 3))
-    state = OpenSetClassifier().fit(X, ["fine"] * 40 + ["unknown"] * 2).require_state("test")
+    state = require_state(OpenSetClassifier().fit(X, ["fine"] * 40 + ["unknown"] * 2), "test")
     rows = CalibrationRows.of(state)
     # Units are numbered among all the rows, so those of the targeted rows can pass their count.
     spread = rows._replace(units=rows.units * 1000)

@@ -14,8 +14,8 @@ from sklearn.svm import SVC
 
 from twisard.evaluation import Baseline, open_set_auroc
 from twisard.evaluation.baselines import CLASSIFIERS, DETECTORS
-from twisard.evaluation.baselines.distances import fit_weibulls
-from twisard.evaluation.baselines.scaling import TableScaler
+from twisard.evaluation.baselines.estimator import TableScaler
+from twisard.evaluation.baselines.methods import fit_weibulls
 
 ROWS, LABELS = make_blobs(130, n_features=3, centers=3, cluster_std=2.5, random_state=3)
 X, y, NEW = ROWS[:100], LABELS[:100], ROWS[100:] * 1.2

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from twisard import ColumnsLeftOutWarning
 from twisard.evaluation import Baseline, evaluate, procedure, wording
-from twisard.evaluation.subset import choose_rows
+from twisard.evaluation.rounds import choose_rows
 
 
 def table(centres, size=100):

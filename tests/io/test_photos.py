@@ -1,6 +1,6 @@
 import pytest
 
-from twisard.io.photos import holds_photos, list_photos
+from twisard.io.folders import holds_photos, list_photos
 
 
 def make(folder, *names):

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.io.reading import read_labelled
-from twisard.cli.opening import open_table
+from twisard.cli.arguments import open_table
 from twisard.cli.options import Reading
 from twisard.io import delimited, sources
 from twisard.io.frames import Roles

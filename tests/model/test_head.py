@@ -6,6 +6,7 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import make_blobs
 
 from twisard import OpenSetClassifier
+from twisard.estimators.ram_model import require_state
 from twisard.model.default.head.fitting import fit_head
 
 
@@ -22,7 +23,7 @@ def literal_totals(head, scaled, hits):
 
 def fitted(n_rows, n_columns, n_classes):
     X, y = make_blobs(n_rows, n_columns, centers=n_classes, cluster_std=4, random_state=0)
-    state = OpenSetClassifier().fit(X, y).require_state("test")
+    state = require_state(OpenSetClassifier().fit(X, y), "test")
     encoded = state.plan.encoder.encode(X)
     return state, encoded.features[:, :n_columns].copy(), y, state.hits(encoded.levels)
 

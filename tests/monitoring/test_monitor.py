@@ -6,7 +6,7 @@ import pytest
 
 import twisard
 from twisard import Monitor, NoveltyDetector, OpenSetClassifier, WiSARD
-from twisard.model.known_scores import KnownScores, rounded
+from twisard.model.p_values import KnownScores, rounded
 from twisard.monitoring.betting import Bets, log_wealth
 from twisard.storage.container import read_model, write_model
 
@@ -23,9 +23,17 @@ def model():
     return OpenSetClassifier().fit(*table(2400, 0))
 
 
-def known_from(scores, reach=0):
+def known_from(scores, autocorrelation_length=0):
     zeros = np.zeros(len(scores), np.int64)
-    return KnownScores(rounded(scores), zeros, zeros, zeros + 1, zeros == 0, np.ones(1), reach=reach)
+    return KnownScores(
+        rounded(scores),
+        zeros,
+        zeros,
+        zeros + 1,
+        zeros == 0,
+        np.ones(1),
+        autocorrelation_length=autocorrelation_length,
+    )
 
 
 def ever_alarms(known, scores, chance):

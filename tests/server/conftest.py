@@ -11,8 +11,7 @@ from PIL import Image, ImageDraw
 
 from tests.server.parts import Client, belt
 from twisard import OpenSetClassifier
-from twisard.server.app import create_app
-from twisard.server.running import listen, make_server
+from twisard.server.app import create_app, listen, make_server
 from twisard.server.service import Service
 from twisard.server.settings import TOKEN_VARIABLE, Settings
 

@@ -11,7 +11,7 @@ from benchmarks.serving import started
 from tests.server.parts import Client, belt, records
 from twisard import load
 from twisard.cli import main
-from twisard.server.running import listen
+from twisard.server.app import listen
 
 # A save renames three files. This server sends itself SIGKILL just before or after a chosen rename.
 DOOMED = """

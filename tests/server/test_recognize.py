@@ -10,7 +10,7 @@ import pytest
 from tests.server.parts import belt, records
 from twisard import LatentClassifier, NoveltyDetector, OpenSetClassifier, TWiSARD, WiSARD
 from twisard.server.answers import Extras
-from twisard.server.bodies import Sent
+from twisard.server.requests import Sent
 
 ROWS = records(bolt=5, nut=5, washer=3, spring=3)
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from twisard.storage.packing import pack, unpack
+from twisard.storage.container import pack, unpack
 
 
 @given(

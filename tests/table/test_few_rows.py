@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from twisard import OpenSetClassifier, Schema
-from twisard.table import few_rows
+from twisard.table import inputs
 
 TRAINING = pd.DataFrame({"size": [1.5, 2.5] * 4, "kind": ["Aa", "aa", "b", "1"] * 2, "grade": [1, 2] * 4})
 SCHEMA = Schema.infer(TRAINING, categorical=["grade"])
@@ -37,10 +37,10 @@ def test_cells_come_out_as_they_do_in_a_long_table(records):
 
 
 def test_plain_rows_take_the_short_way_and_others_do_not():
-    labels, _, rows = few_rows.open_few(TRAINING[:1])
+    labels, _, rows = inputs.open_few(TRAINING[:1])
     assert labels == ("size", "kind", "grade") and rows == [[1.5, "Aa", 1]]
-    assert few_rows.read_few([[1, None, True]], range(3), {}).block(0, 1).tolist()[0][::2] == [1, 1]
-    assert few_rows.read_few([["1"]], [0], {}) is None and few_rows.open_few([{"a": 1}, {"b": 1}]) is None
+    assert inputs.read_few([[1, None, True]], range(3), {}).block(0, 1).tolist()[0][::2] == [1, 1]
+    assert inputs.read_few([["1"]], [0], {}) is None and inputs.open_few([{"a": 1}, {"b": 1}]) is None
 
 
 def test_a_category_in_single_precision_keeps_its_own_digits():

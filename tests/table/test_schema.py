@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from twisard import ColumnsLeftOutWarning, Schema
-from twisard.storage.schema import export_schema, restore_schema
+from twisard.storage.header import export_schema, restore_schema
 from twisard.table.cells import category_code
 from twisard.table.rows import FAR
 

@@ -21,12 +21,12 @@ from twisard.cli.demo import demo
 from twisard.cli.discover import discover
 from twisard.cli.evaluate import evaluate
 from twisard.cli.explain import explain
+from twisard.cli.export import export, warm_up
 from twisard.cli.fit import fit
 from twisard.cli.inspect import inspect
 from twisard.cli.monitor import monitor
 from twisard.cli.options import with_reading_options
 from twisard.cli.predict import predict
-from twisard.cli.shipping import export, warm_up
 from twisard.cli.terminal import say
 from twisard.cli.update import forget, learn, merge, recalibrate, refit
 from twisard.parameters import naming_options

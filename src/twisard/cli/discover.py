@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from twisard.cli import options
-from twisard.cli.opening import check_table_output, names_a_file, open_rejecting, open_table_for
+from twisard.cli.arguments import check_table_output, names_a_file, open_rejecting, open_table_for
 from twisard.cli.terminal import count, progress, say, show
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ def discover(
 
 
 def _write_sheet(path: Path, described: list[Group], groups: np.ndarray, photos: list[Any]) -> None:
-    from twisard.embedding.photos.sheets import contact_sheet
+    from twisard.report.contact_sheet import contact_sheet
     from twisard.storage.atomic import atomic_write
 
     def shown(group: Group) -> list[Any]:

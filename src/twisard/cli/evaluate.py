@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from twisard.cli import options
-from twisard.cli.opening import check_report_output, open_table
-from twisard.cli.rates import parse_class_rates
+from twisard.cli.arguments import check_report_output, open_table, parse_class_rates
 from twisard.cli.terminal import progress, say, show, show_table
 from twisard.parameters import check_rate
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from twisard.cli import options
-from twisard.cli.opening import (
+from twisard.cli.arguments import (
     check_table_output,
     explains_from_state,
     names_a_file,
@@ -22,7 +22,7 @@ from twisard.cli.terminal import count, progress, say, show
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from twisard.estimators.types import RejectingModel
+    from twisard.estimators.rejecting import RejectingModel
     from twisard.explanation.results import Explanations
     from twisard.io.frames import ModelColumns
     from twisard.io.parts import Chunk

@@ -10,23 +10,24 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from twisard.cli import options
-from twisard.cli.cluster import connected
-from twisard.cli.notes import describe_threshold
-from twisard.cli.opening import (
+from twisard.cli.arguments import (
     check_model_output,
+    connected,
     is_bounded,
     open_changeable,
     open_table,
     open_table_for,
+    parse_class_rates,
     save_model,
+    set_class_rates,
 )
+from twisard.cli.notes import describe_threshold
 from twisard.cli.options import option
-from twisard.cli.rates import parse_class_rates, set_class_rates
 from twisard.cli.terminal import count, note_non_targeted, progress, say
 from twisard.parameters import check_rate, check_size
 
 if TYPE_CHECKING:
-    from twisard.estimators.types import Model
+    from twisard.estimators.base import Model
 
 
 class Method(StrEnum):
@@ -177,7 +178,8 @@ def _new_model(method: Method, labelled: bool, settings: dict[str, Any]) -> Mode
 def _report(model: Model, n_rows: int, wrote: str) -> None:
     from sklearn.base import is_classifier
 
-    from twisard.estimators.types import DefaultModel
+    from twisard.estimators.default import DefaultModel
+    from twisard.estimators.ram_model import fitted_model, require_state
     from twisard.table.names import list_names
 
     schema = model.schema_
@@ -186,12 +188,12 @@ def _report(model: Model, n_rows: int, wrote: str) -> None:
     for name, vectorizer in schema.vectorizers.items():
         say(f"Embedded the {schema.fields[name]} column {name!r} with {vectorizer}.")
     if schema.widths and isinstance(model, DefaultModel):  # Empty rows were passed over.
-        n_rows = model.require_state("report").n_rows
+        n_rows = require_state(model, "report").n_rows
     if schema.usable:
         names = list_names(list(schema.usable))
         say(f"Values past those learned will be taken as empty in {names}, which may only move on.")
     if isinstance(model, DefaultModel):
-        say(describe_threshold(model.describe_scoring()))
+        say(describe_threshold(fitted_model(model).describe_scoring()))
     rows = f"{count(n_rows, 'row')} and {count(len(schema.columns), 'column')}"
     if is_classifier(model):
         note_non_targeted(n_rows - int(model.class_counts_.sum()))

@@ -4,8 +4,8 @@ import json
 from typing import Any
 
 from twisard.cli import options
+from twisard.cli.arguments import open_model
 from twisard.cli.notes import describe_threshold, note_outgrown
-from twisard.cli.opening import open_model
 from twisard.cli.terminal import show, show_table
 
 _MOST_SHOWN = 30

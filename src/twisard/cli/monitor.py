@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from twisard.cli import options
-from twisard.cli.opening import (
+from twisard.cli.arguments import (
     check_report_output,
     lacks_summaries,
     open_default,
@@ -51,8 +51,8 @@ def monitor(
     with progress("Monitoring") as advance:
         from twisard import Monitor
         from twisard.io.frames import ModelColumns
-        from twisard.monitoring.saving import check_monitor_path
-        from twisard.monitoring.wording import findings
+        from twisard.monitoring.monitor import findings
+        from twisard.monitoring.state import check_monitor_path
 
         fitted = open_default(model, "be monitored", jobs, lacks_summaries)
         if state is not None:
@@ -71,7 +71,7 @@ def monitor(
         for chunk in opened.chunks():
             watcher.update(columns.frame(chunk))
     if report is not None:
-        from twisard.report.drift import write_drift_report
+        from twisard.report.page import write_drift_report
 
         write_drift_report(watcher, report, Path(opened.name).name)
         say(f"Wrote {report}")

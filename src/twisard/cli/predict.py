@@ -5,15 +5,22 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Annotated, cast
 
 from twisard.cli import options
-from twisard.cli.cluster import connected
+from twisard.cli.arguments import (
+    as_estimator,
+    check_table_output,
+    connected,
+    names_a_file,
+    open_table_for,
+    set_class_rates,
+)
 from twisard.cli.notes import is_far_past, note_alarms, note_rejections
-from twisard.cli.opening import as_estimator, check_table_output, names_a_file, open_table_for
-from twisard.cli.rates import set_class_rates
 from twisard.cli.terminal import count, progress, say
 from twisard.parameters import check_rate
 
 if TYPE_CHECKING:
-    from twisard.estimators.types import RejectingModel
+    from twisard.estimators.base import Model
+    from twisard.estimators.rejecting import RejectingModel
+    from twisard.model.fitted import FittedModel
 
 
 def predict(
@@ -41,7 +48,7 @@ def predict(
     alarms = None
     to_file = names_a_file(output)
     with progress("Predicting", bar=to_file or not sys.stdout.isatty()) as report:
-        from twisard.estimators.saving import restore_predictor
+        from twisard.model.default.calibration import Calibration
         from twisard.native.threads import count_threads
         from twisard.storage import files
         from twisard.streaming.predicting import UNKNOWN, predict_table
@@ -52,13 +59,18 @@ def predict(
         # Importing an estimator takes longer than most tables do.
         estimator = cache(partial(as_estimator, saved, model, jobs, false_reject_rate))
         plain = not (class_rate or reading.embedder) and scheduler is None and false_discovery_rate is None
-        fitted = (restore_predictor(saved, model, count_threads(jobs)) if plain else None) or estimator()
+        fitted: Model | FittedModel
+        if plain and isinstance(saved.calibration, Calibration):
+            with files.checking(model):
+                fitted = saved.fitted(count_threads(jobs))
+        else:
+            fitted = estimator()
         if class_rate:
             set_class_rates(estimator(), class_rate)
         opened = open_table_for(fitted, table, reading, report, single_pass=false_discovery_rate is None)
         if false_discovery_rate is not None:
-            from twisard.estimators.types import DefaultModel
-            from twisard.streaming.alarming import alarm_table
+            from twisard.estimators.default import DefaultModel
+            from twisard.streaming.alarms import alarm_table
 
             if not isinstance(fitted, DefaultModel):
                 raise ValueError(f"--false-discovery-rate does not apply to a {type(fitted).__name__}")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from twisard.cli import options
-from twisard.cli.opening import open_table_for
+from twisard.cli.arguments import open_table_for
 from twisard.cli.terminal import count, progress, say
 from twisard.server.settings import TOKEN_VARIABLE, Settings
 
@@ -135,15 +135,15 @@ def _queue_path(model: Path, given: Path | None) -> Path:
 
 
 def _require_extra() -> None:
-    from twisard.embedding.extras import require
+    from twisard.embedding.libraries import require
 
     for module in ("fastapi", "uvicorn", "prometheus_client", "python_multipart"):
         require(module, "serve", "serving")
 
 
 def _run(settings: Settings, prepare: Callable[[Service], None]) -> None:
+    from twisard.server.app import address, listen, run
     from twisard.server.replies import log
-    from twisard.server.running import address, listen, run
     from twisard.server.service import Service
 
     logging.basicConfig(format="%(message)s")

@@ -53,7 +53,7 @@ def progress(activity: str, bar: bool = True) -> Iterator[Progress]:
     Yields a function to call with the rows so far and the share that is done, if known. Turn ``bar`` off
     while data goes to the same terminal.
     """
-    from twisard.embedding.recall import remembering
+    from twisard.embedding.cache import remembering
 
     with _display(activity, bar) as report:
 

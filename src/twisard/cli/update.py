@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
 from twisard.cli import options
-from twisard.cli.notes import describe_threshold, note_outgrown
-from twisard.cli.opening import (
+from twisard.cli.arguments import (
     check_model_output,
     open_changeable,
     open_default,
@@ -18,11 +17,12 @@ from twisard.cli.opening import (
     open_table_for,
     save_model,
 )
+from twisard.cli.notes import describe_threshold, note_outgrown
 from twisard.cli.terminal import count, note_non_targeted, progress, say
 from twisard.parameters import check_size
 
 if TYPE_CHECKING:
-    from twisard.estimators.base import RamModel
+    from twisard.estimators.ram_model import RamModel
     from twisard.streaming import Update
 
 
@@ -44,6 +44,7 @@ def learn(
     """
     check_model_output(output, [table])
     with progress("Learning") as report, _updating(model, output):
+        from twisard.estimators.ram_model import fitted_model, require_state
         from twisard.io.frames import Roles
         from twisard.streaming import learn_table
 
@@ -56,7 +57,7 @@ def learn(
     say(f"Learned {_rows(update)}.{_changes(before, fitted)} {wrote}")
     for name, (earlier, now) in update.worse.items():
         say(f"Class {name!r} got worse: {now:.0%} of its rows are named rightly, down from {earlier:.0%}.")
-    note_outgrown({"rows": fitted.require_state("learn").n_rows, **fitted.describe_scoring()})
+    note_outgrown({"rows": require_state(fitted, "learn").n_rows, **fitted_model(fitted).describe_scoring()})
 
 
 def forget(
@@ -80,7 +81,7 @@ def forget(
         raise ValueError("give either a table of rows to forget or --class LABEL")
     check_model_output(output, [] if table is None else [table])
     with progress("Forgetting") as report, _updating(model, output):
-        from twisard.estimators.methods import forget_class
+        from twisard.estimators.ram_model import RamClassifier
         from twisard.io.frames import Roles
         from twisard.io.labels import find_class
         from twisard.streaming import forget_table
@@ -89,7 +90,7 @@ def forget(
         before = _classes(fitted)
         if table is None:
             for name in dict.fromkeys(find_class(text, before) for text in classes or ()):
-                forget_class(fitted, name)
+                cast(RamClassifier, fitted).forget_class(name)
             done = ""
         else:
             opened = open_table_for(fitted, table, reading, report)
@@ -142,13 +143,15 @@ def refit(
     size = check_size(max_size)
     check_model_output(output, [])
     with progress("Refitting"), _updating(model, output):
+        from twisard.estimators.ram_model import require_state
+
         fitted = open_rejecting(model, "be refitted", jobs, None, state=True)
         if size is not None:
             if "max_size" not in fitted.get_params():
                 raise ValueError(f"--max-size does not apply to a {type(fitted).__name__}")
             fitted.set_params(max_size=size)
-        before, n_before = _classes(fitted), fitted.require_state("refit").n_rows
-        n_rows = fitted.refit(drop_rows=drop_rows).require_state("refit").n_rows
+        before, n_before = _classes(fitted), require_state(fitted, "refit").n_rows
+        n_rows = require_state(fitted.refit(drop_rows=drop_rows), "refit").n_rows
         wrote = save_model(fitted, output)
     dropped = f", and dropped {n_before - n_rows:,}" * (n_rows < n_before)
     say(f"Refitted on {count(n_rows, 'row')}{dropped}.{_changes(before, fitted)} {wrote}")
@@ -173,6 +176,7 @@ def recalibrate(
     """
     check_model_output(output, [table])
     with progress("Recalibrating") as report, _updating(model, output):
+        from twisard.estimators.ram_model import fitted_model
         from twisard.io.frames import Roles
         from twisard.streaming.updating import recalibrate_table
 
@@ -182,7 +186,7 @@ def recalibrate(
         wrote = save_model(fitted, output)
     if _classes(fitted) and not labelled:
         say("With no labels, each row was taken to be of its nearest class.")
-    say(describe_threshold(fitted.describe_scoring()))
+    say(describe_threshold(fitted_model(fitted).describe_scoring()))
     say(f"Recalibrated on {count(n_rows, 'row')}{'' if no_learn else ', and learned them'}. {wrote}")
 
 

@@ -1,9 +1,10 @@
-"""Small, pure clusters of rows: communities in the graph of nearest neighbours, by the Louvain method."""
+"""Finding small, pure communities of rows by the Louvain method, and joining them into candidate classes."""
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from twisard.native.jit import allocating_kernel
+from twisard.table.means import means_by
 
 RESOLUTION = 3.0
 """Well above the usual 1, so that a community seldom spans two classes. Joining them comes afterwards."""
@@ -73,3 +74,110 @@ def _move(starts: np.ndarray, targets: np.ndarray, weights: np.ndarray, resoluti
         if settled:
             break
     return clusters
+
+
+LEAST_SEPARATION = 2.8
+"""In standard deviations. The two halves of a normal distribution are 2.65 apart."""
+_LEAST_SPREAD = 0.01
+_TYPICAL_CONTACT = 0.06
+_CONTACT_POWER = 0.1
+_PRICE_OF_A_MEAN = 0.75
+
+
+class Moments:
+    """The moments of some clusters of points, and the edges between the clusters.
+
+    ``within`` is the known classes' covariance, and ``class_variance`` their typical squared radius. They
+    tell how wide a class is, which a few rows can't.
+    """
+
+    def __init__(
+        self,
+        points: np.ndarray,
+        clusters: np.ndarray,
+        graph: csr_array,
+        within: np.ndarray,
+        class_variance: float,
+    ) -> None:
+        self._sizes, self._means = np.bincount(clusters).astype(float), means_by(points, clusters)
+        parts = (points[clusters == cluster] - mean for cluster, mean in enumerate(self._means))
+        self._scatters = np.array([part.T @ part for part in parts])
+        self._edges = contract(graph, clusters).toarray()
+        self._within, self._class_variance = within, class_variance
+
+    def separations(self, cluster: int, others: np.ndarray) -> np.ndarray:
+        """The distance between means, in standard deviations along the line that joins them."""
+        steps = self._means[others] - self._means[cluster]
+        lengths = np.square(steps).sum(axis=1)
+        variance, chance = np.zeros(len(others)), np.zeros(len(others))
+        for side in (np.array([cluster]), others):
+            covariance = self._scatters[side] / np.maximum(self._sizes[side] - 1, 1)[:, None, None]
+            variance += ((covariance @ steps[..., None])[..., 0] * steps).sum(axis=1) / 2
+            # The means of few rows in many dimensions are this far apart by chance alone.
+            chance += np.trace(covariance, axis1=1, axis2=2) / self._sizes[side]
+        variance = np.maximum(
+            variance + _LEAST_SPREAD * self._class_variance * lengths,
+            (steps @ self._within * steps).sum(axis=1),
+        )
+        # Clusters that are each other's neighbours count as a little closer.
+        volumes = self._edges.sum(axis=1)
+        contact = self._edges[cluster, others] / np.minimum(volumes[cluster], volumes[others])
+        discount = ((contact + 0.01) / _TYPICAL_CONTACT) ** -_CONTACT_POWER
+        return discount * np.maximum(lengths - chance, 0) / np.sqrt(variance + 1e-30)
+
+    def join(self, kept: int, gone: int) -> None:
+        step, size = self._means[gone] - self._means[kept], self._sizes[kept] + self._sizes[gone]
+        share = self._sizes[gone] / size
+        self._scatters[kept] += self._scatters[gone] + np.outer(step, step) * self._sizes[kept] * share
+        self._means[kept] += share * step
+        self._sizes[kept] = size
+        for edges in (self._edges, self._edges.T):
+            edges[kept] += edges[gone]
+            edges[gone] = 0
+
+
+def join(moments: Moments, communities: np.ndarray, plain: np.ndarray) -> np.ndarray:
+    """Join the least separated pair until all are well apart, then any that are only parts of one cloud.
+
+    ``plain`` has the rows in a space without the model's bends. Returns each row's cluster.
+    """
+    count = int(communities.max()) + 1
+    separations, left = np.full((count, count), np.inf), np.ones(count, bool)
+    for cluster in range(count - 1):
+        others = np.arange(cluster + 1, count)
+        separations[cluster, others] = separations[others, cluster] = moments.separations(cluster, others)
+    clusters, branches = communities.copy(), communities.copy()
+    proposals: list[np.ndarray] = []
+    for _ in range(count - 1):
+        kept, gone = divmod(int(separations.argmin()), count)
+        branches[branches == gone] = kept
+        # Past the limit, joining goes on only to propose sets of clusters that may be one cloud.
+        if proposals or separations[kept, gone] >= LEAST_SEPARATION:
+            proposals.append(branches == kept)
+        else:
+            clusters[clusters == gone] = kept
+        moments.join(kept, gone)
+        left[gone] = False
+        separations[gone] = separations[:, gone] = np.inf
+        others = np.flatnonzero(left & (np.arange(count) != kept))
+        separations[kept, others] = separations[others, kept] = moments.separations(kept, others)
+    for members in reversed(proposals):
+        if np.ptp(clusters[members]) and is_one_cloud(plain[members], clusters[members]):
+            clusters[members] = clusters[members][0]
+    return clusters
+
+
+def is_one_cloud(points: np.ndarray, clusters: np.ndarray) -> bool:
+    """Whether one normal distribution describes the points as briefly as one for each cluster.
+
+    Knowing a point's cluster saves half the log of Wilks' lambda, and costs the entropy of the clusters. By
+    the rate-distortion bound, no way to cut up a normal distribution saves as much as it costs.
+    """
+    _, clusters, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
+    whitened, spreads, _ = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
+    rank = min(int(np.sum(spreads > 1e-4 * spreads[0])), max((len(points) - len(sizes)) // 3, 1))
+    between = means_by(whitened[:, :rank], clusters) * np.sqrt(sizes)[:, None]
+    unexplained = np.maximum(1 - np.linalg.svd(between, compute_uv=False) ** 2, 1e-6)
+    shares = sizes / len(points)
+    cost = -shares @ np.log(shares) + _PRICE_OF_A_MEAN * rank * (len(sizes) - 1) / len(points)
+    return bool(-np.log(unexplained).sum() / 2 < cost)

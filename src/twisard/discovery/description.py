@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from twisard.discovery.space import Space
-from twisard.embedding.text.words import telling_words
-from twisard.explanation.known import KnownRows
+from twisard.embedding.words import telling_words
+from twisard.explanation.known_rows import KnownRows
 from twisard.explanation.usual import Usual
 from twisard.model.decision import Scores
-from twisard.table.blocks import take_rows
 from twisard.table.media import TEXT, shown
-from twisard.table.rows import Rows
+from twisard.table.rows import Rows, take_rows
 from twisard.table.schema import Schema
 
 _MOST_ROWS = 1000

@@ -1,4 +1,4 @@
-"""The whole way from rejected rows to numbered clusters.
+"""The whole way from rejected rows to numbered groups, less those that false rejections could explain.
 
 A few thousand distinct rows, the anchors, are grouped, and every other row follows its nearest anchor, so
 time grows in step with the rows. Anchors are chosen and ordered by fingerprint: row order has no effect.
@@ -17,16 +17,62 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twisard.discovery.chance import Chance
-from twisard.discovery.communities import GAP, communities, neighbour_graph
-from twisard.discovery.joining import Moments, join
+from twisard.discovery.communities import GAP, Moments, communities, join, neighbour_graph
 from twisard.discovery.space import Space, principal_axes
-from twisard.explanation.known import KnownRows, nearest_rows
+from twisard.explanation.known_rows import KnownRows, nearest_rows
 from twisard.model.decision import Scores
 from twisard.native.threads import spans
-from twisard.table.blocks import take_rows
-from twisard.table.fingerprints import fingerprints
-from twisard.table.rows import Rows
+from twisard.table.rows import Rows, take_rows
+from twisard.table.sampling import fingerprints
+
+_SLACK = 2.5
+"""The false rejection rate holds over all classes, so one class can have several times its share."""
+_MOST = 0.75
+_MOST_COMPARED = 1000
+
+
+class Chance:
+    """The false rejections to expect among some rows, given their scores."""
+
+    def __init__(self, scores: Scores, known: KnownRows, space: Space) -> None:
+        self._scores, self._known, self._space = scores, known, space
+        self._accepted = np.bincount(scores.nearest[scores.accepted], minlength=scores.nearest.max() + 1)
+
+    def stands_out(self, members: np.ndarray, block: np.ndarray, to_known: float, to_peer: float) -> bool:
+        """Whether the rows at ``members`` are a clump away from all known rows, or lie beyond their class.
+
+        ``block`` has some of them. ``to_known`` and ``to_peer`` are their typical distances to the nearest
+        known and rejected row.
+        """
+        if to_known > self._space.radius and to_peer < 0.7 * to_known:
+            return True
+        class_number = int(np.bincount(self._scores.nearest[members]).argmax())
+        theirs = self._space.locate_plainly(
+            self._known.rows[self._known.members(class_number)[:_MOST_COMPARED]]
+        )
+        centre = theirs.mean(axis=0)
+        ours, theirs = self._space.locate_plainly(block) - centre, theirs - centre
+        # A row has no say in the direction that it is measured along.
+        directions = ours.sum(axis=0) - ours
+        along = theirs @ directions.T
+        beyond = (ours * directions).sum(axis=1) > along.max(axis=0) + 2 * along.std(axis=0)
+        return bool(beyond.mean() > 0.5)
+
+    def explains(self, members: np.ndarray) -> bool:
+        """Whether the p-values and number of the rows at ``members`` are those of false rejections."""
+        p_values = self._scores.p_value
+        middle = np.median(p_values[members])
+        if not self._accepted.any():
+            # Only rejected rows were given. False ones have p-values spread evenly up to the rate.
+            return bool(middle > max(p_values.max() / 4, 2 * p_values[p_values > 0].min(initial=1)))
+        # Known rows' p-values are uniform, which tells how many to expect with p-values like the group's.
+        nearest, low, high = self._scores.nearest, middle / 2, 2 * middle
+        alike = (p_values >= low) & (p_values <= high)
+        found = np.maximum(np.bincount(nearest[alike], minlength=len(self._accepted)), 1)
+        expected = self._accepted * (high - low)
+        explained = np.minimum((_SLACK * expected + 3 * np.sqrt(expected)) / found, 1)
+        return bool(explained[nearest[members]].mean() >= _MOST)
+
 
 LONER = -1
 SMALLEST_CLUSTER = 3

@@ -3,9 +3,9 @@
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from twisard.explanation.known import KnownRows
+from twisard.explanation.known_rows import KnownRows
 from twisard.model.clusters import cluster
-from twisard.model.planning.scales import winsorize
+from twisard.model.planning.columns import winsorize
 from twisard.table.means import means_by
 
 DIMENSIONS = 32

@@ -11,9 +11,8 @@ try:
 except ImportError as error:
     raise ImportError("twisard.distributed needs Dask: pip install 'twisard[dask]'") from error
 
+from twisard.distributed.collections import fit, p_values, partial_fit, predict, recognize, score_samples
 from twisard.distributed.files import fit_table, predict_table
-from twisard.distributed.fitting import fit, partial_fit
-from twisard.distributed.predicting import p_values, predict, recognize, score_samples
 
 __all__ = [
     "fit",

@@ -10,8 +10,8 @@ from typing import Any
 import dask
 
 from twisard.distributed.tasks import merge_counts, merge_samplers, mergeable, ship
-from twisard.estimators.base import RamModel
-from twisard.estimators.types import Model
+from twisard.estimators.base import Model, empty_decision
+from twisard.estimators.ram_model import RamModel
 from twisard.io.frames import Field, ModelColumns, Roles, TrainingColumns
 from twisard.io.sample import Sampler
 from twisard.io.tables import Table
@@ -43,7 +43,7 @@ def predict_table(model: Model, table: Table, output: str | Path | None, *, clie
         columns.table.chunks(), 1
     ):  # The first rows settle the decimal marks for all workers.
         columns.frame(chunk)
-    model.prepare()
+    empty_decision(model)  # Calibrates here, and not on each worker.
     shipped, job = client.compute([ship(model), _pack(_answer, columns)])
 
     def answered() -> Iterator[Answered]:

@@ -13,8 +13,8 @@ import cloudpickle
 import dask
 from dask.delayed import Delayed
 
-from twisard.estimators.base import RamModel
-from twisard.estimators.types import Model
+from twisard.estimators.base import Model
+from twisard.estimators.ram_model import RamModel
 
 FAN_IN = 4
 """How many results one task merges. Each level of the tree copies the counts, and holds this many at once."""

@@ -1,10 +1,9 @@
 """Text and photos to vectors. The libraries of the extras are imported only when a model is opened."""
 
-from twisard.embedding.embedder import Embedder
-from twisard.embedding.identity import Identity
-from twisard.embedding.notes import MULTILINGUAL, TextCutWarning, UnreadableTextWarning
-from twisard.embedding.opening import Medium, Source, open_embedder
-from twisard.embedding.recall import Recall, remembering
+from twisard.embedding.cache import Recall, remembering
+from twisard.embedding.embedder import Embedder, Identity
+from twisard.embedding.flaws import MULTILINGUAL, TextCutWarning, UnreadableTextWarning
+from twisard.embedding.loading import Medium, Source, open_embedder
 
 __all__ = [
     "MULTILINGUAL",

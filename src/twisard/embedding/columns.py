@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 
-from twisard.embedding.identity import Identity
-from twisard.embedding.opening import Medium, Source, open_embedder
-from twisard.embedding.scattering import is_scattered
-from twisard.parameters import spelled
+from twisard.embedding.embedder import Identity
+from twisard.embedding.flaws import is_scattered
+from twisard.embedding.loading import Medium, Source, open_embedder
+from twisard.parameters import option_name
+from twisard.table.media import Media
 from twisard.table.names import find_columns
 
 
@@ -39,7 +41,12 @@ class ColumnEmbedder:
         return is_scattered(vectors) & (not self.identity.is_callable)
 
 
-def open_columns(embedder: Any, media: Mapping[str, str]) -> dict[str, ColumnEmbedder]:
+def media_columns(text: Any, images: Any, embedder: Any) -> Media:
+    """How a schema is to find and embed text and photos, from an estimator's parameters of these names."""
+    return Media(text, images, partial(_open_columns, embedder))
+
+
+def _open_columns(embedder: Any, media: Mapping[str, str]) -> dict[str, ColumnEmbedder]:
     """The embedder of each column. The parameter ``embedder`` is one for all, or a dict by column."""
     columns, sources = {}, _by_column(embedder, media)
     for name, medium in cast(Mapping[str, Medium], media).items():
@@ -63,9 +70,9 @@ def _by_column(embedder: Any, media: Mapping[str, str]) -> dict[str, Source]:
         try:
             named = [list(media)[at] for at in find_columns(list(map(str, embedder)), list(media))]
         except ValueError as error:
-            raise ValueError(f"{spelled('embedder')}: {error}") from None
+            raise ValueError(f"{option_name('embedder')}: {error}") from None
         return dict(zip(named, embedder.values(), strict=True))
     if embedder is not None and len(set(media.values())) > 1:
-        choice = spelled("embedder={column: ...}", "--embedder COLUMN=NAME")
+        choice = option_name("embedder={column: ...}", "--embedder COLUMN=NAME")
         raise ValueError(f"there are both text and photos, so say which the embedder is for: {choice}")
     return dict.fromkeys(media, embedder)

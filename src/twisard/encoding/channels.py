@@ -8,13 +8,13 @@ import numpy as np
 from twisard.native.hashing import mix
 from twisard.native.jit import kernel, read_only
 from twisard.native.simd import as_bits, lesser, peek, poke
-from twisard.table.blocks import check_no_infinity
-from twisard.table.fingerprints import as_floats, as_kernel_input
 from twisard.table.means import means_by
+from twisard.table.rows import check_no_infinity
+from twisard.table.sampling import as_floats, as_kernel_input
 
 CATEGORY_CHANNELS = 16
 """Enough random numbers that two categories seldom lie close by chance."""
-MOST_PROFILES = 256
+MOST_CENTROIDS = 256
 """Filling a gap compares its row with every profile."""
 FEWEST_IN_MEAN = 3
 """A mean of fewer rows gives them away."""
@@ -37,7 +37,7 @@ class Channels:
     """(columns,), bool."""
     flagged: np.ndarray
     """(flags,), int64: the columns in which a gap says something about the class."""
-    profiles: np.ndarray
+    centroids: np.ndarray
     """(profiles, channels), float64."""
     most_gaps: np.ndarray
     """(), int64: a row with more empty cells than this is too empty to recognise."""
@@ -56,9 +56,9 @@ class Channels:
         bare = cls(
             categorical, cells[_telling_gaps(gaps[:, cells], classes)], np.empty((0, 0)), most_gaps, widths
         )
-        return bare.with_profiles(bare.unfilled(sample), classes)
+        return bare.with_centroids(bare.unfilled(sample), classes)
 
-    def with_profiles(self, values: np.ndarray, clusters: np.ndarray) -> "Channels":
+    def with_centroids(self, values: np.ndarray, clusters: np.ndarray) -> "Channels":
         """A copy whose profiles are the means of the largest ``clusters`` of rows of channels.
 
         Profiles outlive ``forget``, so a cluster too small to hide its rows gives none.
@@ -66,8 +66,8 @@ class Channels:
         sizes = np.bincount(clusters)
         if sizes.max() < FEWEST_IN_MEAN:
             clusters, sizes = np.zeros_like(clusters), np.array([FEWEST_IN_MEAN])
-        largest = np.argsort(-sizes, kind="stable")[: min(MOST_PROFILES, (sizes >= FEWEST_IN_MEAN).sum())]
-        return replace(self, profiles=means_by(values, clusters, FEWEST_IN_MEAN)[largest])
+        largest = np.argsort(-sizes, kind="stable")[: min(MOST_CENTROIDS, (sizes >= FEWEST_IN_MEAN).sum())]
+        return replace(self, centroids=means_by(values, clusters, FEWEST_IN_MEAN)[largest])
 
     @cached_property
     def columns(self) -> np.ndarray:
@@ -120,12 +120,12 @@ class Channels:
 
     @cached_property
     def _by_channel(self) -> np.ndarray:
-        return self.profiles.T.copy()
+        return self.centroids.T.copy()
 
     @cached_property
-    def reach(self) -> np.ndarray:
+    def distance_weights(self) -> np.ndarray:
         """What a difference in each channel is multiplied by, in the distance to a profile."""
-        spread = np.ptp(self.profiles / 2, axis=0)
+        spread = np.ptp(self.centroids / 2, axis=0)
         return np.divide(self.shares, spread, out=np.zeros(len(spread)), where=spread > 1e-300)
 
     def unfilled(self, block: np.ndarray) -> np.ndarray:
@@ -144,7 +144,7 @@ class Channels:
             return values, None
         check_no_infinity(block)
         filled = values.astype(np.float64)
-        _fill(filled, self._by_channel, self.reach, np.empty(len(self.profiles)))
+        _fill(filled, self._by_channel, self.distance_weights, np.empty(len(self.centroids)))
         return filled, self.too_empty(block)
 
 
@@ -200,8 +200,10 @@ def _to_channels(
 
 
 @kernel
-def _fill(values: np.ndarray, profiles: np.ndarray, reach: np.ndarray, distances: np.ndarray) -> None:
-    """Replace each NaN from the row's nearest of ``profiles``: (channels, profiles).
+def _fill(
+    values: np.ndarray, centroids: np.ndarray, distance_weights: np.ndarray, distances: np.ndarray
+) -> None:
+    """Replace each NaN from the row's nearest of ``centroids``: (channels, profiles).
 
     No one channel can dominate the distance.
     """
@@ -211,15 +213,17 @@ def _fill(values: np.ndarray, profiles: np.ndarray, reach: np.ndarray, distances
             whole &= row[channel] == row[channel]
         if whole:
             continue
-        for profile in range(len(distances)):
-            distances[profile] = 0.0
+        for centroid in range(len(distances)):
+            distances[centroid] = 0.0
         for channel in range(len(row)):
-            if row[channel] == row[channel] and reach[channel]:
-                for profile in range(len(distances)):
-                    gap = lesser(abs(row[channel] - profiles[channel, profile]) * reach[channel], 4.0)
-                    distances[profile] += gap * gap
-        for profile in range(len(distances)):
-            nearest = profile if distances[profile] < distances[nearest] else nearest
+            if row[channel] == row[channel] and distance_weights[channel]:
+                for centroid in range(len(distances)):
+                    gap = lesser(
+                        abs(row[channel] - centroids[channel, centroid]) * distance_weights[channel], 4.0
+                    )
+                    distances[centroid] += gap * gap
+        for centroid in range(len(distances)):
+            nearest = centroid if distances[centroid] < distances[nearest] else nearest
         for channel in range(len(row)):
             if row[channel] != row[channel]:
-                row[channel] = profiles[channel, nearest]
+                row[channel] = centroids[channel, nearest]

@@ -6,19 +6,16 @@ from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags
+from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from twisard.estimators import saving
-from twisard.estimators.conventions import make_generator, set_schema
+from twisard.estimators.base import Model
 from twisard.latent.cells import LATENT, latent_numbers
 from twisard.latent.decisions import Custom, Rounding
-from twisard.latent.fitting import MAX_DIRECTIONS, Settings, blocks, fit_parts, project
-from twisard.latent.parts import Parts
+from twisard.latent.fitting import MAX_DIRECTIONS, Parts, Settings, blocks, fit_parts, project
 from twisard.model.decision import Decision
 from twisard.native.threads import count_threads
-from twisard.parameters import check_count
+from twisard.parameters import check_count, make_generator
 from twisard.storage import files
 from twisard.storage.arrays import require
 from twisard.table import labels
@@ -26,14 +23,24 @@ from twisard.table.schema import Schema
 
 
 class LatentRecognition(NamedTuple):
-    """For each row: its known or latent class, the known class with the nearest mean, and its codes."""
+    """What ``LatentClassifier.recognize`` gives.
+
+    Attributes
+    ----------
+    label : ndarray of shape (rows,)
+        Each row's known or latent class.
+    nearest : ndarray of shape (rows,)
+        The known class whose mean projection is nearest.
+    code : ndarray of shape (rows, directions)
+        The integer codes.
+    """
 
     label: np.ndarray
     nearest: np.ndarray
     code: np.ndarray
 
 
-class LatentClassifier(ClassifierMixin, BaseEstimator):
+class LatentClassifier(ClassifierMixin, Model):
     """Name classes that training never showed, with a decision function in place of ``sign``.
 
     Smith's ``f(sum_i alpha_i k(x_i, x) + b)``: a row is projected, and f turns the projection into integer
@@ -75,16 +82,30 @@ class LatentClassifier(ClassifierMixin, BaseEstimator):
 
     Attributes
     ----------
-    classes_, class_counts_ : ndarray of shape (classes,)
-        The known classes, and the training rows of each.
+    classes_ : ndarray of shape (classes,)
+        The known classes, sorted.
+    class_counts_ : ndarray of shape (classes,)
+        How many rows of each class the model has learned.
+    unknown_label_ : text or number
+        The label that stands for "unknown", which no known or latent class has.
     n_directions_ : int
+        How many directions the rows are projected on.
     weights_ : ndarray of shape (directions, features)
         A weight for each numeric column, in its own units, and for each category. For the kernel form, alpha.
     bias_ : ndarray of shape (directions,)
+        What is added to each projection.
     decision_ : callable
         The fitted f, with ``step`` and ``offset``, or ``cuts``.
     class_means_ : ndarray of shape (classes, directions)
         The mean projection of each class.
+    schema_ : Schema
+        The columns in use, their kinds, and those that were left out.
+    metadata_ : dict
+        JSON values that are saved with the model. The commands keep the name of the label column here.
+    n_features_in_ : int
+        How many columns the training rows had.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they had any.
 
     Examples
     --------
@@ -93,10 +114,8 @@ class LatentClassifier(ClassifierMixin, BaseEstimator):
     ['a', 'latent 2', 'b']
     """
 
-    schema_: Schema
-    metadata_: dict[str, Any]
-    n_features_in_: int
-    feature_names_in_: np.ndarray
+    classes_: np.ndarray
+    class_counts_: np.ndarray
 
     def __init__(
         self,
@@ -128,7 +147,19 @@ class LatentClassifier(ClassifierMixin, BaseEstimator):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: ArrayLike) -> Self:
-        """Learn the projection, the decision function, and the codes of the known classes."""
+        """Learn the projection, the decision function, and the codes of the known classes.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns)
+            The training rows. They may have categories and empty cells.
+        y : array-like of shape (rows,)
+            The class of each row, as text or whole numbers.
+
+        Returns
+        -------
+        self
+        """
         settings = Settings(*(getattr(self, name) for name in Settings._fields))
         settings.check()
         count_threads(self.n_jobs)
@@ -141,48 +172,112 @@ class LatentClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError("every row is labelled as unknown, so there is no class to learn")
         numbers[numbers == len(classes)] = -1
         self._adopt(classes, fit_parts(rows, schema, numbers, settings, make_generator(self.random_state)))
-        set_schema(self, schema, {})
+        self._set_schema(schema, {})
         return self
 
     def project(self, X: Any) -> np.ndarray:
-        """The projection of each row, of shape (rows, directions)."""
+        """Project rows, as the sum inside Smith's Eq. 1 does.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns), or a dict for one row
+            The rows to answer. Named columns are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (rows, directions)
+            The projection of each row.
+        """
         check_is_fitted(self)
         features, projection = self._parts[:2]
         return project(self.schema_.bind(X), self.schema_, features, projection, count_threads(self.n_jobs))
 
     def codes(self, X: Any) -> np.ndarray:
-        """The integer codes of each row, of shape (rows, directions). They don't depend on the batch."""
+        """Project rows, and apply the decision function.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns), or a dict for one row
+            The rows to answer. Named columns are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (rows, directions)
+            The integer codes of each row. They don't depend on the other rows of the batch.
+        """
         projected = self.project(X)
         return self.decision_(projected)
 
     def predict(self, X: Any) -> np.ndarray:
-        """A known class or a latent class for each row.
+        """Name a known class or a latent class for each row.
 
-        Among text labels a latent class is named by its codes, as ``"latent -2"`` or ``"latent 0 3"``.
-        Among numbers it is a negative number below every known class. Either way it is not in ``classes_``.
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns), or a dict for one row
+            The rows to answer. Named columns are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            Among text labels a latent class is named by its codes, as ``"latent -2"`` or ``"latent 0 3"``.
+            Among numbers it is a negative number below every known class. It is never in ``classes_``.
         """
         return self._label(self.codes(X))[0]
 
     def decide(self, X: Any) -> Decision:
-        """Each row's answer, nearest class, score and codes, and whether its class is known, in one pass."""
+        """Find all that the model can say of each row, in one pass.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns), or a dict for one row
+            The rows to answer. Named columns are matched by name.
+
+        Returns
+        -------
+        Decision
+            Each row's answer, nearest class, score and codes, and whether its class is known.
+        """
         return self._decide(self.project(X))
 
-    def prepare(self) -> Decision:
-        """A decision on no rows, which shows its types."""
-        check_is_fitted(self)
-        return self._decide(self.class_means_[:1]).where(slice(0))
-
     def recognize(self, X: Any) -> LatentRecognition:
-        """The prediction, the nearest known class and the codes of each row."""
+        """Answer each row, and give its nearest known class and its codes.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns), or a dict for one row
+            The rows to answer. Named columns are matched by name.
+
+        Returns
+        -------
+        LatentRecognition
+            The arrays ``label``, ``nearest`` and ``code``, which unpack in that order.
+        """
         decision = self.decide(X)
         return LatentRecognition(decision.label, decision.nearest, np.asarray(decision.code))
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """Minus the projected distance to the nearest class mean, in within-class standard deviations."""
+        """Tell how familiar each row is.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns), or a dict for one row
+            The rows to answer. Named columns are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            Minus the projected distance to the nearest class mean, in within-class standard deviations.
+        """
         return -self._nearest(self.project(X))[1]
 
     def summary(self) -> dict[str, Any]:
-        """What the model holds, as JSON values."""
+        """Describe what the model is and holds, as ``twisard inspect`` does.
+
+        Returns
+        -------
+        dict
+            Plain JSON values: the rows, classes and columns, the projection and the decision function.
+        """
         check_is_fitted(self)
         own = {} if isinstance(self.decision_, Custom) else self.decision_._asdict()
         return {
@@ -200,14 +295,19 @@ class LatentClassifier(ClassifierMixin, BaseEstimator):
         }
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted model to one file, atomically. :func:`twisard.load` reads it."""
-        check_is_fitted(self)
-        files.write(path, saving.as_saved(self, self._parts))
+        """Write the fitted model to one file, atomically. :func:`twisard.load` reads it.
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        return tags
+        Parameters
+        ----------
+        path : str or path
+            The model file.
+        """
+        check_is_fitted(self)
+        files.write(path, self._as_saved(self.schema_, self.metadata_, self.classes_, self._parts))
+
+    def _empty_decision(self) -> Decision:
+        check_is_fitted(self)
+        return self._decide(self.class_means_[:1]).where(slice(0))
 
     def _decide(self, projected: np.ndarray) -> Decision:
         codes, (nearest, distance) = self.decision_(projected), self._nearest(projected)
@@ -241,7 +341,7 @@ class LatentClassifier(ClassifierMixin, BaseEstimator):
             labels.non_targeted_label(self.unknown_label) not in saved.classes.tolist(), "unknown is a class"
         )
         self._adopt(saved.classes, cast(Parts, saved.learned))
-        set_schema(self, saved.schema, saved.metadata)
+        self._set_schema(saved.schema, saved.metadata)
 
 
 def _latent_names(codes: np.ndarray, taken: np.ndarray) -> np.ndarray:

@@ -1,30 +1,21 @@
 """The one-class form of the default model."""
 
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from twisard.embedding.columns import open_columns
-from twisard.embedding.recall import embedding_once
-from twisard.estimators import alarming, methods, recalibrating
-from twisard.estimators.base import RamModel
-from twisard.estimators.conventions import make_generator
+from twisard.embedding.cache import embedding_once
+from twisard.estimators.default import DefaultModel
 from twisard.estimators.locking import reads
-from twisard.model.default.calibration import Familiarity
 from twisard.model.default.evidence import RULED_OUT
 from twisard.model.default.scorer import PValueScorer, leave_one_out_scores
-from twisard.model.plan import Batch, Plan
-from twisard.model.planning.default import default_plan
-from twisard.native.threads import count_threads
-from twisard.parameters import check_rate, check_size
+from twisard.parameters import check_rate
 from twisard.table.labels import NoLabels
-from twisard.table.media import Media
 from twisard.table.rows import ChosenRows, Labelled, TableSample
 
 
-class NoveltyDetector(OutlierMixin, RamModel[Familiarity]):
+class NoveltyDetector(OutlierMixin, DefaultModel):
     """Learns what is normal, and flags the rest, with scikit-learn's outlier API.
 
     A learned row matches itself, so ``predict`` is for new rows. For the training rows use ``fit_predict``,
@@ -34,10 +25,42 @@ class NoveltyDetector(OutlierMixin, RamModel[Familiarity]):
     ----------
     false_reject_rate : float, default=0.05
         The share of normal rows that may be flagged. It can be changed on a fitted model.
-    max_size, text, images, embedder
-        See :class:`~twisard.OpenSetClassifier`.
-    categorical, keep, random_state, n_jobs
-        See :class:`~twisard.WiSARD`.
+    max_size : int or str, optional
+        A bound, in bytes or such as "78KiB", on the model file and on the exported model once it is compiled.
+        It holds as the model learns. After changing it on a fitted model, ``refit`` makes the most of it.
+    categorical : names, positions or a mask, optional
+        Numeric columns to treat as categories. Text columns always are.
+    keep : names, positions or a mask, optional
+        Columns to use although they look like row numbers, IDs, timestamps or free text.
+    text : names or positions, optional
+        Columns of free text. If text is all that a table has, or ``X`` is a plain list of texts, it need not
+        be named.
+    images : names or positions, optional
+        Columns of photos, as paths, bytes or PIL images. They need not be named in the same cases.
+    embedder : str, path, callable or dict, optional
+        What turns text and photos into vectors: a model on the Hugging Face hub, a folder, or a function of
+        a list. A dict gives one for each column.
+    random_state : int, default=0
+        Seeds the choice of the encoding and the wiring.
+    n_jobs : int, optional
+        How many threads to use: one by default, and -1 for all cores. Answers don't depend on it.
+
+    Attributes
+    ----------
+    offset_ : float
+        The lowest ``score_samples`` that counts as normal.
+    classes_ : ndarray of shape (1,)
+        The one class that the detector knows.
+    class_counts_ : ndarray of shape (1,)
+        How many rows it has learned.
+    schema_ : Schema
+        The columns in use, their kinds, and those that were left out.
+    metadata_ : dict
+        JSON values that are saved with the model. The commands keep the name of the label column here.
+    n_features_in_ : int
+        How many columns the training rows had.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they had any.
 
     Examples
     --------
@@ -45,8 +68,6 @@ class NoveltyDetector(OutlierMixin, RamModel[Familiarity]):
     >>> NoveltyDetector().fit(rows).predict([[0, 0, 0], [0, 9, 0]]).tolist()
     [1, -1]
     """
-
-    _minds_moving_columns = True
 
     def __init__(
         self,
@@ -71,76 +92,164 @@ class NoveltyDetector(OutlierMixin, RamModel[Familiarity]):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    score_samples = methods.score_samples
-    refit = methods.refit
-    export = methods.export
-    explain = methods.explain
-    similar = methods.similar
-    discover = methods.discover
-    describe_groups = methods.describe_groups
-    known_scores = alarming.known_scores
-    alarms = alarming.alarms
-    unknown_share = alarming.unknown_share
-    recalibrate = recalibrating.recalibrate
-
     def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
-        """Learn normal rows. ``y`` is ignored. For ``groups``, see :class:`~twisard.OpenSetClassifier`."""
-        return self.fit_sample(TableSample(Labelled(X, None, groups)))
+        """Choose the encoding from normal rows, learn them, and calibrate. Earlier rows are dropped.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns)
+            The normal rows. They may have categories and empty cells. A list of texts or photos will do.
+        y : None
+            Ignored. It is there for scikit-learn's pipelines.
+        groups : array-like of shape (rows,), optional
+            The person, machine or site that each row comes from. The rate then holds for rows of new groups.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(TableSample(Labelled(X, None, groups)))
 
     def partial_fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
-        """Learn more normal rows. A model begun this way chooses its encoding as it grows."""
+        """Learn more normal rows. A model begun this way chooses its encoding as it grows.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns)
+            The rows to learn.
+        y : None
+            Ignored. It is there for scikit-learn's pipelines.
+        groups : array-like of shape (rows,), optional
+            The group of each row, in a model that was fitted with groups.
+
+        Returns
+        -------
+        self
+        """
         return self._learn(Labelled(X, None, groups))
 
     def forget(self, X: Any, y: Any = None, groups: Any = None) -> Self:
-        """Take learned rows away. If any was not learned, raise a ValueError and change nothing."""
+        """Take learned rows away.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns)
+            The rows, as they were learned.
+        y : None
+            Ignored. It is there for scikit-learn's pipelines.
+        groups : array-like of shape (rows,), optional
+            The groups that they were learned with, if any.
+
+        Returns
+        -------
+        self
+
+        Raises
+        ------
+        ValueError
+            If any of the rows was not learned. The model is then unchanged.
+        """
         return self._forget(Labelled(X, None, groups))
 
     @property
+    @reads
     def offset_(self) -> float:
         """The lowest ``score_samples`` that counts as normal."""
         least = self._calibrated().reference.least_accepted(check_rate(self.false_reject_rate))
         return max(float(least), RULED_OUT)
 
     def predict(self, X: Any) -> np.ndarray:
-        """1 for a normal row, and -1 for a novel one."""
+        """Tell the normal rows from the novel ones.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns), or a dict for one row
+            The rows to judge.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            1 for a normal row, and -1 for a novel one.
+        """
         return self.decide(X).label
 
     @reads
     def decision_function(self, X: Any) -> np.ndarray:
-        """``score_samples`` less ``offset_``: negative for a novel row."""
+        """Give each row's score as its distance above the threshold.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns), or a dict for one row
+            The rows to judge.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            ``score_samples`` less ``offset_``, which is negative for a novel row.
+        """
         return self.score_samples(X) - self.offset_
 
+    @reads
     def p_values(self, X: Any) -> np.ndarray:
-        """The share of normal rows that look at most as familiar as each row."""
-        return self._judge(X).p_value
+        """Rank each row among normal rows that the model had not learned.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns), or a dict for one row
+            The rows to judge.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            The share of normal rows that look at most as familiar as each row.
+        """
+        return self._fitted_model().judge(X).p_value
 
     @reads
     def leave_one_out_scores(self, X: Any, groups: Any = None) -> np.ndarray:
-        """``score_samples`` of learned rows, had each one, or its whole group, not been learned."""
-        familiarity = self._calibrated()
-        state, batch = (
-            self.require_state("leave rows out"),
-            self._read(self.schema_, Labelled(X, None, groups)),
-        )
+        """Score learned rows as if each one, or its whole group, had not been learned.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns)
+            The rows that the model was fitted on.
+        groups : array-like of shape (rows,), optional
+            The groups that they were learned with, if any.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            Scores on the scale of ``score_samples``.
+        """
+        calibration, state = self._calibrated(), self._whole_state("leave rows out")
+        batch = self._read(self.schema_, Labelled(X, None, groups))
         if (batch.groups is None) != (state.by_group is None):
             raise ValueError("give groups if, and only if, the model was fitted with them")
         scores = np.full(len(batch.rows) + batch.n_skipped, 2 * RULED_OUT)
         learned = batch.rows.positions if isinstance(batch.rows, ChosenRows) else slice(None)
-        scores[learned] = leave_one_out_scores(familiarity, familiarity.answering(state), batch)
+        scores[learned] = leave_one_out_scores(calibration, calibration.answering(state), batch)
         return scores
 
     def fit_predict(self, X: Any, y: Any = None, groups: Any = None) -> np.ndarray:  # type: ignore[override]
-        """Fit, and flag with -1 the training rows that would be novel had they been left out."""
+        """Fit, and flag the training rows that would be novel had they been left out.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns)
+            The training rows, most of which are normal.
+        y : None
+            Ignored. It is there for scikit-learn's pipelines.
+        groups : array-like of shape (rows,), optional
+            The person, machine or site that each row comes from. The rate then holds for rows of new groups.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            1 for a normal row, and -1 for a novel one.
+        """
         with embedding_once():
             scores = self.fit(X, groups=groups).leave_one_out_scores(X, groups)
         return np.where(scores >= self.offset_, 1, -1)
-
-    def _plan(self, batch: Batch, n_rows: int) -> Plan:
-        random, threads = make_generator(self.random_state), count_threads(self.n_jobs)
-        return default_plan(batch, n_rows, random, threads, max_size=check_size(self.max_size))
-
-    def _media(self) -> Media:
-        return Media(self.text, self.images, partial(open_columns, self.embedder))
 
     def _scorer(self) -> PValueScorer:
         return PValueScorer.checked(self.false_reject_rate)

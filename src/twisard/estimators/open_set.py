@@ -3,30 +3,20 @@
 from functools import partial
 from typing import Any, Self
 
-import numpy as np
-from sklearn.base import ClassifierMixin
-
-from twisard.embedding.columns import open_columns
-from twisard.estimators import alarming, methods, recalibrating
-from twisard.estimators.base import RamModel
-from twisard.estimators.conventions import make_generator
+from twisard.estimators.default import DefaultModel
 from twisard.estimators.locking import reads
+from twisard.estimators.rejecting import RejectingClassifier
 from twisard.limits import MAX_CLASSES
 from twisard.model.decision import Candidates
-from twisard.model.default.calibration import Familiarity
+from twisard.model.default.calibration import Calibration
 from twisard.model.default.candidates import rank_classes
 from twisard.model.default.rates import describe_rates
 from twisard.model.default.scorer import PValueScorer
-from twisard.model.plan import Batch, Plan
-from twisard.model.planning.default import default_plan
-from twisard.native.threads import count_threads
-from twisard.parameters import check_count, check_size
-from twisard.table.labels import OpenLabels, choose_unknown
-from twisard.table.media import Media
+from twisard.parameters import check_count
 from twisard.table.rows import Labelled, TableSample
 
 
-class OpenSetClassifier(ClassifierMixin, RamModel[Familiarity]):
+class OpenSetClassifier(RejectingClassifier[Calibration], DefaultModel):
     """Names the classes that it knows, and answers "unknown" for the rest.
 
     It chooses its encoding, address lengths and scores from the training rows. A new row of a known class,
@@ -47,14 +37,42 @@ class OpenSetClassifier(ClassifierMixin, RamModel[Familiarity]):
     max_size : int or str, optional
         A bound, in bytes or such as "78KiB", on the model file and on the exported model once it is compiled.
         It holds as the model learns. After changing it on a fitted model, ``refit`` makes the most of it.
-    text, images : names or positions, optional
-        Columns of free text, and of photos as paths, bytes or PIL images. If they are all that a table has,
-        or ``X`` is a plain list of them, they need not be named.
+    categorical : names, positions or a mask, optional
+        Numeric columns to treat as categories. Text columns always are.
+    keep : names, positions or a mask, optional
+        Columns to use although they look like row numbers, IDs, timestamps or free text.
+    text : names or positions, optional
+        Columns of free text. If text is all that a table has, or ``X`` is a plain list of texts, it need not
+        be named.
+    images : names or positions, optional
+        Columns of photos, as paths, bytes or PIL images. They need not be named in the same cases.
     embedder : str, path, callable or dict, optional
-        What turns those into vectors: a model on the Hugging Face hub, a folder, or a function of a list.
-        A dict gives one for each column.
-    categorical, keep, random_state, n_jobs
-        See :class:`~twisard.WiSARD`.
+        What turns text and photos into vectors: a model on the Hugging Face hub, a folder, or a function of
+        a list. A dict gives one for each column.
+    random_state : int, default=0
+        Seeds the choice of the encoding and the wiring.
+    n_jobs : int, optional
+        How many threads to use: one by default, and -1 for all cores. Answers don't depend on it.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+        The known classes, sorted.
+    class_counts_ : ndarray of shape (classes,)
+        How many rows of each class the model has learned.
+    unknown_label_ : text or number
+        The answer for a rejected row.
+    class_rates_ : dict
+        For each class: the rate that was ``asked`` for or None, the ``expected`` rate, and how many
+        calibration ``rows`` that rests on.
+    schema_ : Schema
+        The columns in use, their kinds, and those that were left out.
+    metadata_ : dict
+        JSON values that are saved with the model. The commands keep the name of the label column here.
+    n_features_in_ : int
+        How many columns the training rows had.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they had any.
 
     Examples
     --------
@@ -63,8 +81,6 @@ class OpenSetClassifier(ClassifierMixin, RamModel[Familiarity]):
     >>> OpenSetClassifier().fit(X[50:], y[50:]).predict(X[[0, 70, 120]]).tolist()
     [-1, 1, 2]
     """
-
-    _minds_moving_columns = True
 
     def __init__(
         self,
@@ -93,26 +109,6 @@ class OpenSetClassifier(ClassifierMixin, RamModel[Familiarity]):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    forget_class = methods.forget_class
-    recognize = methods.recognize
-    score = methods.score
-    score_samples = methods.score_samples
-    refit = methods.refit
-    export = methods.export
-    explain = methods.explain
-    similar = methods.similar
-    discover = methods.discover
-    describe_groups = methods.describe_groups
-    known_scores = alarming.known_scores
-    alarms = alarming.alarms
-    unknown_share = alarming.unknown_share
-    recalibrate = recalibrating.recalibrate
-
-    @property
-    def unknown_label_(self) -> Any:
-        """The answer for a rejected row."""
-        return choose_unknown(self.classes_, self.unknown_label)
-
     @property
     @reads
     def class_rates_(self) -> dict[Any, dict[str, Any]]:
@@ -121,56 +117,109 @@ class OpenSetClassifier(ClassifierMixin, RamModel[Familiarity]):
         return describe_rates(self._calibrated(), self.classes_, self.class_rates, rate)
 
     @reads
-    def class_thresholds(self) -> np.ndarray:
-        """The least accepted score in each nearest class, as float32, to which scores are rounded first."""
-        return self._scorer().thresholds(self._calibrated(), self._state)
-
-    @reads
     def summary(self) -> dict[str, Any]:
-        """What the model is and holds, as plain JSON values."""
+        """Describe what the model is and holds, as ``twisard inspect`` does.
+
+        Returns
+        -------
+        dict
+            Plain JSON values: the rows, classes and columns, the RAMs, what the threshold rests on, and the
+            rate to expect in each class.
+        """
         rates = self.class_rates_ if len(self.classes_) else {}
         return super().summary() | {"class_rates": {str(label): rate for label, rate in rates.items()}}
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Choose the encoding from these rows, learn them, and calibrate.
+        """Choose the encoding from these rows, learn them, and calibrate. What was learned before is dropped.
 
         Parameters
         ----------
         X : array, sparse matrix or data frame of shape (rows, columns)
-        y : text or whole numbers, of shape (rows,)
-        groups : array of shape (rows,), optional
+            The training rows. They may have categories and empty cells. A list of texts or photos will do.
+        y : array-like of shape (rows,)
+            The class of each row, as text or whole numbers.
+        groups : array-like of shape (rows,), optional
             The person, machine or site that each row comes from. The rate then holds for rows of new groups.
+
+        Returns
+        -------
+        self
         """
-        return self.fit_sample(TableSample(Labelled(X, y, groups)))
+        return self._fit(TableSample(Labelled(X, y, groups)))
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, groups: Any = None) -> Self:
         """Learn more rows, of known or new classes. A model begun this way chooses its encoding as it grows.
 
-        ``classes`` is needed only to make a class of the number that the model answers for "unknown". In a
-        model fitted with groups, a row without one is a group of its own.
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns)
+            The rows to learn.
+        y : array-like of shape (rows,)
+            The class of each row. A class appears with its first row.
+        classes : array-like, optional
+            Needed only to make a class of the number that the model answers for "unknown".
+        groups : array-like of shape (rows,), optional
+            The group of each row, in a model that was fitted with groups. A row without one is a group of
+            its own.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> model = OpenSetClassifier().fit(X[50:], y[50:])
+        >>> model.partial_fit(X[1:50], y[1:50]).predict(X[:1]).tolist()
+        [0]
         """
         return self._learn(Labelled(X, y, groups), classes)
 
     def forget(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Take learned rows away. If any was not learned, raise a ValueError and change nothing."""
+        """Take learned rows away.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns)
+            The rows, as they were learned.
+        y : array-like of shape (rows,)
+            The labels that they were learned with.
+        groups : array-like of shape (rows,), optional
+            The groups that they were learned with, if any.
+
+        Returns
+        -------
+        self
+
+        Raises
+        ------
+        ValueError
+            If any of the rows was not learned. The model is then unchanged.
+        """
         return self._forget(Labelled(X, y, groups))
 
     @reads
     def candidates(self, X: Any, k: int = 3) -> Candidates:
-        """Each row's ``k`` best classes, or all if there are fewer, and its p-value in each."""
-        count = min(check_count("k", k, MAX_CLASSES), len(self._trained().class_index.classes))
-        numbers, p_values = self._map(X, partial(rank_classes, self._calibrated(), self._answering(), count))
+        """Find each row's best few classes, and its p-value in each.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns), or a dict for one row
+            The rows to answer.
+        k : int, default=3
+            How many classes to give for each row. A model with fewer classes gives all that it has.
+
+        Returns
+        -------
+        Candidates
+            The ``classes`` and their ``p_values``, with the nearest class first.
+        """
+        count = min(check_count("k", k, MAX_CLASSES), len(self._trained_state().class_index.classes))
+        numbers, p_values = self._map(
+            X, partial(rank_classes, self._calibrated(), self._answering_state(), count)
+        )
         return Candidates(self.classes_[numbers], p_values)
-
-    def _plan(self, batch: Batch, n_rows: int) -> Plan:
-        random, threads = make_generator(self.random_state), count_threads(self.n_jobs)
-        return default_plan(batch, n_rows, random, threads, max_size=check_size(self.max_size))
-
-    def _media(self) -> Media:
-        return Media(self.text, self.images, partial(open_columns, self.embedder))
 
     def _scorer(self) -> PValueScorer:
         return PValueScorer.checked(self.false_reject_rate, self.class_rates)
-
-    def _labels(self) -> OpenLabels:
-        return OpenLabels(self.unknown_label)

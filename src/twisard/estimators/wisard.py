@@ -1,23 +1,22 @@
 """WiSARD, the closed-set classifier."""
 
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
-from twisard.estimators import methods
-from twisard.estimators.base import RamModel
-from twisard.estimators.conventions import make_generator
 from twisard.estimators.locking import reads
-from twisard.model.closed_scorer import ClosedScorer
-from twisard.model.plan import Batch, Plan
+from twisard.estimators.ram_model import RamClassifier
+from twisard.model.batch import Batch
+from twisard.model.paper_scorers import ClosedScorer
+from twisard.model.plan import Plan
 from twisard.model.planning.paper import paper_plan
 from twisard.native.threads import count_threads
+from twisard.parameters import make_generator
 from twisard.table.labels import ClosedLabels
 
 
-class WiSARD(ClassifierMixin, RamModel[tuple[()]]):
+class WiSARD(RamClassifier):
     """The n-tuple classifier of Aleksander et al., as in Cardoso et al., section 2.2. It never rejects.
 
     Parameters
@@ -43,13 +42,26 @@ class WiSARD(ClassifierMixin, RamModel[tuple[()]]):
     n_jobs : int, optional
         How many threads to use: one by default, -1 for all cores. Answers don't depend on it.
 
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+        The known classes, sorted.
+    class_counts_ : ndarray of shape (classes,)
+        How many rows of each class the model has learned.
+    schema_ : Schema
+        The columns in use, their kinds, and those that were left out.
+    metadata_ : dict
+        JSON values that are saved with the model. The commands keep the name of the label column here.
+    n_features_in_ : int
+        How many columns the training rows had.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they had any.
+
     Examples
     --------
     >>> WiSARD().fit([[0.0], [0.1], [0.9], [1.0]], ["low", "low", "high", "high"]).predict([[0.05]]).tolist()
     ['low']
     """
-
-    _keeps_rows: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -74,12 +86,21 @@ class WiSARD(ClassifierMixin, RamModel[tuple[()]]):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    forget_class = methods.forget_class
-
     @reads
     def predict(self, X: Any) -> np.ndarray:
-        """Eq. 2b: the class that matches each row best."""
-        state = self._trained()
+        """Name the class that matches each row best (Cardoso et al., Eq. 2b).
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns), or a dict for one row
+            The rows to answer. Named columns are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            A known class for each row.
+        """
+        state = self._trained_state()
         return state.class_index.classes[self._map(X, partial(self._scorer().choose, state))[0]]
 
     def _plan(self, batch: Batch, n_rows: int) -> Plan:

@@ -8,21 +8,32 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import check_random_state, check_scalar
 
+from twisard.embedding.columns import media_columns
 from twisard.estimators.novelty import NoveltyDetector
 from twisard.estimators.open_set import OpenSetClassifier
-from twisard.estimators.reading import learnable
 from twisard.evaluation.baselines import METHODS, Baseline, methods_for
 from twisard.evaluation.results import Evaluation, Ranking
-from twisard.evaluation.rounds import Answers, Method, full_splits, hiding_splits, play
+from twisard.evaluation.rounds import (
+    NON_TARGETED,
+    Answers,
+    Method,
+    Subset,
+    choose_rows,
+    full_splits,
+    hiding_splits,
+    number_groups,
+    play,
+)
 from twisard.evaluation.splitters import Split
-from twisard.evaluation.subset import NON_TARGETED, Subset, choose_rows, number_groups
 from twisard.limits import check_limit
+from twisard.model.batch import learnable
 from twisard.model.class_rates import check_class_rates, rates_of
 from twisard.model.default.rows import Basis
-from twisard.parameters import check_rate, spelled
-from twisard.table.blocks import check_finite, take_rows
+from twisard.native.threads import count_threads
+from twisard.parameters import check_rate, option_name
 from twisard.table.labels import check_labels, non_targeted_label, number_labels
 from twisard.table.names import list_names
+from twisard.table.rows import check_finite, take_rows
 from twisard.table.schema import Schema
 
 MOST_ROWS = 50_000
@@ -87,8 +98,9 @@ def evaluate(
     if model is None:
         model = NoveltyDetector() if y is None else OpenSetClassifier()
     embedding = OpenSetClassifier() if isinstance(model, Baseline) else model
-    schema = Schema.infer(X, categorical=categorical, keep=keep, media=embedding._media())
-    rows = embedding._bind(X, schema)
+    media = media_columns(embedding.text, embedding.images, embedding.embedder)
+    schema = Schema.infer(X, categorical=categorical, keep=keep, media=media)
+    rows = schema.bind(X, count_threads(embedding.n_jobs), embedding.embedder)
     if max_rows is None:
         max_rows = min(MOST_ROWS, max(1_000, MOST_CELLS // len(schema.sources)))
     check_scalar(max_rows, "max_rows", Integral, min_val=FEWEST_ROWS)
@@ -105,7 +117,7 @@ def evaluate(
     usable = learnable(schema, rows) if schema.widths else np.arange(len(rows))
     chosen = usable[choose_rows(codes[usable], max_rows, rng)]
     chosen_groups = None if group_numbers is None else group_numbers[chosen]
-    sample = Subset(take_rows(rows, chosen), schema, codes[chosen], chosen_groups).with_kin()
+    sample = Subset(take_rows(rows, chosen), schema, codes[chosen], chosen_groups).with_dependent_rows()
     if np.bincount(sample.codes[sample.codes != NON_TARGETED]).max() < 2:
         raise ValueError("the rows of each class are all copies of one row, so none can be tested on")
     model = clone(model).set_params(false_reject_rate=false_reject_rate, keep=None)
@@ -116,7 +128,9 @@ def evaluate(
         )
         model.class_rates = {code: rate for code, rate in enumerate(rates.tolist()) if not np.isnan(rate)}
     elif class_rates is not None:
-        raise ValueError(f"{spelled('class_rates', '--class-rate')} needs labels and an OpenSetClassifier")
+        raise ValueError(
+            f"{option_name('class_rates', '--class-rate')} needs labels and an OpenSetClassifier"
+        )
     name = METHODS[model.method].title if isinstance(model, Baseline) else type(model).__name__
 
     full, hiding = full_splits(sample, rng), hiding_splits(sample, len(classes), rng)

@@ -10,8 +10,7 @@ import pandas as pd
 from scipy.sparse import coo_array
 
 from twisard.evaluation.metrics import OSCRCurve, share, sweep_threshold
-from twisard.evaluation.rounds import Answers, pooled
-from twisard.evaluation.subset import NON_TARGETED
+from twisard.evaluation.rounds import NON_TARGETED, Answers, pooled
 from twisard.model.decision import is_accepted
 
 OTHER_RATES = (0.01, 0.02, 0.05, 0.1, 0.2)

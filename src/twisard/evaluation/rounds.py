@@ -1,20 +1,102 @@
-"""Train and test models on a sample, round by round."""
+"""Choosing a bounded sample of a table, and training and testing models on it round by round."""
 
 import warnings
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
+from twisard.encoding.encoder import scaled_channels
 from twisard.estimators.novelty import NoveltyDetector
 from twisard.estimators.open_set import OpenSetClassifier
 from twisard.evaluation.baselines import Baseline
 from twisard.evaluation.splitters import ClassKFold, Split, hold_out_rows
-from twisard.evaluation.subset import NON_TARGETED, Subset
 from twisard.model.default.rates import ClassRateWarning
-from twisard.model.kin.folds import FOLDS
+from twisard.model.kin.discrete import are_discrete
+from twisard.model.kin.folds import FOLDS, Kin, find_kin
+from twisard.model.planning.default import fit_columns
+from twisard.model.recipe import Recipe
 from twisard.table.rows import ArrayRows
-from twisard.table.schema import Bound
+from twisard.table.sampling import fingerprints, ranks_within
+from twisard.table.schema import Bound, Schema
+
+NON_TARGETED = -1
+"""The class number of training rows that are labelled "unknown"."""
+FEWEST_ROWS_OF_A_CLASS = 10
+
+
+@dataclass(frozen=True)
+class Subset:
+    """Rows whose columns have been decided once, so that every round uses the same ones.
+
+    Attributes
+    ----------
+    cells : array of shape (rows, columns)
+    schema : Schema
+    codes : array of shape (rows,)
+        Classes numbered from 0, or ``NON_TARGETED``.
+    groups : array of shape (rows,) or None
+    kin : Kin or None
+        Which rows are near copies or neighbours in time.
+    """
+
+    cells: np.ndarray
+    schema: Schema
+    codes: np.ndarray
+    groups: np.ndarray | None
+    kin: Kin | None = None
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def take(self, rows: np.ndarray) -> "Subset":
+        """The sample of just these rows."""
+        groups = None if self.groups is None else self.groups[rows]
+        return Subset(
+            self.cells[rows], self.schema, self.codes[rows], groups, self.kin and self.kin.select(rows)
+        )
+
+    def with_dependent_rows(self) -> "Subset":
+        """The sample as a default model calibrates on it: each copy of a row once, and its kin known."""
+        recipe, numbers = Recipe(), self.codes - NON_TARGETED
+        pairs = np.column_stack([fingerprints(self.cells), numbers])
+        _, firsts, copies = np.unique(pairs, axis=0, return_index=True, return_counts=True)
+        cells, numbers = self.cells[firsts], numbers[firsts]
+        if self.groups is not None or are_discrete(cells, copies, self.schema.categorical, recipe):
+            return self
+        first = slice(recipe.centroid_rows)
+        channels, scaler = fit_columns(cells[first], numbers[first], self.schema, recipe)
+        kin = find_kin(cells, scaled_channels(cells, channels, scaler), numbers, firsts, channels, recipe)
+        return replace(self.take(firsts), kin=kin).take(np.argsort(firsts))
+
+
+def choose_rows(codes: np.ndarray, most: int, rng: np.random.RandomState) -> np.ndarray:
+    """Choose about ``most`` rows at random, in proportion to the classes, without losing a small class."""
+    if len(codes) <= most:
+        return np.arange(len(codes))
+    _, numbers, counts = np.unique(codes, return_inverse=True, return_counts=True)
+    reserved = np.minimum(counts, np.clip(most // len(counts), 2, FEWEST_ROWS_OF_A_CLASS))
+    spare = counts - reserved
+    quota = reserved + spare * max(most - reserved.sum(), 0) // max(spare.sum(), 1)
+    return np.flatnonzero(ranks_within(numbers, rng.permutation(len(numbers))) < quota[numbers])
+
+
+def number_groups(groups: Any, n_rows: int) -> np.ndarray | None:
+    """Number the groups from 0."""
+    if groups is None:
+        return None
+    names = np.asarray(groups, dtype=object)
+    if names.shape != (n_rows,):
+        raise ValueError(f"groups needs one value for each of {n_rows:,} rows, got shape {names.shape}")
+    numbers, distinct = pd.factorize(names)
+    if (numbers < 0).any():
+        raise ValueError(f"{np.count_nonzero(numbers < 0):,} rows have no group")
+    if len(distinct) < 3:
+        raise ValueError(f"training on some groups and testing on others takes 3 groups, got {len(distinct)}")
+    return numbers
+
 
 FULL_ROUNDS = 3
 MOST_HIDING_ROUNDS = 10
@@ -60,7 +142,9 @@ def pooled(rounds: list[Answers]) -> Answers:
 def full_splits(sample: Subset, rng: np.random.RandomState) -> list[Split]:
     """Splits with every class in training, as it would be in use."""
     if sample.kin is not None:
-        return [_away_from_kin(sample, np.zeros(len(sample), bool), turn) for turn in range(FULL_ROUNDS)]
+        return [
+            _without_dependent_rows(sample, np.zeros(len(sample), bool), turn) for turn in range(FULL_ROUNDS)
+        ]
     numbers = np.unique(sample.codes, return_inverse=True)[1]
     masks = [hold_out_rows(numbers, sample.groups, TEST_SIZE, rng) for _ in range(FULL_ROUNDS)]
     splits = [(np.flatnonzero(~held_out), np.flatnonzero(held_out)) for held_out in masks]
@@ -84,12 +168,12 @@ def hiding_splits(sample: Subset, n_classes: int, rng: np.random.RandomState) ->
         return _with_groups_to_calibrate_on(sample, splits)
     if sample.kin is not None:
         hidden = (~np.isin(sample.codes, sample.codes[train]) for train, _ in splits)
-        return [_away_from_kin(sample, rows, turn % FULL_ROUNDS) for turn, rows in enumerate(hidden)]
+        return [_without_dependent_rows(sample, rows, turn % FULL_ROUNDS) for turn, rows in enumerate(hidden)]
     # Nothing trains on a hidden class, so all its rows can be tested, which steadies its figures.
     return [(train, np.setdiff1d(np.arange(len(sample)), train)) for train, _ in splits]
 
 
-def _away_from_kin(sample: Subset, hidden: np.ndarray, turn: int) -> Split:
+def _without_dependent_rows(sample: Subset, hidden: np.ndarray, turn: int) -> Split:
     """Test on one run of folds and on the ``hidden`` rows, and train on the rows with no kin there."""
     assert sample.kin is not None
     kin, size = sample.kin, round(TEST_SIZE * FOLDS)

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from twisard.estimators.latent import LatentClassifier
-from twisard.estimators.types import RejectingModel
+from twisard.estimators.rejecting import RejectingModel
 from twisard.evaluation import metrics
 from twisard.evaluation.baselines import Baseline
 

@@ -9,7 +9,7 @@ from twisard.encoding.encoder import scaled_channels
 from twisard.encoding.scaler import Scaler
 from twisard.model.clusters import hiding_clusters
 from twisard.model.kept_rows import run_starts
-from twisard.model.planning.scales import fit_scaler, to_points, winsorize
+from twisard.model.planning.columns import fit_scaler, to_points, winsorize
 from twisard.model.state import ModelState
 from twisard.table.means import means_by
 from twisard.table.sampling import ranks_within
@@ -74,7 +74,7 @@ def summarize(state: ModelState) -> Summaries:
     if encoder.views is not None:
         scaler = encoder.views.scaler
     else:
-        unfilled = channels.unfilled(rows) if len(rows) else channels.profiles
+        unfilled = channels.unfilled(rows) if len(rows) else channels.centroids
         scaler = fit_scaler(unfilled, channels.n_numeric, state.plan.recipe)
 
     symbols = to_symbols(rows, channels)

@@ -1,6 +1,8 @@
 """All that the C runtime needs to know of one model, under the names that it uses."""
 
+import unicodedata
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, cast
 
 import numpy as np
@@ -9,22 +11,59 @@ from twisard.encoding.affine import Affine
 from twisard.encoding.channels import CATEGORY_CHANNELS
 from twisard.encoding.encoder import Encoder
 from twisard.encoding.rounding import smallest_exact
-from twisard.export.folding import text_arrays
 from twisard.export.rams import class_bits, ram_arrays
-from twisard.model.default.calibration import Familiarity
+from twisard.model.default.calibration import Calibration
 from twisard.model.default.evidence import HIGHEST, RULED_OUT
 from twisard.model.default.head.head import Head
 from twisard.model.default.penalties import centres, invariants, marginals
 from twisard.model.default.penalties.penalties import Penalties
 from twisard.model.default.scorer import PValueScorer
-from twisard.model.nearest import FARTHEST
+from twisard.model.fitted import FittedModel
+from twisard.model.paper_scorers import FARTHEST
 from twisard.model.plan import Plan
-from twisard.model.predictor import Predictor
 from twisard.model.state import ModelState
 from twisard.table.cells import cell_text
 from twisard.table.kinds import CATEGORY
 from twisard.table.rows import FAR
 from twisard.table.schema import Schema
+
+_LETTERS_END = 0x20000
+"""No character from here on has a case, or is a space."""
+_LONGEST_RUN = 255
+
+
+@cache
+def text_arrays() -> dict[str, np.ndarray]:
+    runs: list[list[int]] = []
+    long_folds: list[int] = []
+    for point in range(_LETTERS_END):
+        if (letter := chr(point)) == letter.casefold():
+            continue
+        folded = [*map(ord, unicodedata.normalize("NFC", letter.casefold()))]
+        if len(folded) > 1:
+            long_folds += [point, *folded, 0][:4]
+        elif shift := folded[0] - point:
+            _extend(runs, point, shift)
+    firsts, lasts, steps, shifts = np.transpose(runs)
+    return {
+        "spaces": np.array([point for point in range(_LETTERS_END) if chr(point).isspace()]),
+        "long_folds": np.array(long_folds),
+        "fold_firsts": firsts,
+        "fold_lasts": lasts,
+        "fold_steps": steps,
+        "fold_shifts": shifts,
+    }
+
+
+def _extend(runs: list[list[int]], point: int, shift: int) -> None:
+    """A run is its first letter, the distance to its last, the step between them, and their shift."""
+    first, last, step, its_shift = runs[-1] if runs else (0, 0, 1, 0)
+    gap = point - first - last
+    if shift == its_shift and point - first <= _LONGEST_RUN and (gap == step or not last):
+        runs[-1][1:3] = point - first, gap
+    else:
+        runs.append([point, 0, 1, shift])
+
 
 CODE_BYTES, CATEGORY_CODE_BYTES = 5120, 3072
 """Allowed for the runtime's code, and for that which reads categories. Tests hold -Os builds to them."""
@@ -65,9 +104,9 @@ class Constants:
         return code + texts + sum(array.nbytes for array in self.arrays.values())
 
 
-def constants_of(model: Predictor) -> Constants:
+def constants_of(model: FittedModel) -> Constants:
     """``model`` is a default one."""
-    found, state, calibration = Constants(), model.state, cast(Familiarity, model.calibration)
+    found, state, calibration = Constants(), model.answering, cast(Calibration, model.calibration)
     labels = map(cell_text, state.class_index.classes.tolist())
     found.texts["classes"] = [_utf8(label) for label in labels]
     cells = _add_columns(found, model.schema_)
@@ -142,9 +181,9 @@ def _add_encoder(found: Constants, encoder: Encoder, cells: np.ndarray) -> None:
         n_kernel=n_kernel,
         n_features=encoder.n_features,
         flagged=cells[channels.flagged],
-        n_profiles=len(channels.profiles),
-        profiles=channels.profiles,
-        reach=channels.reach,
+        n_centroids=len(channels.centroids),
+        centroids=channels.centroids,
+        distance_weights=channels.distance_weights,
         most_gaps=int(channels.most_gaps),
         resolution=thermometer.resolution,
         **views.scaler._asdict(),
@@ -226,7 +265,7 @@ def _add_penalties(found: Constants, penalties: Penalties, plan: Plan, cells: np
 
 
 def _add_decision(
-    found: Constants, calibration: Familiarity, scorer: PValueScorer, state: ModelState
+    found: Constants, calibration: Calibration, scorer: PValueScorer, state: ModelState
 ) -> None:
     numeric = ~state.plan.encoder.channels.categorical
     found.add(

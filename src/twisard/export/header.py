@@ -9,7 +9,7 @@ from itertools import chain
 import numpy as np
 
 from twisard.export.constants import Constants
-from twisard.parameters import spelled
+from twisard.parameters import option_name
 from twisard.storage.atomic import atomic_write
 
 _PLAIN = frozenset(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 _-+.,:;=()[]<>%&#!|'")
@@ -35,7 +35,7 @@ def write_header(constants: Constants, path: str | os.PathLike[str], name: str) 
 def check_name(name: object) -> None:
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z]\w{0,31}", name, re.ASCII):
         raise ValueError(
-            f"{spelled('name')} takes up to 32 letters, digits and _, a letter first, got {name!r}"
+            f"{option_name('name')} takes up to 32 letters, digits and _, a letter first, got {name!r}"
         )
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twisard.memory.listing import Entries
+from twisard.memory.entries import Entries
 
 BUCKET_RECORDS = 4
 """A bucket has from so many records to twice as many: few to scan, beside one number for where they start."""

@@ -10,24 +10,30 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from twisard.io.folders import LABEL_COLUMN
 from twisard.io.formulas import unguard
 from twisard.io.header import count_numbered
 from twisard.io.labels import Labels, read_texts
 from twisard.io.parts import Chunk, as_text
-from twisard.io.photos import LABEL_COLUMN
 from twisard.io.tables import Table
-from twisard.parameters import spelled
-from twisard.table.categories import distinct_texts
-from twisard.table.cells import CellError, Column, to_numbers, to_seconds
-from twisard.table.containers import from_arrow, is_numeric
+from twisard.parameters import option_name
+from twisard.table.cells import (
+    CellError,
+    Column,
+    distinct_texts,
+    from_arrow,
+    is_numeric,
+    to_numbers,
+    to_seconds,
+)
 from twisard.table.kinds import CATEGORY, NUMBER, TIME, infer_kind
 from twisard.table.media import IMAGE, TEXT, guess_medium
 from twisard.table.names import fold
 from twisard.table.rows import Labelled
 
 if TYPE_CHECKING:
-    from twisard.estimators.types import Model
-    from twisard.model.predictor import Predictor
+    from twisard.estimators.base import Model
+    from twisard.model.fitted import FittedModel
 
 _VECTOR_WIDTH = 384
 """Of the default embedders."""
@@ -151,7 +157,7 @@ class ModelColumns:
     ``aside`` are the positions of columns, such as a label, that a match by position may skip.
     """
 
-    def __init__(self, table: Table, model: Model | Predictor, aside: Collection[int] = ()) -> None:
+    def __init__(self, table: Table, model: Model | FittedModel, aside: Collection[int] = ()) -> None:
         self.table, self._schema = table, model.schema_
         self._metadata = _table_metadata(model)
         if self._metadata.get("delimiter") == table.delimiter:
@@ -175,7 +181,7 @@ class ModelColumns:
         self.fields = list(map(Field, self._schema.columns, positions, self._schema.kinds))
 
     @staticmethod
-    def expected(model: Model | Predictor) -> list[str]:
+    def expected(model: Model | FittedModel) -> list[str]:
         """The column names to look for when opening a table for ``model``."""
         return list(model.schema_.labels) if _table_metadata(model).get("header", True) else []
 
@@ -275,7 +281,7 @@ def _column(table: Table, chunk: Chunk, position: int) -> Column:
         return from_arrow(table.numbers.plain(chunk, position))
     except (TypeError, pa.ArrowInvalid) as error:
         raise ValueError(
-            f"{table.name}, column {table.names[position]!r}: {error}; see {spelled('ignore')}"
+            f"{table.name}, column {table.names[position]!r}: {error}; see {option_name('ignore')}"
         ) from None
 
 
@@ -292,7 +298,7 @@ def find_positions(table: Table, columns: Sequence[str]) -> list[int]:
     return [table.position(piece) for piece in pieces]
 
 
-def _table_metadata(model: Model | Predictor) -> dict[str, Any]:
+def _table_metadata(model: Model | FittedModel) -> dict[str, Any]:
     """The entries that `TrainingColumns.metadata` wrote. A library user may have put anything else there."""
     metadata = model.metadata_
     checks = {

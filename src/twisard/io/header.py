@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from twisard.io.formulas import unguard
 from twisard.limits import MAX_COLUMNS, check_limit
-from twisard.parameters import spelled
+from twisard.parameters import option_name
 from twisard.table.cells import MISSING_WORDS
 from twisard.table.names import fold
 
@@ -186,6 +186,6 @@ def _is_header(first: Sequence[str], body: Sequence[Sequence[str]]) -> bool:
     # Numbers in order may be names, such as years or wavelengths.
     ordered = len(plain) == len(numbers) > 2 and (min(steps) > 0 or max(steps) < 0)
     if words_over_numbers or (ordered and (len(steps) == 1 or len(plain) >= _MIN_SORTED_NAMES)):
-        choice = spelled("header=True or header=False", "--header or --no-header")
+        choice = option_name("header=True or header=False", "--header or --no-header")
         raise ValueError(f"the first row could be column names or data; say {choice}")
     return False

@@ -11,7 +11,7 @@ import numpy as np
 from twisard.io.formulas import unguard
 from twisard.io.parts import Chunk, as_text
 from twisard.limits import MAX_CLASSES, check_limit
-from twisard.parameters import spelled
+from twisard.parameters import option_name
 from twisard.table.cells import CellError, cell_text
 from twisard.table.names import fold, list_names
 
@@ -79,7 +79,7 @@ class Labels:
         if self._numeric and not re.fullmatch(r"-?\d{1,18}(\.0+)?", text):
             raise ValueError(f"the model's classes are whole numbers, and {text!r} is not one")
         if earlier is not None and not self._exact:
-            option = spelled("exact_labels=True", "--exact-labels")
+            option = option_name("exact_labels=True", "--exact-labels")
             raise ValueError(
                 f"the labels {text!r} and {earlier!r} differ only by case, spaces or punctuation; "
                 f"spell them alike, or pass {option} to keep them apart"

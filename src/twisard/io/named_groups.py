@@ -10,7 +10,7 @@ from twisard.io.frames import ModelColumns
 from twisard.io.labels import Labels, distinct_texts
 from twisard.io.parts import Chunk
 from twisard.io.tables import Table
-from twisard.parameters import spelled
+from twisard.parameters import option_name
 from twisard.table.names import fold
 
 GROUP_COLUMN, NAME_COLUMN = "group", "name"
@@ -45,7 +45,7 @@ def find_named_groups(columns: ModelColumns, label: int | None, chosen: bool) ->
         return group, name
     # Empty cells suggest that the pair came from `discover` and was moved, so the user must choose.
     if any("" in distinct_texts(chunk, at)[0] for chunk in islice(columns.table.chunks(), 1) for at in found):
-        option = spelled("label=", "--label ")
+        option = option_name("label=", "--label ")
         raise ValueError(
             f"{columns.table.name} has both labels and names of groups; "
             f"say which to use with {option}{names[label]!r} or {option}{names[name]!r}"

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from twisard.io.parts import Chunk
-from twisard.parameters import spelled
+from twisard.parameters import option_name
 from twisard.table.cells import NUMBER, CellError, as_mask, is_text
 
 _GROUP_SEPARATORS = " '\u00a0\u202f\u2019"
@@ -89,7 +89,7 @@ class NumberFormat:
                 return "."
             mark = self._mark_of_table(chunk, "," if "," in text[int(ambiguous.argmax())].as_py() else ".")
             if mark is None:
-                choice = spelled("decimal=',' or decimal='.'", "--decimal , or --decimal .")
+                choice = option_name("decimal=',' or decimal='.'", "--decimal , or --decimal .")
                 problem = f"could be a fraction or thousands; name the decimal mark with {choice}"
                 raise _cell_error(chunk, position, ambiguous, problem)
         self._marks[position] = mark

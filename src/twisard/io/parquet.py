@@ -10,7 +10,7 @@ from pyarrow.parquet import ParquetFile
 from twisard.io.parts import Chunk
 from twisard.io.sources import Source
 from twisard.limits import MAX_COLUMNS, check_limit
-from twisard.table.containers import without_extension
+from twisard.table.cells import without_extension
 
 BATCH_CELLS = 2**20  # about 8 MB of numbers
 _MIN_BATCH_ROWS, _MAX_BATCH_ROWS = 2**8, 2**17  # wide tables pay per column and batch, narrow ones per row

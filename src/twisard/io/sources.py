@@ -15,7 +15,7 @@ from typing import Any
 import charset_normalizer
 import numpy as np
 
-from twisard.parameters import spelled
+from twisard.parameters import option_name
 
 STANDARD_STREAM = "-"
 MAX_RECORD_BYTES = 2**25  # bounds the memory that a missing line end or quote can take
@@ -79,7 +79,7 @@ class Source:
             line += count_lines(error.object[: error.start].encode())
             raise ValueError(
                 f"{self.name}, line {line}: this is not {self.encoding} text; "
-                f"name the right {spelled('encoding')}, such as cp1252"
+                f"name the right {option_name('encoding')}, such as cp1252"
             ) from None
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise ValueError(f"{self.name} is a truncated or damaged gzip file ({error})") from None
@@ -112,7 +112,7 @@ class Source:
         return ValueError(
             f"{self.name} is not a table in CSV, TSV, xlsx, Parquet or ARFF form; if it is text in an "
             f"encoding other than UTF-8, UTF-16 with a byte order mark, and cp1252, "
-            f"name it with {spelled('encoding')}"
+            f"name it with {option_name('encoding')}"
         )
 
 

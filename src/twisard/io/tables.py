@@ -14,11 +14,10 @@ import pyarrow as pa
 
 from twisard.io.arff import ArffPart, is_arff
 from twisard.io.delimited import DelimitedPart, Text
-from twisard.io.folders import list_parts
+from twisard.io.folders import PhotoPart, holds_photos, list_parts
 from twisard.io.numbers import NumberFormat
 from twisard.io.parquet import ParquetPart
 from twisard.io.parts import Chunk, ReadOptions, as_text, join_chunks
-from twisard.io.photos import PhotoPart, holds_photos
 from twisard.io.sources import STANDARD_STREAM, Source
 from twisard.io.workbook import WorkbookPart
 from twisard.storage.container import is_model_file

@@ -1,4 +1,4 @@
-"""Learn the stages of Smith's method, one after another, from a table of any length."""
+"""The stages of Smith's method, and learning them one after another from a table of any length."""
 
 from numbers import Real
 from typing import Any, NamedTuple
@@ -6,17 +6,44 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from twisard.latent import decisions, projections
-from twisard.latent.cells import learn_cells
+from twisard.latent.cells import Cells, learn_cells
+from twisard.latent.decisions import DecisionFunction
 from twisard.latent.features import Features, learn_features, replace_outliers
-from twisard.latent.parts import Classes, Parts
+from twisard.latent.projections import Projection
 from twisard.limits import check_limit
 from twisard.native.threads import in_threads, spans
-from twisard.parameters import spelled
-from twisard.table.blocks import check_finite, finite_block, take_rows
+from twisard.parameters import option_name
 from twisard.table.means import means_by
-from twisard.table.rows import Rows
+from twisard.table.rows import Rows, check_finite, finite_block, take_rows
 from twisard.table.sampling import ranks_within
 from twisard.table.schema import Schema
+
+
+class Classes(NamedTuple):
+    """Where the known classes lie: their ``means`` (classes, directions), ``spread`` and row ``counts``."""
+
+    means: np.ndarray
+    spread: np.ndarray
+    counts: np.ndarray
+
+    def nearest(self, projected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The class with the nearest mean, and its distance in spreads, for each projected row."""
+        squared = np.zeros((len(projected), len(self.means)))
+        with np.errstate(over="ignore"):
+            for along, means, spread in zip(projected.T, self.means.T, self.spread, strict=True):
+                squared += np.square((along[:, None] - means) / spread)
+        return squared.argmin(axis=1), np.sqrt(np.nan_to_num(squared.min(axis=1)))
+
+
+class Parts(NamedTuple):
+    """The stages that a row passes through, in order."""
+
+    features: Features
+    projection: Projection
+    decision: DecisionFunction
+    cells: Cells
+    classes: Classes
+
 
 MAX_DIRECTIONS = 64
 MAX_CLASS_FEATURES = 2**27
@@ -45,12 +72,13 @@ class Settings(NamedTuple):
         """Refuse what is wrong whatever the data."""
         if isinstance(self.projection, str) and self.projection not in ("fisher", "perceptron", "kernel"):
             raise ValueError(
-                f'{spelled("projection")} must be "fisher", "perceptron", "kernel" or weights, '
+                f'{option_name("projection")} must be "fisher", "perceptron", "kernel" or weights, '
                 f"got {self.projection!r}"
             )
         if isinstance(self.decision, str) and self.decision not in ("round", "cuts"):
             raise ValueError(
-                f'{spelled("decision")} must be "round", "cuts", numbers or a callable, got {self.decision!r}'
+                f'{option_name("decision")} must be "round", "cuts", numbers or a callable, '
+                f"got {self.decision!r}"
             )
         if not self.rounds and (self.step is not None or self.offset is not None):
             raise ValueError('step and offset belong to decision="round"')
@@ -148,7 +176,7 @@ def _learn_projection(
     n_directions = min(most, _DIRECTIONS_TRIED) if settings.chooses_directions else settings.n_directions or 1
     if n_directions > most:
         raise ValueError(
-            f"{spelled('n_directions')} is {n_directions}, but {n_classes} classes in "
+            f"{option_name('n_directions')} is {n_directions}, but {n_classes} classes in "
             f"{len(features.column)} feature(s) give at most {most}"
         )
     with np.errstate(over="ignore"):

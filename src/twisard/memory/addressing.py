@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from twisard.encoding.levels import Levels
+from twisard.encoding.thermometer import Levels
 from twisard.memory.wiring import Wiring
 from twisard.native.hashing import mix
 from twisard.native.jit import inline, kernel

@@ -104,7 +104,7 @@ def count_exclusive(
 
 
 @allocating_kernel
-def count_owed_to_kin(
+def count_hits_from_group(
     heap: np.ndarray,
     keys: np.ndarray,
     words: np.ndarray,

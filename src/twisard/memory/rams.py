@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from twisard.encoding.levels import Levels
+from twisard.encoding.thermometer import Levels
 from twisard.limits import MAX_CLASSES
-from twisard.memory import listing, matching, writing
+from twisard.memory import entries, matching, writing
 from twisard.memory.addressing import compute_keys, key_width, salt_keys
-from twisard.memory.listing import Entries
+from twisard.memory.entries import Entries
 from twisard.memory.tables import BUCKET, BUCKETS, LARGEST_HEAP, LIST_WORDS, MASK_CLASSES, START, USED, Tables
-from twisard.memory.tallying import LARGEST_BLOCK, Tally
 from twisard.memory.wiring import Wiring
-from twisard.memory.writing import DONE
+from twisard.memory.writing import DONE, LARGEST_BLOCK, Tally
 from twisard.native.jit import aligned_empty
 from twisard.native.threads import in_threads, spans
 
@@ -87,7 +86,7 @@ class Memory:
         """Every count in a canonical order, with class ``c`` as ``relabel[c]``, or left out if negative."""
         relabel = np.arange(self.n_classes) if relabel is None else relabel.astype(np.int64)
         padding = np.full(max(self.n_classes - len(relabel), 0), -1)
-        return listing.list_entries(self._tables, np.concatenate([relabel, padding]))
+        return entries.list_entries(self._tables, np.concatenate([relabel, padding]))
 
     def first(self, n_rams: int) -> "Memory":
         """Its first RAMs, to be read until this memory changes."""
@@ -128,14 +127,14 @@ class Memory:
             matching.count_exclusive(self._tables.heap, words, *rows, exclusive)
         return exclusive
 
-    def owed_to_kin(
+    def hits_from_group(
         self, levels: Levels, labels: np.ndarray, folds: np.ndarray, masks: np.ndarray, limits: np.ndarray
     ) -> np.ndarray:
         """How many hits in its own class each learned row owes to its kin among these rows."""
         rows = labels.astype(np.int64), folds.astype(np.int64), masks.astype(np.uint64), limits.astype(float)
         owed = np.zeros(len(labels), np.uint16)
         for _, keys, words in self._look_up(levels):
-            matching.count_owed_to_kin(self._tables.heap, keys, words, *rows, owed)
+            matching.count_hits_from_group(self._tables.heap, keys, words, *rows, owed)
         return owed
 
     def discount_groups(

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from twisard.model.known_scores import KnownScores, rounded
-from twisard.parameters import spelled
+from twisard.model.p_values import KnownScores, rounded
+from twisard.parameters import option_name
 
 EACH = "each"
 
@@ -33,7 +33,7 @@ def check_class_rates(class_rates: Any) -> None:
     for label, rate in class_rates.items():
         if isinstance(rate, bool) or not isinstance(rate, Real) or not 0 <= float(rate) < 1:
             raise ValueError(
-                f"{spelled('class_rates', '--class-rate')} takes shares from 0 to below 1, such as 0.01, "
+                f"{option_name('class_rates', '--class-rate')} takes shares from 0 to below 1, such as 0.01, "
                 f"got {rate!r} for {label!r}"
             )
 

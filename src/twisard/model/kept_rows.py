@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from twisard.table.fingerprints import ALL
-from twisard.table.sampling import lower_cutoffs
+from twisard.table.sampling import ALL, lower_cutoffs
 
 _MOST_CELLS, _FEWEST_ROWS, _MOST_ROWS = 2**23, 2048, 20_000
 """At most 64 MB unless a table is very wide, and a few megabytes for the usual table."""

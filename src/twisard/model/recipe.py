@@ -21,10 +21,10 @@ class Recipe:
     """Directions from fewer rows are noise."""
     most_planning_rows: int = 12_000
     """More rows cost time, and hardly change the directions."""
-    profile_rows: int = 4000
+    centroid_rows: int = 4000
     """Enough to place the profiles that fill gaps."""
-    most_profiles: int = 128
-    rows_per_profile: int = 8
+    most_centroids: int = 128
+    rows_per_centroid: int = 8
     """So that nearly every profile has the three rows that hide each other."""
 
     replanning_growth: float = 1.25

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from twisard.model.batch import Batch
 from twisard.model.class_index import ClassIndex, keep_present
-from twisard.model.plan import Batch
 from twisard.model.state import ModelState
 from twisard.table.rows import Rows
 from twisard.table.schema import Schema

@@ -8,18 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from twisard.encoding.channels import FEWEST_IN_MEAN
-from twisard.encoding.levels import Levels
+from twisard.encoding.thermometer import Levels
 from twisard.memory.rams import Memory
 from twisard.memory.writing import FIRST_FILL
+from twisard.model.batch import Batch
 from twisard.model.class_index import ClassIndex
 from twisard.model.kept_rows import KeptRows, run_starts
-from twisard.model.ledger import Ledger
-from twisard.model.plan import Batch, Plan
+from twisard.model.plan import Plan
 from twisard.model.recipe import Recipe
+from twisard.model.row_hashes import RowHashes
 from twisard.native.threads import in_threads, spans
-from twisard.table.blocks import naming_infinities
-from twisard.table.fingerprints import ALL, fingerprints
 from twisard.table.media import shown
+from twisard.table.rows import naming_infinities
+from twisard.table.sampling import ALL, fingerprints
 from twisard.table.schema import Schema
 
 
@@ -65,7 +66,7 @@ class ModelState:
         """The text of the category codes in the sample."""
         self.examples: dict[int, tuple[str | None, ...]] = {}
         """By a kept row's hash: its text, or the path of its photo, for each embedded column."""
-        self.ledger = Ledger()
+        self.row_hashes = RowHashes()
         self.absent: Absent | None = None
         """If set, the memory has addresses but no true counts, and there are no kept rows and no ledger."""
         self.provisional = False
@@ -139,7 +140,9 @@ class ModelState:
             for part in in_threads(partial(new._prepare, batch), pieces[wave : wave + threads], threads):
                 new.memory.learn(part.levels, part.ids, threads)
                 new.level_sums[part.classes] += part.level_sums
-                new.ledger = new.ledger.plus(Ledger.of(part.rows.hashes, part.ids, part.rows.groups))
+                new.row_hashes = new.row_hashes.plus(
+                    RowHashes.of(part.rows.hashes, part.ids, part.rows.groups)
+                )
                 if not new.samples:
                     continue
                 if new.by_group is not None:
@@ -223,7 +226,7 @@ class ModelState:
             if len(samples) > 256 or sum(map(len, samples[1:])) > extra.budget:
                 samples = [samples[0].combined(*samples[1:])]
             names = names | other.sampled_names() if other.names and len(extra) else names
-        ledger = self.ledger.plus(other.ledger.relabel(ids))
+        row_hashes = self.row_hashes.plus(other.row_hashes.relabel(ids))
         by_group = self.by_group if self.class_index.size else other.by_group and Memory(self.plan.wiring)
         counts = [(self.memory, other.memory.entries(ids))]
         if by_group is not None and other.by_group is not None:
@@ -239,7 +242,7 @@ class ModelState:
             raise
         sums[ids[used]] += extra_sums
         self.class_index, self.level_sums, self.samples, self.names = class_index, sums, samples, names
-        self.by_group, self.ledger, self.version = by_group, ledger, self.version + 1
+        self.by_group, self.row_hashes, self.version = by_group, row_hashes, self.version + 1
         self.n_places, self.examples = self.n_places + other.n_places, other.examples | self.examples
         if self.examples and len(self.samples) == 1:
             self.examples = self.sampled_examples()
@@ -265,8 +268,8 @@ class ModelState:
         class_index, samples = self.class_index.with_counts(counts), self.samples
         # Other rows may have all of a row's addresses. Each forgotten row must leave the ledger, unless its
         # class has rows that were never listed, as in a model from format 1.
-        ledger = self.ledger.minus(other.ledger.relabel(ids))
-        if (ledger.class_counts(self.class_index.size) > self.class_index.by_id(counts).clip(0)).any():
+        row_hashes = self.row_hashes.minus(other.row_hashes.relabel(ids))
+        if (row_hashes.class_counts(self.class_index.size) > self.class_index.by_id(counts).clip(0)).any():
             raise ValueError(absent)
         if samples:
             gone = [part.relabel(ids, self.class_index.size).negated() for part in other.samples[1:]]
@@ -282,7 +285,7 @@ class ModelState:
             self.level_sums[ids[ids >= 0]] -= sums
             self.level_sums[np.setdiff1d(np.arange(len(self.level_sums)), class_index.ids)] = 0
             self.class_index, self.samples, self.version = class_index, samples, self.version + 1
-            self.ledger, self.names = ledger, self.sampled_names() if self.names else {}
+            self.row_hashes, self.names = row_hashes, self.sampled_names() if self.names else {}
             self.examples = self.sampled_examples() if self.examples else {}
 
     def without(self, class_number: int) -> "ModelState":
@@ -293,7 +296,11 @@ class ModelState:
         new = self.blank()
         new.class_index = ClassIndex.in_order(rest.classes, rest.counts)
         ids = new.class_index.ids_for(self.class_index)
-        new.ledger, new.provisional, new.n_places = self.ledger.relabel(ids), self.provisional, self.n_places
+        new.row_hashes, new.provisional, new.n_places = (
+            self.row_hashes.relabel(ids),
+            self.provisional,
+            self.n_places,
+        )
         new.memory.add(self.memory.entries(ids))
         if self.by_group is not None and new.by_group is not None:
             new.by_group.add(self.by_group.entries(ids))

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betainccinv
 
-from twisard.model.known_scores import KnownScores
+from twisard.model.p_values import KnownScores
 
 _LEVELS = (0.002, 0.01, 0.05, 0.2, 0.5)
 """The low ones notice a few very strange rows, and the high ones a slight shift in all."""
@@ -41,9 +41,9 @@ class Bets(NamedTuple):
         bounds = betainccinv(levels * size, (1 - levels) * size, chance / 2 / len(levels))
         ratios = np.tile(_ODDS_RATIOS, len(levels))
         lost = -np.log1p(np.repeat(bounds, len(_ODDS_RATIOS)) * (ratios - 1))
-        # A series is `reach` streams of independent rows, interleaved. Dividing the logarithm takes the
+        # A series is so many streams of independent rows, interleaved. Dividing the logarithm takes the
         # geometric mean of their wealths, which is at most their mean.
-        stride = max(known.reach, 1)
+        stride = max(known.autocorrelation_length, 1)
         won = (np.log(ratios) + lost) / stride
         return cls(np.repeat(levels, len(_ODDS_RATIOS)), won, lost / stride, float(np.log(2 / chance)))
 

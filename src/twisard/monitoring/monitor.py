@@ -1,4 +1,4 @@
-"""The drift monitor."""
+"""The drift monitor, and its findings in words."""
 
 import hashlib
 import os
@@ -8,17 +8,19 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_array
 
+from twisard.estimators.default import DefaultModel
 from twisard.estimators.locking import holding, writes
-from twisard.estimators.methods import rows_and_scores
-from twisard.estimators.types import DefaultModel
+from twisard.estimators.ram_model import fitted_model
+from twisard.estimators.rejecting import can_explain, class_summaries
+from twisard.model.alarms import known_scores
 from twisard.model.decision import Decision
-from twisard.model.known_scores import KnownScores
-from twisard.monitoring import diagnosis, saving
+from twisard.model.p_values import KnownScores
+from twisard.monitoring import diagnosis, state
 from twisard.monitoring.betting import Bets
-from twisard.monitoring.cells import unusual_cells
-from twisard.monitoring.watch import Observed, Watch
+from twisard.monitoring.diagnosis import MOVED, NEW_CLASS, UNCLEAR, unusual_cells
+from twisard.monitoring.state import Observed, Watch
 from twisard.native.threads import spans
-from twisard.parameters import spelled
+from twisard.parameters import option_name
 from twisard.storage.files import checking
 
 _BLOCK_CELLS, _BLOCK_ROWS = 2**22, 2**14
@@ -62,11 +64,11 @@ class Monitor:
             )
         if not isinstance(false_alarm_chance, float | np.floating) or not 0 < false_alarm_chance < 1:
             raise ValueError(
-                f"{spelled('false_alarm_chance')} must be above 0 and below 1, such as 0.01, "
+                f"{option_name('false_alarm_chance')} must be above 0 and below 1, such as 0.01, "
                 f"got {false_alarm_chance!r}"
             )
         self.model, self.false_alarm_chance = model, float(false_alarm_chance)
-        self._known = model.known_scores()
+        self._known = known_scores(fitted_model(model))
         self._bets = Bets.against(self._known, self.false_alarm_chance)
         self._names, self._to_inputs = _input_columns(model.schema_.sources)
         self._watch = Watch.empty(len(self._bets.levels), len(model.classes_), len(self._names))
@@ -134,35 +136,35 @@ class Monitor:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the monitor's state, without the model. :meth:`load` resumes from it."""
         settings = {"false_alarm_chance": self.false_alarm_chance, "model": _digest(self._known)}
-        saving.write_watch(path, self._watch, settings)
+        state.write_watch(path, self._watch, settings)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], model: DefaultModel) -> Self:
         """Resume a monitor of ``model``. Raises a ValueError if the file is damaged, or another model's."""
-        contents, digest = saving.read_contents(path), _digest(cls(model)._known)
+        contents, digest = state.read_contents(path), _digest(cls(model)._known)
         with checking(path):
             settings = contents.header["monitor"]
             monitor = cls(model, settings["false_alarm_chance"])
             if settings["model"] == digest:
-                monitor._watch = saving.restore_watch(contents, monitor._watch)
+                monitor._watch = state.restore_watch(contents, monitor._watch)
                 return monitor
         raise ValueError(
             f"{path} watched another model, or this one before it was changed: "
-            f"{spelled('start a new Monitor', 'pass --restart')}"
+            f"{option_name('start a new Monitor', 'pass --restart')}"
         )
 
     def _after(self, X: Any, decision: Decision | None) -> Watch:
-        model, watch = self.model, self._watch
-        if (known := model.known_scores()) is not self._known and _digest(known) != _digest(self._known):
+        model, fitted, watch = self.model, fitted_model(self.model), self._watch
+        if (known := known_scores(fitted)) is not self._known and _digest(known) != _digest(self._known):
             raise ValueError("the model has changed since this monitor began: start a new Monitor")
-        (rows, scores), categorical = rows_and_scores(model, X, decision), model.schema_.categorical
+        (rows, scores), categorical = fitted.rows_and_scores(X, decision), model.schema_.categorical
         for start, stop in spans(len(rows), int(np.clip(_BLOCK_CELLS // len(categorical), 1, _BLOCK_ROWS))):
             p_values, nearest = known.p_values(scores.score[start:stop]), scores.nearest[start:stop]
             strange = p_values <= diagnosis.BANDS[0]
             unusual = np.zeros((strange.sum(), len(self._names)), np.bool_)
-            if strange.any() and model.can_explain:
+            if strange.any() and can_explain(model):
                 block = rows.block(start, stop)[strange].astype(np.float64)
-                cells = unusual_cells(block, nearest[strange], model.class_summaries(), categorical)
+                cells = unusual_cells(block, nearest[strange], class_summaries(model), categorical)
                 unusual = cells @ self._to_inputs >= _UNUSUAL_VECTOR
             watch = watch.after(
                 Observed(p_values, nearest, ~scores.accepted[start:stop], unusual), self._bets
@@ -180,3 +182,42 @@ def _input_columns(sources: tuple[str, ...]) -> tuple[list[str], csr_array]:
 def _digest(known: KnownScores) -> str:
     """Tells one calibration from another."""
     return hashlib.sha256(known.scores.tobytes() + known.weights.tobytes()).hexdigest()
+
+
+_MOST_COLUMNS = 5
+_CAUSES = {
+    NEW_CLASS: "It looks like a new class: the other rows are as familiar as ever. `twisard discover` groups "
+    "the unknown rows.",
+    MOVED: "It looks as if the known classes have moved, or their mix has, and there may be new ones too. "
+    "`twisard recalibrate` restores the rate.",
+    UNCLEAR: "Too few rows since then look familiar to tell a new class from known classes moving.",
+}
+_CAVEATS = {
+    "groups": "The model was fitted with groups. A long run of rows from one group can raise the alarm.",
+    "near copies": "The training rows had near copies. Copies in the stream make a false alarm likelier.",
+    "stretches of time": "The training rows were a series, so each row counts for less, and the chance of a "
+    "false alarm is only an estimate.",
+}
+
+
+def findings(monitor: Monitor) -> list[str]:
+    """The verdict, and what goes with it."""
+    found, chance = monitor.summary(), f"{100 * monitor.false_alarm_chance:g}%"
+    seen = f"{found['unknown_rows']:,} of {found['rows']:,} rows are unknown."
+    if found["drifted"]:
+        began, alarm = found["began_row"], found["alarm_row"]
+        sentences = [f"Drift began at about row {began:,}, and raised the alarm at row {alarm:,}. {seen}"]
+        shares = list(found["columns"].items())[:_MOST_COLUMNS]
+        named = ", ".join(f"{name!r} ({share:.0%})" for name, share in shares)
+        if named:
+            sentences.append(f"Most often unusual in the unfamiliar rows: {named}.")
+        elif can_explain(monitor.model):
+            sentences.append("No one column stands out.")
+        else:
+            sentences.append("A model this small needs its state file to tell which columns moved.")
+        sentences.append(_CAUSES[found["cause"]])
+    else:
+        sentences = [f"No drift was found. {seen}"]
+    sentences.append(f"With no drift, the chance of ever raising the alarm is at most about {chance}.")
+    basis = fitted_model(monitor.model).describe_scoring()["calibrated_on"]
+    return sentences + ([_CAVEATS[basis]] if basis in _CAVEATS else [])

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
-from twisard.parameters import spelled
+from twisard.parameters import option_name
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
@@ -17,7 +17,9 @@ def count_threads(n_jobs: int | None) -> int:
     if n_jobs is None:
         return 1
     if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
-        raise ValueError(f"{spelled('n_jobs', '--jobs')} must be a whole number other than 0, got {n_jobs!r}")
+        raise ValueError(
+            f"{option_name('n_jobs', '--jobs')} must be a whole number other than 0, got {n_jobs!r}"
+        )
     return _threads(int(n_jobs))
 
 

@@ -1,4 +1,4 @@
-"""The evaluation report: one HTML file that needs nothing else, and runs no script."""
+"""The HTML reports of an evaluation and of a monitor. Each is one file that runs no script."""
 
 import base64
 import io
@@ -8,12 +8,16 @@ from collections.abc import Callable
 from typing import Any
 
 import matplotlib.style
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
 from twisard.evaluation import wording
 from twisard.evaluation.results import Evaluation
+from twisard.monitoring.monitor import Monitor, findings
+from twisard.report.canvas import BLUE, GREY, ORANGE
 from twisard.report.result_plots import MOST_CLASSES_DRAWN, plot_confusion, plot_oscr, plot_rejection_rates
 from twisard.storage.atomic import atomic_write
 
@@ -85,3 +89,40 @@ def picture(draw: Callable[[Axes], Any], width: float, height: float) -> str:
         draw(figure.add_subplot())
         figure.savefig(drawing, format="svg", metadata={"Date": None}, bbox_inches="tight")
     return "data:image/svg+xml;base64," + base64.b64encode(drawing.getvalue()).decode()
+
+
+_SIZE = 9.0, 2.8
+_MOST_EVIDENCE = 2.0
+"""It goes on rising after the alarm, and would flatten all that came before."""
+
+
+def write_drift_report(monitor: Monitor, path: str | os.PathLike[str], title: str) -> None:
+    """Write the report to ``path``. ``title`` names the stream."""
+    history, found = monitor.history(), monitor.summary()
+    edges = [0, *history["last_row"]]
+
+    def finish(ax: Axes) -> None:
+        if found["drifted"]:
+            ax.axvline(found["began_row"], color=ORANGE, linestyle=":", label="drift began")
+            ax.axvline(found["alarm_row"], color=ORANGE, linewidth=1, label="alarm")
+        ax.set(xlabel="row", xlim=(0, max(found["rows"], 1)))
+        ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False)
+
+    def draw_unknown(ax: Axes) -> None:
+        ax.stairs(history["unknown_share"], edges, baseline=None, color=BLUE, label="unknown rows")
+        ax.axhline(monitor.model.false_reject_rate, color=GREY, linestyle="--", label="false rejection rate")
+        ax.set(ylabel="share of rows", ylim=(0, None))
+        ax.yaxis.set_major_formatter(PercentFormatter(1, 0))
+        finish(ax)
+
+    def draw_evidence(ax: Axes) -> None:
+        evidence = np.minimum(history["evidence"], _MOST_EVIDENCE)
+        ax.stairs(evidence, edges, baseline=None, color=BLUE, label="evidence of drift")
+        ax.axhline(1, color=GREY, linestyle="--", label="enough for an alarm")
+        ax.set(ylabel="evidence", ylim=(-0.1, _MOST_EVIDENCE + 0.1))
+        finish(ax)
+
+    pictures = {"unknown": picture(draw_unknown, *_SIZE), "evidence": picture(draw_evidence, *_SIZE)}
+    page = render("drift.html", title=title, findings=findings(monitor), found=found, pictures=pictures)
+    write_page(page, path)

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from twisard.estimators.base import Model
 from twisard.estimators.novelty import NoveltyDetector
 from twisard.estimators.open_set import OpenSetClassifier
-from twisard.estimators.types import Model, RejectingModel
+from twisard.estimators.rejecting import RejectingModel, can_explain
 from twisard.estimators.wisard import WiSARD
 from twisard.explanation.results import MediaReason, Reason
 from twisard.model.decision import Decision
@@ -25,7 +26,7 @@ class Extras(NamedTuple):
     @classmethod
     def offered(cls, model: Model) -> "Extras":
         """1 for each that this model has."""
-        explains = isinstance(model, RejectingModel) and model.can_explain
+        explains = isinstance(model, RejectingModel) and can_explain(model)
         return cls(int(explains), int(isinstance(model, OpenSetClassifier)))
 
     @classmethod

@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 
-from twisard import load
-from twisard.estimators.saving import use_embedder
-from twisard.estimators.types import DefaultModel, Model, RejectingModel
+from twisard.estimators.base import Model, empty_decision, use_embedder
+from twisard.estimators.default import DefaultModel, set_false_reject_rate
+from twisard.estimators.loading import load
+from twisard.estimators.rejecting import RejectingModel
 from twisard.model.decision import Decision
 from twisard.monitoring.monitor import Monitor
 from twisard.native.simd import LANES
 from twisard.native.threads import count_threads
-from twisard.parameters import check_rate
 from twisard.server.answers import Extras, to_answers
-from twisard.server.columns import Columns, Row
 from twisard.server.replies import log, log_failure
+from twisard.server.requests import Columns, Row
 from twisard.server.settings import Settings
 from twisard.storage.container import read_stamp
 from twisard.storage.pair import state_path
@@ -83,7 +83,7 @@ class ModelFile:
             raise ValueError(
                 f"{self.path} holds a {type(model).__name__}, which has no unknown rows to review"
             )
-        model.prepare()
+        empty_decision(model)  # Calibrates, if the file has no calibration.
         model.n_jobs = count_threads(settings.jobs)
         if settings.embedder:
             use_embedder(model, settings.embedder)
@@ -93,11 +93,7 @@ class ModelFile:
     def set_rate(self, model: Model) -> None:
         """Give a model the server's own rate. This is apart from `read`, since it must never be saved."""
         if (rate := self._settings.false_reject_rate) is not None:
-            if not isinstance(model, DefaultModel):
-                raise ValueError(
-                    f"{self.path} holds a {type(model).__name__}, which has no --false-reject-rate"
-                )
-            model.false_reject_rate = check_rate(rate)
+            set_false_reject_rate(model, rate, self.path)
 
     def warm(self, served: Served) -> None:
         """Compile the kernels and open the embedders, so that no request waits for them."""

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from twisard.estimators.base import empty_decision
 from twisard.server.answers import MOST_EXTRAS, Extras, answer_fields
 from twisard.server.model_file import Served
 from twisard.server.settings import Settings
@@ -106,7 +107,7 @@ def describe(served: Served, settings: Settings) -> Part:
 def _answer(served: Served, offered: list[str]) -> Part:
     classes = _LABEL | {"enum": served.model.classes_.tolist()}
     types = {"prediction": _LABEL, "nearest": classes, "p_value": _NUMBER, "code": _list(_NUMBER)}
-    always = {name: types[name] for name in answer_fields(served.model, served.model.prepare())}
+    always = {name: types[name] for name in answer_fields(served.model, empty_decision(served.model))}
     extras = {}
     if "explain" in offered:
         reason = {"column": _STRING, "score": _NUMBER, "text": _STRING}

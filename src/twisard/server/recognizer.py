@@ -6,9 +6,8 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from twisard.server.answers import Extras, to_answers
-from twisard.server.bodies import Sent
-from twisard.server.columns import Row
 from twisard.server.model_file import Judged, Served
+from twisard.server.requests import Row, Sent
 from twisard.server.traffic import Traffic
 
 Answers = list[dict[str, Any]]

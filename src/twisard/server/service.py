@@ -8,14 +8,13 @@ from typing import Self
 
 from threadpoolctl import threadpool_limits
 
-from twisard.server.metrics import Metrics
 from twisard.server.model_file import ModelFile
 from twisard.server.recognizer import Recognizer
 from twisard.server.replies import Refusal
 from twisard.server.review.changes import Review
 from twisard.server.review.queue import Queue
 from twisard.server.settings import Settings
-from twisard.server.traffic import Traffic
+from twisard.server.traffic import Metrics, Traffic
 
 _THREADS = 4
 """So that a long request doesn't hold up all others. More would only share the same cores."""

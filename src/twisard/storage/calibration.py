@@ -6,7 +6,7 @@ import numpy as np
 
 from twisard.encoding.affine import Affine
 from twisard.limits import MAX_ROWS
-from twisard.model.default.calibration import Familiarity
+from twisard.model.default.calibration import Calibration
 from twisard.model.default.head.head import Head
 from twisard.model.default.outer_bound import OuterBound
 from twisard.model.default.penalties.centres import Centres, centre_features
@@ -14,17 +14,16 @@ from twisard.model.default.penalties.invariants import Invariants
 from twisard.model.default.penalties.marginals import BINS, Marginals
 from twisard.model.default.penalties.penalties import Penalties
 from twisard.model.default.rows import Basis
-from twisard.model.known_scores import KnownScores
-from twisard.model.reference import ReferenceScores
+from twisard.model.p_values import KnownScores, ReferenceScores
+from twisard.model.paper_scorers import Thresholds
 from twisard.model.state import ModelState
-from twisard.model.threshold_scorer import Thresholds
 from twisard.storage.arrays import CheckedArrays, require, section
 
 
 def export_calibration(calibration: object) -> dict[str, np.ndarray]:
     if isinstance(calibration, Thresholds):
         return section("thresholds", calibration._asdict())
-    if not isinstance(calibration, Familiarity):
+    if not isinstance(calibration, Calibration):
         return {}
     arrays = {
         "offsets": calibration.offsets,
@@ -38,6 +37,7 @@ def export_calibration(calibration: object) -> dict[str, np.ndarray]:
         "reference", calibration.reference._asdict()
     )
     known = {field.name: getattr(calibration.known, field.name) for field in fields(KnownScores)}
+    known["reach"] = known.pop("autocorrelation_length")
     # Only whole numbers are packed.
     arrays |= section("known", known | {"pooled": known["pooled"].astype(np.int16)})
     if (head := calibration.head) is not None:
@@ -59,7 +59,7 @@ def restore_thresholds(stored: CheckedArrays, state: ModelState) -> Thresholds:
     return Thresholds(least_hits, stored.take("reached", np.int64, n_classes, n_rams + 1, low=0, high=2**31))
 
 
-def restore_familiarity(stored: CheckedArrays, state: ModelState) -> Familiarity:
+def restore_calibration(stored: CheckedArrays, state: ModelState) -> Calibration:
     n_classes, n_columns = len(state.class_index.classes), len(state.plan.encoder.channels.categorical)
     require(state.plan.encoder.views is not None, "the encoding has no views")
     scores = stored.take("reference.scores", np.float64, None)
@@ -68,7 +68,7 @@ def restore_familiarity(stored: CheckedArrays, state: ModelState) -> Familiarity
     named = stored.take("named", np.int64, None, low=-n_classes, high=n_classes - 1)
     require(len(named) <= len(scores), "the calibration has more rows than scores")
     basis = list(Basis)[int(stored.take("basis", np.int64, low=0, high=len(Basis) - 1))]
-    return Familiarity(
+    return Calibration(
         _restore_head(head, state) if (head := stored.section("head")) else None,
         _restore_penalties(stored, state),
         OuterBound(*(stored.take(f"bound.{name}", np.float64, n_columns) for name in OuterBound._fields)),

@@ -9,24 +9,34 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from twisard.explanation.summaries import Summaries
-from twisard.latent.parts import Parts
-from twisard.model.default.calibration import Familiarity
+from twisard.latent.fitting import Parts
+from twisard.model.default.calibration import Calibration
 from twisard.model.default.rows import Basis
+from twisard.model.default.scorer import PValueScorer
+from twisard.model.fitted import FittedModel
 from twisard.model.state import Absent, ModelState
-from twisard.parameters import spelled
+from twisard.parameters import option_name
 from twisard.storage.arrays import CheckedArrays, require, section
-from twisard.storage.calibration import export_calibration, restore_familiarity, restore_thresholds
+from twisard.storage.calibration import export_calibration, restore_calibration, restore_thresholds
 from twisard.storage.container import BLANK_CHECKSUM, FORMAT_VERSION, Contents, serialize, write_model
-from twisard.storage.labels import export_classes, restore_classes
+from twisard.storage.header import (
+    export_classes,
+    export_parameter,
+    export_schema,
+    restore_classes,
+    restore_parameter,
+    restore_schema,
+)
 from twisard.storage.latent import export_parts, restore_parts
 from twisard.storage.migrations import migrate
 from twisard.storage.pair import read_pair, write_pair
-from twisard.storage.parameters import export_parameter, restore_parameter
 from twisard.storage.plan import export_plan, export_recipe, restore_plan
-from twisard.storage.schema import export_schema, restore_schema
 from twisard.storage.state import export_counts, export_private, restore_state
 from twisard.storage.summaries import export_summaries, restore_names, restore_summaries
+from twisard.table.labels import NoLabels, OpenLabels
 from twisard.table.schema import Schema
+
+_ESTIMATORS = ("LatentClassifier", "NoveltyDetector", "OpenSetClassifier", "TWiSARD", "WiSARD")
 
 
 class SavedModel(NamedTuple):
@@ -41,6 +51,19 @@ class SavedModel(NamedTuple):
     calibration: object = None
     summaries: Summaries | None = None
 
+    def fitted(self, threads: int = 1) -> FittedModel:
+        """What answers as this model would. It must be a default model, and have its calibration."""
+        given = self.parameters
+        scorer = PValueScorer.checked(given["false_reject_rate"], given.get("class_rates"))
+        labels = NoLabels() if self.estimator == "NoveltyDetector" else OpenLabels(given["unknown_label"])
+        state = cast(ModelState, self.learned)
+        return FittedModel(self.schema, self.metadata, state, scorer, self.calibration, labels, threads)
+
+
+def estimator_name(kind: type) -> str:
+    """The name under which a class is saved: that of twisard's own class, if this is a user's subclass."""
+    return next(base.__name__ for base in kind.__mro__ if base.__name__ in _ESTIMATORS)
+
 
 def write(path: str | os.PathLike[str], model: SavedModel) -> None:
     """Write the model file and, if the model has its state, the state file."""
@@ -48,12 +71,12 @@ def write(path: str | os.PathLike[str], model: SavedModel) -> None:
         write_model(path, _header(model), export_parts(state))
         return
     if (views := state.plan.encoder.views) is not None and views.widths[2]:
-        advice = spelled("refit()", "`twisard refit`")
+        advice = option_name("refit()", "`twisard refit`")
         warnings.warn(
             f"This model's encoding is from format 1, and may hold training rows: {advice} replaces it.",
             stacklevel=4,
         )
-    calibration = model.calibration if isinstance(model.calibration, Familiarity) else None
+    calibration = model.calibration if isinstance(model.calibration, Calibration) else None
     whole = _arrays(state)
     header, shipped = _shipped(model, whole, with_extras=True)
     if calibration and calibration.max_size and _file_bytes(header, shipped) > calibration.max_size:
@@ -103,14 +126,14 @@ def _shipped(
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The model file's header and arrays. ``whole``, the whole state's arrays, saves listing them again."""
     header, state, calibration = _header(model), cast(ModelState, model.learned), model.calibration
-    answering = calibration.answering(state) if isinstance(calibration, Familiarity) else state
+    answering = calibration.answering(state) if isinstance(calibration, Calibration) else state
     arrays = (whole if whole and answering is state else _arrays(answering)) | export_calibration(calibration)
     if model.estimator != "WiSARD":  # It breaks ties by its counts, so it needs them to predict.
         del arrays["memory.counts"]
     if with_extras and model.summaries is not None:
         arrays |= section("summaries", export_summaries(model.summaries, state))
         header["categories"] = model.summaries.names
-    if not with_extras and (cast(Familiarity, calibration).head or len(model.classes) == 1):
+    if not with_extras and (cast(Calibration, calibration).head or len(model.classes) == 1):
         arrays.pop("level_sums", None)  # Otherwise they name a row that matches nothing.
     return header, arrays
 
@@ -150,12 +173,12 @@ def read(path: str | os.PathLike[str], with_state: bool) -> SavedModel:
         if name == "WiSARD":
             return SavedModel(*common, learned, ())
         part, restore = (
-            ("thresholds", restore_thresholds) if name == "TWiSARD" else ("calibration", restore_familiarity)
+            ("thresholds", restore_thresholds) if name == "TWiSARD" else ("calibration", restore_calibration)
         )
         calibration = restore(stored.section(part), learned) if stored.section(part) else None
         if absent and not absent.has_sums:
             require(
-                isinstance(calibration, Familiarity) and calibration.max_size,
+                isinstance(calibration, Calibration) and calibration.max_size,
                 "the array level_sums is missing",
             )
         if not (summaries := stored.section("summaries")):

@@ -5,7 +5,7 @@ import numpy as np
 from twisard.latent.cells import Cells
 from twisard.latent.decisions import Custom, Cuts, DecisionFunction, Rounding
 from twisard.latent.features import Features
-from twisard.latent.parts import Classes, Parts
+from twisard.latent.fitting import Classes, Parts
 from twisard.latent.projections import Projection
 from twisard.storage.arrays import CheckedArrays, require
 

@@ -6,31 +6,41 @@ from dataclasses import asdict
 import numpy as np
 
 from twisard.encoding.affine import WIDTH, Affine
-from twisard.encoding.channels import MOST_PROFILES, Channels
-from twisard.encoding.encoder import Encoder
+from twisard.encoding.channels import MOST_CENTROIDS, Channels
+from twisard.encoding.encoder import Encoder, Views
 from twisard.encoding.scaler import Scaler
 from twisard.encoding.thermometer import Thermometer
-from twisard.encoding.views import Views
 from twisard.limits import MAX_RAMS, MAX_RESOLUTION
 from twisard.memory.wiring import Wiring
 from twisard.model.plan import Plan
 from twisard.model.recipe import Recipe
-from twisard.parameters import spelled
+from twisard.parameters import option_name
 from twisard.storage.arrays import NARROW, CheckedArrays, narrowest, require, section
-from twisard.table.fingerprints import ALL
+from twisard.storage.header import identities
+from twisard.table.sampling import ALL
 from twisard.table.schema import Schema
 
 _WIDEST_MAP = 1024
 _RECIPE_SLACK = 16
 """A saved constant past this many times today's is damage, and could ask for any amount of work."""
+_STORED_NAMES = {
+    "centroid_rows": "profile_rows",
+    "most_centroids": "most_profiles",
+    "rows_per_centroid": "rows_per_profile",
+}
+"""The recipe's fields that have another name in a file."""
 
 
 def export_plan(plan: Plan) -> dict[str, np.ndarray]:
     channels, views, cuts = plan.encoder.channels, plan.encoder.views, plan.encoder.thermometer
     arrays = section(
-        "encoding.channels", {name: getattr(channels, name) for name in ("flagged", "profiles", "most_gaps")}
+        "encoding.channels",
+        {
+            "flagged": channels.flagged,
+            "profiles": narrowest(channels.centroids),
+            "most_gaps": channels.most_gaps,
+        },
     )
-    arrays["encoding.channels.profiles"] = narrowest(channels.profiles)
     arrays |= section("encoding.cuts", {"low": cuts.low, "span": cuts.span, "resolution": cuts.resolution})
     if views is not None:
         arrays |= section("encoding.views.warp", views.scaler._asdict())
@@ -75,12 +85,16 @@ def restore_plan(stored: CheckedArrays, schema: Schema) -> Plan:
 
 def export_recipe(recipe: Recipe) -> dict[str, np.ndarray]:
     """As JSON in an array, which unlike the header is compressed."""
-    return {"recipe": np.frombuffer(json.dumps(asdict(recipe), separators=(",", ":")).encode(), np.uint8)}
+    fields = {_STORED_NAMES.get(name, name): value for name, value in asdict(recipe).items()}
+    return {"recipe": np.frombuffer(json.dumps(fields, separators=(",", ":")).encode(), np.uint8)}
 
 
 def _restore_recipe(stored: CheckedArrays) -> Recipe:
     fields, usual = json.loads(stored.take("recipe", np.uint8, None).tobytes()), asdict(Recipe())
-    require(fields.keys() == usual.keys(), "the recipe has the wrong fields")
+    require(
+        fields.keys() == {_STORED_NAMES.get(name, name) for name in usual}, "the recipe has the wrong fields"
+    )
+    fields = {name: fields[_STORED_NAMES.get(name, name)] for name in usual}
     for name, value in fields.items():
         in_range = type(value) is type(usual[name]) and 0 <= value <= _RECIPE_SLACK * max(usual[name], 1)
         require(
@@ -104,12 +118,23 @@ def _restore_channels(stored: CheckedArrays, schema: Schema) -> Channels:
     flagged = stored.take("flagged", np.int64, None, low=0, high=len(categorical) - 1)
     most_gaps = stored.take("most_gaps", np.int64, low=0)
     n_channels = len(Channels(categorical, flagged, np.empty((0, 0)), most_gaps).columns)
-    profiles = stored.take("profiles", NARROW, None, n_channels).astype(np.float64)
-    require(0 < len(profiles) <= MOST_PROFILES, "the number of profiles is out of range")
-    return Channels(categorical, flagged, profiles, most_gaps, schema.widths)
+    centroids = stored.take("profiles", NARROW, None, n_channels).astype(np.float64)
+    require(0 < len(centroids) <= MOST_CENTROIDS, "the number of profiles is out of range")
+    return Channels(categorical, flagged, centroids, most_gaps, schema.widths)
 
 
-def plan_difference(first: Plan, second: Plan) -> str | None:
+def check_same_encoding(schema: Schema, plan: Plan, other_schema: Schema, other_plan: Plan) -> None:
+    """Raise a ValueError unless two models read and encode rows alike, so that they can be merged."""
+    for ours, theirs in zip(identities(schema).values(), identities(other_schema).values(), strict=False):
+        if not ours.matches(theirs):
+            raise ValueError(f"can't merge models with different embedders: {ours} and {theirs}")
+    first, second = ((each.columns, each.kinds, each.usable) for each in (schema, other_schema))
+    if reason := _plan_difference(plan, other_plan) if first == second else "their columns differ":
+        advice = option_name("on blank() of one model", "with --like and one model")
+        raise ValueError(f"can't merge models with different encodings: {reason}. Train each part {advice}")
+
+
+def _plan_difference(first: Plan, second: Plan) -> str | None:
     """How two plans differ in what is saved of them, in words, or None if they don't."""
     if first is second:
         return None
@@ -121,5 +146,7 @@ def plan_difference(first: Plan, second: Plan) -> str | None:
         return "their resolutions differ"
     if any(not name.startswith("wiring") for name in differing):
         return "their ranges and scales were fitted to different rows"
-    causes = f"{spelled('n_rams')}, {spelled('address_bits')} or {spelled('random_state', '--seed')}"
+    causes = (
+        f"{option_name('n_rams')}, {option_name('address_bits')} or {option_name('random_state', '--seed')}"
+    )
     return f"their wirings differ ({causes})" if differing else None

@@ -3,15 +3,15 @@
 import numpy as np
 
 from twisard.limits import MAX_ROWS
-from twisard.memory.listing import Entries, counts_agree, is_canonical
+from twisard.memory.entries import Entries, counts_agree, is_canonical
 from twisard.memory.rams import Memory
 from twisard.model.class_index import ClassIndex
 from twisard.model.kept_rows import KeptRows
-from twisard.model.ledger import Ledger
 from twisard.model.plan import Plan
+from twisard.model.row_hashes import RowHashes
 from twisard.model.state import Absent, ModelState
 from twisard.storage.arrays import NARROW, CheckedArrays, narrowest, require, section
-from twisard.table.fingerprints import ALL
+from twisard.table.sampling import ALL
 
 
 def export_counts(state: ModelState) -> dict[str, np.ndarray]:
@@ -37,7 +37,7 @@ def export_private(state: ModelState, in_order: bool) -> dict[str, np.ndarray]:
     sums, n_classes = state.level_sums[index.ids[index.counts > 0]], len(index.classes)
     private = {
         "non_targeted_sums": sums[n_classes:],
-        "ledger": state.ledger.relabel(index.number_of_id).entries(),
+        "ledger": state.row_hashes.relabel(index.number_of_id).entries(),
     }
     private |= {"provisional": np.array(state.provisional)}
     if state.by_group is not None:
@@ -74,9 +74,10 @@ def restore_state(
     others = state.level_sums[len(classes) :]
     others[:] = stored.take("non_targeted_sums", np.int64, *others.shape)
     state.provisional = keeps_rows and bool(stored.take("provisional", np.bool_))
-    state.ledger = Ledger((stored.take("ledger", np.uint64, None),))
+    state.row_hashes = RowHashes((stored.take("ledger", np.uint64, None),))
     require(
-        (state.ledger.class_counts(index.size) <= counts[: index.size]).all(), "the ledger has too many rows"
+        (state.row_hashes.class_counts(index.size) <= counts[: index.size]).all(),
+        "the ledger has too many rows",
     )
     if state.by_group is not None:
         state.by_group = _restore_memory(stored.section("by_group"), state)

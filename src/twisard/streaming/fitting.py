@@ -1,4 +1,4 @@
-"""Fit a new model on a table of any size."""
+"""Handing a table's rows to an estimator in batches, and fitting a new model on a table of any size."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -7,16 +7,62 @@ from itertools import chain
 
 import pyarrow as pa
 
-from twisard.embedding.recall import embedding_once
-from twisard.estimators.base import RamModel
-from twisard.estimators.sizing import TooSmallError
-from twisard.estimators.types import DefaultModel, Model
+from twisard.embedding.cache import embedding_once
+from twisard.estimators.base import Model
+from twisard.estimators.default import DefaultModel
+from twisard.estimators.max_size import TooSmallError
+from twisard.estimators.novelty import NoveltyDetector
+from twisard.estimators.open_set import OpenSetClassifier
+from twisard.estimators.ram_model import RamModel, fit_in_parts
 from twisard.io.frames import Field, Roles, TrainingColumns
 from twisard.io.parts import Chunk, join_chunks
 from twisard.io.sample import Sampler
 from twisard.io.tables import Table
-from twisard.streaming.feeding import batches, drain, learn, taking_groups
-from twisard.table.rows import TableSample
+from twisard.parameters import option_name
+from twisard.table.rows import Labelled, TableSample
+
+BATCH_CELLS = 2**22
+
+
+def learn(model: RamModel, rows: Labelled) -> None:
+    """``partial_fit``, with the labels and groups that these rows have."""
+    if rows.groups is None:
+        model.partial_fit(rows.X, rows.y)
+    else:
+        taking_groups(model).partial_fit(rows.X, rows.y, groups=rows.groups)
+
+
+def forget(model: RamModel, rows: Labelled) -> None:
+    """``forget``, likewise."""
+    if rows.groups is None:
+        model.forget(rows.X, rows.y)
+    else:
+        taking_groups(model).forget(rows.X, rows.y, rows.groups)
+
+
+def taking_groups(model: Model) -> OpenSetClassifier | NoveltyDetector:
+    """The model, if it is of a kind that takes groups."""
+    if not isinstance(model, OpenSetClassifier | NoveltyDetector):
+        raise ValueError(f"{option_name('groups', '--group')} does not apply to a {type(model).__name__}")
+    return model
+
+
+def batches(chunks: Iterable[Chunk], model: Model) -> Iterator[Chunk]:
+    """Chunks joined into larger ones, over which an update's fixed cost is spread."""
+    held: list[Chunk] = []
+    for chunk in chunks:
+        held.append(chunk)
+        if sum(map(len, held)) * (chunk.cells.num_columns + sum(model.schema_.widths)) >= BATCH_CELLS:
+            yield join_chunks(list(drain(held)))
+    if held:
+        yield join_chunks(held)
+
+
+def drain(chunks: list[Chunk]) -> Iterator[Chunk]:
+    """Hand over the chunks and let go of each."""
+    while chunks:
+        yield chunks.pop(0)
+
 
 IN_MEMORY_CELLS = 2**24
 """A table of up to this many cells is fitted in one piece."""
@@ -88,7 +134,7 @@ def fit_sampled(
         pa.default_memory_pool().release_unused()  # or Arrow keeps the room that the first reading took
         return count([field for field in fields if field.name not in blank.schema_.left_out], blank)
 
-    model.fit_sample(TableSample(columns.parse(sample, fields), sampler.n_rows, row_numbers), count_used)
+    fit_in_parts(model, TableSample(columns.parse(sample, fields), sampler.n_rows, row_numbers), count_used)
     return sampler.n_rows
 
 

@@ -11,17 +11,19 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from twisard.embedding.recall import unremarked
-from twisard.estimators.saving import estimator_name
+from twisard.embedding.cache import unremarked
 from twisard.io.frames import ModelColumns
 from twisard.io.parts import Chunk
 from twisard.io.tables import Table
 from twisard.io.writers import add_columns, write_table
 from twisard.model.decision import Decision
-from twisard.model.predictor import Predictor
+from twisard.model.fitted import FittedModel
+from twisard.storage.files import estimator_name
+from twisard.table.labels import NoLabels
 
 if TYPE_CHECKING:
-    from twisard.estimators.types import Model, RejectingModel
+    from twisard.estimators.base import Model
+    from twisard.estimators.rejecting import RejectingModel
 
 KNOWN, UNKNOWN = "known", "unknown"
 _SAMPLED = 100
@@ -50,14 +52,14 @@ class Tally(Counter[str]):
         return Counter(explanation.columns[0] for explanation in explained if explanation.columns)
 
 
-def predict_table(model: Model | Predictor, table: Table, output: str | Path | None) -> Tally:
+def predict_table(model: Model | FittedModel, table: Table, output: str | Path | None) -> Tally:
     """Write the table's columns and the model's answers. Returns how many rows were known and unknown."""
     columns = ModelColumns(table, model)
     return write_answers(model, columns, answer_chunks(model, columns, table.chunks()), output)
 
 
 def answer_chunks(
-    model: Model | Predictor, columns: ModelColumns, chunks: Iterable[Chunk]
+    model: Model | FittedModel, columns: ModelColumns, chunks: Iterable[Chunk]
 ) -> Iterator[Answered]:
     """Each chunk with the model's answers beside it."""
     for chunk in chunks:
@@ -70,7 +72,7 @@ def answer_chunks(
 
 
 def write_answers(
-    model: Model | Predictor, columns: ModelColumns, chunks: Iterable[Answered], output: str | Path | None
+    model: Model | FittedModel, columns: ModelColumns, chunks: Iterable[Answered], output: str | Path | None
 ) -> Tally:
     """Write answered chunks, or just the header if there are none, and tally the known and unknown rows."""
     table, tally = columns.table, Tally()
@@ -84,18 +86,18 @@ def write_answers(
         if not tally:
             nothing = pa.array([], pa.large_string())
             header = pa.table([nothing] * len(table.names), names=table.names)
-            yield add_columns(header, answer_columns(model, model.prepare()))
+            yield add_columns(header, answer_columns(model, _empty_decision(model)))
 
     write_table(output, answered(), columns.number_positions)
     return tally
 
 
-def answer_columns(model: Model | Predictor, decision: Decision) -> dict[str, np.ndarray | pa.Array]:
+def answer_columns(model: Model | FittedModel, decision: Decision) -> dict[str, np.ndarray | pa.Array]:
     """The columns that `twisard predict` adds."""
     label, nearest, _, p_value, accepted, code = decision
-    if estimator_name(model) == "NoveltyDetector":
+    if _kind(model) == "NoveltyDetector":
         return {"prediction": pa.array([UNKNOWN, KNOWN]).take(accepted.astype(np.int8)), "p_value": p_value}
-    if estimator_name(model) == "WiSARD":
+    if _kind(model) == "WiSARD":
         return {"prediction": _label_column(label)}
     if nearest.dtype == bool:  # beside -1 for unknown, the predictions spell them 0 and 1
         nearest = nearest.astype(label.dtype)
@@ -104,6 +106,20 @@ def answer_columns(model: Model | Predictor, decision: Decision) -> dict[str, np
         return columns | {"p_value": p_value}
     names = ["code"] if code.shape[1] == 1 else [f"code_{index + 1}" for index in range(code.shape[1])]
     return columns | dict(zip(names, code.T, strict=True))
+
+
+def _kind(model: Model | FittedModel) -> str:
+    if isinstance(model, FittedModel):
+        return "NoveltyDetector" if isinstance(model.labels, NoLabels) else "OpenSetClassifier"
+    return estimator_name(type(model))
+
+
+def _empty_decision(model: Model | FittedModel) -> Decision:
+    if isinstance(model, FittedModel):
+        return model.empty_decision()
+    from twisard.estimators.base import empty_decision  # Only an estimator is worth importing scikit-learn.
+
+    return empty_decision(model)
 
 
 def _label_column(labels: np.ndarray) -> pa.Array:

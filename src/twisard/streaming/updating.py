@@ -9,17 +9,17 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 
-from twisard.estimators.base import RamModel
-from twisard.estimators.changing import is_recalibrated
+from twisard.estimators.default import DefaultModel, is_recalibrated
+from twisard.estimators.locking import reads
 from twisard.estimators.open_set import OpenSetClassifier
-from twisard.estimators.twisard import TWiSARD
-from twisard.estimators.types import DefaultModel
+from twisard.estimators.ram_model import RamModel, fitted_model, require_state
+from twisard.estimators.rejecting import RejectingClassifier
 from twisard.io.frames import ModelColumns, Roles, check_roles_differ, find_positions
 from twisard.io.labels import Labels, read_texts
 from twisard.io.named_groups import GROUP_COLUMN, NAME_COLUMN, NamedGroups, find_named_groups
 from twisard.io.tables import Table
-from twisard.parameters import spelled
-from twisard.streaming.feeding import batches, forget, learn, taking_groups
+from twisard.parameters import option_name
+from twisard.streaming.fitting import batches, forget, learn, taking_groups
 from twisard.table.labels import UNKNOWN, non_targeted_label
 from twisard.table.rows import Labelled
 from twisard.thresholds import OneClassError
@@ -44,9 +44,9 @@ class Update:
 
 def learn_table(model: RamModel, table: Table, roles: Roles) -> Update:
     """Add the rows of a labelled table, or the named groups of a table that `discover` wrote."""
-    model.require_state("learn")
+    require_state(model, "learn")
     # Recent rows and training rows can't be compared.
-    before = {} if is_recalibrated(model) else class_recalls(model)
+    before = {} if isinstance(model, DefaultModel) and is_recalibrated(model) else class_recalls(model)
     update = _update(model, learn, table, roles)
     for label, after in class_recalls(model).items():
         if label in before and is_clearly_worse(before[label], after):
@@ -59,13 +59,11 @@ def is_clearly_worse(before: tuple[float, int], after: tuple[float, int]) -> boo
     return before[0] - after[0] >= max(_CLEAR_DROP, _FEWEST_LOST / min(before[1], after[1])) - 1e-9
 
 
+@reads
 def class_recalls(model: RamModel) -> dict[Any, tuple[float, int]]:
     """For each class with calibration rows: the share named rightly when left out, and their number."""
     with suppress(NotFittedError, OneClassError):
-        classes = zip(
-            model.classes_.tolist(), *(counts.tolist() for counts in model.class_recall()), strict=True
-        )
-        return {label: (right / total, total) for label, right, total in classes if total}
+        return fitted_model(model).class_recalls()
     return {}
 
 
@@ -103,7 +101,7 @@ def _find_targets(
     table, inputs = columns.table, {field.position for field in columns.fields}
     if roles.label is not None and not is_classifier(model):
         raise ValueError(
-            f"the model is a novelty detector, which has no classes: leave out {spelled('label')}"
+            f"the model is a novelty detector, which has no classes: leave out {option_name('label')}"
         )
     if roles.group is not None:
         taking_groups(model)
@@ -119,12 +117,12 @@ def _find_targets(
     if is_classifier(model) and label is None and label_needed:
         usual = columns.trained_role("label")
         lacks = f"has no column {usual!r}" if usual else "needs a column of classes"
-        raise ValueError(f"{table.name} {lacks}; name the column of classes with {spelled('label')}")
+        raise ValueError(f"{table.name} {lacks}; name the column of classes with {option_name('label')}")
     if label is not None and label in inputs:
         raise ValueError(f"{table.names[label]!r} is one of the model's inputs, so it cannot be the label")
     if group is None and (usual := columns.trained_role("group")):
         raise ValueError(
-            f"{table.name} has no column {usual!r}; name the column of groups with {spelled('group')}"
+            f"{table.name} has no column {usual!r}; name the column of groups with {option_name('group')}"
         )
     check_roles_differ(table, label, group)
     return _Targets(label, group, None)
@@ -138,7 +136,7 @@ def _update(
         aside += [len(table.names) - 2, len(table.names) - 1]
     columns, labelled = ModelColumns(table, model, aside), is_classifier(model)
     label, group, added = _find_targets(model, columns, roles)
-    unknown = model.unknown_label_ if isinstance(model, OpenSetClassifier | TWiSARD) else UNKNOWN
+    unknown = model.unknown_label_ if isinstance(model, RejectingClassifier) else UNKNOWN
     labels = Labels(model.classes_ if labelled else (), unknown, roles.exact_labels)
     named = None if added is None else NamedGroups(table, added, labels)
 
@@ -153,7 +151,7 @@ def _update(
             y = labels.read(chunk, label)
         if len(chunk):
             groups = None if group is None else read_texts(chunk, group, "group")
-            if y is not None and isinstance(model, OpenSetClassifier | TWiSARD):
+            if y is not None and isinstance(model, RejectingClassifier):
                 # In a file, the model's own answer marks a non-targeted row, also where it is a number.
                 y = y.astype(object)
                 update.n_non_targeted += int(np.count_nonzero(y == unknown))

@@ -1,4 +1,4 @@
-"""What the cells of one column mean: numbers, points in time or categories.
+"""The cells of one column: how each library holds them, and the numbers, times or categories that they mean.
 
 A column is a NumPy array of numbers or an Arrow array of anything else. Frames and files share these rules,
 so that a table gives the same model whichever way it arrives.
@@ -11,7 +11,10 @@ import decimal
 import hashlib
 import re
 import unicodedata
-from typing import Any, TypeAlias
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -139,3 +142,180 @@ def to_seconds(column: Column, name: str) -> np.ndarray:
         row = int(stray.argmax())
         raise CellError(name, row, f"{text[row].as_py()[:60]!r} is not a time such as 2024-01-31 12:00")
     return (times.dt.tz_localize(None).to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+
+
+_FLOAT = re.compile(r"-?(0\.0000\d*[1-9]|[1-9](\.\d+)?[eE][-+]\d\d?)")
+_ISO_TIME = re.compile(ISO_TIME)
+_CLOCK = re.compile(r"\d\d:\d\d:\d\d\.\d+")
+_INTERVAL = re.compile(r"[(\[][^,]+, [^,]+[)\]]")
+_TRUTH = {"true": "1", "false": "0"}
+
+
+class Spelling(NamedTuple):
+    """Which texts of one column are the same category."""
+
+    as_typed: bool = False
+    """Whether every text is a category of its own, as in the models of file format 1."""
+    cased: frozenset[int] = frozenset()
+    """The codes of the words that training had in several letter cases. Only in these does case count."""
+
+    @classmethod
+    def infer(cls, cells: Cells) -> Spelling:
+        """The spelling for a column of training rows."""
+        forms = defaultdict(set)
+        for text in map(_standard_text, distinct_texts(cells)[0]):
+            forms[text.casefold()].add(text)
+        several = (word for word, texts in forms.items() if len(texts) > 1)
+        return cls(cased=frozenset(map(category_code, several)))
+
+    def code(self, text: str) -> int:
+        if self.as_typed:
+            return category_code(text)
+        text = _standard_text(text)
+        code = category_code(text.casefold())
+        return category_code(text) if code in self.cased else code
+
+
+def to_categories(cells: Cells, spelling: Spelling) -> tuple[np.ndarray, dict[int, str]]:
+    """Each cell's category code as float64, NaN for missing or blank, and the text of each code."""
+    texts, positions = distinct_texts(cells)
+    codes = np.full(len(texts), np.nan)
+    names: dict[int, str] = {}
+    for position, text in enumerate(texts):
+        if text:
+            codes[position] = code = spelling.code(text)
+            names[code] = min(text, names.get(code, text))
+    return codes[positions], names
+
+
+def distinct_texts(cells: Cells) -> tuple[list[str], np.ndarray]:
+    """The texts that occur in a column, trimmed and with "" for missing, and which of them each row holds."""
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":
+        distinct, positions = np.unique(cells, return_inverse=True)
+        return ["" if value != value else cell_text(value) for value in distinct], positions
+    column = as_arrow_text(cells) if isinstance(cells, np.ndarray) else without_extension(cells)
+    if pa.types.is_float16(column.type):  # which Arrow cannot tally
+        return distinct_texts(column.to_numpy(zero_copy_only=False))
+    coded = column.dictionary_encode()
+    values = coded.dictionary
+    rows = coded.indices.cast(pa.int64()).fill_null(len(values)).to_numpy()
+    occurs = np.bincount(rows, minlength=len(values) + 1) > 0
+    values = values.filter(occurs[:-1])
+    # NumPy keeps a float32's own digits, where a Python float would spell 0.1 as 0.10000000149011612.
+    scalars = values.to_numpy(False) if is_numeric(values) and not values.null_count else values.to_pylist()
+    texts = ["" if value is None or value != value else cell_text(value).strip() for value in scalars]
+    return [*texts, ""], (np.cumsum(occurs) - 1)[rows]
+
+
+def _standard_text(text: str) -> str:
+    """One spelling for a value that programs write in several, often by what else is in its column."""
+    if _FLOAT.fullmatch(text):
+        return cell_text(float(text))
+    if _ISO_TIME.fullmatch(text):
+        with suppress(ValueError, OverflowError):  # an impossible date stays as it is
+            time = datetime.datetime.fromisoformat(text)
+            return str(time.astimezone(datetime.UTC) if time.tzinfo else time)
+    if _CLOCK.fullmatch(text):
+        return text.rstrip("0").removesuffix(".")
+    if _INTERVAL.fullmatch(text):
+        return re.sub(r"\.0\b", "", text)
+    return _TRUTH.get(text.lower(), text)
+
+
+Cells: TypeAlias = "np.ndarray | pa.Array"
+"""A column of any type, in which no value has been converted to suit a gap or another value."""
+
+
+def as_column(cells: Cells) -> Column:
+    """The cells as NumPy numbers if they are numeric, with NaN for gaps, and otherwise as an Arrow array."""
+    if not isinstance(cells, np.ndarray):
+        return from_arrow(cells)
+    if cells.dtype.kind in "biuf":
+        return cells
+    try:
+        return from_arrow(
+            pa.array(_as_objects(cells) if cells.dtype.kind in "USTc" else cells, from_pandas=True)
+        )
+    except (pa.ArrowException, OverflowError):  # mixed or unknown types: read them as a file's cells would be
+        return as_arrow_text(cells)
+
+
+def from_pandas(series: Any) -> Cells:
+    """The cells of a pandas series."""
+    if isinstance(series.dtype, np.dtype) or hasattr(series.dtype, "fill_value"):
+        values = series.to_numpy()
+        return pa.array(values, from_pandas=True) if values.dtype.kind in "mM" else values
+    if series.dtype.name == "category" and series.cat.categories.dtype.kind == "O":
+        codes = series.cat.codes.to_numpy()
+        texts = as_arrow_text(series.cat.categories.to_numpy(dtype=object))
+        return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), texts)
+    return in_one_piece(pa.array(series))
+
+
+def in_one_piece(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
+def from_arrow(column: pa.Array) -> Column:
+    """An Arrow column as NumPy numbers if it is numeric."""
+    column = without_extension(column)
+    if is_numeric(column):
+        return (column.cast(pa.float64(), safe=False) if column.null_count else column).to_numpy(False)
+    if pa.types.is_decimal(column.type):
+        return column.cast(pa.string()).cast(pa.float64()).to_numpy(False)
+    if pa.types.is_null(column.type):
+        return np.full(len(column), np.nan)
+    return column.cast(pa.large_string()) if column.type in (pa.binary(), pa.large_binary()) else column
+
+
+def is_numeric(column: pa.Array) -> bool:
+    """Whether the column holds integers, floats or booleans."""
+    kind = column.type
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
+
+
+def without_extension(column: pa.Array) -> pa.Array:
+    """The column in a type that Arrow computes on: periods, intervals and UUIDs become their text."""
+    kind = column.type
+    if pa.types.is_nested(kind):
+        raise _not_a_cell(str(kind))
+    if pa.types.is_dictionary(kind):
+        values = without_extension(column.dictionary)
+        return (
+            column
+            if values.type == kind.value_type
+            else pa.DictionaryArray.from_arrays(column.indices, values)
+        )
+    if isinstance(kind, pa.BaseExtensionType):
+        # Only pandas knows how to turn its own types back into values.
+        values = column.to_pandas() if kind.extension_name.startswith("pandas.") else column.to_pylist()
+        return as_arrow_text(np.fromiter(values, object, len(column)))
+    return column.cast(pa.large_string()) if kind == pa.string_view() else column
+
+
+def as_arrow_text(values: np.ndarray) -> pa.Array:
+    """The text of each cell of an array of any objects, and null for a gap."""
+    import pandas as pd
+
+    cells = _as_objects(values)
+    cells = np.where(pd.isna(cells), None, cells)  # type: ignore[call-overload]
+    types = set(map(type, cells)) - {type(None)}
+    for kind in types:
+        # An object with no text of its own would be known by its address in memory.
+        nameless = kind.__str__ is object.__str__ and kind.__repr__ is object.__repr__  # type: ignore[comparison-overlap]
+        if nameless or (issubclass(kind, Iterable | complex) and not issubclass(kind, str | bytes)):
+            raise _not_a_cell(kind.__name__)
+    texts = cells if types <= {str} else [None if cell is None else cell_text(cell) for cell in cells]
+    return pa.array(texts, pa.large_string())
+
+
+def _as_objects(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind == "c":
+        raise ValueError("Complex data not supported")
+    if values.dtype.kind in "mM":  # NumPy would turn nanoseconds into integers
+        values = values.astype(f"{values.dtype.kind}8[us]")
+    return values.astype(object, copy=False)
+
+
+def _not_a_cell(type_name: str) -> TypeError:
+    return TypeError(f"each cell of the argument must be a string or a number, not {type_name}")

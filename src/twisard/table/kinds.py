@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from twisard.parameters import spelled
+from twisard.parameters import option_name
 from twisard.table.cells import (
     ISO_TIME,
     CellError,
@@ -121,8 +121,8 @@ def _advice(numbers: np.ndarray, counts: np.ndarray, word_counts: np.ndarray) ->
     cells = "it" if n_words == 1 else f"each of the {n_words:,} such cells"
     advice = f"make {cells} a bare number or empty"
     if len(numbers) and (numbers == np.round(numbers)).all() and _share_seen_once(counts) < 0.5:
-        return f"{advice}, or if the numbers are codes, name the column in {spelled('categorical')}"
-    return f"{advice}, or {spelled('drop the column', 'leave the column out with --ignore')}"
+        return f"{advice}, or if the numbers are codes, name the column in {option_name('categorical')}"
+    return f"{advice}, or {option_name('drop the column', 'leave the column out with --ignore')}"
 
 
 def reason_to_leave_out(column: Column, name: str, kind: str, numbers_rows: bool = False) -> str | None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from twisard.native.jit import kernel
 from twisard.native.simd import peek, poke
-from twisard.table.fingerprints import as_kernel_input
+from twisard.table.sampling import as_kernel_input
 
 
 def means_by(values: np.ndarray, labels: np.ndarray, fewest: int = 1) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from twisard.table.containers import Cells
+from twisard.table.cells import Cells
 from twisard.table.rows import Rows
 
 TEXT, IMAGE = MEDIA = ("text", "image")

@@ -15,9 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from twisard.native.threads import spans
-from twisard.table.blocks import BLOCK_CELLS
 from twisard.table.means import means_by
-from twisard.table.rows import Rows
+from twisard.table.rows import BLOCK_CELLS, Rows
 
 _NAME = re.compile(
     r"(?i)(year|yr|quarter|month|week|batch|lot|odometer)([\W_]*(id|no|nr|num|number|code))?\W*|(year\W?month)"

@@ -10,11 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from twisard.limits import MAX_ROWS
-from twisard.table.categories import Spelling, to_categories
-from twisard.table.cells import to_numbers, to_seconds
-from twisard.table.choosing import choose_columns, select_columns, warn_left_out
-from twisard.table.few_rows import open_few, read_few
-from twisard.table.inputs import Input, is_one_column, open_input
+from twisard.table.cells import Spelling, to_categories, to_numbers, to_seconds
+from twisard.table.columns import choose_columns, select_columns, warn_left_out
+from twisard.table.inputs import Input, is_one_column, open_few, open_input, read_few
 from twisard.table.kinds import CATEGORY, NUMBER, TIME
 from twisard.table.media import MEDIA, EmbeddedRows, Media, Vectorizer, as_items
 from twisard.table.moving import find_moving
@@ -175,6 +173,12 @@ class Schema:
         rows = self._embed(X, threads, embedder) if self.vectorizers else self._bind(X)
         return self.narrow(rows, self.sources) if self.usable else rows
 
+    def count_rows(self, X: Any) -> int:
+        """How many rows ``bind`` would give, without embedding any."""
+        if isinstance(X, Bound) or not self.vectorizers:
+            return len(self.bind(X))
+        return self._open_media(X)[0].shape[0]
+
     def narrow(self, rows: Rows, sources: tuple[str, ...]) -> Rows:
         """Of ``rows`` that have these ``sources``, the columns in use and their usable values."""
         positions = [position for position, name in enumerate(sources) if name in self.fields]
@@ -229,14 +233,16 @@ class Schema:
         table = open_input(X)
         return self._finite(table, self._locate(table.labels, table.numbered, table.shape[1]))
 
-    def _embed(self, X: Any, threads: int, embedder: Any) -> Rows:
+    def _open_media(self, X: Any) -> tuple[Input, dict[str, int]]:
+        """A table with text or photos, and the position in it of each column in use."""
         if len(self.columns) == 1 and is_one_column(X, of_gaps=True):
-            table, positions = open_input(X, one_column=True), {self.columns[0]: 0}
-        else:
-            table = open_input(X)
-            positions = dict(
-                zip(self.columns, self._locate(table.labels, table.numbered, table.shape[1]), strict=True)
-            )
+            return open_input(X, one_column=True), {self.columns[0]: 0}
+        table = open_input(X)
+        positions = self._locate(table.labels, table.numbered, table.shape[1])
+        return table, dict(zip(self.columns, positions, strict=True))
+
+    def _embed(self, X: Any, threads: int, embedder: Any) -> Rows:
+        table, positions = self._open_media(X)
         plain = self._finite(table, [positions[name] for name in self.plain]) if self.plain else None
         items = {name: as_items(table.cells(positions[name])) for name in self.vectorizers}
         vectors = [

@@ -1,39 +1,83 @@
-"""One scikit-learn estimator around all the classic methods."""
+"""One scikit-learn estimator around all the classic methods, and the scaling that they need."""
 
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.compose import ColumnTransformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, OneHotEncoder
 from sklearn.utils import check_consistent_length, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from twisard.evaluation.baselines import confidence, detectors, distances, standardised
-from twisard.evaluation.baselines.scaling import TableScaler
+from twisard.evaluation.baselines import methods
 from twisard.evaluation.splitters import hold_out_rows
 from twisard.model.decision import Decision, Recognition, Scores, is_accepted
-from twisard.model.reference import ReferenceScores
+from twisard.model.p_values import ReferenceScores
 from twisard.table.labels import (
     OpenLabels,
     choose_unknown,
     with_unknown,
 )
+from twisard.table.schema import Schema
+
+MOST_CATEGORIES = 100
+# In training ranges. Much further out, squared distances and the float32 of the forests would overflow.
+FARTHEST = 1e30
+
+
+class TableScaler:
+    """Min-max scaling, median imputation and one-hot categories, all fitted on the training rows.
+
+    The columns and their kinds are those that twisard's own models would use. Values outside the training
+    range are not clipped, so that the baselines keep that evidence of novelty too.
+    """
+
+    def __init__(self, categorical: Any = None, keep: Any = None) -> None:
+        self.categorical = categorical
+        self.keep = keep
+
+    def fit(self, X: Any) -> Self:
+        """Learn the columns, their ranges and their categories."""
+        self.schema = Schema.infer(X, categorical=self.categorical, keep=self.keep)
+        imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
+        one_hot = OneHotEncoder(handle_unknown="ignore", max_categories=MOST_CATEGORIES, sparse_output=False)
+        self._columns = ColumnTransformer(
+            [
+                ("numbers", make_pipeline(imputer, MinMaxScaler()), ~self.schema.categorical),
+                ("categories", one_hot, self.schema.categorical),
+            ]
+        ).fit(self._cells(X))
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Give the scaled rows, as float64."""
+        with np.errstate(over="ignore"):
+            rows = self._columns.transform(self._cells(X))
+        return np.ascontiguousarray(np.clip(rows, -FARTHEST, FARTHEST))
+
+    def _cells(self, X: Any) -> np.ndarray:
+        rows = self.schema.bind(X)
+        return np.asarray(rows.block(0, len(rows)), dtype=np.float64)
+
 
 CLASSIFIERS: dict[str, Any] = {
-    "nearest_neighbour": distances.NearestNeighbour,
-    "osnn": distances.OSNN,
-    "evm": distances.ExtremeValueMachine,
-    "random_forest": confidence.Forest,
-    "logistic_regression": confidence.Logistic,
-    "svm": confidence.OneVsRestSVM,
-    "kernel_ridge": standardised.KernelRidge,
-    "mahalanobis": standardised.Mahalanobis,
+    "nearest_neighbour": methods.NearestNeighbour,
+    "osnn": methods.OSNN,
+    "evm": methods.ExtremeValueMachine,
+    "random_forest": methods.Forest,
+    "logistic_regression": methods.Logistic,
+    "svm": methods.OneVsRestSVM,
+    "kernel_ridge": methods.KernelRidge,
+    "mahalanobis": methods.Mahalanobis,
 }
 DETECTORS: dict[str, Any] = {
-    "one_class_svm": detectors.OneClassSVM,
-    "isolation_forest": detectors.IsolationForest,
-    "lof": detectors.LocalOutlierFactor,
-    "five_neighbours": standardised.FiveNeighbours,
+    "one_class_svm": methods.OneClassSVM,
+    "isolation_forest": methods.IsolationForest,
+    "lof": methods.LocalOutlierFactor,
+    "five_neighbours": methods.FiveNeighbours,
 }
 METHODS = CLASSIFIERS | DETECTORS
 CALIBRATION_SHARE = 0.2

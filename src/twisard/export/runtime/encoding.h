@@ -45,24 +45,24 @@ TWISARD_FUNCTION void twisard_spread(const double *cells, double *channels) {
         channels[channel++] = isnan(cells[twisard_flagged[at]]) ? 1.0 : 0.0;
 }
 
-/* Fills the gaps from the nearest profile, which is a mean of some training rows. */
+/* Fills the gaps from the nearest centroid, which is a mean of some training rows. */
 TWISARD_FUNCTION void twisard_fill(double *channels) {
-    size_t profile, channel, nearest = 0;
+    size_t centroid, channel, nearest = 0;
     double least = HUGE_VAL;
-    for (profile = 0; profile < TWISARD_N_PROFILES * TWISARD_N_CHANNELS; profile += TWISARD_N_CHANNELS) {
+    for (centroid = 0; centroid < TWISARD_N_CENTROIDS * TWISARD_N_CHANNELS; centroid += TWISARD_N_CHANNELS) {
         double distance = 0.0;
         for (channel = 0; channel < TWISARD_N_CHANNELS; channel++)
-            if (!isnan(channels[channel]) && twisard_reach[channel] > 0) {
-                double gap = fabs(channels[channel] - TWISARD_DOUBLE(twisard_profiles, profile + channel));
-                gap = twisard_lesser(gap * TWISARD_DOUBLE(twisard_reach, channel), 4.0);
+            if (!isnan(channels[channel]) && twisard_distance_weights[channel] > 0) {
+                double gap = fabs(channels[channel] - TWISARD_DOUBLE(twisard_centroids, centroid + channel));
+                gap = twisard_lesser(gap * TWISARD_DOUBLE(twisard_distance_weights, channel), 4.0);
                 distance += gap * gap;
             }
         if (distance < least)
-            least = distance, nearest = profile;
+            least = distance, nearest = centroid;
     }
     for (channel = 0; channel < TWISARD_N_CHANNELS; channel++)
         if (isnan(channels[channel]))
-            channels[channel] = TWISARD_DOUBLE(twisard_profiles, nearest + channel);
+            channels[channel] = TWISARD_DOUBLE(twisard_centroids, nearest + channel);
 }
 
 /* The channels with their training range from 0 to 1 and long tails drawn in, and then linear mixtures of

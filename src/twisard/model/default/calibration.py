@@ -14,14 +14,13 @@ from twisard.model.default.outer_bound import OuterBound
 from twisard.model.default.penalties.penalties import Penalties
 from twisard.model.default.rows import Basis, CalibrationRows
 from twisard.model.default.strangers import stranger_reference
-from twisard.model.known_scores import KnownScores, rounded
+from twisard.model.p_values import KnownScores, ReferenceScores, rounded
 from twisard.model.recipe import Recipe
-from twisard.model.reference import ReferenceScores
 from twisard.model.state import ModelState
 from twisard.native.threads import in_threads, spans
 
 
-class Familiarity(NamedTuple):
+class Calibration(NamedTuple):
     """``evidence - class offset - penalties``, ranked among the held-out scores of known rows."""
 
     head: Head | None
@@ -50,7 +49,7 @@ class Familiarity(NamedTuple):
         return ReferenceScores(self.reference.scores[n_fitted:], self.reference.shares[n_fitted:])
 
 
-def calibrate(state: ModelState, threads: int) -> Familiarity:
+def calibrate(state: ModelState, threads: int) -> Calibration:
     """Fit all that the score needs besides the counts. The result doesn't depend on how the rows arrived."""
     plan, recipe, n_classes = state.plan, state.plan.recipe, len(state.class_index.classes)
     rows = CalibrationRows.of(state)
@@ -89,7 +88,7 @@ def calibrate(state: ModelState, threads: int) -> Familiarity:
         if on_strangers:
             reference, basis = stranger_reference(state, rows, has_head), Basis.STRANGERS
         known = KnownScores.none(n_classes, reach)
-        return Familiarity(
+        return Calibration(
             head, penalties, bound, np.zeros(n_classes), 0.0, reference, scored[:0], basis, known
         )
 
@@ -123,12 +122,12 @@ def calibrate(state: ModelState, threads: int) -> Familiarity:
         least_p,
         reach,
     )
-    found = Familiarity(head, penalties, bound, offsets - lifts, lead_cap, reference, named, basis, known)
+    found = Calibration(head, penalties, bound, offsets - lifts, lead_cap, reference, named, basis, known)
     return _with_further(found, state, rows, further) if further else found
 
 
 def score_rows(
-    calibration: Familiarity,
+    calibration: Calibration,
     state: ModelState,
     hits: np.ndarray,
     block: np.ndarray,
@@ -160,7 +159,7 @@ def _further_hashes(state: ModelState, rows: CalibrationRows, cutoff: int) -> ra
     return range(start, min(state.plan.held_out, int(rows.kept.cutoffs.min())))
 
 
-def _with_further(found: Familiarity, state: ModelState, rows: CalibrationRows, hashes: range) -> Familiarity:
+def _with_further(found: Calibration, state: ModelState, rows: CalibrationRows, hashes: range) -> Calibration:
     """Add the known scores of kept rows with these ``hashes``. They are new to all but the counts."""
     kept, index = state.kept_rows, state.class_index
     numbers = index.number_of_id[kept.ids]
@@ -195,7 +194,7 @@ def _held_out(
     threads: int,
 ) -> list[np.ndarray]:
     """Which ``scored`` rows are out of bounds, then what ``work`` makes of their held-out hits."""
-    owed = None if rows.kin is None else rows.owed_to_kin(state, rows.kept.rows[:0], scored[:0])[scored]
+    owed = None if rows.kin is None else rows.hits_from_group(state, rows.kept.rows[:0], scored[:0])[scored]
 
     def run(span: tuple[int, int]) -> tuple[np.ndarray, ...]:
         part = rows.select(scored[slice(*span)])

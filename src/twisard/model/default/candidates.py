@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from twisard.encoding.encoder import Encoded
-from twisard.model.default.calibration import Familiarity
+from twisard.model.default.calibration import Calibration
 from twisard.model.default.evidence import Evidence, is_out_of_bounds, matching_evidence
 from twisard.model.state import ModelState
 
 
 def rank_classes(
-    calibration: Familiarity, state: ModelState, count: int, block: np.ndarray, encoded: Encoded
+    calibration: Calibration, state: ModelState, count: int, block: np.ndarray, encoded: Encoded
 ) -> tuple[np.ndarray, np.ndarray]:
     """The numbers of each row's ``count`` best classes, and their p-values, which don't rise."""
     penalties = calibration.penalties.of(block, encoded.features, state.plan)
@@ -25,7 +25,7 @@ def rank_classes(
     return np.column_stack(numbers), np.minimum.accumulate(np.column_stack(p_values), axis=1)
 
 
-def _in_turn(calibration: Familiarity, state: ModelState, count: int, encoded: Encoded) -> Iterator[Evidence]:
+def _in_turn(calibration: Calibration, state: ModelState, count: int, encoded: Encoded) -> Iterator[Evidence]:
     """The evidence for the best class, then for the best of the others, and so on."""
     hits = state.hits(encoded.levels)
     if calibration.head is not None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from twisard.encoding.encoder import Encoded
 from twisard.model.default.outer_bound import OuterBound
-from twisard.model.nearest import best_classes
+from twisard.model.paper_scorers import best_classes
 from twisard.model.recipe import Recipe
 from twisard.model.state import ModelState
 from twisard.native.jit import kernel

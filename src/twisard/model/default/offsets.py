@@ -6,8 +6,8 @@ class would bear every false rejection and hardly ever be named.
 
 import numpy as np
 
+from twisard.model.p_values import ReferenceScores
 from twisard.model.recipe import Recipe
-from twisard.model.reference import ReferenceScores
 
 _LIFTING_ROUNDS = 6
 """Lifting one class raises the threshold for all. So many rounds settle it."""

@@ -8,7 +8,7 @@ from twisard.encoding.scaler import usable_spans
 from twisard.model.recipe import Recipe
 from twisard.native.jit import kernel
 from twisard.native.simd import peek
-from twisard.table.fingerprints import as_floats
+from twisard.table.sampling import as_floats
 
 _FEWEST_TO_TRIM = 5
 """In a smaller class, the extremes are too much of what there is."""

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from twisard.model.class_rates import class_thresholds, expected_rates, rates_of
-from twisard.model.default.calibration import Familiarity
+from twisard.model.default.calibration import Calibration
 from twisard.model.default.evidence import RULED_OUT
-from twisard.model.known_scores import KnownScores
+from twisard.model.p_values import KnownScores
 from twisard.table.names import list_names
 
 # Kept apart from the model, which predicting must not change.
@@ -21,7 +21,7 @@ class ClassRateWarning(UserWarning):
 
 
 def thresholds_for(
-    calibration: Familiarity, classes: np.ndarray, class_rates: Any, rate: float
+    calibration: Calibration, classes: np.ndarray, class_rates: Any, rate: float
 ) -> np.ndarray:
     """The least accepted score in each nearest class. Warns, once, of rates that can't be kept."""
     known, named = calibration.known, {} if isinstance(class_rates, str) else dict(class_rates or {})
@@ -51,7 +51,7 @@ def thresholds_for(
 
 
 def describe_rates(
-    calibration: Familiarity, classes: np.ndarray, class_rates: Any, rate: float
+    calibration: Calibration, classes: np.ndarray, class_rates: Any, rate: float
 ) -> dict[Any, dict[str, Any]]:
     """For each class: its own rate if it has one, the rate to expect, and the rows which that rests on."""
     rates = rates_of(class_rates, classes, rate)

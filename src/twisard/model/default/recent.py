@@ -5,32 +5,31 @@ from collections.abc import Callable
 
 import numpy as np
 
+from twisard.model.batch import Batch
 from twisard.model.class_index import keep_present
 from twisard.model.decision import Scores
-from twisard.model.default.calibration import Familiarity, doubt_from_groups
+from twisard.model.default.calibration import Calibration, doubt_from_groups
 from twisard.model.default.evidence import RULED_OUT
 from twisard.model.default.rows import Basis
-from twisard.model.known_scores import KnownScores, rounded
-from twisard.model.plan import Batch
+from twisard.model.p_values import KnownScores, ReferenceScores, rounded
 from twisard.model.recipe import Recipe
-from twisard.model.reference import ReferenceScores
 from twisard.model.state import ModelState
-from twisard.table.fingerprints import fingerprints
 from twisard.table.rows import ArrayRows
+from twisard.table.sampling import fingerprints
 
 _FOLDS = 5
 """Each costs a calibration. A fold is scored without a fifth of the rows, which errs on the safe side."""
 
 
 def with_recent(
-    calibration: Familiarity, recent: Batch, scores: Scores, units: np.ndarray | None, recipe: Recipe
-) -> Familiarity:
+    calibration: Calibration, recent: Batch, scores: Scores, units: np.ndarray | None, recipe: Recipe
+) -> Calibration:
     """The same score, ranked among the held-out ``scores`` of ``recent`` rows in some dependent ``units``."""
     numbers, ones = recent.class_numbers, np.ones(len(recent.rows), np.int64)
     least_p = 0.0 if units is None else min(doubt_from_groups(scores.score, units), recipe.most_group_doubt)
     reference = ReferenceScores.of(scores.score, ones, 1, least_p)
     named = np.where((scores.nearest == numbers) & (scores.score >= RULED_OUT), numbers, ~numbers)
-    weights, reach = np.ones(len(recent.classes)), calibration.known.reach
+    weights, reach = np.ones(len(recent.classes)), calibration.known.autocorrelation_length
     return calibration._replace(
         reference=reference.with_tail(recipe.tail_rows_fitted, recipe.tail_prior, RULED_OUT),
         named=named[np.argsort(scores.score, kind="stable")],
@@ -41,14 +40,14 @@ def with_recent(
     )
 
 
-def dependent_units(recent: Batch, calibration: Familiarity) -> np.ndarray | None:
+def dependent_units(recent: Batch, calibration: Calibration) -> np.ndarray | None:
     """The rows' groups or, in a series, their stretches of time. None if each row stands alone."""
-    if recent.groups is None and calibration.known.reach:
+    if recent.groups is None and calibration.known.autocorrelation_length:
         return np.arange(len(recent.rows)) * _FOLDS // len(recent.rows)
     return recent.groups
 
 
-def ledger_keys(state: ModelState, recent: Batch) -> tuple[np.ndarray, np.ndarray]:
+def row_hash_keys(state: ModelState, recent: Batch) -> tuple[np.ndarray, np.ndarray]:
     """The rows' fingerprints, and the groups that they would be learned in."""
     hashes = fingerprints(recent.rows.block(0, len(recent.rows)))
     alone = hashes.view(np.uint64) * np.uint64(state.by_group is not None)
@@ -69,14 +68,14 @@ def learn_and_hold_out(
     are ``discrete``, where a repeat is a new row.
     """
     block = recent.rows.block(0, len(recent.rows))
-    (hashes, groups), index = ledger_keys(state, recent), state.class_index
+    (hashes, groups), index = row_hash_keys(state, recent), state.class_index
 
     def part(rows: np.ndarray, numbers: np.ndarray) -> Batch:
         chosen = None if recent.groups is None else recent.groups[rows]
         return Batch(ArrayRows(block[rows]), recent.schema, *keep_present(index.classes, numbers), chosen)
 
     fresh = np.ones(len(block), bool)
-    fresh[state.ledger.find(hashes, groups)[0]] = discrete
+    fresh[state.row_hashes.find(hashes, groups)[0]] = discrete
     learned = copy.deepcopy(state)
     if fresh.any():
         new = learned.count(part(np.flatnonzero(fresh), recent.class_numbers[fresh]), threads)
@@ -91,7 +90,7 @@ def learn_and_hold_out(
         leaving, numbers = rows, recent.class_numbers[rows]
         if not discrete:  # Every copy goes, under whichever label it was learned.
             distinct = rows[np.unique([hashes[rows].view(np.uint64), groups[rows]], True, axis=1)[1]]
-            at, ids = learned.ledger.find(hashes[distinct], groups[distinct])
+            at, ids = learned.row_hashes.find(hashes[distinct], groups[distinct])
             leaving, numbers = distinct[at], learned.class_index.number_of_id[ids]
         rest = copy.deepcopy(learned)
         rest.subtract(rest.count(part(leaving, numbers), threads, to_forget=True))

@@ -88,7 +88,7 @@ class CalibrationRows(NamedTuple):
         kin = self.kin and self.kin.select(chosen)
         return CalibrationRows(self.kept.select(chosen), kin, *(field[chosen] for field in self[2:]))
 
-    def owed_to_kin(self, state: ModelState, others: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    def hits_from_group(self, state: ModelState, others: np.ndarray, folds: np.ndarray) -> np.ndarray:
         """The hits that each of these rows owes to its kin, and then each of some ``others`` in ``folds``.
 
         Those are rows of a one-class model that were learned but not kept.
@@ -98,7 +98,7 @@ class CalibrationRows(NamedTuple):
         kept_share = kept.copies.sum() / state.n_rows
         family = 1 + (1 / kin.originals.mean() - 1) / kept_share
         most = np.inf if kept_share == 1 else max(np.ceil(family), 2 * kin.reach)
-        return state.memory.owed_to_kin(
+        return state.memory.hits_from_group(
             state.plan.encoder.encode(np.concatenate([kept.rows, others])).levels,
             np.append(kept.ids, ones * state.class_index.ids[0]),
             np.append(kin.folds, folds),

@@ -6,19 +6,19 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from twisard.encoding.encoder import Encoded
+from twisard.model.batch import Batch
 from twisard.model.class_rates import check_class_rates
 from twisard.model.decision import Scores, is_accepted
-from twisard.model.default.calibration import Familiarity, calibrate, score_rows
+from twisard.model.default.calibration import Calibration, calibrate, score_rows
 from twisard.model.default.penalties.penalties import Penalties
 from twisard.model.default.rates import thresholds_for
 from twisard.model.default.rows import Basis, CalibrationRows
-from twisard.model.known_scores import rounded
-from twisard.model.plan import Batch
+from twisard.model.p_values import rounded
 from twisard.model.recipe import Recipe
 from twisard.model.state import ModelState
 from twisard.native.threads import spans
 from twisard.parameters import check_rate
-from twisard.table.fingerprints import fingerprints
+from twisard.table.sampling import fingerprints
 
 
 class PValueScorer(NamedTuple):
@@ -33,18 +33,21 @@ class PValueScorer(NamedTuple):
         check_class_rates(class_rates)
         return cls(check_rate(false_reject_rate), class_rates)
 
-    def thresholds(self, calibration: Familiarity, state: ModelState) -> np.ndarray:
+    def thresholds(self, calibration: Calibration, state: ModelState) -> np.ndarray:
         """The least accepted score in each nearest class, as float32, to which scores are rounded first."""
         return thresholds_for(
             calibration, state.class_index.classes, self.class_rates, self.false_reject_rate
         )
 
-    def calibrate(self, state: ModelState, batch: Batch | None, threads: int) -> Familiarity:
+    def calibrate(self, state: ModelState, batch: Batch | None, threads: int) -> Calibration:
         with threadpool_limits(1):  # Linear algebra rounds differently on different numbers of threads.
             return calibrate(state, threads)
 
+    def answering(self, calibration: Calibration, state: ModelState) -> ModelState:
+        return calibration.answering(state)
+
     def judge(
-        self, calibration: Familiarity, state: ModelState, block: np.ndarray, encoded: Encoded
+        self, calibration: Calibration, state: ModelState, block: np.ndarray, encoded: Encoded
     ) -> Scores:
         penalties = calibration.penalties.of(block, encoded.features, state.plan)
         nearest, score, ruled_out = score_rows(
@@ -57,12 +60,12 @@ class PValueScorer(NamedTuple):
             )
         return Scores(nearest, score, p_value, is_accepted(p_value, self.false_reject_rate))
 
-    def held_out(self, calibration: Familiarity, state: ModelState) -> tuple[np.ndarray, np.ndarray]:
+    def held_out(self, calibration: Calibration, state: ModelState) -> tuple[np.ndarray, np.ndarray]:
         named, reference = calibration.named, calibration.ranked
         accepted = is_accepted(reference.p_values(reference.scores), self.false_reject_rate)
         return np.maximum(named, ~named), (named >= 0) & accepted
 
-    def describe(self, calibration: Familiarity | None, state: ModelState) -> dict[str, Any]:
+    def describe(self, calibration: Calibration | None, state: ModelState) -> dict[str, Any]:
         basis = calibration.basis if calibration else Basis.of(None, state.by_group is not None)
         return {
             "false_reject_rate": self.false_reject_rate,
@@ -77,7 +80,7 @@ class PValueScorer(NamedTuple):
             **({"max_size": calibration.max_size} if calibration and calibration.max_size else {}),
         }
 
-    def _rests_on(self, calibration: Familiarity) -> str:
+    def _rests_on(self, calibration: Calibration) -> str:
         if calibration.basis == Basis.STRANGERS:
             return "strangers"
         if calibration.ranked.shares[0] <= self.false_reject_rate:
@@ -85,7 +88,7 @@ class PValueScorer(NamedTuple):
         return "fitted tail" if calibration.reference.shares[0] <= self.false_reject_rate else "outer bound"
 
 
-def leave_one_out_scores(calibration: Familiarity, state: ModelState, batch: Batch) -> np.ndarray:
+def leave_one_out_scores(calibration: Calibration, state: ModelState, batch: Batch) -> np.ndarray:
     """The scores of a one-class model's own rows, each left out as a calibration row is."""
     plan, scores = state.plan, []
     with threadpool_limits(1):
@@ -108,7 +111,7 @@ def leave_one_out_scores(calibration: Familiarity, state: ModelState, batch: Bat
             hits = state.held_out_hits(encoded.levels, ids, left_out[part], groups)
         else:
             hits = state.hits(encoded.levels)
-            hits[:, 0] -= rows.owed_to_kin(state, block, rows.kin.folds[at[part]])[len(rows.kept) :]
+            hits[:, 0] -= rows.hits_from_group(state, block, rows.kin.folds[at[part]])[len(rows.kept) :]
         # A row that is not kept had no part in the penalties, and pays as a new one does.
         penalties = calibration.penalties.of(block, encoded.features, plan)
         penalties[kept[part]] = held_out[own]

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from twisard.encoding.rounding import to_single
-from twisard.model.default.calibration import Familiarity
+from twisard.model.default.calibration import Calibration
 from twisard.model.default.outer_bound import OuterBound
 from twisard.model.default.penalties.centres import centre_features
+from twisard.model.p_values import ReferenceScores
 from twisard.model.recipe import Recipe
-from twisard.model.reference import ReferenceScores
 from twisard.model.state import ModelState
 
 _METRIC_SHARE, _LANDMARKS_PER_DIRECTION, _FEWEST_DIRECTIONS = 0.5, 4, 2
@@ -65,7 +65,7 @@ def scores_within(room: float) -> int:
     return FEWEST_SCORES + int(max(room, 0) / _BYTES_PER_SCORE)
 
 
-def thinned(calibration: Familiarity, n_scores: int) -> Familiarity:
+def thinned(calibration: Calibration, n_scores: int) -> Calibration:
     """With about so many scores, evenly spread and in single precision. No p-value is lowered."""
     (scores, shares), known, bound = calibration.reference, calibration.known, calibration.bound
     n_fitted = len(scores) - len(calibration.named)

@@ -12,7 +12,7 @@ import scipy
 from twisard.model.default.evidence import Evidence, matching_evidence
 from twisard.model.default.head.fitting import fit_head
 from twisard.model.default.rows import CalibrationRows
-from twisard.model.reference import ReferenceScores
+from twisard.model.p_values import ReferenceScores
 from twisard.model.state import ModelState
 from twisard.table.sampling import ranks_within
 

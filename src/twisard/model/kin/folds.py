@@ -8,7 +8,7 @@ import scipy
 from twisard.encoding.channels import Channels
 from twisard.model.kin.copies import Copies, find_copies
 from twisard.model.kin.series import find_reach
-from twisard.model.planning.scales import to_points
+from twisard.model.planning.columns import to_points
 from twisard.model.recipe import Recipe
 
 FOLDS = 40

@@ -7,24 +7,22 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from twisard.encoding.channels import Channels
-from twisard.encoding.encoder import Encoder
+from twisard.encoding.encoder import Encoder, Views
 from twisard.encoding.scaler import Scaler
 from twisard.encoding.thermometer import Thermometer
-from twisard.encoding.views import Views
 from twisard.memory.wiring import Wiring
+from twisard.model.batch import Batch
 from twisard.model.kin.discrete import are_discrete
 from twisard.model.kin.folds import find_kin
-from twisard.model.plan import Batch, Plan
-from twisard.model.planning.directions import fit_linear_view
-from twisard.model.planning.ladder import Trial, choose_ladder, draw_wiring
-from twisard.model.planning.profiles import fit_profiles
-from twisard.model.planning.relevance import category_weights
-from twisard.model.planning.room import Room, in_order_of_need, rounded_columns
-from twisard.model.planning.scales import fit_scaler, winsorize
+from twisard.model.plan import Plan
+from twisard.model.planning.address_lengths import Trial, choose_ladder, draw_wiring
+from twisard.model.planning.budget import Budget, in_order_of_need, rounded_columns
+from twisard.model.planning.columns import fit_centroids, fit_scaler, winsorize
+from twisard.model.planning.directions import category_weights, fit_linear_view
 from twisard.model.recipe import FOR_VECTORS, Recipe
 from twisard.native.threads import in_threads, spans
-from twisard.table.blocks import finite_block, take_rows
-from twisard.table.fingerprints import ALL, fingerprints
+from twisard.table.rows import finite_block, take_rows
+from twisard.table.sampling import ALL, fingerprints
 from twisard.table.schema import Schema
 
 
@@ -47,14 +45,14 @@ def default_plan(
 ) -> Plan:
     """Fit the views and address lengths, for ``n_rows`` rows in all. Only in a series does order count."""
     recipe = recipe or (Recipe() if batch.schema.plain else FOR_VECTORS)
-    if room := Room.of(max_size, batch, n_rows):
-        recipe = room.for_columns(recipe)
+    if budget := Budget.of(max_size, batch, n_rows):
+        recipe = budget.for_columns(recipe)
     chosen, copies, held_out, n_distinct = _choose_rows(batch, recipe, threads)
     sample, classes = take_rows(batch.rows, chosen), batch.class_numbers[chosen]
     # Linear algebra rounds differently on different numbers of threads.
     with threadpool_limits(1):
         channels, scaler = fit_columns(sample, classes, batch.schema, recipe)
-        if room:
+        if budget:
             channels, scaler = rounded_columns(channels, scaler, recipe)
         channels = replace(channels, most_gaps=_most_gaps(channels, len(batch.schema.usable)))
         values = channels.expand(sample)[0]
@@ -77,15 +75,15 @@ def default_plan(
                 recipe,
                 random,
             )
-    if room:
+    if budget:
         has_head = 1 < len(batch.classes) <= recipe.most_landmarks and not is_discrete
-        linear, recipe = room.for_view(linear), room.for_rams(recipe, has_head)
+        linear, recipe = budget.for_view(linear), budget.for_rams(recipe, has_head)
     views = Views.of_columns(scaler, linear)
     features = views.apply(values)
     thermometer, weights = _fit_cuts(features, views, channels, recipe)
     weights[: len(emphasis)] *= emphasis
 
-    most_entries = recipe.most_entries / (1 if room or batch.groups is None else recipe.group_cost)
+    most_entries = recipe.most_entries / (1 if budget or batch.groups is None else recipe.group_cost)
     trial = Trial(thermometer.encode(features), classes, groups, n_rows, most_entries, recipe)
     edges = np.cumsum([0, *views.widths])
     in_use = [view for view, width in enumerate(views.widths) if width]
@@ -102,7 +100,7 @@ def default_plan(
     wiring = Wiring.from_lengths(lengths, wired, cuts, recipe.key_bits)
     return Plan(
         Encoder(channels, views, thermometer),
-        in_order_of_need(wiring, len(in_use)) if room else wiring,
+        in_order_of_need(wiring, len(in_use)) if budget else wiring,
         held_out,
         recipe,
         n_rows,
@@ -142,10 +140,10 @@ def fit_columns(
     """The channels of rows in random order, and their scales."""
     channels, first = (
         Channels.fit(sample, classes, schema.categorical, schema.widths),
-        slice(recipe.profile_rows),
+        slice(recipe.centroid_rows),
     )
     scaler = fit_scaler(channels.unfilled(sample), channels.n_numeric, recipe)
-    return fit_profiles(sample[first], classes[first], channels, scaler, recipe), scaler
+    return fit_centroids(sample[first], classes[first], channels, scaler, recipe), scaler
 
 
 def _most_gaps(channels: Channels, n_moving: int) -> np.ndarray:

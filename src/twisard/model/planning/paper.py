@@ -11,12 +11,13 @@ from twisard.encoding.scaler import usable_spans
 from twisard.encoding.thermometer import Thermometer
 from twisard.limits import MAX_ADDRESS_BITS, MAX_RAMS, MAX_RESOLUTION, MAX_WIRES, check_limit
 from twisard.memory.wiring import Wiring, draw_bits
-from twisard.model.plan import Batch, Plan
+from twisard.model.batch import Batch
+from twisard.model.plan import Plan
 from twisard.native.jit import kernel
 from twisard.native.threads import in_threads, spans
-from twisard.parameters import check_count, spelled
-from twisard.table.blocks import finite_block, take_rows
-from twisard.table.fingerprints import as_kernel_input
+from twisard.parameters import check_count, option_name
+from twisard.table.rows import finite_block, take_rows
+from twisard.table.sampling import as_kernel_input
 
 _PROFILE_ROWS = 512
 """Enough to place the class means that fill gaps, and few beside the cost of a fit."""
@@ -37,7 +38,9 @@ def paper_plan(batch: Batch, settings: PaperSettings, random: np.random.Generato
     n_rams = check_count("n_rams", settings.n_rams, MAX_RAMS)
     bits = min(max(4 * len(categorical), 12), 28) if settings.address_bits is None else settings.address_bits
     address_bits = check_count("address_bits", bits, MAX_ADDRESS_BITS)
-    check_limit(f"{spelled('n_rams')} times {spelled('address_bits')}", n_rams * address_bits, MAX_WIRES)
+    check_limit(
+        f"{option_name('n_rams')} times {option_name('address_bits')}", n_rams * address_bits, MAX_WIRES
+    )
     resolution = check_count("resolution", settings.resolution, MAX_RESOLUTION)
     if feature_range is None:
         low, high = (bound[~categorical] for bound in _training_range(batch, threads))
@@ -87,7 +90,7 @@ def _given_range(feature_range: Any, categorical: np.ndarray) -> tuple[np.ndarra
         and (low < high).any() == bool(len(low))
     ):
         raise ValueError(
-            f"{spelled('feature_range')} must be finite, with low below high, got {feature_range!r}"
+            f"{option_name('feature_range')} must be finite, with low below high, got {feature_range!r}"
         )
     return low, usable_spans(high - low, most=1)
 

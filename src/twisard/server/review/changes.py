@@ -15,13 +15,12 @@ from typing import Any, Literal, cast
 import numpy as np
 
 from twisard.estimators.novelty import NoveltyDetector
-from twisard.estimators.types import RejectingModel
+from twisard.estimators.rejecting import RejectingClassifier, RejectingModel
 from twisard.io.labels import Labels
-from twisard.server.columns import Columns
 from twisard.server.model_file import ModelFile, Served
 from twisard.server.replies import Refusal
-from twisard.server.review.entries import Entry, fitting, to_bound
-from twisard.server.review.queue import MOST_CHANGES, GoneError, Queue
+from twisard.server.requests import Columns
+from twisard.server.review.queue import MOST_CHANGES, Entry, GoneError, Queue, fitting, to_bound
 from twisard.storage.pair import updating
 from twisard.streaming.updating import class_recalls, is_clearly_worse
 from twisard.table.labels import non_targeted_label
@@ -157,8 +156,8 @@ def _is_learned(served: Served, action: Action) -> bool:
 
 
 def _label(served: Served, action: Action, name: str) -> Any:
-    model = cast(RejectingModel, served.model)
-    if action == "discard" or isinstance(model, NoveltyDetector):
+    model = served.model
+    if action == "discard" or not isinstance(model, RejectingClassifier):
         return None
     if action == "reject":
         return non_targeted_label(model.unknown_label)

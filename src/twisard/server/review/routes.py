@@ -6,14 +6,14 @@ import numpy as np
 from fastapi import APIRouter, Depends, Response
 from pydantic import BaseModel, Field
 
+from twisard.estimators.default import DefaultModel
 from twisard.estimators.novelty import NoveltyDetector
-from twisard.estimators.types import DefaultModel, RejectingModel
+from twisard.estimators.rejecting import RejectingModel
 from twisard.server.model_file import Served
 from twisard.server.replies import Json, refusing_bad_input
 from twisard.server.review.changes import Action, Review
-from twisard.server.review.details import show_rows, why_unchangeable
-from twisard.server.review.entries import fitting
-from twisard.server.review.groups import find_groups
+from twisard.server.review.display import find_groups, show_rows, why_unchangeable
+from twisard.server.review.queue import fitting
 from twisard.server.service import Service
 
 _MOST_SHOWN = 100

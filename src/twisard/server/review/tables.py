@@ -7,8 +7,8 @@ import pandas as pd
 
 from twisard.io.frames import ModelColumns
 from twisard.io.tables import Table
-from twisard.server.columns import Row
 from twisard.server.model_file import Judged, Served
+from twisard.server.requests import Row
 from twisard.server.review.queue import Queue
 from twisard.server.traffic import Traffic
 from twisard.table.cells import CellError

@@ -12,7 +12,7 @@ from twisard.encoding.rounding import grid_step, to_grid
 from twisard.model.clusters import hiding_clusters, squared_distances
 from twisard.model.default.head.head import Head, LeftOut, similarity
 from twisard.model.default.head.metric import fit_metric
-from twisard.model.planning.scales import winsorize_by_class
+from twisard.model.planning.columns import winsorize_by_class
 from twisard.model.recipe import Recipe
 from twisard.model.state import ModelState
 from twisard.table.means import means_by

@@ -5,8 +5,7 @@ import scipy
 
 from twisard.encoding.affine import Affine
 from twisard.encoding.channels import Channels
-from twisard.model.planning.directions import leading_subspace, scatter
-from twisard.model.planning.relevance import variances
+from twisard.model.planning.directions import leading_subspace, scatter, variances
 from twisard.model.recipe import Recipe
 from twisard.table.means import means_by
 

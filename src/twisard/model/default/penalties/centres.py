@@ -14,8 +14,8 @@ from twisard.model.default.rows import CalibrationRows
 from twisard.model.kept_rows import run_starts
 from twisard.model.plan import Plan
 from twisard.native.jit import kernel
-from twisard.table.fingerprints import ALL
 from twisard.table.means import means_by
+from twisard.table.sampling import ALL
 
 _LARGEST = 6e4
 """What float16 holds."""

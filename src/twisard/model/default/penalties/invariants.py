@@ -16,7 +16,7 @@ from twisard.model.plan import Plan
 from twisard.model.recipe import Recipe
 from twisard.native.jit import inline, kernel
 from twisard.native.simd import peek, poke
-from twisard.table.fingerprints import as_floats
+from twisard.table.sampling import as_floats
 
 ROUNDING = 1e-14
 """A relative difference that arithmetic on doubles can make."""

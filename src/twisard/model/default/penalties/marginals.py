@@ -13,7 +13,7 @@ from twisard.model.default.rows import CalibrationRows
 from twisard.model.plan import Plan
 from twisard.native.jit import inline, kernel
 from twisard.native.simd import greater, lesser
-from twisard.table.fingerprints import as_floats
+from twisard.table.sampling import as_floats
 
 BINS = 512
 """Half of them span a column's range, as finely as the thermometer does, and the rest lie beyond its ends."""

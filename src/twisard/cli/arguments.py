@@ -1,0 +1,266 @@
+"""Turning a command's arguments into the tables, models, clusters and output files that they name."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from twisard.cli.options import Reading
+from twisard.cli.terminal import Progress, say
+
+if TYPE_CHECKING:
+    from twisard.estimators.base import Model
+    from twisard.estimators.default import DefaultModel
+    from twisard.estimators.ram_model import RamModel
+    from twisard.estimators.rejecting import RejectingModel
+    from twisard.io.tables import Table
+    from twisard.model.fitted import FittedModel
+    from twisard.storage.files import SavedModel
+
+    WithState = bool | Callable[[SavedModel], bool]
+    """Whether to read the state file too, where it is at hand, or how to tell that from the model file."""
+
+
+def open_table(
+    path: str,
+    reading: Reading,
+    expected: Collection[str],
+    on_progress: Progress | None = None,
+    single_pass: bool = False,
+) -> Table:
+    """Open a table with the reading options, and tell the user what was skipped or chosen."""
+    from twisard.io.parts import ReadOptions
+    from twisard.io.tables import Table
+
+    if reading.delimiter in ("tab", "\\t", "space"):
+        reading = reading._replace(delimiter=" " if reading.delimiter == "space" else "\t")
+    table = Table(path, ReadOptions(*reading[:-1]), expected=expected, single_pass=single_pass)
+    said: list[str] = []
+
+    def report(n_rows: int, done: float | None) -> None:
+        for note in table.notes[len(said) :]:
+            said.append(note)
+            say(note)
+        if on_progress is not None and n_rows:
+            on_progress(n_rows, done)
+
+    table.on_progress = report
+    report(0, None)
+    return table
+
+
+def open_table_for(
+    model: Model | FittedModel, path: str, reading: Reading, on_progress: Progress, single_pass: bool = False
+) -> Table:
+    """`open_table` for a fitted model, whose column names help to find the header and the sheet."""
+    from twisard.io.frames import ModelColumns
+
+    if reading.embedder:
+        from twisard.estimators.base import use_embedder
+
+        use_embedder(cast("Model", model), reading.embedder_parameter)
+    return open_table(path, reading, ModelColumns.expected(model), on_progress, single_pass)
+
+
+def open_model(
+    path: Path, jobs: int = -1, false_reject_rate: float | None = None, state: WithState = False
+) -> Model:
+    """Load a model, set to the command's threads and rejection rate."""
+    from twisard.storage import files
+
+    saved = files.read(path, state is True)
+    if callable(state) and state(saved):
+        saved = files.read(path, True)
+    return as_estimator(saved, path, jobs, false_reject_rate)
+
+
+def is_bounded(saved: SavedModel) -> bool:
+    """Whether the model has a `max_size`, and so may have left parts to its state."""
+    return saved.parameters.get("max_size") is not None
+
+
+def lacks_summaries(saved: SavedModel) -> bool:
+    return saved.summaries is None
+
+
+def explains_from_state(saved: SavedModel) -> bool:
+    """The state has the examples of text and photos, and the rows that summaries are made from."""
+    return bool(saved.schema.widths) or lacks_summaries(saved)
+
+
+def as_estimator(saved: SavedModel, path: Path, jobs: int, false_reject_rate: float | None) -> Model:
+    """`open_model`, from what has been read already."""
+    from twisard.estimators.default import set_false_reject_rate
+    from twisard.estimators.loading import restore
+
+    model = restore(saved, path)
+    model.n_jobs = jobs
+    if false_reject_rate is not None:
+        set_false_reject_rate(model, false_reject_rate, path)
+    return model
+
+
+def open_changeable(
+    path: Path, job: str, jobs: int, false_reject_rate: float | None = None, state: WithState = True
+) -> RamModel:
+    """`open_model`, for a ``job`` that only the models on RAMs can do, by default with their state."""
+    from twisard.estimators.ram_model import RamModel, require_state
+
+    if not isinstance(model := open_model(path, jobs, false_reject_rate, state), RamModel):
+        raise _wrong_kind(path, model, job)
+    if state is True:
+        require_state(model, job)
+    return model
+
+
+def open_rejecting(
+    path: Path, job: str, jobs: int, false_reject_rate: float | None, state: WithState = False
+) -> RejectingModel:
+    """`open_model`, for a ``job`` that only the models which reject by matching can do."""
+    from twisard.estimators.rejecting import RejectingModel
+
+    if not isinstance(model := open_model(path, jobs, false_reject_rate, state), RejectingModel):
+        raise _wrong_kind(path, model, job)
+    return model
+
+
+def open_default(
+    path: Path, job: str, jobs: int, state: WithState = False, false_reject_rate: float | None = None
+) -> DefaultModel:
+    """`open_model`, for a ``job`` that needs the p-values of a default model."""
+    from twisard.estimators.default import DefaultModel
+
+    if not isinstance(model := open_model(path, jobs, false_reject_rate, state), DefaultModel):
+        raise _wrong_kind(path, model, job)
+    return model
+
+
+def _wrong_kind(path: Path, model: Model, job: str) -> ValueError:
+    return ValueError(f"{path} holds a {type(model).__name__}, which cannot {job}")
+
+
+def check_report_output(report: Path | None, inputs: Iterable[str | Path]) -> None:
+    """Refuse, before the work, a report that cannot be written or would replace an input."""
+    from twisard.storage.atomic import check_output
+
+    if report is not None:
+        check_output(report, with_standard_input(inputs))
+        if report.suffix.lower() not in (".html", ".htm"):
+            raise ValueError(f"the report is a web page, so give it a name such as report.html, not {report}")
+
+
+def names_a_file(output: Path | None) -> bool:
+    """Whether an output goes to a file, and not to standard output."""
+    return output is not None and str(output) != "-"
+
+
+def check_table_output(output: Path | None, inputs: Iterable[str | Path]) -> None:
+    """Refuse, before the work, a table that cannot be written or would replace an input or a model."""
+    from twisard.io.writers import output_format
+    from twisard.storage.atomic import check_output
+    from twisard.storage.container import is_model_file
+
+    if output is None or not names_a_file(output):
+        if sys.stdout is sys.__stdout__ and Path("/dev/stdout").is_file():
+            check_output("/dev/stdout", with_standard_input(inputs))  # appending to an input would never end
+    else:
+        output_format(output)
+        check_output(output, with_standard_input(inputs))
+        if is_model_file(output):
+            raise ValueError(f"{output} is a model file, which a table would replace; choose another name")
+
+
+def check_model_output(output: Path, inputs: Iterable[str | Path]) -> None:
+    """Refuse, before the work, a model that cannot be written or would replace a table."""
+    from twisard.storage.atomic import check_output
+    from twisard.storage.pair import check_state_path
+
+    check_output(output, with_standard_input(inputs))
+    check_state_path(output)
+    if str(output) == "-" or output.suffix.lower() in (".csv", ".tsv", ".gz", ".xlsx", ".parquet"):
+        raise ValueError(f"the output is a model file, so give it a name such as model.twisard, not {output}")
+
+
+def save_model(model: Model, output: Path) -> str:
+    """Save, and return the words that say which file is which."""
+    from twisard.storage.pair import find_state
+
+    model.save(output)
+    if not output.is_file() or (state := find_state(output)) is None:
+        return f"Wrote {output}."
+    return f"Wrote {output}, the model to ship, and {state}, which is private and is needed to change it."
+
+
+def with_standard_input(inputs: Iterable[str | Path]) -> list[str | Path]:
+    """Standard input may be redirected from the very file that is to be written."""
+    return ["/dev/stdin" if str(path) == "-" and sys.stdin is sys.__stdin__ else path for path in inputs]
+
+
+if TYPE_CHECKING:
+    from twisard.estimators.base import Model
+
+
+def parse_class_rates(entries: list[str] | None, classes: Sequence[Any] | None = None) -> Any:
+    """The parameter ``class_rates``. Without ``classes``, only the form is checked and labels stay text."""
+    if not entries:
+        return None
+    from twisard.io.labels import find_class
+    from twisard.model.class_rates import EACH, check_class_rates
+
+    if entries == [EACH]:
+        return EACH
+    rates: dict[Any, float] = {}
+    for entry in entries:
+        text, _, number = entry.rpartition("=")
+        try:
+            rate = float(number if text else "")
+        except ValueError:
+            raise ValueError(
+                f"--class-rate takes LABEL=RATE, such as normal=0.01, or `each` alone, got {entry!r}"
+            ) from None
+        label = text if classes is None else find_class(text, classes)
+        if rates.setdefault(label, rate) != rate:
+            raise ValueError(f"--class-rate gives {label!r} two rates")
+    check_class_rates(rates)
+    return rates
+
+
+def set_class_rates(model: Model, entries: list[str] | None) -> None:
+    """Replace a fitted model's class rates, if any are given, and tell of those that can't be kept."""
+    from twisard import OpenSetClassifier
+
+    if entries:
+        if not isinstance(model, OpenSetClassifier):
+            raise ValueError(f"--class-rate does not apply to a {type(model).__name__}")
+        model.class_rates = parse_class_rates(entries, model.classes_.tolist())
+        model.class_rates_  # noqa: B018 (working them out gives the warnings)
+
+
+@contextmanager
+def connected(scheduler: str) -> Iterator[Any]:
+    """A client of the scheduler, with the cluster's failures as plain errors."""
+    try:
+        import twisard.distributed  # noqa: F401
+    except ImportError as error:
+        raise ValueError(f"--scheduler: {error}") from None
+    from dask.distributed import Client, KilledWorker
+
+    try:
+        client = Client(scheduler, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"no Dask scheduler answers at {scheduler!r} ({error})") from None
+    with client, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")  # it is the model, which is sent once
+        if not client.nthreads():
+            say(f"Waiting for a worker to join {scheduler}.")
+        try:
+            yield client
+        except KilledWorker:
+            raise ValueError("one task killed several workers in turn; they may need more memory") from None
+        except CancelledError as error:
+            raise ValueError(f"the scheduler at {scheduler} gave up the work ({error})") from None

@@ -1,0 +1,218 @@
+"""Loading an embedder from a name, a folder or a function, and checking that it is the one fitted with."""
+
+import os
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+import scipy
+
+from twisard.embedding import text
+from twisard.embedding import vision as vision
+from twisard.embedding.embedder import Embedder, Identity, Load, Reader, files_revision, probe_revision
+from twisard.embedding.flaws import Flaw
+from twisard.embedding.libraries import failing_as
+from twisard.embedding.pretrained import Layout, ModelFiles, from_hub
+from twisard.embedding.text import SentenceModel, TextReader
+from twisard.limits import MAX_COLUMNS, check_limit
+from twisard.parameters import option_name
+
+PROBE_TEXTS = (
+    "Where is my order?",
+    "I would like to change the address on my account, and to know what that will cost.",
+    "The 3 quick brown foxes jumped",
+)
+PROBE_SIDE = 224
+"""What most vision networks take."""
+TEXTS_A_CALL = 64
+PHOTOS_A_CALL = 8
+"""They are decoded at full size, some 50 MB each from a phone."""
+
+
+def probe_photos() -> list[Any]:
+    """Three fixed patterns of colour."""
+    from PIL import Image
+
+    down, across, channel = np.indices((PROBE_SIDE, PROBE_SIDE, 3))
+    patterns = (down + 40 * channel, across * (channel + 1), (down ^ across) * (3 - channel))
+    return [Image.fromarray((pattern % 256).astype(np.uint8)) for pattern in patterns]
+
+
+class CallableModel:
+    """Calls the function on lists of strings or of upright RGB images, in the caller's thread.
+
+    It is first tried on fixed probes. Their vectors give the width and the revision, and show whether it must
+    be given one item at a time for each to get the same bits every time.
+    """
+
+    def __init__(self, function: Callable[[list[Any]], Any], is_text: bool) -> None:
+        self._function = function
+        named = function if hasattr(function, "__qualname__") else type(function)
+        self._name = f"{named.__module__}.{named.__qualname__}"
+        probes = list(PROBE_TEXTS) if is_text else probe_photos()
+        together = self._call(probes)
+        self.width = together.shape[1]
+        check_limit(f"the width of the vectors of {self._name}", self.width, MAX_COLUMNS)
+        if not np.isfinite(together).all():
+            raise ValueError(f"the embedder {self._name} gave NaN or infinity for a trial item")
+        alone = np.concatenate([self._checked([probe]) for probe in probes])
+        self.step = (TEXTS_A_CALL if is_text else PHOTOS_A_CALL) if np.array_equal(together, alone) else 1
+        self.identity = Identity(self._name, probe_revision(alone), self.width)
+
+    def run(self, loads: Sequence[Load], threads: int) -> tuple[np.ndarray, list[Flaw]]:
+        parts = (loads[start : start + self.step] for start in range(0, len(loads), self.step))
+        vectors = np.concatenate([self._checked([load() for load in part]) for part in parts])
+        return vectors, [Flaw.NONE] * len(loads)
+
+    def _checked(self, items: list[Any]) -> np.ndarray:
+        vectors = self._call(items)
+        if vectors.shape[1] != self.width:
+            widths = f"{self.width:,} numbers and then of {vectors.shape[1]:,}"
+            raise ValueError(f"the embedder {self._name} gave vectors of {widths}")
+        return vectors
+
+    def _call(self, items: list[Any]) -> np.ndarray:
+        with failing_as(f"the embedder {self._name} failed"):
+            output = self._function(list(items))
+        with failing_as(f"the embedder {self._name} must return numbers"), np.errstate(over="ignore"):
+            vectors = np.asarray(output.toarray() if scipy.sparse.issparse(output) else output).astype(
+                np.float32
+            )
+        if vectors.ndim != 2 or len(vectors) != len(items) or not vectors.size:
+            raise ValueError(
+                f"the embedder {self._name} must return a vector for each item, but for a list of "
+                f"{len(items)} it returned the shape {vectors.shape}"
+            )
+        return vectors
+
+
+Medium: TypeAlias = Literal["text", "image"]
+Source: TypeAlias = str | os.PathLike[str] | Callable[[list[Any]], Any] | None
+
+
+class Pretrained(NamedTuple):
+    """A medium's kind of model, and its default. That is held to a commit, so all users get the same."""
+
+    model: type[SentenceModel] | type[vision.VisionModel]
+    layout: Layout
+    default: str
+    commit: str
+
+
+PRETRAINED = {
+    "text": Pretrained(
+        SentenceModel, text.LAYOUT, "Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9"
+    ),
+    "image": Pretrained(
+        vision.VisionModel, vision.LAYOUT, "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"
+    ),
+}
+MOST_OPEN = 4
+"""Of each kind of source. A pretrained model holds 100 MB or more."""
+
+_opening = threading.RLock()  # A callable may itself open an embedder.
+
+
+def open_embedder(medium: Medium, source: Source = None, expected: Identity | None = None) -> Embedder:
+    """The embedder for ``medium``, loaded once in a process. Every failure is a ValueError of one line.
+
+    Parameters
+    ----------
+    medium : "text" or "image"
+    source : hub name, folder or callable, optional
+        By default the one that ``expected`` names, or else the medium's default model. A callable takes a
+        list of strings, or of upright RGB PIL images, and returns a vector for each.
+    expected : Identity, optional
+        What a model was fitted with. Any other embedder is refused. A copy of the same files, under any name,
+        is accepted, and takes on this identity.
+    """
+    if medium not in PRETRAINED:
+        raise ValueError(f"medium must be 'text' or 'image', got {medium!r}")
+    with _opening:
+        embedder = _open(medium, source, expected)
+    if expected is None:
+        return embedder
+    if not expected.matches(embedder.identity):
+        found = embedder.identity
+        other = "which now gives" if str(found) == str(expected) else f"and {found} gives"
+        raise ValueError(f"the model was fitted with {expected}, {other} other vectors")
+    return replace(embedder, identity=expected)
+
+
+def _open(medium: Medium, source: Source, expected: Identity | None) -> Embedder:
+    pretrained = PRETRAINED[medium]
+    if callable(source):
+        return _from_callable(
+            medium, _Function(source if isinstance(source, Hashable) else id(source), source)
+        )
+    if not isinstance(source, str | os.PathLike | None) or source == "":
+        raise ValueError(
+            f"{option_name('embedder')} must be a hub name, a folder or a callable, got {source!r}"
+        )
+    if expected and expected.is_callable:
+        raise ValueError(f"the model was fitted with {expected}: pass that as its embedder, from Python")
+    is_folder = source is not None and Path(source).is_dir()
+    if expected and expected.commit and source in (None, expected.name) and not is_folder:
+        return _from_hub(medium, expected.name, expected.commit)
+    if expected and source is None:
+        if not Path(expected.name).is_dir():
+            raise ValueError(
+                f"the model was fitted with the embedder in {expected.name}, which is not there: "
+                f"name a copy of that folder with {option_name('embedder')}"
+            )
+        source = expected.name
+    if source is not None and Path(source).is_dir():
+        files = ModelFiles.find(Path(source).resolve(), pretrained.layout, os.fspath(source))
+        return _from_folder(medium, files, files.weights.stat().st_mtime_ns)
+    name = pretrained.default if source is None else source
+    if not isinstance(name, str) or name.startswith((".", "~")) or Path(name).is_absolute():
+        raise ValueError(f"the embedder {os.fspath(name)} is not a folder")
+    return _from_hub(medium, name, pretrained.commit if name == pretrained.default else None)
+
+
+@dataclass(frozen=True)
+class _Function:
+    """A callable as a key of the cache, even if it has no hash."""
+
+    key: Hashable
+    call: Callable[[list[Any]], Any] = field(compare=False)
+
+
+@lru_cache(MOST_OPEN)
+def _from_callable(medium: Medium, function: _Function) -> Embedder:
+    reader = _reader(medium)
+    model = CallableModel(function.call, medium == "text")
+    return Embedder(model.identity, reader, model)
+
+
+@lru_cache(MOST_OPEN)
+def _from_hub(medium: Medium, name: str, commit: str | None) -> Embedder:
+    PRETRAINED[medium].model.require_libraries()
+    files = from_hub(name, commit, PRETRAINED[medium].layout)
+    return _from_files(medium, files, name, files.folder.name)
+
+
+@lru_cache(MOST_OPEN)
+def _from_folder(medium: Medium, files: ModelFiles, modified: int) -> Embedder:
+    """``modified`` is only for the cache: a model that is trained further and saved again is read again."""
+    PRETRAINED[medium].model.require_libraries()
+    return _from_files(medium, files, str(files.folder), None)
+
+
+def _from_files(medium: Medium, files: ModelFiles, name: str, commit: str | None) -> Embedder:
+    model = PRETRAINED[medium].model(files, name)
+    return Embedder(
+        Identity(name, files_revision(files.digest(), commit), model.width), _reader(medium), model
+    )
+
+
+def _reader(medium: Medium) -> Reader:
+    if medium == "text":
+        return TextReader()
+    from twisard.embedding.photos import PhotoReader
+
+    return PhotoReader()

@@ -1,1 +1,0 @@
-"""Photos: decoding them, embedding them, and showing them."""

@@ -1,1 +1,0 @@
-"""Sentences: reading them, embedding them, and picking out their words."""

@@ -1,0 +1,261 @@
+"""The base of the default models, which rank a row's score among the held-out scores of known rows."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from twisard.embedding.columns import media_columns
+from twisard.estimators import max_size, recalibration
+from twisard.estimators.base import Model
+from twisard.estimators.locking import reads, writes
+from twisard.estimators.rejecting import RejectingModel
+from twisard.export.constants import constants_of
+from twisard.export.header import check_name, write_header
+from twisard.model.alarms import UnknownShare, check_discovery_rate, estimate_share, known_scores, pick_alarms
+from twisard.model.batch import Batch
+from twisard.model.decision import Decision
+from twisard.model.default.calibration import Calibration
+from twisard.model.plan import Plan
+from twisard.model.planning.default import default_plan
+from twisard.model.state import ModelState
+from twisard.native.threads import count_threads
+from twisard.parameters import check_rate, check_size, make_generator, option_name
+from twisard.storage.files import SavedModel
+from twisard.table.media import Media
+from twisard.table.rows import Labelled, TableSample
+from twisard.table.schema import Schema
+
+
+class DefaultModel(RejectingModel[Calibration]):
+    """Rejects at a rate, takes text and photos, and can be held to a size and exported."""
+
+    false_reject_rate: float
+    max_size: int | str | None
+    text: Any
+    images: Any
+    random_state: Any
+
+    @reads
+    def alarms(
+        self, X: Any, false_discovery_rate: float = 0.1, *, decision: Decision | None = None
+    ) -> np.ndarray:
+        """Pick the rows of a batch to look at, so that few of those picked are known rows.
+
+        Unlike with ``predict``, a row's answer depends on the whole batch, and not on the false rejection
+        rates.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns)
+            The batch.
+        false_discovery_rate : float, default=0.1
+            On average, at most this share of the picked rows are of a known class.
+        decision : Decision, optional
+            The result of ``decide(X)``, which saves embedding and scoring the rows again.
+
+        Returns
+        -------
+        ndarray of bool, of shape (rows,)
+            True for each row that is picked.
+        """
+        rate, fitted = check_discovery_rate(false_discovery_rate), self._fitted_model()
+        return pick_alarms(known_scores(fitted), fitted.scores(X, decision).score, rate)
+
+    @reads
+    def unknown_share(self, X: Any, *, decision: Decision | None = None) -> UnknownShare:
+        """Estimate how much of a batch is of no known class.
+
+        The estimate errs low, since it misses unknown rows that look familiar.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns)
+            The batch.
+        decision : Decision, optional
+            The result of ``decide(X)``, which saves embedding and scoring the rows again.
+
+        Returns
+        -------
+        UnknownShare
+            The estimate, with a 95% interval.
+        """
+        fitted = self._fitted_model()
+        return estimate_share(known_scores(fitted), fitted.scores(X, decision).score)
+
+    @writes
+    def recalibrate(self, X: Any, y: Any = None, groups: Any = None, *, learn: bool = True) -> Self:
+        """Restore the rate after drift, from recent rows that are all of known classes.
+
+        The rows are learned, and thresholds and p-values then rest on their held-out scores alone. That lasts
+        until the model next learns, forgets, merges or is refitted. The same rows may be given again then.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns)
+            A fair sample of at least 20 recent known rows, in their order. Don't give only those that were
+            accepted.
+        y : array-like of shape (rows,), optional
+            Their classes. Without labels, each row is taken to be of its nearest class. A detector ignores
+            them.
+        groups : array-like of shape (rows,), optional
+            Their groups, for a model that was fitted with groups.
+        learn : bool, default=True
+            If false, only the thresholds move. That needs no state, but lets more unknown rows through, and
+            the rows must not have been learned.
+
+        Returns
+        -------
+        self
+        """
+        fitted = self._fitted_model()
+        if learn:
+            self._whole_state(f"learn the rows, which {option_name('learn=False', '--no-learn')} skips,")
+        calibrate = partial(self._calibrate, self.schema_, self.metadata_)
+        state, calibration = recalibration.recalibrate(
+            fitted, Labelled(X, y, groups), self.false_reject_rate, calibrate if learn else None
+        )
+        calibration = max_size.thinned_within(
+            self._to_measure(self.schema_, self.metadata_, state), calibration
+        )
+        summaries = self._class_summaries() if not learn and self._summaries else None
+        return self._adopt(self.schema_, self.metadata_, state, calibration, summaries)
+
+    @reads
+    def export(self, path: str | os.PathLike[str], *, name: str = "twisard") -> int:
+        """Write the model, with its rates as they are set now, as one C99 header.
+
+        Parameters
+        ----------
+        path : str or path
+            The header file to write.
+        name : str, default="twisard"
+            Every name in the header begins with this, so that a program can hold several models.
+
+        Returns
+        -------
+        int
+            The most bytes that the model takes when it is compiled for size.
+        """
+        check_name(name)
+        self._calibration_within_size("to export it")
+        constants = constants_of(self._fitted_model())
+        write_header(constants, path, name)
+        return constants.nbytes
+
+    @reads
+    def blank(self) -> Self:
+        """Make a model with this one's parameters, encoding and wiring, and no rows.
+
+        From then on this model keeps its encoding, so that the two can be merged. A model with a ``max_size``
+        needs its state for this, since its model file has only some of the wiring.
+
+        Returns
+        -------
+        estimator
+            A new model of the same class.
+        """
+        if self.max_size is not None:
+            self._whole_state("make a blank model")
+        return super().blank()
+
+    # Planning.
+
+    def _media(self) -> Media:
+        return media_columns(self.text, self.images, self.embedder)
+
+    def _start(self, sample: TableSample) -> tuple[Batch, ModelState]:
+        check_size(self.max_size)  # Before the work of reading and embedding.
+        return super()._start(sample)
+
+    def _planned(self, batch: Batch, n_rows: int, declared: frozenset[float]) -> tuple[Batch, ModelState]:
+        schema, rows = batch.schema.without_moving(batch.rows, batch.class_numbers, self.keep)
+        return super()._planned(batch._replace(schema=schema, rows=rows), n_rows, declared)
+
+    def _plan(self, batch: Batch, n_rows: int) -> Plan:
+        random, threads = make_generator(self.random_state), count_threads(self.n_jobs)
+        return default_plan(batch, n_rows, random, threads, max_size=check_size(self.max_size))
+
+    # The size bound.
+
+    def _calibrate(
+        self, schema: Schema, metadata: dict[str, Any], state: ModelState, batch: Batch | None = None
+    ) -> Calibration:
+        calibrate = partial(super()._calibrate, schema, metadata)
+        if (bound := check_size(self.max_size)) is None:
+            return calibrate(state)
+        return max_size.calibrate_within(bound, self._to_measure(schema, metadata, state), calibrate)
+
+    def _finish_fit(
+        self, schema: Schema, metadata: dict[str, Any], state: ModelState, batch: Batch | None
+    ) -> Self:
+        calibration = self._calibrate(schema, metadata, state)
+        if calibration.max_size is not None:
+            max_size.check_fits(
+                self._to_measure(schema, metadata, state), calibration, "for these columns and classes"
+            )
+        return self._adopt(schema, metadata, state, calibration)
+
+    def _is_current(self, version: int, calibration: Calibration) -> bool:
+        return version == self._state.version and calibration.max_size == check_size(self.max_size)
+
+    def _answering_state(self) -> ModelState:
+        state = self._fitted_state()
+        return state if self.max_size is None or not len(self.classes_) else self._fitted_model().answering
+
+    def _calibration_to_save(self) -> Calibration:
+        return self._calibration_within_size("to save it")
+
+    def _calibration_within_size(self, job: str) -> Calibration:
+        """The calibration, made again if metadata that was added since has left it too little space."""
+        calibration, state = self._calibrated(), self._state
+        saved = self._to_measure(self.schema_, self.metadata_, state)
+        if max_size.excess(saved, calibration) and not (state.absent or self._is_recalibrated()):
+            calibration = self._calibrate(self.schema_, self.metadata_, state)
+            self._calibration = state.version, calibration
+        max_size.check_fits(saved, calibration, job)
+        return calibration
+
+    def _to_measure(self, schema: Schema, metadata: dict[str, Any], state: ModelState) -> SavedModel:
+        return self._as_saved(schema, metadata, state.class_index.classes, state)
+
+    # A recalibration lasts only as long as the scores that it ranks.
+
+    def _is_recalibrated(self) -> bool:
+        held = self._calibration
+        return held is not None and held[0] == self._state.version and held[1].known.recent
+
+    def _calibrated(self) -> Calibration:
+        held = self._calibration if self.__sklearn_is_fitted__() else None
+        if held is not None and self._is_current(*held):
+            return held[1]
+        self._trained_state()
+        with self._changing():  # A new max_size ends a recalibration too.
+            return super()._calibrated()
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        was_recalibrated = self._is_recalibrated()
+        yield
+        if was_recalibrated and not self._is_recalibrated():
+            warnings.warn(
+                "The change ends the recalibration, and thresholds rest on all the learned rows again. "
+                "Recalibrate again: the same rows will do.",
+                stacklevel=3,
+            )
+
+
+def is_recalibrated(model: DefaultModel) -> bool:
+    """Whether the model's thresholds rest on the rows that were given to ``recalibrate``."""
+    return model._is_recalibrated()
+
+
+def set_false_reject_rate(model: Model, rate: float, path: os.PathLike[str]) -> None:
+    """Give the model that was loaded from ``path`` the rate of the option ``--false-reject-rate``."""
+    if not isinstance(model, DefaultModel):
+        raise ValueError(f"{path} holds a {type(model).__name__}, which has no --false-reject-rate")
+    model.false_reject_rate = check_rate(rate)

@@ -1,0 +1,143 @@
+"""Holding a default model to its ``max_size``.
+
+The state keeps all that was learned. Each calibration chooses how much of it to answer with, so the bound
+holds however the model grows, and growing, forgetting and merging stay exact.
+"""
+
+import json
+from collections.abc import Callable
+from functools import cache, partial
+from itertools import count
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from twisard.export.constants import constants_of
+from twisard.export.rams import Layout
+from twisard.model.default.calibration import Calibration
+from twisard.model.default.scorer import PValueScorer
+from twisard.model.default.shrinking import FEWEST_SCORES, recipe_within, scores_within, thinned
+from twisard.model.planning.budget import RAM_SHARE
+from twisard.model.state import ModelState
+from twisard.parameters import option_name
+from twisard.storage.files import SavedModel, least_file_bytes
+
+_SPARE = 256
+"""Bytes of the file that are left for parameters and metadata that are set later."""
+_SLACK = 0.01
+"""A share of the size that is not worth another calibration."""
+_RAM_SHARE_BESIDE_CENTRES = 0.8
+"""A detector's score is mostly its matching, and a few centres do nearly as well as many."""
+_SCORE_BYTES, _RAM_BYTES, _THRESHOLD_BYTES = 8, 8, 4
+"""When exported: a score with its share, where a RAM's arrays start, and a class's own threshold."""
+
+
+class TooSmallError(ValueError):
+    """Takes the parameter's name and value, the job, and the least model's bytes exported and saved."""
+
+    def __str__(self) -> str:
+        name, max_size, job, exported, in_file = self.args
+        least = max(exported, in_file + _SPARE)
+        return (
+            f"{name} is {max_size:,} bytes, too small {job}: the least that would do is "
+            f"{least:,} bytes, or {-(-least // 1024)}KiB"
+        )
+
+    def count_metadata(self, metadata: dict[str, Any]) -> None:
+        """Add the room for metadata that the model would have got after its fit."""
+        self.args = (*self.args[:-1], self.args[-1] + len(json.dumps(json.dumps(metadata))))
+
+
+class _Attempt(NamedTuple):
+    calibration: Calibration
+    size: int
+    room: float
+    n_rams: int
+
+
+def calibrate_within(
+    max_size: int, model: SavedModel, calibrate: Callable[[ModelState], Calibration]
+) -> Calibration:
+    """The best calibration that fits or, if none does, the smallest."""
+    state = cast(ModelState, model.learned)
+    if not state.plan.recipe.compact:
+        whole = calibrate(state)._replace(max_size=max_size)
+        if not excess(model, whole):
+            return whole
+    costs, ram_share = _ram_costs(state), 0.0
+
+    def rams_within(room: float) -> int:
+        return int(np.flatnonzero(costs <= room)[-1]) + 1
+
+    @cache
+    def attempt(room: float, n_rams: int) -> _Attempt:
+        """``room`` is shared out, and RAMs beyond their share come on top of it."""
+        n_scores = scores_within(room)
+        taken = costs[rams_within(ram_share * room) - 1] + _SCORE_BYTES * (n_scores - FEWEST_SCORES)
+        found = calibrate(state.first(n_rams, recipe_within(state, n_rams, max(room - taken, 0))))
+        found = thinned(found, n_scores)._replace(max_size=max_size, n_rams=n_rams)
+        return _Attempt(found, _size(model, found, _SPARE), room, n_rams)
+
+    def filled(start: _Attempt, grown: Callable[[float], _Attempt]) -> _Attempt:
+        """``grown`` by all the bytes that are left, and by fewer for as long as it turns out too large."""
+        extra, slack = float(max_size - start.size), _SLACK * max_size
+        for turn in count(1):
+            if extra <= slack or (found := grown(extra)).size <= max_size:
+                break
+            extra -= turn * (found.size - max_size) + slack
+        return found if extra > slack else start
+
+    def with_more_rams(start: _Attempt, extra: float) -> _Attempt:
+        return attempt(start.room, rams_within(costs[start.n_rams - 1] + extra))
+
+    best = attempt(0, 1)
+    parts = best.calibration
+    ram_share = RAM_SHARE if parts.head else _RAM_SHARE_BESIDE_CENTRES if parts.penalties.centres else 1
+    best = filled(best, lambda room: attempt(room, rams_within(ram_share * room)))
+    # The head is the better buy, but can use only so much. What it leaves goes to the RAMs.
+    return filled(best, partial(with_more_rams, best)).calibration
+
+
+def thinned_within(model: SavedModel, calibration: Calibration) -> Calibration:
+    """A calibration that was given new scores, with as many of them as fit."""
+    found, n_scores = calibration, 2 * scores_within(calibration.max_size or 0)
+    while excess(model, found) and n_scores > FEWEST_SCORES // 4:
+        found = thinned(calibration, n_scores := 3 * n_scores // 4)
+    return found
+
+
+def excess(model: SavedModel, calibration: Calibration) -> int:
+    """By how many bytes the model would be too large with that calibration."""
+    if calibration.max_size is None:
+        return 0
+    return max(_size(model, calibration) - calibration.max_size, 0)
+
+
+def check_fits(model: SavedModel, calibration: Calibration, job: str) -> None:
+    if excess(model, calibration):
+        raise TooSmallError(option_name("max_size"), calibration.max_size, job, *_sizes(model, calibration))
+
+
+def _size(model: SavedModel, calibration: Calibration, spare: int = 0) -> int:
+    exported, in_file = _sizes(model, calibration)
+    return max(exported, in_file + spare)
+
+
+def _sizes(model: SavedModel, calibration: Calibration) -> tuple[int, int]:
+    """Its bytes when exported and compiled, and in its file."""
+    # Room for class rates is always left, so that they can be set later.
+    model = model._replace(calibration=calibration)
+    exported = constants_of(model.fitted()._replace(scorer=PValueScorer(0.0))).nbytes
+    return exported + _THRESHOLD_BYTES * len(model.classes), least_file_bytes(model)
+
+
+def _ram_costs(state: ModelState) -> np.ndarray:
+    """What the first 1, 2, ... RAMs take beyond the first, when exported."""
+    wiring, sizes = state.plan.wiring, np.diff(state.memory.entries().starts)
+    n_ids = int(np.count_nonzero(state.class_index.counts))
+    wire_bytes = 1 + np.min_scalar_type(state.plan.encoder.n_features - 1).itemsize
+    tables = [
+        Layout.smallest(sizes[: count + 1], wiring.key_bits, n_ids).nbytes for count in range(len(sizes))
+    ]
+    costs = np.array(tables) + wire_bytes * wiring.starts[1:] + _RAM_BYTES * np.arange(len(sizes))
+    return costs - costs[0]

@@ -1,0 +1,140 @@
+"""The known classes as a yardstick for new rows, and the learned rows that are nearest to new ones."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.neighbors import NearestNeighbors
+
+from twisard.encoding.encoder import Views, scaled_channels
+from twisard.encoding.scaler import Scaler
+from twisard.explanation.summaries import Summaries
+from twisard.explanation.usual import Usual, to_value
+from twisard.model.state import ModelState
+from twisard.native.threads import spans
+from twisard.table.kinds import CATEGORY
+from twisard.table.rows import BLOCK_CELLS, Rows, finite_block
+from twisard.table.schema import Schema
+
+
+class KnownRows:
+    """Rows of the known classes, and their summaries.
+
+    Attributes
+    ----------
+    rows : ndarray of shape (rows, columns)
+        The kept rows, in order of hash. Without the state, the centres of the summaries stand in for them.
+    class_numbers : ndarray of shape (rows,)
+    views : Views
+        The model's own, or for a model without any, the columns on a common scale.
+    """
+
+    def __init__(self, state: ModelState, summaries: Summaries) -> None:
+        if not len(summaries.centres):
+            raise ValueError("every training row that the model had kept is forgotten: learn some more rows")
+        self.summaries, self.channels = summaries, state.plan.encoder.channels
+        self.views = state.plan.encoder.views or Views.of_columns(summaries.scaler)
+        categorical, self.names, self._examples = self.channels.categorical, state.names, state.examples
+        self._hashes = np.empty(0, np.int64)
+        if state.absent:
+            self.rows, self.class_numbers = (
+                np.empty((len(summaries.centres), len(categorical))),
+                summaries.centre_classes,
+            )
+            self.rows[:, categorical] = summaries.centre_symbols[:, : categorical.sum()]
+            numbers = self.unscale(summaries.centres.astype(np.float64), np.arange(self.channels.n_numeric))
+            self.rows[:, ~categorical] = np.nan_to_num(numbers)
+        else:
+            kept = state.kept_rows
+            numbers = state.class_index.number_of_id[kept.ids]
+            order = np.lexsort((numbers, kept.hashes))
+            order = order[numbers[order] < len(state.class_index.classes)]
+            self.rows, self.class_numbers, self._hashes = kept.rows[order], numbers[order], kept.hashes[order]
+
+    def example(self, position: int) -> tuple[str | None, ...]:
+        """A row's text or photo for each embedded column, or nothing without the state."""
+        return self._examples.get(int(self._hashes[position]), ()) if self._examples else ()
+
+    def examples(self, positions: Iterable[int], index: int) -> tuple[str, ...]:
+        """The texts or paths that some rows have in one of the embedded columns."""
+        return tuple(text for at in positions for text in self.example(at)[index : index + 1] if text)
+
+    def members(self, class_number: int) -> np.ndarray:
+        """The positions of a class's rows."""
+        return members_of(self.class_numbers, class_number)
+
+    def scale(self, block: np.ndarray) -> np.ndarray:
+        """The numeric columns of a block, gaps filled, on a scale on which the training range is 0 to 1."""
+        scaled = scaled_channels(block, self.channels, self.views.scaler)
+        return scaled[:, : self.channels.n_numeric].astype(np.float64)
+
+    def usual(self, class_number: int, column: int, kind: str) -> Usual:
+        """What a class usually has in one column."""
+        summaries, categorical = self.summaries, self.channels.categorical
+        empty = float(summaries.empty[class_number, column])
+        index = int(np.count_nonzero(categorical[:column] == categorical[column]))
+        if kind == CATEGORY:
+            return Usual.of_categories(*summaries.tally(class_number, index), summaries.names, empty)
+        return Usual.of_range(summaries.ranges[class_number, :, index], kind, empty)
+
+    def unscale(self, scaled: np.ndarray, channels: np.ndarray) -> np.ndarray:
+        """Values of the numeric ``channels``, one for each, back in the user's units."""
+        with np.errstate(over="ignore"):
+            return Scaler(*(field[channels] for field in self.views.scaler)).undo(scaled)
+
+    @cached_property
+    def scaled(self) -> np.ndarray:
+        return self.scale(self.rows)
+
+
+def members_of(class_numbers: np.ndarray, class_number: int) -> np.ndarray:
+    """Where a class is in ``class_numbers``, or everywhere if forgetting has left it no kept row."""
+    members = np.flatnonzero(class_numbers == class_number)
+    return members if len(members) else np.arange(len(class_numbers))
+
+
+def nearest_rows(points: np.ndarray, among: np.ndarray | None, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The distances to, and positions of, each point's nearest rows: among the other points, if None."""
+    search = NearestNeighbors(n_neighbors=count, algorithm="brute")
+    return search.fit(points).kneighbors() if among is None else search.fit(among).kneighbors(points)
+
+
+class Similar(NamedTuple):
+    """What ``similar`` gives: for each row, its ``k`` nearest rows in the state, the nearest first."""
+
+    classes: np.ndarray
+    """(rows, k): their labels."""
+    distances: np.ndarray
+    """(rows, k): Euclidean, on a scale on which a numeric column's range is 1."""
+    rows: list[list[dict[str, Any]]]
+    """Their cells by column. A long text is cut, and a photo is its path, or None if it came as data."""
+
+
+def find_nearest(known: KnownRows, schema: Schema, rows: Rows, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The distances to each row's nearest known rows, and their positions."""
+
+    def place(block: np.ndarray) -> np.ndarray:
+        scaled = scaled_channels(block, known.channels, known.views.scaler)
+        return scaled * np.sqrt(known.channels.shares)
+
+    points, count = place(known.rows), min(count, len(known.rows))
+    pieces = spans(len(rows), max(BLOCK_CELLS // points.shape[1], 1))
+    found = [nearest_rows(place(finite_block(rows, schema.sources, *span)), points, count) for span in pieces]
+    distances, positions = (np.concatenate(parts) for parts in zip(*found, strict=True))
+    return distances, positions
+
+
+def similar_rows(known: KnownRows, classes: np.ndarray, schema: Schema, rows: Rows, count: int) -> Similar:
+    distances, positions = find_nearest(known, schema, rows, count)
+
+    def cells(position: int) -> dict[str, Any]:
+        values = zip(schema.plain, known.rows[position], strict=False)
+        found: dict[str, Any] = {
+            name: to_value(value, schema.fields[name], known.names) for name, value in values
+        }
+        found |= zip(schema.vectorizers, known.example(position), strict=False)
+        return {name: found.get(name) for name in schema.columns}
+
+    shown = [[cells(position) for position in row] for row in positions.tolist()]
+    return Similar(classes[known.class_numbers[positions]], distances, shown)

@@ -1,0 +1,67 @@
+"""From the rows that a user gives to a batch that can be learned."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+
+from twisard.embedding.flaws import MULTILINGUAL
+from twisard.model.class_index import keep_present
+from twisard.native.threads import spans
+from twisard.parameters import option_name
+from twisard.table.labels import ClosedLabels, OpenLabels, hash_groups
+from twisard.table.rows import BLOCK_CELLS, ChosenRows, Labelled, Rows
+from twisard.table.schema import Schema
+
+
+class Batch(NamedTuple):
+    """Labelled rows, checked and ready to be counted."""
+
+    rows: Rows
+    schema: Schema
+    classes: np.ndarray
+    class_numbers: np.ndarray
+    """(rows,), int64: each row's index in ``classes``, or ``len(classes)`` if it is non-targeted."""
+    groups: np.ndarray | None
+    """(rows,), uint64: the hash of each row's group."""
+    n_skipped: int = 0
+    """Rows that came with these, but have nothing to learn from."""
+
+
+def to_batch(schema: Schema, bound: Rows, rows: Labelled, labels: ClosedLabels | OpenLabels) -> Batch:
+    """``bound`` with the labels and groups of ``rows``, less those with nothing to learn from."""
+    classes, numbers = labels.number(rows.y, len(bound))
+    groups = hash_groups(rows.groups, len(bound))
+    if not schema.widths or len(usable := learnable(schema, bound)) == len(bound):
+        return Batch(bound, schema, classes, numbers, groups)
+    return Batch(
+        ChosenRows(bound, usable),
+        schema,
+        *keep_present(classes, numbers[usable]),
+        None if groups is None else groups[usable],
+        len(bound) - len(usable),
+    )
+
+
+def learnable(schema: Schema, rows: Rows) -> np.ndarray:
+    """The positions of the rows that are not empty, and have no text that the embedder cannot read.
+
+    The others are like no row. A few of them in calibration would lower the threshold until all is accepted.
+    """
+    empty, unreadable = np.zeros((2, len(rows)), bool)
+    for start, stop in spans(len(rows), max(BLOCK_CELLS // len(schema.sources), 1)):
+        block = rows.block(start, stop)
+        empty[start:stop] = np.isnan(block).all(axis=1)
+        for name, vectorizer in schema.vectorizers.items():
+            unreadable[start:stop] |= vectorizer.unreadable(block[:, schema.span(name)])
+    if unreadable.sum() > (~empty).sum() / 2:
+        raise ValueError(
+            f"{unreadable.sum():,} of the {len(rows):,} texts are in a script or symbols that the embedder "
+            f"cannot read. For other languages, fit with {option_name('embedder')} {MULTILINGUAL}"
+        )
+    if empty.all():
+        raise ValueError("every row is empty, so there is nothing to learn")
+    if n_skipped := np.count_nonzero(empty | unreadable):
+        rows_were = "1 row was" if n_skipped == 1 else f"{n_skipped:,} rows were"
+        warnings.warn(f"{rows_were} passed over, as empty or unreadable.", stacklevel=2)
+    return np.flatnonzero(~(empty | unreadable))

@@ -1,0 +1,148 @@
+"""A fitted model as a plain value, which answers rows without an estimator."""
+
+import weakref
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from twisard.encoding.encoder import Encoded
+from twisard.model.batch import Batch
+from twisard.model.class_index import ClassIndex
+from twisard.model.decision import Decision, Scores
+from twisard.model.state import ModelState
+from twisard.native.jit import read_only
+from twisard.native.simd import LANES
+from twisard.native.threads import in_threads, spans
+from twisard.table.labels import ClosedLabels, OpenLabels
+from twisard.table.rows import InfinityError, Rows
+from twisard.table.schema import Bound, Schema
+
+CalibrationT = TypeVar("CalibrationT")
+
+
+class Scorer(Protocol[CalibrationT]):
+    """A scorer has settings only. The estimator keeps the calibration that it derives from a state."""
+
+    def calibrate(self, state: ModelState, batch: Batch | None, threads: int) -> CalibrationT:
+        """Derive the calibration. ``batch``, if given, is all that was learned."""
+
+    def answering(self, calibration: CalibrationT, state: ModelState) -> ModelState:
+        """As much of the state as ``judge`` reads."""
+
+    def judge(
+        self, calibration: CalibrationT, state: ModelState, block: np.ndarray, encoded: Encoded
+    ) -> Scores:
+        """Score one block of rows."""
+
+    def held_out(self, calibration: CalibrationT, state: ModelState) -> tuple[np.ndarray, np.ndarray]:
+        """The class numbers of some learned rows, and whether each is named rightly when it is left out."""
+
+    def describe(self, calibration: CalibrationT | None, state: ModelState) -> dict[str, Any]:
+        """The scorer's entries in a summary. A state with no classes has no calibration."""
+
+
+def map_blocks(
+    state: ModelState,
+    rows: Rows,
+    columns: Sequence[str],
+    work: Callable[[np.ndarray, Encoded], tuple[np.ndarray, ...]],
+    threads: int,
+) -> tuple[np.ndarray, ...]:
+    """Join the arrays that ``work`` gives for each block of ``rows`` and its encoding."""
+    encoder, n_rows = state.plan.encoder, len(rows)
+
+    def run(start: int, stop: int) -> tuple[np.ndarray, ...]:
+        block = read_only(rows.block(start, stop))
+        try:
+            encoded = encoder.encode(block)
+        except InfinityError as error:
+            raise error.named(columns, start) from None
+        return work(block, encoded)
+
+    if n_rows <= LANES:
+        return run(0, n_rows)
+    # Two rows tell the shapes, so that each block can be written straight into the result.
+    results = tuple(np.empty((n_rows, *first.shape[1:]), first.dtype) for first in run(0, 2))
+
+    def fill(span: tuple[int, int]) -> None:
+        for result, part in zip(results, run(*span), strict=True):
+            result[span[0] : span[1]] = part
+
+    in_threads(
+        fill, spans(n_rows, encoder.rows_to_read(state.class_index.size), threads, smallest=256), threads
+    )
+    return results
+
+
+# Kept apart from the model, which predicting must not change.
+_answers: "weakref.WeakKeyDictionary[ClassIndex, tuple[Any, np.ndarray]]" = weakref.WeakKeyDictionary()
+
+
+class FittedModel(NamedTuple):
+    """All that answering takes. Estimators answer through it, and so can a command that has no scikit-learn.
+
+    Its first two fields have the names of the estimators' attributes, so that either can read a table.
+    """
+
+    schema_: Schema
+    metadata_: dict[str, Any]
+    state: ModelState
+    scorer: Scorer[Any]
+    calibration: Any
+    labels: ClosedLabels | OpenLabels
+    threads: int = 1
+    embedder: Any = None
+
+    @property
+    def answering(self) -> ModelState:
+        """The state, with just the RAMs that answers are read from. A ``max_size`` may leave some out."""
+        return self.scorer.answering(self.calibration, self.state)
+
+    def judge(self, X: Any) -> Scores:
+        """The scores of rows, with classes as numbers."""
+        rows, state = self.schema_.bind(X, self.threads, self.embedder), self.answering
+        work = partial(self.scorer.judge, self.calibration, state)
+        return Scores(*map_blocks(state, rows, self.schema_.sources, work, self.threads))
+
+    def decide(self, X: Any) -> Decision:
+        """The same, with classes as labels."""
+        return self.judge(X).labelled(self.state.class_index.classes, self.answers)
+
+    def empty_decision(self) -> Decision:
+        """A decision on no rows, which shows its types."""
+        nothing = Scores(np.empty(0, np.int64), np.empty(0), np.empty(0), np.empty(0, bool))
+        return nothing.labelled(self.state.class_index.classes, self.answers)
+
+    def scores(self, X: Any, decision: Decision | None = None) -> Scores:
+        """The scores of rows. If their ``decision`` is at hand, the rows are only counted."""
+        if decision is None:
+            return self.judge(X)
+        if (n_rows := self.schema_.count_rows(X)) != len(decision.nearest):
+            raise ValueError(f"decision is for {len(decision.nearest):,} rows, and X has {n_rows:,}")
+        return Scores.of(decision, self.state.class_index.classes)
+
+    def rows_and_scores(self, X: Any, decision: Decision | None = None) -> tuple[Rows, Scores]:
+        """The rows as numbers, and their scores. Text is embedded only once."""
+        rows = self.schema_.bind(X, self.threads, self.embedder)
+        return rows, self.scores(Bound(self.schema_, rows), decision)
+
+    def describe_scoring(self) -> dict[str, Any]:
+        """The part of a summary that tells of the threshold, which is quick to get."""
+        return self.scorer.describe(self.calibration, self.state)
+
+    def class_recalls(self) -> dict[Any, tuple[float, int]]:
+        """For each class with calibration rows: the share named rightly when left out, and their number."""
+        numbers, right = self.scorer.held_out(self.calibration, self.state)
+        classes, totals = self.state.class_index.classes.tolist(), np.bincount(numbers).tolist()
+        found = zip(classes, np.bincount(numbers, right).tolist(), totals, strict=False)
+        return {label: (n_right / total, total) for label, n_right, total in found if total}
+
+    @property
+    def answers(self) -> np.ndarray:
+        """The answer for each class, and then that for a rejected row."""
+        index, setting = self.state.class_index, repr(self.labels)
+        if (latest := _answers.get(index)) is None or latest[0] != setting:
+            latest = _answers[index] = setting, self.labels.answers(index.classes)
+        return latest[1]

@@ -1,0 +1,47 @@
+"""Photos for people to look at: thumbnails, and a sheet of them in titled groups."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import IO, Any
+
+from matplotlib.font_manager import findfont
+from PIL import Image, ImageDraw, ImageFont
+
+from twisard.embedding.embedder import is_missing
+from twisard.embedding.photos import upright
+from twisard.limits import check_limit
+
+SIDE, GAP, COLUMNS = 128, 8, 8
+FONT_SIZE, TITLE_HEIGHT = 16, 32
+MAX_LINES = 400
+"""Of thumbnails on a sheet, which is then some 60,000 pixels high: about the most that viewers open."""
+
+
+def thumbnail(item: Any, size: int = SIDE) -> Image.Image:
+    """The whole photo, upright and in RGB, shrunk to fit a square of ``size`` pixels."""
+    picture = upright(item, size)
+    picture.thumbnail((size, size))
+    return picture
+
+
+def contact_sheet(groups: Iterable[tuple[str, Sequence[Any]]], stream: IO[bytes]) -> None:
+    """Write one PNG with each group's title above its photos, ``COLUMNS`` to a line. Gaps are skipped."""
+    shown = [(title, [item for item in items if not is_missing(item)]) for title, items in groups]
+    lines = [max(1, -(-len(items) // COLUMNS)) for _, items in shown]
+    check_limit("the number of lines of thumbnails", sum(lines), MAX_LINES)
+    pitch = SIDE + GAP
+    height = GAP + len(shown) * TITLE_HEIGHT + sum(lines) * pitch
+    sheet = Image.new("RGB", (GAP + COLUMNS * pitch, height), "white")
+    # Matplotlib's font has far more scripts than Pillow's own.
+    pen, font = ImageDraw.Draw(sheet), ImageFont.truetype(str(findfont("DejaVu Sans")), FONT_SIZE)
+    top = 0
+    for (title, items), n_lines in zip(shown, lines, strict=True):
+        pen.text((GAP, top + GAP), " ".join(title.split()), "black", font)
+        top += TITLE_HEIGHT
+        for place, item in enumerate(items):
+            picture, (line, column) = thumbnail(item), divmod(place, COLUMNS)
+            across, down = (SIDE - picture.width) // 2, (SIDE - picture.height) // 2
+            sheet.paste(picture, (GAP + column * pitch + across, top + line * pitch + down))
+        top += n_lines * pitch
+    sheet.save(stream, "PNG")

@@ -1,0 +1,132 @@
+"""Choosing the columns to learn from, and telling the user of the others."""
+
+import numbers
+import warnings
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from twisard.parameters import option_name
+from twisard.table.cells import Spelling, to_categories, to_numbers
+from twisard.table.inputs import Input
+from twisard.table.kinds import CATEGORY, NUMBER, infer_kind, reason_to_leave_out
+from twisard.table.media import IMAGE, TEXT, Media, guess_medium
+from twisard.table.names import find_columns
+
+_PHOTOS = "photos"
+
+
+class ColumnsLeftOutWarning(UserWarning):
+    """Some columns identify their rows instead of describing them, and are not used."""
+
+
+def choose_columns(
+    table: Input,
+    names: tuple[str, ...],
+    categorical: Any,
+    keep: Any,
+    row_numbers: Collection[int],
+    media: Media | None,
+    is_list: bool,
+) -> tuple[dict[str, str], dict[str, str], list[str]]:
+    """The kind of each column in use, the reason for each other, and the columns that have an infinity."""
+    declared, kept = select_columns(categorical, names, "categorical"), select_columns(keep, names, "keep")
+    kinds, left_out, infinite = {}, {}, []
+    embedded = {} if media is None else _declared_media(media, names, declared)
+    if is_list and not embedded and not declared:
+        embedded = {0: guess_medium(table.cells(0)) or TEXT}
+    guessed = {}
+    for position, name in enumerate(names):
+        if table.matrix is None and not any(position in each for each in (embedded, declared, kept)):
+            guessed[name] = guess_medium(table.cells(position))
+        if position in embedded:
+            kinds[name] = embedded[position]
+        elif guessed.get(name) == IMAGE:
+            left_out[name] = _PHOTOS
+        elif position in declared:
+            kinds[name] = CATEGORY
+        elif table.matrix is not None and table.labels is None:
+            kinds[name] = NUMBER
+        else:
+            column = table.column(position)
+            kind = infer_kind(column, name)
+            if kind == NUMBER:
+                column = to_numbers(column, name)
+                if table.labels is not None and np.isinf(column).any():
+                    column = np.where(np.isinf(column), np.nan, column)
+                    infinite.append(name)
+            trusted = position in kept or (table.labels is None and kind == NUMBER)
+            if not trusted and (reason := reason_to_leave_out(column, name, kind, position in row_numbers)):
+                left_out[name] = reason
+            else:
+                kinds[name] = kind
+    found = {name: medium for name, medium in guessed.items() if medium and left_out.get(name) != "timestamp"}
+    others = [name for name in kinds if name not in found]
+    if media and found and not embedded and all(_never_varies(table, names.index(name)) for name in others):
+        left_out = {name: left_out.get(name, "never varies") for name in names if name not in found}
+        kinds = found  # There is nothing else to learn from.
+    if not kinds and set(left_out.values()) == {"row number"} and len(left_out) == 1:
+        kinds, left_out = dict.fromkeys(left_out, NUMBER), {}  # a lone column is there to be used
+    if not kinds:
+        raise ValueError(f"no column is left to learn from: {_with_advice(left_out)}")
+    if left_out:
+        warn_left_out(left_out)
+    return kinds, left_out, infinite
+
+
+def _never_varies(table: Input, position: int) -> bool:
+    return len(to_categories(table.cells(position), Spelling(False, frozenset()))[1]) <= 1
+
+
+def _declared_media(media: Media, names: tuple[str, ...], categorical: set[int]) -> dict[int, str]:
+    text, images = select_columns(media.text, names, "text"), select_columns(media.images, names, "images")
+    if twice := (text & images) | (categorical & (text | images)):
+        raise ValueError(f"{names[min(twice)]!r} can be only one of text, photos and categories")
+    return dict.fromkeys(text, TEXT) | dict.fromkeys(images, IMAGE)
+
+
+def _with_advice(left_out: dict[str, str]) -> str:
+    keeping = option_name("keep=[...]", "--keep COLUMN")
+    advice = f"Pass {keeping} only for a column that describes its row, and does not just identify it."
+    reasons, tips = set(left_out.values()), [advice] * bool(set(left_out.values()) - {"free text", _PHOTOS})
+    if "free text" in reasons:
+        tips.insert(
+            0, f"The default models learn from free text with {option_name('text=[...]', '--text COLUMN')}."
+        )
+    if _PHOTOS in reasons:
+        tips.insert(
+            0, f"The default models learn from photos with {option_name('images=[...]', '--images COLUMN')}."
+        )
+    return f"{describe_left_out(left_out)}. {' '.join(tips)}"
+
+
+def warn_left_out(left_out: dict[str, str]) -> None:
+    warnings.warn(f"Left out {_with_advice(left_out)}", ColumnsLeftOutWarning, stacklevel=5)
+
+
+def describe_left_out(left_out: dict[str, str]) -> str:
+    """The columns that are left out, each with its reason, for a message."""
+    return ", ".join(f"{name!r} ({reason})" for name, reason in left_out.items())
+
+
+def select_columns(selection: Any, names: tuple[str, ...], parameter: str) -> set[int]:
+    """The positions that a parameter picks by name, position or mask."""
+    if selection is None:
+        return set()
+    items = list(selection) if np.iterable(selection) and not isinstance(selection, str) else [selection]
+    if len(items) == len(names) and all(isinstance(item, bool | np.bool_) for item in items):
+        return {position for position, chosen in enumerate(items) if chosen}
+    positions = [item for item in items if not isinstance(item, str)]
+    for item in positions:
+        if (
+            isinstance(item, bool)
+            or not isinstance(item, numbers.Integral)
+            or not -len(names) <= int(item) < len(names)
+        ):
+            raise ValueError(f"{parameter} takes column names or positions below {len(names)}, got {item!r}")
+    try:
+        named = find_columns([item for item in items if isinstance(item, str)], names)
+    except ValueError as error:
+        raise ValueError(f"{parameter}: {error}") from None
+    return {*named, *(int(item) % len(names) for item in positions)}
