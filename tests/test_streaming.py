@@ -6,6 +6,7 @@ from twisard import NoveltyDetector, OpenSetClassifier, TWiSARD, streaming
 from twisard.io import delimited, sample
 from twisard.io.frames import Roles
 from twisard.io.tables import Table
+from twisard.streaming import fitting
 
 pytestmark = pytest.mark.filterwarnings("ignore:Left out")
 
@@ -15,8 +16,8 @@ def small_memory(monkeypatch):
     """Thresholds so low that a few thousand rows are a large file."""
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 2**14)
     monkeypatch.setattr(sample, "SAMPLE_ROWS", 600)
-    monkeypatch.setattr(streaming.fitting, "IN_MEMORY_CELLS", 5000)
-    monkeypatch.setattr(streaming.fitting, "BATCH_CELLS", 5000)
+    monkeypatch.setattr(fitting, "IN_MEMORY_CELLS", 5000)
+    monkeypatch.setattr(fitting, "BATCH_CELLS", 5000)
 
 
 def blobs(n_each, seed, classes=(0, 1, 2)):

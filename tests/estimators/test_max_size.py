@@ -77,6 +77,8 @@ def test_too_small_a_size_names_the_least_that_would_do(
 ):
     rows, labels = mixed(n_rows, n_classes, *columns, gaps)
     rows, kind = rows.add_prefix(prefix), NoveltyDetector if n_classes == 1 else OpenSetClassifier
+    # Among ten rows, a column of categories can be nearly all "7", which would be refused as ambiguous.
+    rows = rows.astype(dict.fromkeys(rows.select_dtypes(exclude="number"), "category"))
     with warnings.catch_warnings(action="ignore"):
         with pytest.raises(ValueError, match="max_size is 1,000 bytes, too small") as error:
             kind(max_size=1000).fit(rows, labels)

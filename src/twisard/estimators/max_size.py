@@ -23,7 +23,8 @@ from twisard.parameters import option_name
 from twisard.storage.files import SavedModel, least_file_bytes
 
 _SPARE = 256
-"""Bytes of the file that are left for parameters and metadata that are set later."""
+"""Bytes of the file that are left for parameters and metadata that are set later. The least size that an
+error names has as many to spare, since the plan for that size can take a few bytes more than the smallest."""
 _SLACK = 0.01
 """A share of the size that is not worth another calibration."""
 _RAM_SHARE_BESIDE_CENTRES = 0.8
@@ -37,7 +38,7 @@ class TooSmallError(ValueError):
 
     def __str__(self) -> str:
         name, max_size, job, exported, in_file = self.args
-        least = max(exported, in_file + _SPARE)
+        least = max(exported, in_file) + _SPARE
         return (
             f"{name} is {max_size:,} bytes, too small {job}: the least that would do is "
             f"{least:,} bytes, or {-(-least // 1024)}KiB"
