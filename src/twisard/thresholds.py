@@ -1,7 +1,8 @@
 """tWiSARD's rules for choosing a threshold.
 
 A tWiSARD's matching takes only ``n_rams + 1`` values, so its threshold rules work on histograms of hits:
-``own[h]`` rows of a class have ``h`` hits when each is left out, and so have ``others[h]`` other rows.
+``own[h]`` counts the rows of a class that have ``h`` hits when each is left out, and ``others[h]`` counts the
+rows outside the class that have ``h`` hits.
 """
 
 import numbers
@@ -38,9 +39,22 @@ class Percentile:
             )
 
     def threshold(self, own: np.ndarray, others: np.ndarray) -> float:
-        """The fewest hits to accept: ``numpy.percentile`` of the rows that ``own`` counts."""
+        """Choose a class's threshold as a percentile of its own rows' hits.
+
+        Parameters
+        ----------
+        own : ndarray of shape (n_rams + 1,)
+            How many of the class's rows have each number of hits, when each row is left out.
+        others : ndarray of shape (n_rams + 1,)
+            The same histogram for the rows outside the class. This rule ignores it.
+
+        Returns
+        -------
+        float
+            The fewest hits to accept, interpolated as by ``numpy.percentile``.
+        """
         reached = np.cumsum(own)
-        # Rounded, or a position that is whole on paper could lift the threshold just past a score.
+        # Without rounding, a position that should be whole could lift the threshold just past a score.
         position = round(float(reached[-1] - 1) * self.alpha / 100, 9)
         below, above = np.searchsorted(reached, [np.floor(position), np.ceil(position)], side="right")
         return float(below + (above - below) * (position % 1))
@@ -48,7 +62,7 @@ class Percentile:
 
 @dataclass(frozen=True)
 class Optimal:
-    """Optimal thresholding (Cardoso et al., Algorithm 3): what best tells a class from the rest.
+    """Optimal thresholding (Cardoso et al., Algorithm 3): the threshold that best separates a class.
 
     Parameters
     ----------
@@ -71,9 +85,26 @@ class Optimal:
             raise ValueError(f"metric must be a function of labels and predictions, got {self.metric!r}")
 
     def threshold(self, own: np.ndarray, others: np.ndarray) -> float:
-        """Eq. 9, over the scores that occur. The lowest of equally good thresholds wins.
+        """Choose a class's threshold by Eq. 9, among the numbers of hits that occur.
 
         The terms of Eq. 10 share no threshold, so solving this for each class maximises their sum.
+
+        Parameters
+        ----------
+        own : ndarray of shape (n_rams + 1,)
+            How many of the class's rows have each number of hits, when each row is left out.
+        others : ndarray of shape (n_rams + 1,)
+            The same histogram for the rows outside the class.
+
+        Returns
+        -------
+        float
+            The fewest hits to accept. The lowest of equally good thresholds wins.
+
+        Raises
+        ------
+        ValueError
+            If there are no rows outside the class.
         """
         if not others.any():
             raise OneClassError(

@@ -65,8 +65,8 @@ def test_areas_equal_a_count_over_all_pairs_of_a_known_and_an_unknown_row(rows):
     pairs = [
         (truth == nearest, 1 if score > other else 0.5 if score == other else 0)
         for truth, nearest, score in rows
-        for stranger, _, other in rows
-        if truth <= 2 < stranger
+        for other_truth, _, other in rows
+        if truth <= 2 < other_truth
     ]
     assume(pairs)
     truth, nearest, scores = zip(*rows, strict=True)

@@ -56,7 +56,7 @@ def test_another_rate_in_the_table_equals_an_evaluation_at_that_rate():
 
 def test_groups_expose_a_model_that_only_remembers_people():
     rng = np.random.default_rng(0)
-    people = rng.permutation(np.repeat(np.arange(24), 20))  # Too many rows each to be near copies.
+    people = rng.permutation(np.repeat(np.arange(24), 20))  # Each has too many rows to be near copies.
     X, y = rng.normal(size=(24, 4))[people] + rng.normal(0, 0.01, (480, 4)), people % 3
     assert quick(X, y).at_rate(0.05)["known_recognised"] > 0.85
     grouped = quick(X, y, groups=people).at_rate(0.05)

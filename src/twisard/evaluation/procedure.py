@@ -1,4 +1,4 @@
-"""How well does open set recognition work on this table? Hide its classes in turn, and see."""
+"""The evaluation of open set recognition on a table, by hiding its classes from training in turn."""
 
 from collections.abc import Callable, Mapping
 from numbers import Integral
@@ -22,7 +22,7 @@ from twisard.evaluation.rounds import (
     full_splits,
     hiding_splits,
     number_groups,
-    play,
+    run_round,
 )
 from twisard.evaluation.splitters import Split
 from twisard.limits import check_limit
@@ -36,12 +36,14 @@ from twisard.table.names import list_names
 from twisard.table.rows import check_finite, take_rows
 from twisard.table.schema import Schema
 
-MOST_ROWS = 50_000
-MOST_CELLS = 20_000_000
-# Most baselines take time, and one takes memory, in proportion to the square of the rows.
+_MOST_ROWS = 50_000
+"""The default size of the sample, which bounds the time that an evaluation takes."""
+_MOST_CELLS = 20_000_000
+"""The default sample of a wide table is cut to about this many cells."""
 MOST_ROWS_COMPARED = 6_000
-MOST_CLASSES_COMPARED = 1_000
-FEWEST_ROWS = 10
+"""The sample size for a comparison. Most baselines take time, and some memory, quadratic in the rows."""
+_MOST_CLASSES_COMPARED = 1_000
+_FEWEST_ROWS = 10
 
 
 def evaluate(
@@ -66,17 +68,20 @@ def evaluate(
     classes, with up to ten rows of each reserved.
 
     A class of one row or one group is not tested while it is known, and a round that leaves no class with two
-    groups is skipped. Of two classes each is known alone in turn, and compared with the one-class methods.
+    groups is skipped. With two classes, each is the only known class in turn, and the comparison is with
+    the one-class methods.
 
     Parameters
     ----------
-    X : array, sparse matrix or data frame
+    X : array, sparse matrix or data frame of shape (rows, columns)
+        The table. It may have categories and empty cells.
     y : array of shape (rows,), optional
         Labels. Rows labelled "unknown" are non-targeted. Without labels all rows are one class, and only the
         false rejection rate can be measured.
     groups : array of shape (rows,), optional
         No group is both trained and tested on, and the model calibrates on whole groups.
     false_reject_rate : float, default=0.05
+        The share of known rows that the model may reject.
     class_rates : dict or "each", optional
         As for ``OpenSetClassifier``, and by default the model's.
     compare : bool, default=False
@@ -84,7 +89,7 @@ def evaluate(
     model : estimator, optional
         By default an ``OpenSetClassifier``, or without labels a ``NoveltyDetector``. Pass one of these to set
         its ``n_jobs``, ``text``, ``images`` or ``embedder``, or a :class:`~twisard.evaluation.Baseline`.
-        Its rate and its other columns are set from here.
+        Its ``false_reject_rate``, ``categorical`` and ``keep`` are replaced by those given here.
     categorical, keep : names or positions, optional
         Columns to treat as categories, and columns to use although they look like IDs.
     max_rows : int, optional
@@ -93,6 +98,21 @@ def evaluate(
         Seeds the sample and the splits.
     progress : callable, optional
         Called after each fit with the number of fits done and the number in all.
+
+    Returns
+    -------
+    Evaluation
+        The shares of rows that were recognised and rejected, in all and for each class.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from twisard.evaluation import evaluate
+    >>> result = evaluate(*load_iris(return_X_y=True))
+    >>> result.by_class["rows"].tolist()
+    [50, 50, 50]
+    >>> result.ranking.auroc > 0.8
+    True
     """
     check_rate(false_reject_rate)
     if model is None:
@@ -102,16 +122,17 @@ def evaluate(
     schema = Schema.infer(X, categorical=categorical, keep=keep, media=media)
     rows = schema.bind(X, count_threads(embedding.n_jobs), embedding.embedder)
     if max_rows is None:
-        max_rows = min(MOST_ROWS, max(1_000, MOST_CELLS // len(schema.sources)))
-    check_scalar(max_rows, "max_rows", Integral, min_val=FEWEST_ROWS)
+        max_rows = min(_MOST_ROWS, max(1_000, _MOST_CELLS // len(schema.sources)))
+    check_scalar(max_rows, "max_rows", Integral, min_val=_FEWEST_ROWS)
     classes, codes = _number_classes(
         y, len(rows), "auto" if isinstance(model, NoveltyDetector) else model.unknown_label
     )
     if compare:
-        check_limit("the number of classes for a comparison", len(classes), MOST_CLASSES_COMPARED)
+        check_limit("the number of classes for a comparison", len(classes), _MOST_CLASSES_COMPARED)
     group_numbers = number_groups(groups, len(rows))
 
-    check_finite(rows, schema.sources)  # A model would miss a row that is not sampled.
+    # The whole table is checked here, because the models see only the sampled rows.
+    check_finite(rows, schema.sources)
     schema, rows = schema.without_moving(rows, codes, keep)
     rng = check_random_state(random_state)
     usable = learnable(schema, rows) if schema.widths else np.arange(len(rows))
@@ -145,7 +166,7 @@ def evaluate(
             small = sample.take(choose_rows(sample.codes, MOST_ROWS_COMPARED, rng))
             small_hiding, rivals = hiding_splits(small, len(classes), rng), {name: model} | rivals
         jobs += [(rival, small, small_hiding) for rival in rivals.values()]
-    full_rounds, hiding_rounds, *rival_rounds = _play_all(jobs, progress)
+    full_rounds, hiding_rounds, *rival_rounds = _run_rounds(jobs, progress)
 
     compared = {name: hiding_rounds} | dict(zip(rivals, rival_rounds, strict=True)) if rivals else {}
     rankings = {title: Ranking.of(rounds, false_reject_rate) for title, rounds in compared.items()}
@@ -170,6 +191,7 @@ def evaluate(
 
 
 def _class_rates(class_rates: Any, classes: np.ndarray, general: float) -> np.ndarray:
+    """Give each class's own false rejection rate, or NaN for a class that has none."""
     check_class_rates(class_rates)
     if isinstance(class_rates, Mapping) and (absent := set(class_rates) - set(classes.tolist())):
         raise ValueError(
@@ -185,9 +207,9 @@ def _number_classes(y: Any, n_rows: int, unknown_label: Any) -> tuple[np.ndarray
     else:
         classes, codes = number_labels(check_labels(y, n_rows), non_targeted_label(unknown_label))
     counts = np.bincount(codes)[: len(classes)]
-    if counts.sum() < FEWEST_ROWS:
+    if counts.sum() < _FEWEST_ROWS:
         raise ValueError(
-            f"an evaluation takes at least {FEWEST_ROWS} rows of known classes, got {counts.sum()}"
+            f"an evaluation takes at least {_FEWEST_ROWS} rows of known classes, got {counts.sum()}"
         )
     if 2 * (alone := np.count_nonzero(counts == 1)) > counts.sum():
         raise ValueError(
@@ -197,15 +219,16 @@ def _number_classes(y: Any, n_rows: int, unknown_label: Any) -> tuple[np.ndarray
     return classes, np.where(codes < len(classes), codes, NON_TARGETED)
 
 
-def _play_all(
+def _run_rounds(
     jobs: list[tuple[Method, Subset, list[Split]]], progress: Callable[[int, int], None] | None
 ) -> list[list[Answers]]:
+    """Run each job's model on each of its splits, and report progress after every fit."""
     total, done = sum(len(splits) for _, _, splits in jobs), 0
     results: list[list[Answers]] = []
     for model, sample, splits in jobs:
         results.append([])
         for split in splits:
-            results[-1].append(play(model, sample, split))
+            results[-1].append(run_round(model, sample, split))
             done += 1
             if progress is not None:
                 progress(done, total)

@@ -10,10 +10,11 @@ import pandas as pd
 from scipy.sparse import coo_array
 
 from twisard.evaluation.metrics import OSCRCurve, share, sweep_threshold
-from twisard.evaluation.rounds import NON_TARGETED, Answers, pooled
+from twisard.evaluation.rounds import NON_TARGETED, Answers, pool_answers
 from twisard.model.decision import is_accepted
 
-OTHER_RATES = (0.01, 0.02, 0.05, 0.1, 0.2)
+_OTHER_RATES = (0.01, 0.02, 0.05, 0.1, 0.2)
+"""Common false rejection rates, which are reported beside the chosen one."""
 
 
 @dataclass(frozen=True)
@@ -23,9 +24,11 @@ class Ranking:
     Attributes
     ----------
     oscr, auroc : float
+        The areas under the OSCR curve and under the ROC curve.
     unseen_caught : float
         The share of unseen rows below the threshold that rejects exactly the chosen share of known test rows.
     curve : OSCRCurve
+        The mean of the rounds' OSCR curves.
     """
 
     oscr: float
@@ -64,6 +67,7 @@ class Evaluation:
     class_counts : array of shape (classes,)
         Rows of each class in the whole table.
     false_reject_rate : float
+        The share of known rows that the model was allowed to reject.
     class_rates : array of shape (classes,)
         The rate that each class was held to, or NaN.
     n_rows, n_rows_used, n_rows_compared : int
@@ -73,10 +77,12 @@ class Evaluation:
     held_out : str
         What was held out whole: "rows", "groups", "near copies" or "stretches of time".
     n_groups : int or None
+        The number of groups in the sample, or None if no groups were given.
     left_out : dict
         The reason for each column that was not used.
     moving : list of str
-        The columns that may only move on, and were used as far as they have got.
+        The columns whose values may only ever advance, such as dates or counters. The model treats a value
+        beyond their training range as missing.
     full_rounds, hiding_rounds : list of Answers
         The rounds with every class in training, and those with some hidden.
     comparison : dict of method to Ranking
@@ -103,13 +109,13 @@ class Evaluation:
     @cached_property
     def known(self) -> Answers:
         """Test rows of known classes, from the rounds with every class in training."""
-        answers = pooled(self.full_rounds)
+        answers = pool_answers(self.full_rounds)
         return answers.where(answers.known)
 
     @cached_property
     def unseen(self) -> Answers:
         """Test rows of each class, from the round in which it was hidden."""
-        answers = pooled(self.hiding_rounds or self.full_rounds)
+        answers = pool_answers(self.hiding_rounds or self.full_rounds)
         return answers.where(~answers.known & (answers.truth != NON_TARGETED))
 
     @cached_property
@@ -118,9 +124,19 @@ class Evaluation:
         return Ranking.of(self.hiding_rounds, self.false_reject_rate)
 
     def at_rate(self, rate: float) -> dict[str, float]:
-        """The shares of rows that a false rejection rate gives. One with no rows to count is NaN.
+        """Compute the shares of rows that are recognised and rejected at a false rejection rate.
 
-        The classes' own rates apply only with the chosen rate.
+        Parameters
+        ----------
+        rate : float
+            The false rejection rate. The classes' own rates apply only if it equals ``false_reject_rate``.
+
+        Returns
+        -------
+        dict of str to float
+            ``false_reject_rate``, ``known_recognised``, ``known_misnamed``, ``known_rejected``,
+            ``unseen_caught`` and ``non_targeted_rejected``, as in :meth:`to_json`. A share with no rows to
+            count is NaN.
         """
 
         def rejections(answers: Answers) -> np.ndarray:
@@ -129,7 +145,7 @@ class Evaluation:
             )
 
         rejected, right = rejections(self.known), self.known.nearest == self.known.truth
-        full = pooled(self.full_rounds)
+        full = pool_answers(self.full_rounds)
         return {
             "false_reject_rate": rate,
             "known_recognised": share(~rejected & right),
@@ -140,8 +156,14 @@ class Evaluation:
         }
 
     def other_rates(self) -> list[dict[str, float]]:
-        """:meth:`at_rate` for the chosen rate and some usual ones, in rising order."""
-        return [self.at_rate(rate) for rate in sorted({*OTHER_RATES, self.false_reject_rate})]
+        """Compute the shares at the chosen false rejection rate, and at 1%, 2%, 5%, 10% and 20%.
+
+        Returns
+        -------
+        list of dict
+            The result of :meth:`at_rate` for each rate, in rising order.
+        """
+        return [self.at_rate(rate) for rate in sorted({*_OTHER_RATES, self.false_reject_rate})]
 
     def _confusion(self, answers: Answers, rows: np.ndarray) -> coo_array:
         size = len(self.classes) + 1
@@ -149,7 +171,13 @@ class Evaluation:
         return coo_array((np.ones(len(rows), dtype=np.int64), (rows, columns)), shape=(size, size))
 
     def confusion(self) -> coo_array:
-        """Sparse counts by true class and answer. The last row and column are the unknown."""
+        """Count the test rows by true class and predicted class.
+
+        Returns
+        -------
+        coo_array of shape (classes + 1, classes + 1)
+            True classes are rows and predictions are columns. The last of each stands for "unknown".
+        """
         last = np.full(len(self.unseen.truth), len(self.classes))
         return (self._confusion(self.known, self.known.truth) + self._confusion(self.unseen, last)).tocoo()
 
@@ -176,7 +204,7 @@ class Evaluation:
         )
 
     def to_json(self) -> dict[str, Any]:
-        """Every figure as plain JSON values. Shares run from 0 to 1, and an unmeasured one is None.
+        """Give every figure as plain JSON values, under the following keys.
 
         method, rows, rows_used, copies_dropped, held_out, groups, columns_left_out
             What was evaluated.
@@ -193,6 +221,11 @@ class Evaluation:
             passes_for_share.
         comparison, rows_compared
             For each method: oscr, auroc and unseen_caught, as in :class:`Ranking`.
+
+        Returns
+        -------
+        dict
+            The figures. Shares run from 0 to 1, and one that was not measured is None.
         """
         figures = {
             "method": self.method,

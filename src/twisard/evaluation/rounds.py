@@ -24,7 +24,16 @@ from twisard.table.schema import Bound, Schema
 
 NON_TARGETED = -1
 """The class number of training rows that are labelled "unknown"."""
-FEWEST_ROWS_OF_A_CLASS = 10
+_FEWEST_ROWS_OF_A_CLASS = 10
+"""A sample reserves up to this many rows for each class, so that small classes can still be tested."""
+_FULL_ROUNDS = 3
+"""The number of rounds that train on every class."""
+MOST_HIDING_ROUNDS = 10
+"""With more classes than this, each round hides several, which bounds the number of fits."""
+TEST_SIZE = 0.3
+"""The share of the rows, or of the groups, that a round tests on."""
+
+Method = OpenSetClassifier | NoveltyDetector | Baseline
 
 
 @dataclass(frozen=True)
@@ -34,10 +43,13 @@ class Subset:
     Attributes
     ----------
     cells : array of shape (rows, columns)
+        The rows as numbers.
     schema : Schema
+        The columns that ``cells`` holds.
     codes : array of shape (rows,)
         Classes numbered from 0, or ``NON_TARGETED``.
     groups : array of shape (rows,) or None
+        The number of each row's group.
     kin : Kin or None
         Which rows are near copies or neighbours in time.
     """
@@ -59,7 +71,10 @@ class Subset:
         )
 
     def with_dependent_rows(self) -> "Subset":
-        """The sample as a default model calibrates on it: each copy of a row once, and its kin known."""
+        """Drop repeated rows and find the dependent ones, as a default model does to calibrate.
+
+        A sample with groups, or one whose rows are discrete and so repeat by chance, is returned as it is.
+        """
         recipe, numbers = Recipe(), self.codes - NON_TARGETED
         pairs = np.column_stack([fingerprints(self.cells), numbers])
         _, firsts, copies = np.unique(pairs, axis=0, return_index=True, return_counts=True)
@@ -72,12 +87,41 @@ class Subset:
         return replace(self.take(firsts), kin=kin).take(np.argsort(firsts))
 
 
+class Answers(NamedTuple):
+    """The answers of one trained model on its test rows. Each field has shape (rows,).
+
+    Attributes
+    ----------
+    truth, nearest : ndarray
+        The number of the row's true class, and of the best known class.
+    known : ndarray
+        Whether the row's class was in training.
+    score : ndarray
+        The score, which is higher for a more familiar row.
+    p_value : ndarray
+        The p-value, or NaN for a model without a threshold.
+    accepted : ndarray
+        Whether the row is accepted at the model's own rates.
+    """
+
+    truth: np.ndarray
+    nearest: np.ndarray
+    known: np.ndarray
+    score: np.ndarray
+    p_value: np.ndarray
+    accepted: np.ndarray
+
+    def where(self, mask: np.ndarray) -> "Answers":
+        """The answers for some of the rows."""
+        return Answers(*(column[mask] for column in self))
+
+
 def choose_rows(codes: np.ndarray, most: int, rng: np.random.RandomState) -> np.ndarray:
     """Choose about ``most`` rows at random, in proportion to the classes, without losing a small class."""
     if len(codes) <= most:
         return np.arange(len(codes))
     _, numbers, counts = np.unique(codes, return_inverse=True, return_counts=True)
-    reserved = np.minimum(counts, np.clip(most // len(counts), 2, FEWEST_ROWS_OF_A_CLASS))
+    reserved = np.minimum(counts, np.clip(most // len(counts), 2, _FEWEST_ROWS_OF_A_CLASS))
     spare = counts - reserved
     quota = reserved + spare * max(most - reserved.sum(), 0) // max(spare.sum(), 1)
     return np.flatnonzero(ranks_within(numbers, rng.permutation(len(numbers))) < quota[numbers])
@@ -98,55 +142,14 @@ def number_groups(groups: Any, n_rows: int) -> np.ndarray | None:
     return numbers
 
 
-FULL_ROUNDS = 3
-MOST_HIDING_ROUNDS = 10
-TEST_SIZE = 0.3
-
-Method = OpenSetClassifier | NoveltyDetector | Baseline
-
-
-class Answers(NamedTuple):
-    """What one trained model made of its test rows. Each is an array of shape (rows,).
-
-    Attributes
-    ----------
-    truth, nearest
-        Class numbers.
-    known
-        Whether the row's class was in training.
-    score
-        Higher is more familiar.
-    p_value
-        NaN for a model without a threshold.
-    accepted
-        At the model's own rates.
-    """
-
-    truth: np.ndarray
-    nearest: np.ndarray
-    known: np.ndarray
-    score: np.ndarray
-    p_value: np.ndarray
-    accepted: np.ndarray
-
-    def where(self, mask: np.ndarray) -> "Answers":
-        """The answers for some of the rows."""
-        return Answers(*(column[mask] for column in self))
-
-
-def pooled(rounds: list[Answers]) -> Answers:
-    """The answers of several rounds as one."""
-    return Answers(*(np.concatenate(columns) for columns in zip(*rounds, strict=True)))
-
-
 def full_splits(sample: Subset, rng: np.random.RandomState) -> list[Split]:
-    """Splits with every class in training, as it would be in use."""
+    """Make the splits that have every class in training, as a deployed model would."""
     if sample.kin is not None:
         return [
-            _without_dependent_rows(sample, np.zeros(len(sample), bool), turn) for turn in range(FULL_ROUNDS)
+            _without_dependent_rows(sample, np.zeros(len(sample), bool), turn) for turn in range(_FULL_ROUNDS)
         ]
     numbers = np.unique(sample.codes, return_inverse=True)[1]
-    masks = [hold_out_rows(numbers, sample.groups, TEST_SIZE, rng) for _ in range(FULL_ROUNDS)]
+    masks = [hold_out_rows(numbers, sample.groups, TEST_SIZE, rng) for _ in range(_FULL_ROUNDS)]
     splits = [(np.flatnonzero(~held_out), np.flatnonzero(held_out)) for held_out in masks]
     if not (splits := _with_groups_to_calibrate_on(sample, splits)):
         raise ValueError(
@@ -168,18 +171,48 @@ def hiding_splits(sample: Subset, n_classes: int, rng: np.random.RandomState) ->
         return _with_groups_to_calibrate_on(sample, splits)
     if sample.kin is not None:
         hidden = (~np.isin(sample.codes, sample.codes[train]) for train, _ in splits)
-        return [_without_dependent_rows(sample, rows, turn % FULL_ROUNDS) for turn, rows in enumerate(hidden)]
+        return [
+            _without_dependent_rows(sample, rows, turn % _FULL_ROUNDS) for turn, rows in enumerate(hidden)
+        ]
     # Nothing trains on a hidden class, so all its rows can be tested, which steadies its figures.
     return [(train, np.setdiff1d(np.arange(len(sample)), train)) for train, _ in splits]
 
 
+def run_round(prototype: Method, sample: Subset, split: Split) -> Answers:
+    """Train a copy of ``prototype`` on one side of a split, and test it on the other."""
+    train, test = (sample.take(rows) for rows in split)
+    categorical, model = sample.schema.categorical, clone(prototype)
+    X, new = cast(tuple[Any, Any], (train.cells, test.cells))
+    # The model gets the schema with the rows, because it must know which columns form one embedding.
+    if sample.schema.widths and not isinstance(model, Baseline):
+        X, new = (Bound(sample.schema, ArrayRows(cells)) for cells in (X, new))
+        model.keep = list(range(sample.schema.n_inputs))
+    else:
+        model.set_params(categorical=np.flatnonzero(categorical).tolist(), keep=np.ones_like(categorical))
+    if not isinstance(model, NoveltyDetector):
+        model.unknown_label = NON_TARGETED
+    # Warnings about class rates would mislead: here classes are numbers, and some are hidden or sampled.
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ClassRateWarning)
+        decision = model.fit(X, train.codes, train.groups).decide(new)
+    nearest = np.zeros_like(test.codes) if isinstance(model, NoveltyDetector) else decision.nearest
+    known = np.isin(test.codes, train.codes) & (test.codes != NON_TARGETED)
+    return Answers(test.codes, nearest, known, decision.score, decision.p_value, decision.accepted)
+
+
+def pool_answers(rounds: list[Answers]) -> Answers:
+    """Concatenate the answers of several rounds."""
+    return Answers(*(np.concatenate(columns) for columns in zip(*rounds, strict=True)))
+
+
 def _without_dependent_rows(sample: Subset, hidden: np.ndarray, turn: int) -> Split:
-    """Test on one run of folds and on the ``hidden`` rows, and train on the rows with no kin there."""
+    """Test on some adjacent folds and the ``hidden`` rows, and train on rows independent of those folds."""
     assert sample.kin is not None
     kin, size = sample.kin, round(TEST_SIZE * FOLDS)
-    first = (FOLDS - size) * turn // (FULL_ROUNDS - 1)
+    first = (FOLDS - size) * turn // (_FULL_ROUNDS - 1)
     train = ~kin.touching(first, first + size)
-    train |= ~np.isin(sample.codes, sample.codes[train])  # A class is unknown only where that is meant.
+    # A class that would have no training row keeps all its rows, so that it is not unknown by accident.
+    train |= ~np.isin(sample.codes, sample.codes[train])
     test = (~train & (first <= kin.folds) & (kin.folds < first + size)) | hidden
     if not (test & kin.originals).any():
         raise ValueError("the rows of each class are all near copies of one row, so none can be tested on")
@@ -197,23 +230,3 @@ def _with_groups_to_calibrate_on(sample: Subset, splits: list[Split]) -> list[Sp
         if len(np.unique(classes)) < len(classes):
             usable.append((train, test))
     return usable
-
-
-def play(prototype: Method, sample: Subset, split: Split) -> Answers:
-    """Train a copy of ``prototype`` on one side of a split, and test it on the other."""
-    train, test = (sample.take(rows) for rows in split)
-    categorical, model = sample.schema.categorical, clone(prototype)
-    X, new = cast(tuple[Any, Any], (train.cells, test.cells))
-    if sample.schema.widths and not isinstance(model, Baseline):  # It must know which numbers are one vector.
-        X, new = (Bound(sample.schema, ArrayRows(cells)) for cells in (X, new))
-        model.keep = list(range(sample.schema.n_inputs))
-    else:
-        model.set_params(categorical=np.flatnonzero(categorical).tolist(), keep=np.ones_like(categorical))
-    if not isinstance(model, NoveltyDetector):
-        model.unknown_label = NON_TARGETED
-    with warnings.catch_warnings():  # A round's classes are numbers, and some are hidden or thinned out.
-        warnings.simplefilter("ignore", ClassRateWarning)
-        decision = model.fit(X, train.codes, train.groups).decide(new)
-    nearest = np.zeros_like(test.codes) if isinstance(model, NoveltyDetector) else decision.nearest
-    known = np.isin(test.codes, train.codes) & (test.codes != NON_TARGETED)
-    return Answers(test.codes, nearest, known, decision.score, decision.p_value, decision.accepted)

@@ -20,50 +20,7 @@ from twisard.evaluation.metrics import class_positions
 from twisard.table.sampling import ranks_within
 
 Split = tuple[np.ndarray, np.ndarray]
-
-
-def _check_share(name: str, value: float) -> None:
-    check_scalar(value, name, Real, min_val=0, max_val=1, include_boundaries="neither")
-
-
-def _codes(values: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    return pd.factorize(np.ravel(np.asarray(values, dtype=object)), use_na_sentinel=False)
-
-
-def hold_out_rows(
-    codes: np.ndarray, groups: ArrayLike | None, test_size: float, rng: np.random.RandomState
-) -> np.ndarray:
-    """Mark about ``test_size`` of each class's rows, or of the groups, as held out.
-
-    Every class keeps a row, or a group, for training, so that a class is unknown only where that is meant.
-
-    Parameters
-    ----------
-    codes : array of shape (rows,)
-        Classes, numbered from 0.
-    groups : array of shape (rows,) or None
-    test_size : float
-    rng : RandomState
-    """
-    if groups is None:
-        counts = np.bincount(codes)
-        quota = np.minimum(np.maximum(np.round(test_size * counts), 1), counts - 1)
-        return ranks_within(codes, rng.permutation(len(codes))) < quota[codes]
-    group_codes, distinct = _codes(groups)
-    pairs = np.unique(np.c_[group_codes, codes], axis=0)
-    classes_of = np.split(pairs[:, 1], np.flatnonzero(np.diff(pairs[:, 0])) + 1)
-    groups_left = np.bincount(pairs[:, 1])
-    wanted = max(1, round(test_size * len(distinct)))
-    held: list[int] = []
-    for group in rng.permutation(len(distinct)):
-        if len(held) == wanted:
-            break
-        if (groups_left[classes_of[group]] > 1).all():
-            groups_left[classes_of[group]] -= 1
-            held.append(group)
-    if not held:
-        raise ValueError("no group can be held out: each one is the only group of some class")
-    return np.isin(group_codes, held)
+"""The positions of the training rows and of the test rows."""
 
 
 class _ClassSplitter(BaseCrossValidator):
@@ -79,11 +36,37 @@ class _ClassSplitter(BaseCrossValidator):
         raise NotImplementedError
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        """The number of splits."""
+        """Count the splits.
+
+        Parameters
+        ----------
+        X, y, groups : object, optional
+            Ignored. They are accepted for compatibility with scikit-learn.
+
+        Returns
+        -------
+        int
+            The number of splits that :meth:`split` yields.
+        """
         return self.n_splits
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
-        """Yield the positions of training and test rows. With ``groups``, no group is on both sides."""
+        """Split the rows so that some classes occur only on the test side.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns)
+            The rows. Only their number is used.
+        y : array-like of shape (rows,)
+            The label of each row. It is required.
+        groups : array-like of shape (rows,), optional
+            The group of each row. No group is on both sides of a split.
+
+        Yields
+        ------
+        train, test : ndarray
+            The positions of the training rows and of the test rows.
+        """
         if y is None:
             raise ValueError(f"{type(self).__name__} needs the labels y")
         check_consistent_length(X, y, groups)
@@ -106,7 +89,7 @@ class _ClassSplitter(BaseCrossValidator):
 
 
 class ClassKFold(_ClassSplitter):
-    """Deal the classes into folds, and hide each fold from training in turn.
+    """Divide the classes into folds, and hide each fold from training in turn.
 
     Parameters
     ----------
@@ -115,8 +98,17 @@ class ClassKFold(_ClassSplitter):
     test_size : float, default=0.3
         The share of each class's rows (or of the groups) to test on, drawn afresh for each split.
     unknown_label : label, default="unknown"
-        Marks non-targeted rows. They are split like any others, and never count as a class to hide.
+        The label of non-targeted rows. They are split like any others, and never count as a class to hide.
     random_state : int, RandomState or None, default=0
+        Seeds the choice of hidden classes and of test rows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from twisard.evaluation import ClassKFold
+    >>> X, y = np.zeros((30, 2)), np.repeat([0, 1, 2], 10)
+    >>> sorted(np.unique(y[train]).tolist() for train, test in ClassKFold(3).split(X, y))
+    [[0, 1], [0, 2], [1, 2]]
     """
 
     def __init__(
@@ -139,15 +131,20 @@ class ClassKFold(_ClassSplitter):
 
 
 class ClassShuffleSplit(_ClassSplitter):
-    """Draw the known classes afresh for each split.
+    """Draw the known classes afresh for each split, and hide the others from training.
 
     Parameters
     ----------
     n_splits : int, default=5
+        The number of splits.
     known_share : float, default=0.6
         The share of classes to train on, rounded. At least one class is known and one hidden.
-    test_size, unknown_label, random_state
-        As for :class:`ClassKFold`.
+    test_size : float, default=0.3
+        The share of each class's rows (or of the groups) to test on, drawn afresh for each split.
+    unknown_label : label, default="unknown"
+        The label of non-targeted rows. They are split like any others, and never count as a class to hide.
+    random_state : int, RandomState or None, default=0
+        Seeds the choice of hidden classes and of test rows.
     """
 
     def __init__(
@@ -182,13 +179,15 @@ class ClusterHoldout(BaseCrossValidator):
     normal_label : label
         The targeted class. Rows with any other label are clustered, on the columns as they are given.
     n_train_clusters : int, default=5
-        The paper's s.
+        How many clusters of abnormal rows to train on (the paper's s).
     n_clusters : int, default=10
+        How many clusters k-means makes.
     train_size : float, default=0.8
         The share of normal rows to train on.
     n_repeats : int, default=1
         How often to run the whole algorithm, k-means included. The paper runs it 100 times.
     random_state : int, RandomState or None, default=0
+        Seeds k-means and the choice of normal rows.
     """
 
     def __init__(
@@ -209,11 +208,37 @@ class ClusterHoldout(BaseCrossValidator):
         self.random_state = random_state
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        """The number of splits."""
+        """Count the splits.
+
+        Parameters
+        ----------
+        X, y, groups : object, optional
+            Ignored. They are accepted for compatibility with scikit-learn.
+
+        Returns
+        -------
+        int
+            The number of splits that :meth:`split` yields.
+        """
         return self.n_repeats * math.comb(self.n_clusters, self.n_train_clusters)
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
-        """Yield the positions of training and test rows."""
+        """Split the rows so that some clusters of abnormal rows occur only on the test side.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns)
+            The rows, which must be numeric and have no missing values.
+        y : array-like of shape (rows,)
+            The label of each row. It is required.
+        groups : None
+            Groups are not supported, and raise a ``ValueError``.
+
+        Yields
+        ------
+        train, test : ndarray
+            The positions of the training rows and of the test rows.
+        """
         if y is None or groups is not None:
             raise ValueError("ClusterHoldout needs the labels y, and takes no groups")
         check_consistent_length(X, y)
@@ -238,3 +263,40 @@ class ClusterHoldout(BaseCrossValidator):
                 training[abnormal[np.isin(clusters, chosen)]] = True
                 training[rng.choice(normal, n_normal, replace=False)] = True
                 yield np.flatnonzero(training), np.flatnonzero(~training)
+
+
+def hold_out_rows(
+    codes: np.ndarray, groups: ArrayLike | None, test_size: float, rng: np.random.RandomState
+) -> np.ndarray:
+    """Mark about ``test_size`` of each class's rows, or of the groups, as held out.
+
+    ``codes`` holds each row's class, numbered from 0. Every class keeps a row, or a group, for training, so
+    that no class becomes unknown by accident.
+    """
+    if groups is None:
+        counts = np.bincount(codes)
+        quota = np.minimum(np.maximum(np.round(test_size * counts), 1), counts - 1)
+        return ranks_within(codes, rng.permutation(len(codes))) < quota[codes]
+    group_codes, distinct = _codes(groups)
+    pairs = np.unique(np.c_[group_codes, codes], axis=0)
+    classes_of = np.split(pairs[:, 1], np.flatnonzero(np.diff(pairs[:, 0])) + 1)
+    groups_left = np.bincount(pairs[:, 1])
+    wanted = max(1, round(test_size * len(distinct)))
+    held: list[int] = []
+    for group in rng.permutation(len(distinct)):
+        if len(held) == wanted:
+            break
+        if (groups_left[classes_of[group]] > 1).all():
+            groups_left[classes_of[group]] -= 1
+            held.append(group)
+    if not held:
+        raise ValueError("no group can be held out: each one is the only group of some class")
+    return np.isin(group_codes, held)
+
+
+def _check_share(name: str, value: float) -> None:
+    check_scalar(value, name, Real, min_val=0, max_val=1, include_boundaries="neither")
+
+
+def _codes(values: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    return pd.factorize(np.ravel(np.asarray(values, dtype=object)), use_na_sentinel=False)

@@ -14,33 +14,15 @@ from twisard.table.names import list_names
 
 
 class TextTable(NamedTuple):
-    """Cells to show, and how many columns of words come before the figures."""
+    """A table of text cells. The first ``n_word_columns`` columns hold words, and the others hold figures."""
 
     header: list[str]
     rows: list[list[str]]
     n_word_columns: int = 1
 
 
-def percent(value: float) -> str:
-    """A share in percent, which rounds to neither 0 nor 100 unless it is exactly that."""
-    if math.isnan(value):
-        return "-"
-    if value in (0, 1):
-        return f"{value:.0%}"
-    return f"{min(max(value, 0.001), 0.999):.1%}"
-
-
-def rate_text(rate: float) -> str:
-    """A chosen rate in percent, with the digits that it was given with."""
-    return f"{100 * rate:g}%"
-
-
-def quoted(label: Any) -> str:
-    return f'"{label}"'
-
-
 def answer(result: Evaluation) -> list[str]:
-    """The main findings, a paragraph each."""
+    """State the main findings, in one paragraph each."""
     shares = result.at_rate(result.false_reject_rate)
     recognised, misnamed, rejected = (
         percent(shares[f"known_{outcome}"]) for outcome in ("recognised", "misnamed", "rejected")
@@ -77,37 +59,11 @@ def answer(result: Evaluation) -> list[str]:
             f" Their lowest p-value was {least:.3g}, so only a higher rate would catch any:"
             " there may be too few rows or groups for this one."
         )
-    return [*paragraphs, caught, _who_passes(result), *_standing(result)]
-
-
-def _who_passes(result: Evaluation) -> str:
-    passing = result.by_class[result.by_class["passes_for_share"] > 0]
-    worst = passing.sort_values("passes_for_share", ascending=False, kind="stable").head(3)
-    if worst.empty:
-        return "No hidden class passed for a known one."
-    pairs = [
-        f"{quoted(row.label)} for {quoted(row.passes_for)} ({percent(row.passes_for_share)}{unit})"
-        for row, unit in zip(worst.itertuples(), (" of its rows", "", ""), strict=False)
-    ]
-    return f"While hidden, these passed most often for a known class: {', '.join(pairs)}."
-
-
-def _standing(result: Evaluation) -> list[str]:
-    others = {name: each.oscr for name, each in result.comparison.items() if name != result.method}
-    if not others:
-        return []
-    best, ours = max(others, key=lambda name: others[name]), result.comparison[result.method].oscr
-    if abs(ours - others[best]) < 0.01:
-        verdict = f"{result.method} is level with the best classic method, {best}"
-    elif ours > others[best]:
-        verdict = f"{result.method} is ahead of the best classic method, {best}"
-    else:
-        verdict = f"{result.method} is behind the best classic method, {best}"
-    return [f"On this table {verdict}: an OSCR of {ours:.3f} against {others[best]:.3f}."]
+    return [*paragraphs, caught, _worst_confusions(result), *_against_best_baseline(result)]
 
 
 def procedure(result: Evaluation) -> list[str]:
-    """How the figures were measured, and what that leaves open."""
+    """Describe how the figures were measured, and their limits."""
     held_out = "rows" if result.n_groups is None else f"{result.n_groups:,} groups, held out whole"
     held_out += {
         Basis.NEAR_COPIES: ", held out with their near copies",
@@ -148,7 +104,7 @@ def procedure(result: Evaluation) -> list[str]:
 
 
 def rates_table(result: Evaluation) -> TextTable:
-    """What other false rejection rates would give."""
+    """Tabulate the results at other false rejection rates."""
     columns = {"known_rejected": "known rejected", "known_recognised": "known recognised"}
     if len(result.unseen.truth):
         columns["unseen_caught"] = "unseen caught"
@@ -161,7 +117,7 @@ def rates_table(result: Evaluation) -> TextTable:
 
 
 def classes_table(result: Evaluation) -> TextTable:
-    """Every class, the hardest to catch first."""
+    """Tabulate the classes, beginning with the one that is least often rejected while it is hidden."""
     ordered = result.by_class.sort_values(["caught_when_hidden", "passes_for_share"], ascending=[True, False])
     rows = [
         [
@@ -180,10 +136,56 @@ def classes_table(result: Evaluation) -> TextTable:
 
 
 def comparison_table(result: Evaluation) -> TextTable:
-    """The methods, the best OSCR first."""
+    """Tabulate the compared methods, beginning with the best OSCR."""
     ranked = sorted(result.comparison.items(), key=lambda item: -item[1].oscr)
     rows = [
         [name, f"{each.oscr:.3f}", f"{each.auroc:.3f}", percent(each.unseen_caught)] for name, each in ranked
     ]
     caught = f"unseen caught at {rate_text(result.false_reject_rate)} of known rejected"
     return TextTable(["method", "OSCR", "AUROC", caught], rows)
+
+
+def percent(value: float) -> str:
+    """Format a share in percent. It is shown as 0% or 100% only if it is exactly that."""
+    if math.isnan(value):
+        return "-"
+    if value in (0, 1):
+        return f"{value:.0%}"
+    return f"{min(max(value, 0.001), 0.999):.1%}"
+
+
+def rate_text(rate: float) -> str:
+    """A chosen rate in percent, with the digits that it was given with."""
+    return f"{100 * rate:g}%"
+
+
+def _quoted(label: Any) -> str:
+    return f'"{label}"'
+
+
+def _worst_confusions(result: Evaluation) -> str:
+    """Name the three hidden classes that were most often accepted as a known class."""
+    passing = result.by_class[result.by_class["passes_for_share"] > 0]
+    worst = passing.sort_values("passes_for_share", ascending=False, kind="stable").head(3)
+    if worst.empty:
+        return "No hidden class passed for a known one."
+    pairs = [
+        f"{_quoted(row.label)} for {_quoted(row.passes_for)} ({percent(row.passes_for_share)}{unit})"
+        for row, unit in zip(worst.itertuples(), (" of its rows", "", ""), strict=False)
+    ]
+    return f"While hidden, these passed most often for a known class: {', '.join(pairs)}."
+
+
+def _against_best_baseline(result: Evaluation) -> list[str]:
+    """Compare the model's OSCR with that of the best baseline, if there was a comparison."""
+    others = {name: each.oscr for name, each in result.comparison.items() if name != result.method}
+    if not others:
+        return []
+    best, ours = max(others, key=lambda name: others[name]), result.comparison[result.method].oscr
+    if abs(ours - others[best]) < 0.01:
+        verdict = f"{result.method} is level with the best classic method, {best}"
+    elif ours > others[best]:
+        verdict = f"{result.method} is ahead of the best classic method, {best}"
+    else:
+        verdict = f"{result.method} is behind the best classic method, {best}"
+    return [f"On this table {verdict}: an OSCR of {ours:.3f} against {others[best]:.3f}."]

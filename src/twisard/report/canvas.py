@@ -1,4 +1,4 @@
-"""What every plot shares: its colours, its axes, and labels that stay text."""
+"""The colours, axes and label escaping that all plots share."""
 
 from typing import Any
 

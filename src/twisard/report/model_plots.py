@@ -21,7 +21,7 @@ def plot_matching(
     bins: int = 25,
     ax: Axes | None = None,
 ) -> Axes:
-    """Histograms of one class's matching, with its thresholds (Fig. 5 of Cardoso et al. 2017).
+    """Plot histograms of one class's matching, with its thresholds (Fig. 5 of Cardoso et al. 2017).
 
     Parameters
     ----------
@@ -34,7 +34,14 @@ def plot_matching(
     label : label, optional
         The class, for the title.
     bins : int, default=25
+        The number of bins between 0 and 1.
     ax : Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
     """
     ax = axes(ax)
     edges = np.linspace(0, 1, bins + 1)
@@ -65,7 +72,7 @@ def plot_proximity(
     colorbar: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
-    """Contours of proximity to a sample in two dimensions (Figs. 2 to 4 of Cardoso et al. 2017).
+    """Plot contours of proximity to a sample in two dimensions (Figs. 2 to 4 of Cardoso et al. 2017).
 
     Scores are scaled from 0, the farthest shown, to 1. A dotted line bounds the region above 0, where
     part of the picture is flat at 0.
@@ -81,8 +88,16 @@ def plot_proximity(
     grid : int, default=150
         Points along each axis.
     title : str, optional
+        The title of the plot.
     colorbar : bool, default=True
+        Whether to add a colour bar.
     ax : Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
     """
     sample = np.asarray(X, dtype=np.float64)
     if sample.ndim != 2 or sample.shape[1] != 2:
@@ -125,10 +140,18 @@ def plot_prototypes(
     prototypes : array of shape (classes, pixels)
         As ``model.prototypes()`` gives them.
     classes : array of shape (classes,)
+        The labels, which become the pictures' titles.
     shape : (height, width)
+        The size of a picture in pixels.
     n_columns : int, default=10
         Pictures in a row.
     figure : Figure, optional
+        The figure to draw on. By default a new one is made.
+
+    Returns
+    -------
+    Figure
+        The figure, with one set of axes for each class.
     """
     pixels, labels = np.asarray(prototypes, dtype=np.float64), np.asarray(classes, dtype=object)
     if pixels.shape != (len(labels), math.prod(shape)):
@@ -158,7 +181,7 @@ def plot_projection(
     bins: int = 60,
     ax: Axes | None = None,
 ) -> Axes:
-    """Rows along Smith's projection, over the bands that his decision function makes (his Figs. 1 and 2).
+    """Plot rows along Smith's projection, over the bands of his decision function (his Figs. 1 and 2).
 
     Parameters
     ----------
@@ -171,7 +194,14 @@ def plot_projection(
     known : dict of code to label, optional
         The codes that are known classes. The other bands are latent classes, and are shaded.
     bins : int, default=60
+        The number of bins in each histogram.
     ax : Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
     """
     values = np.asarray(projection, dtype=np.float64)
     if values.ndim > 1 and values.shape[1:] != (1,):
@@ -205,7 +235,7 @@ def _draw_bands(
     left: float,
     right: float,
 ) -> list[Any]:
-    """Mark each stretch with one code, and give the shaded ones."""
+    """Draw a band for each interval that has one code, and return the shaded bands of the latent classes."""
     line = np.linspace(left, right, 4001)
     codes = np.asarray(decide(line)).ravel().astype(np.int64)
     starts = np.r_[0, np.flatnonzero(np.diff(codes)) + 1]

@@ -21,7 +21,27 @@ from twisard.report.canvas import BLUE, GREY, ORANGE
 from twisard.report.result_plots import MOST_CLASSES_DRAWN, plot_confusion, plot_oscr, plot_rejection_rates
 from twisard.storage.atomic import atomic_write
 
-CLASSES_IN_VIEW = 15
+_CLASSES_IN_VIEW = 15
+"""How many classes the report's table shows before the reader expands it."""
+_DRIFT_PLOT_SIZE = 9.0, 2.8
+"""The width and height of a drift plot, in inches."""
+_MOST_EVIDENCE = 2.0
+"""Plotted evidence is capped here. It keeps rising after an alarm, and would flatten the earlier curve."""
+
+
+def write_report(result: Evaluation, path: str | os.PathLike[str], title: str = "this table") -> None:
+    """Write an evaluation as one self-contained HTML file.
+
+    Parameters
+    ----------
+    result : Evaluation
+        The result of :func:`twisard.evaluation.evaluate`.
+    path : str or path-like
+        The file to write. If writing fails, an earlier file there is left as it was.
+    title : str, default="this table"
+        The name of the table, for the heading.
+    """
+    write_page(render_report(result, title), path)
 
 
 def render_report(result: Evaluation, title: str = "this table") -> str:
@@ -36,68 +56,13 @@ def render_report(result: Evaluation, title: str = "this table") -> str:
         classes=wording.classes_table(result),
         comparison=wording.comparison_table(result),
         pictures=_pictures(result),
-        classes_in_view=CLASSES_IN_VIEW,
+        classes_in_view=_CLASSES_IN_VIEW,
         classes_drawn=MOST_CLASSES_DRAWN,
     )
 
 
-def write_report(result: Evaluation, path: str | os.PathLike[str], title: str = "this table") -> None:
-    """Write the report to ``path``. If that fails, an earlier file there stays whole."""
-    write_page(render_report(result, title), path)
-
-
-def render(template: str, **values: Any) -> str:
-    """Fill in a template. Users' text is escaped."""
-    templates = Environment(
-        loader=PackageLoader("twisard.report", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-    )
-    return templates.get_template(template).render(**values)
-
-
-def write_page(page: str, path: str | os.PathLike[str]) -> None:
-    with atomic_write(path) as stream:
-        stream.write(page.encode(errors="replace"))
-
-
-def _pictures(result: Evaluation) -> dict[str, str]:
-    known, unseen, rate = result.known.p_value, result.unseen.p_value, result.false_reject_rate
-    pictures = {"rates": picture(lambda ax: plot_rejection_rates(known, unseen, rate=rate, ax=ax), 4.6, 3.8)}
-    if result.ranking is not None:
-        curves = {
-            name: each.curve for name, each in (result.comparison or {result.method: result.ranking}).items()
-        }
-        pictures["oscr"] = picture(lambda ax: plot_oscr(curves, ax=ax), 4.6, 3.8)
-    if len(result.classes) > 1:
-        side = min(4 + 0.3 * len(result.classes), 9.0)
-        pictures["confusion"] = picture(
-            lambda ax: plot_confusion(result.confusion(), result.classes, ax=ax), side, side - 0.4
-        )
-    return pictures
-
-
-def picture(draw: Callable[[Axes], Any], width: float, height: float) -> str:
-    """Draw a plot, and give it as the data address of an SVG image."""
-    drawing = io.BytesIO()
-    # Text is left for the browser to set, since it has fonts for scripts that matplotlib lacks.
-    settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "twisard", "svg.image_inline": True}
-    with matplotlib.style.context(["default", settings]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        figure = Figure(figsize=(width, height), layout="constrained")
-        draw(figure.add_subplot())
-        figure.savefig(drawing, format="svg", metadata={"Date": None}, bbox_inches="tight")
-    return "data:image/svg+xml;base64," + base64.b64encode(drawing.getvalue()).decode()
-
-
-_SIZE = 9.0, 2.8
-_MOST_EVIDENCE = 2.0
-"""It goes on rising after the alarm, and would flatten all that came before."""
-
-
 def write_drift_report(monitor: Monitor, path: str | os.PathLike[str], title: str) -> None:
-    """Write the report to ``path``. ``title`` names the stream."""
+    """Write a monitor's report to ``path``. ``title`` names the stream."""
     history, found = monitor.history(), monitor.summary()
     edges = [0, *history["last_row"]]
 
@@ -123,6 +88,54 @@ def write_drift_report(monitor: Monitor, path: str | os.PathLike[str], title: st
         ax.set(ylabel="evidence", ylim=(-0.1, _MOST_EVIDENCE + 0.1))
         finish(ax)
 
-    pictures = {"unknown": picture(draw_unknown, *_SIZE), "evidence": picture(draw_evidence, *_SIZE)}
+    pictures = {
+        "unknown": _svg_url(draw_unknown, *_DRIFT_PLOT_SIZE),
+        "evidence": _svg_url(draw_evidence, *_DRIFT_PLOT_SIZE),
+    }
     page = render("drift.html", title=title, findings=findings(monitor), found=found, pictures=pictures)
     write_page(page, path)
+
+
+def render(template: str, **values: Any) -> str:
+    """Fill in a template. Users' text is escaped."""
+    templates = Environment(
+        loader=PackageLoader("twisard.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+    )
+    return templates.get_template(template).render(**values)
+
+
+def write_page(page: str, path: str | os.PathLike[str]) -> None:
+    with atomic_write(path) as stream:
+        stream.write(page.encode(errors="replace"))
+
+
+def _pictures(result: Evaluation) -> dict[str, str]:
+    known, unseen, rate = result.known.p_value, result.unseen.p_value, result.false_reject_rate
+    pictures = {"rates": _svg_url(lambda ax: plot_rejection_rates(known, unseen, rate=rate, ax=ax), 4.6, 3.8)}
+    if result.ranking is not None:
+        curves = {
+            name: each.curve for name, each in (result.comparison or {result.method: result.ranking}).items()
+        }
+        pictures["oscr"] = _svg_url(lambda ax: plot_oscr(curves, ax=ax), 4.6, 3.8)
+    if len(result.classes) > 1:
+        side = min(4 + 0.3 * len(result.classes), 9.0)
+        pictures["confusion"] = _svg_url(
+            lambda ax: plot_confusion(result.confusion(), result.classes, ax=ax), side, side - 0.4
+        )
+    return pictures
+
+
+def _svg_url(draw: Callable[[Axes], Any], width: float, height: float) -> str:
+    """Draw a plot, and return it as the data URL of an SVG image."""
+    drawing = io.BytesIO()
+    # Text is left for the browser to set, since it has fonts for scripts that matplotlib lacks.
+    settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "twisard", "svg.image_inline": True}
+    with matplotlib.style.context(["default", settings]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+        figure = Figure(figsize=(width, height), layout="constrained")
+        draw(figure.add_subplot())
+        figure.savefig(drawing, format="svg", metadata={"Date": None}, bbox_inches="tight")
+    return "data:image/svg+xml;base64," + base64.b64encode(drawing.getvalue()).decode()

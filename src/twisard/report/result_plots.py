@@ -11,22 +11,23 @@ from scipy.sparse import coo_array
 from twisard.report.canvas import BLUE, COLOURS, GREY, ORANGE, axes, plain
 
 MOST_CLASSES_DRAWN = 25
-
-
-def _in_percent(ax: Axes) -> None:
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.grid(color="#e4e4e4")
+"""The default number of classes in a confusion plot. With many more, the cells are too small to read."""
 
 
 def plot_oscr(curves: Mapping[str, tuple[ArrayLike, ArrayLike]], *, ax: Axes | None = None) -> Axes:
-    """Known rows named correctly against unknown rows accepted, as the threshold moves.
+    """Plot known rows named correctly against unknown rows accepted, as the threshold moves.
 
     Parameters
     ----------
     curves : dict of name to (unknown_accepted, known_correct)
         As :func:`twisard.evaluation.oscr_curve` gives them. The first is drawn boldest.
     ax : Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
     """
     ax = axes(ax)
     lines = []
@@ -52,7 +53,7 @@ def plot_rejection_rates(
     up_to: float = 0.25,
     ax: Axes | None = None,
 ) -> Axes:
-    """The share of rows rejected against the promised false rejection rate.
+    """Plot the share of rows rejected against the promised false rejection rate.
 
     The promise is kept where the known rows' line is on or below the diagonal.
 
@@ -67,6 +68,12 @@ def plot_rejection_rates(
     up_to : float, default=0.25
         The largest promised rate shown.
     ax : Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
     """
     ax = axes(ax)
     promised = np.linspace(0, min(1.0, max(up_to, 1.25 * (rate or 0))), 251)
@@ -92,16 +99,23 @@ def plot_confusion(
     most: int = MOST_CLASSES_DRAWN,
     ax: Axes | None = None,
 ) -> Axes:
-    """A confusion matrix with a row and a column for the unknown, in percent of each row.
+    """Plot a confusion matrix with a row and a column for the unknown, in percent of each row.
 
     Parameters
     ----------
     matrix : array or sparse matrix of shape (classes + 1, classes + 1)
         Counts, as :func:`twisard.evaluation.open_set_confusion` gives them.
     classes : array of shape (classes,)
+        The labels of the known classes, in the order of the matrix.
     most : int, default=25
         With more classes, those with the most mistakes are drawn, and the others share a row and a column.
     ax : Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
     """
     counts = coo_array(matrix)
     names = [plain(label, 24) for label in np.asarray(classes, dtype=object)]
@@ -130,6 +144,12 @@ def plot_confusion(
     ax.set_yticks(range(len(names)), names, fontsize=size + 1)
     ax.set(xlabel="Answer, in percent of the row", ylabel="True class")
     return ax
+
+
+def _in_percent(ax: Axes) -> None:
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.grid(color="#e4e4e4")
 
 
 def _pool_classes(counts: coo_array, names: list[str], most: int) -> tuple[coo_array, list[str]]:

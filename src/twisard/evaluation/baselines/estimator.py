@@ -16,51 +16,15 @@ from twisard.evaluation.baselines import methods
 from twisard.evaluation.splitters import hold_out_rows
 from twisard.model.decision import Decision, Recognition, Scores, is_accepted
 from twisard.model.p_values import ReferenceScores
-from twisard.table.labels import (
-    OpenLabels,
-    choose_unknown,
-    with_unknown,
-)
+from twisard.table.labels import OpenLabels, choose_unknown, with_unknown
 from twisard.table.schema import Schema
 
-MOST_CATEGORIES = 100
-# In training ranges. Much further out, squared distances and the float32 of the forests would overflow.
-FARTHEST = 1e30
-
-
-class TableScaler:
-    """Min-max scaling, median imputation and one-hot categories, all fitted on the training rows.
-
-    The columns and their kinds are those that twisard's own models would use. Values outside the training
-    range are not clipped, so that the baselines keep that evidence of novelty too.
-    """
-
-    def __init__(self, categorical: Any = None, keep: Any = None) -> None:
-        self.categorical = categorical
-        self.keep = keep
-
-    def fit(self, X: Any) -> Self:
-        """Learn the columns, their ranges and their categories."""
-        self.schema = Schema.infer(X, categorical=self.categorical, keep=self.keep)
-        imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
-        one_hot = OneHotEncoder(handle_unknown="ignore", max_categories=MOST_CATEGORIES, sparse_output=False)
-        self._columns = ColumnTransformer(
-            [
-                ("numbers", make_pipeline(imputer, MinMaxScaler()), ~self.schema.categorical),
-                ("categories", one_hot, self.schema.categorical),
-            ]
-        ).fit(self._cells(X))
-        return self
-
-    def transform(self, X: Any) -> np.ndarray:
-        """Give the scaled rows, as float64."""
-        with np.errstate(over="ignore"):
-            rows = self._columns.transform(self._cells(X))
-        return np.ascontiguousarray(np.clip(rows, -FARTHEST, FARTHEST))
-
-    def _cells(self, X: Any) -> np.ndarray:
-        rows = self.schema.bind(X)
-        return np.asarray(rows.block(0, len(rows)), dtype=np.float64)
+_MOST_CATEGORIES = 100
+"""The most one-hot features for one column. The rarest categories share the last one."""
+_FARTHEST = 1e30
+"""Scaled values are clipped here, so that squared distances and the forests' float32 cannot overflow."""
+_CALIBRATION_SHARE = 0.2
+"""The share of the rows, or of the groups, that is held out to set the threshold."""
 
 
 CLASSIFIERS: dict[str, Any] = {
@@ -80,14 +44,6 @@ DETECTORS: dict[str, Any] = {
     "five_neighbours": methods.FiveNeighbours,
 }
 METHODS = CLASSIFIERS | DETECTORS
-CALIBRATION_SHARE = 0.2
-
-
-def methods_for(n_classes: int) -> list[str]:
-    """The names of the methods that can be trained on so many classes."""
-    if n_classes > 1:
-        return list(CLASSIFIERS)
-    return [name for name, method in METHODS.items() if method.fewest_classes == 1]
 
 
 class Baseline(ClassifierMixin, BaseEstimator):
@@ -123,6 +79,25 @@ class Baseline(ClassifierMixin, BaseEstimator):
     categorical, keep : names or positions, optional
         Columns to treat as categories, and columns to use although they look like IDs.
     random_state : int, RandomState or None, default=0
+        Seeds the choice of held-out rows, and the two forests.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+        The known classes, sorted.
+    unknown_label_ : label
+        The answer for a rejected row.
+    n_features_in_ : int
+        The number of columns seen in ``fit``.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from twisard.evaluation import Baseline
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = Baseline("nearest_neighbour").fit(X, y)
+    >>> model.predict([[5.0, 3.4, 1.5, 0.2], [20.0, 20.0, 20.0, 20.0]]).tolist()
+    [0, -1]
     """
 
     def __init__(
@@ -143,7 +118,21 @@ class Baseline(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Learn from the rows. With ``groups``, the threshold is calibrated on whole held-out groups."""
+        """Fit the method, and calibrate its threshold on held-out rows.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns)
+            The training rows. They may have categories and empty cells.
+        y : array-like of shape (rows,)
+            The class of each row.
+        groups : array-like of shape (rows,), optional
+            The group of each row. The threshold is then calibrated on whole held-out groups.
+
+        Returns
+        -------
+        self
+        """
         if self.method not in METHODS:
             raise ValueError(f"method must be one of {', '.join(METHODS)}, got {self.method!r}")
         if self.false_reject_rate is not None:
@@ -162,7 +151,7 @@ class Baseline(ClassifierMixin, BaseEstimator):
         calibration = None
         if self.false_reject_rate is not None:
             kept_groups = None if groups is None else np.asarray(groups)[targeted]
-            held_out = hold_out_rows(codes, kept_groups, CALIBRATION_SHARE, rng)
+            held_out = hold_out_rows(codes, kept_groups, _CALIBRATION_SHARE, rng)
             if not held_out.any():
                 raise ValueError("every class has 1 sample, so none can be held out to set the threshold")
             _, scores = build(rows[~held_out], codes[~held_out], seed).rank(rows[held_out])
@@ -173,7 +162,19 @@ class Baseline(ClassifierMixin, BaseEstimator):
         return self
 
     def decide(self, X: Any) -> Decision:
-        """The whole decision, in one pass. With no threshold, p-values are NaN and no row is rejected."""
+        """Find all that the model can say of each row, in one pass.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns)
+            The rows to answer.
+
+        Returns
+        -------
+        Decision
+            Each row's answer, nearest class, score and p-value, and whether it is accepted. Without a
+            threshold, the p-values are NaN and no row is rejected.
+        """
         check_is_fitted(self)
         nearest, scores = self.model_.rank(self.scaler_.transform(X))
         p_value, accepted = np.full(len(scores), np.nan), np.ones(len(scores), bool)
@@ -184,21 +185,109 @@ class Baseline(ClassifierMixin, BaseEstimator):
         return Scores(nearest, scores, p_value, accepted).labelled(self.classes_, answers)
 
     def rank(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Give each row's nearest class and its :meth:`score_samples`."""
+        """Give each row's nearest class and score. This needs no threshold.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns)
+            The rows to score.
+
+        Returns
+        -------
+        nearest : ndarray of shape (rows,)
+            The best known class of each row.
+        scores : ndarray of shape (rows,)
+            The same as :meth:`score_samples`.
+        """
         decision = self.decide(X)
         return decision.nearest, decision.score
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """One number for each row; higher is more familiar."""
+        """Score how familiar each row is.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns)
+            The rows to score.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            Higher for a more familiar row, on the method's own scale.
+        """
         return self.decide(X).score
 
     def recognize(self, X: Any) -> Recognition:
-        """Give each row's label, nearest class and p-value."""
+        """Give each row's label, nearest class and p-value. This needs a ``false_reject_rate``.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns)
+            The rows to answer.
+
+        Returns
+        -------
+        Recognition
+            The arrays ``label``, ``nearest`` and ``p_value``.
+        """
         decision = self.decide(X)
         if self.calibration_ is None or self.false_reject_rate is None:
             raise ValueError("there is no threshold: fit with a false_reject_rate, or use rank")
         return Recognition(decision.label, decision.nearest, decision.p_value)
 
     def predict(self, X: Any) -> np.ndarray:
-        """Give each row a class, or ``unknown_label_``."""
+        """Name the class of each row. This needs a ``false_reject_rate``.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns)
+            The rows to answer.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            A known class for each row, or ``unknown_label_`` where the row is rejected.
+        """
         return self.recognize(X).label
+
+
+def methods_for(n_classes: int) -> list[str]:
+    """The names of the methods that can be trained on so many classes."""
+    if n_classes > 1:
+        return list(CLASSIFIERS)
+    return [name for name, method in METHODS.items() if method.fewest_classes == 1]
+
+
+class TableScaler:
+    """Min-max scaling, median imputation and one-hot categories, all fitted on the training rows.
+
+    The columns and their kinds are those that twisard's own models would use. Values outside the training
+    range are not clipped, so that the baselines keep that evidence of novelty too.
+    """
+
+    def __init__(self, categorical: Any = None, keep: Any = None) -> None:
+        self.categorical = categorical
+        self.keep = keep
+
+    def fit(self, X: Any) -> Self:
+        """Learn the columns, their ranges and their categories."""
+        self.schema = Schema.infer(X, categorical=self.categorical, keep=self.keep)
+        imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
+        one_hot = OneHotEncoder(handle_unknown="ignore", max_categories=_MOST_CATEGORIES, sparse_output=False)
+        self._columns = ColumnTransformer(
+            [
+                ("numbers", make_pipeline(imputer, MinMaxScaler()), ~self.schema.categorical),
+                ("categories", one_hot, self.schema.categorical),
+            ]
+        ).fit(self._cells(X))
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Give the scaled rows, as float64."""
+        with np.errstate(over="ignore"):
+            rows = self._columns.transform(self._cells(X))
+        return np.ascontiguousarray(np.clip(rows, -_FARTHEST, _FARTHEST))
+
+    def _cells(self, X: Any) -> np.ndarray:
+        rows = self.schema.bind(X)
+        return np.asarray(rows.block(0, len(rows)), dtype=np.float64)

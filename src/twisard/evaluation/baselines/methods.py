@@ -1,11 +1,9 @@
 """The classic open set and one-class methods.
 
-Each is built from scaled rows and their classes, numbered from 0. ``rank`` gives each row's nearest class,
-and a score that is higher for more familiar rows.
-
-They are built and asked like the methods in :mod:`twisard.evaluation.baselines.methods`.
-
-They are built and asked like the methods in :mod:`twisard.evaluation.baselines.methods`.
+Each is fitted by its constructor, from scaled rows, their classes numbered from 0, and a seed. Its ``rank``
+method gives each row's nearest class, and a score that is higher for more familiar rows. Three class
+attributes describe it: ``title`` is its name in reports, ``fewest_classes`` is the number of classes that it
+needs, and ``is_random`` tells whether the seed matters.
 """
 
 import warnings
@@ -30,13 +28,16 @@ from sklearn.utils.extmath import row_norms
 from twisard.limits import check_limit
 from twisard.table.means import means_by
 
-BLOCK_CELLS = 2**22
-# Stands in for a distance of 0, which repeated rows have. It is above the rounding error of the distances.
-TINY = 1e-6
+_BLOCK_CELLS = 2**22
+"""Distances are computed in blocks of about this many, to bound memory."""
+_LEAST_DISTANCE = 1e-6
+"""Replaces the distance of 0 between repeated rows. It is above the rounding error of the distances."""
+_MAX_KERNEL_ROWS = 20_000
+"""The most rows for the methods that hold a whole kernel matrix, which then takes 3.2 GB."""
 
 
 class NearestNeighbour:
-    """Familiarity is the Euclidean distance to the nearest training row, negated."""
+    """The score is minus the Euclidean distance to the nearest training row."""
 
     title = "nearest neighbour"
     fewest_classes = 1
@@ -54,17 +55,22 @@ class NearestNeighbour:
                 for _, block in self._blocks(rows)
             ]
         )
-        return by_class.argmin(axis=1), self._familiarity(by_class)
+        return by_class.argmin(axis=1), self._score(by_class)
 
     def _blocks(self, rows: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
         norms = row_norms(self.rows, squared=True)
-        for batch in gen_batches(len(rows), max(1, BLOCK_CELLS // len(self.rows))):
-            yield batch, np.maximum(euclidean_distances(rows[batch], self.rows, Y_norm_squared=norms), TINY)
+        for batch in gen_batches(len(rows), max(1, _BLOCK_CELLS // len(self.rows))):
+            yield (
+                batch,
+                np.maximum(
+                    euclidean_distances(rows[batch], self.rows, Y_norm_squared=norms), _LEAST_DISTANCE
+                ),
+            )
 
     def _remoteness(self, distances: np.ndarray) -> np.ndarray:
         return distances
 
-    def _familiarity(self, by_class: np.ndarray) -> np.ndarray:
+    def _score(self, by_class: np.ndarray) -> np.ndarray:
         return -by_class.min(axis=1)
 
 
@@ -74,7 +80,7 @@ class OSNN(NearestNeighbour):
     title = "OSNN"
     fewest_classes = 2
 
-    def _familiarity(self, by_class: np.ndarray) -> np.ndarray:
+    def _score(self, by_class: np.ndarray) -> np.ndarray:
         nearest, second = np.partition(by_class, 1, axis=1)[:, :2].T
         return -nearest / second
 
@@ -103,34 +109,8 @@ class ExtremeValueMachine(NearestNeighbour):
         return self.shape * np.log(distances / self.scale)
 
 
-def fit_weibulls(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The maximum-likelihood shape and scale of a two-parameter Weibull for each row of positive samples.
-
-    Infinite entries are padding. The shape is found by bisection between 0.01 and 1,000, so that a sample of
-    equal values, whose likelihood has no maximum, gets the steepest one.
-    """
-    present = np.isfinite(samples)
-    largest = np.max(samples, axis=1, where=present, initial=0)
-    logs = np.log(np.where(present, samples / largest[:, None], 1))
-    mean_log = logs.mean(axis=1, where=present)
-    low, high = np.full(len(samples), 0.01), np.full(len(samples), 1000.0)
-    for _ in range(30):
-        shape = np.sqrt(low * high)
-        powers = np.exp(shape[:, None] * logs) * present
-        too_steep = (powers * logs).sum(axis=1) / powers.sum(axis=1) - mean_log > 1 / shape
-        low, high = np.where(too_steep, low, shape), np.where(too_steep, shape, high)
-    return shape, largest * powers.mean(axis=1, where=present) ** (1 / shape)
-
-
-MAX_SVM_ROWS = 20_000
-
-
-def _mean_variance(rows: np.ndarray) -> float:
-    return float(rows.var(axis=0).mean()) or 1.0
-
-
 class Forest:
-    """A random forest of 100 trees, by its top probability."""
+    """A random forest of 100 trees. The score is its top probability."""
 
     title = "random forest"
     is_random = True
@@ -148,7 +128,7 @@ class Forest:
 
 
 class Logistic:
-    """Multinomial logistic regression, by its top probability, given as log odds so that none rounds to 1.
+    """Multinomial logistic regression, scored by its top probability as log odds, so that none rounds to 1.
 
     Rows are centred and brought to a mean variance of 1. On columns squeezed into [0, 1], the default penalty
     would be far too strong.
@@ -174,7 +154,7 @@ class Logistic:
 
 
 class OneVsRestSVM:
-    """One RBF support vector machine for each class, by the largest decision value.
+    """One RBF support vector machine for each class. The score is the largest decision value.
 
     C is 10, and gamma is one over the total variance of the columns. The machines share one kernel matrix.
     """
@@ -184,7 +164,7 @@ class OneVsRestSVM:
     fewest_classes = 2
 
     def __init__(self, rows: np.ndarray, codes: np.ndarray, seed: Any) -> None:
-        check_limit("the number of rows for the SVM baseline", len(rows), MAX_SVM_ROWS)
+        check_limit("the number of rows for the SVM baseline", len(rows), _MAX_KERNEL_ROWS)
         self.gamma = 1 / (rows.shape[1] * _mean_variance(rows))
         kernel = rbf_kernel(rows, gamma=self.gamma)
         weights = np.zeros((len(rows), codes.max() + 1))
@@ -208,10 +188,9 @@ class OneVsRestSVM:
         return decisions.argmax(axis=1), decisions.max(axis=1)
 
 
-MAX_KERNEL_ROWS = 20_000
-
-
 class _Standardised:
+    """The base of the methods that standardise each column."""
+
     is_random = False
     fewest_classes = 2
 
@@ -225,7 +204,7 @@ class _Standardised:
 
 
 class KernelRidge(_Standardised):
-    """One-against-rest ridge regression with a penalty of 0.1, by its largest output.
+    """One-against-rest ridge regression with a penalty of 0.1. The score is its largest output.
 
     The kernel is Gaussian, with gamma of 3 over the median squared distance between rows.
     """
@@ -233,7 +212,7 @@ class KernelRidge(_Standardised):
     title = "kernel ridge"
 
     def __init__(self, rows: np.ndarray, codes: np.ndarray, seed: Any) -> None:
-        check_limit("the number of rows for the kernel ridge baseline", len(rows), MAX_KERNEL_ROWS)
+        check_limit("the number of rows for the kernel ridge baseline", len(rows), _MAX_KERNEL_ROWS)
         super().__init__(rows)
         self.rows = self.standardise(rows)
         distances = euclidean_distances(self.rows[:: -(-len(rows) // 1000)], squared=True)
@@ -270,7 +249,7 @@ class Mahalanobis(_Standardised):
 
 
 class FiveNeighbours(_Standardised):
-    """For one class: the mean distance to the five nearest training rows."""
+    """A one-class method whose score is minus the mean distance to the five nearest training rows."""
 
     title = "5-NN distance"
     fewest_classes = 1
@@ -284,6 +263,8 @@ class FiveNeighbours(_Standardised):
 
 
 class _Detector:
+    """The base of the methods that wrap one of scikit-learn's outlier detectors."""
+
     fewest_classes = 1
     is_random = False
     model: Any
@@ -324,3 +305,26 @@ class LocalOutlierFactor(_Detector):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Duplicate values")
             self.model = neighbors.LocalOutlierFactor(min(20, len(distinct) // 2), novelty=True).fit(distinct)
+
+
+def fit_weibulls(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The maximum-likelihood shape and scale of a two-parameter Weibull for each row of positive samples.
+
+    Infinite entries are padding. The shape is found by bisection between 0.01 and 1,000, so that a sample of
+    equal values, whose likelihood has no maximum, gets the steepest one.
+    """
+    present = np.isfinite(samples)
+    largest = np.max(samples, axis=1, where=present, initial=0)
+    logs = np.log(np.where(present, samples / largest[:, None], 1))
+    mean_log = logs.mean(axis=1, where=present)
+    low, high = np.full(len(samples), 0.01), np.full(len(samples), 1000.0)
+    for _ in range(30):
+        shape = np.sqrt(low * high)
+        powers = np.exp(shape[:, None] * logs) * present
+        too_steep = (powers * logs).sum(axis=1) / powers.sum(axis=1) - mean_log > 1 / shape
+        low, high = np.where(too_steep, low, shape), np.where(too_steep, shape, high)
+    return shape, largest * powers.mean(axis=1, where=present) ** (1 / shape)
+
+
+def _mean_variance(rows: np.ndarray) -> float:
+    return float(rows.var(axis=0).mean()) or 1.0
