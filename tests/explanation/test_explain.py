@@ -7,7 +7,7 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 from twisard import NoveltyDetector, OpenSetClassifier, TWiSARD
-from twisard.explanation.blame import Residuals
+from twisard.explanation.attribution import Residuals
 from twisard.explanation.usual import Usual, show_values
 
 

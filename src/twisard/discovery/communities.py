@@ -6,11 +6,25 @@ from scipy.sparse import csr_array
 from twisard.native.jit import allocating_kernel
 from twisard.table.means import means_by
 
-RESOLUTION = 3.0
-"""Well above the usual 1, so that a community seldom spans two classes. Joining them comes afterwards."""
+_RESOLUTION = 3.0
+"""Modularity's resolution. It is well above the usual 1, so that a community seldom spans two classes."""
 GAP = 1.5
-"""A distance this many times the usual one crosses a gap."""
+"""A distance of more than this multiple of the local spacing is taken to cross a gap between classes."""
 _MOST_SWEEPS = 30
+"""The most passes over the nodes at one level of the Louvain method."""
+_LEAST_SEPARATION = 2.8
+"""Clusters that are fewer standard deviations apart than this are joined.
+
+It is a little above 2.65, the separation of the two halves of one normal distribution.
+"""
+_LEAST_SPREAD = 0.01
+"""This share of the class variance is added to a cluster's, so that tight ones do not seem far apart."""
+_TYPICAL_CONTACT = 0.06
+"""The share of edge weight between two clusters at which their separation is about unchanged."""
+_CONTACT_POWER = 0.1
+"""The exponent by which more edge weight between two clusters lowers their separation."""
+_COST_OF_A_MEAN = 0.75
+"""The description length, in nats, of each coordinate of a further cluster mean."""
 
 
 def neighbour_graph(distances: np.ndarray, neighbours: np.ndarray) -> csr_array:
@@ -26,13 +40,7 @@ def neighbour_graph(distances: np.ndarray, neighbours: np.ndarray) -> csr_array:
     return graph + graph.T
 
 
-def contract(graph: csr_array, clusters: np.ndarray) -> csr_array:
-    """The graph with one node for each cluster, and the weights between and within clusters added up."""
-    members = csr_array((np.ones(len(clusters)), (clusters, np.arange(len(clusters)))))
-    return (members @ graph @ members.T).tocsr()
-
-
-def communities(graph: csr_array, resolution: float = RESOLUTION) -> np.ndarray:
+def communities(graph: csr_array, resolution: float = _RESOLUTION) -> np.ndarray:
     """Each node's community, numbered from 0, at a local maximum of modularity."""
     clusters = np.arange(graph.shape[0])
     while True:
@@ -40,7 +48,7 @@ def communities(graph: csr_array, resolution: float = RESOLUTION) -> np.ndarray:
         distinct, moved = np.unique(moved, return_inverse=True)
         if len(distinct) == len(moved):
             return clusters
-        clusters, graph = moved[clusters], contract(graph, moved)
+        clusters, graph = moved[clusters], _contract(graph, moved)
 
 
 @allocating_kernel
@@ -76,19 +84,17 @@ def _move(starts: np.ndarray, targets: np.ndarray, weights: np.ndarray, resoluti
     return clusters
 
 
-LEAST_SEPARATION = 2.8
-"""In standard deviations. The two halves of a normal distribution are 2.65 apart."""
-_LEAST_SPREAD = 0.01
-_TYPICAL_CONTACT = 0.06
-_CONTACT_POWER = 0.1
-_PRICE_OF_A_MEAN = 0.75
+def _contract(graph: csr_array, clusters: np.ndarray) -> csr_array:
+    """The graph with one node for each cluster, and the weights between and within clusters added up."""
+    members = csr_array((np.ones(len(clusters)), (clusters, np.arange(len(clusters)))))
+    return (members @ graph @ members.T).tocsr()
 
 
 class Moments:
     """The moments of some clusters of points, and the edges between the clusters.
 
     ``within`` is the known classes' covariance, and ``class_variance`` their typical squared radius. They
-    tell how wide a class is, which a few rows can't.
+    give the width of a class, which cannot be estimated from a few rows.
     """
 
     def __init__(
@@ -102,7 +108,7 @@ class Moments:
         self._sizes, self._means = np.bincount(clusters).astype(float), means_by(points, clusters)
         parts = (points[clusters == cluster] - mean for cluster, mean in enumerate(self._means))
         self._scatters = np.array([part.T @ part for part in parts])
-        self._edges = contract(graph, clusters).toarray()
+        self._edges = _contract(graph, clusters).toarray()
         self._within, self._class_variance = within, class_variance
 
     def separations(self, cluster: int, others: np.ndarray) -> np.ndarray:
@@ -126,6 +132,7 @@ class Moments:
         return discount * np.maximum(lengths - chance, 0) / np.sqrt(variance + 1e-30)
 
     def join(self, kept: int, gone: int) -> None:
+        """Merge the cluster ``gone`` into the cluster ``kept``."""
         step, size = self._means[gone] - self._means[kept], self._sizes[kept] + self._sizes[gone]
         share = self._sizes[gone] / size
         self._scatters[kept] += self._scatters[gone] + np.outer(step, step) * self._sizes[kept] * share
@@ -139,7 +146,7 @@ class Moments:
 def join(moments: Moments, communities: np.ndarray, plain: np.ndarray) -> np.ndarray:
     """Join the least separated pair until all are well apart, then any that are only parts of one cloud.
 
-    ``plain`` has the rows in a space without the model's bends. Returns each row's cluster.
+    ``plain`` has the rows merely scaled, without the model's nonlinear views. Returns each row's cluster.
     """
     count = int(communities.max()) + 1
     separations, left = np.full((count, count), np.inf), np.ones(count, bool)
@@ -152,7 +159,7 @@ def join(moments: Moments, communities: np.ndarray, plain: np.ndarray) -> np.nda
         kept, gone = divmod(int(separations.argmin()), count)
         branches[branches == gone] = kept
         # Past the limit, joining goes on only to propose sets of clusters that may be one cloud.
-        if proposals or separations[kept, gone] >= LEAST_SEPARATION:
+        if proposals or separations[kept, gone] >= _LEAST_SEPARATION:
             proposals.append(branches == kept)
         else:
             clusters[clusters == gone] = kept
@@ -179,5 +186,5 @@ def is_one_cloud(points: np.ndarray, clusters: np.ndarray) -> bool:
     between = means_by(whitened[:, :rank], clusters) * np.sqrt(sizes)[:, None]
     unexplained = np.maximum(1 - np.linalg.svd(between, compute_uv=False) ** 2, 1e-6)
     shares = sizes / len(points)
-    cost = -shares @ np.log(shares) + _PRICE_OF_A_MEAN * rank * (len(sizes) - 1) / len(points)
+    cost = -shares @ np.log(shares) + _COST_OF_A_MEAN * rank * (len(sizes) - 1) / len(points)
     return bool(-np.log(unexplained).sum() / 2 < cost)

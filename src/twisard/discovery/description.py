@@ -1,4 +1,4 @@
-"""What a person needs to see in order to name a group."""
+"""Descriptions of discovered groups, with what a person needs in order to name them."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -15,12 +15,23 @@ from twisard.table.rows import Rows, take_rows
 from twisard.table.schema import Schema
 
 _MOST_ROWS = 1000
+"""A larger group is described from an evenly spaced sample of at most this many rows."""
 _CONTRASTS = 3
 _TYPICAL_ROWS = 3
 
 
 class Contrast(NamedTuple):
-    """One column, in a group and in the group's nearest class."""
+    """One column, compared between a group and the group's nearest class.
+
+    Attributes
+    ----------
+    column : str
+        The column's name.
+    here : Usual
+        What the group's rows usually have in it.
+    usual : Usual
+        What the nearest class usually has in it.
+    """
 
     column: str
     here: Usual
@@ -31,13 +42,22 @@ class Contrast(NamedTuple):
 
 
 class WordContrast(NamedTuple):
-    """A column of text. The ``categories`` of ``here`` and ``usual`` are typical sentences."""
+    """One column of text, compared between a group and the group's nearest class.
+
+    Attributes
+    ----------
+    column : str
+        The column's name.
+    here, usual : Usual
+        Their ``categories`` hold typical texts of the group, and texts of the nearest class.
+    words : tuple of str
+        The words that distinguish the group from the other rows that were given, the most distinctive first.
+    """
 
     column: str
     here: Usual
     usual: Usual
     words: tuple[str, ...]
-    """Those that mark the group among the rows that were given, the most telling first."""
 
     def __str__(self) -> str:
         words = f"has the words {', '.join(map(repr, self.words))}, as in" if self.words else "is like"
@@ -45,19 +65,36 @@ class WordContrast(NamedTuple):
 
 
 class Group(NamedTuple):
-    """A candidate class."""
+    """A group of rejected rows that may be a new class.
+
+    Attributes
+    ----------
+    number : int
+        The group's number, as ``discover`` gave it.
+    size : int
+        The number of rows in the group.
+    nearest : label
+        The known class that is nearest to most of its rows.
+    contrasts : tuple of Contrast or WordContrast
+        Its text columns, then up to three columns that set it apart from that class, the clearest first.
+    typical_rows : tuple of int
+        The positions of up to three rows near its centre.
+    """
 
     number: int
     size: int
     nearest: Any
-    """The known class that is nearest to most of its rows."""
     contrasts: tuple[Contrast | WordContrast, ...]
-    """Its text, and up to three columns that set it apart from that class, the clearest first."""
     typical_rows: tuple[int, ...]
-    """The positions of up to three rows near its centre."""
 
     def lines(self) -> list[str]:
-        """The size and nearest class, then the contrasts, indented."""
+        """Put the description into words.
+
+        Returns
+        -------
+        list of str
+            A line for the size and nearest class, and an indented line for each contrast.
+        """
         heading = f"group {self.number}: {self.size:,} rows, nearest to {self.nearest!r}"
         return [heading, *(f"  {contrast}" for contrast in self.contrasts)]
 
@@ -98,7 +135,9 @@ def describe(
                     for each in (sentences, known.examples(theirs[:_TYPICAL_ROWS], index))
                 )
                 others = _texts(items, outside[:: len(outside) // _MOST_ROWS + 1])
-                if len(others) < len(seen):  # Against nothing, the commonest words would seem telling.
+                # With few other texts to compare with, common words would seem distinctive, so learned texts
+                # are added.
+                if len(others) < len(seen):
                     others += known.examples(range(min(len(known.rows), _MOST_ROWS)), index)
                 contrasts.insert(
                     0, WordContrast(name, here, usual, tuple(telling_words(_texts(items, seen), others)))
@@ -120,7 +159,8 @@ def _differences(known: KnownRows, ours: np.ndarray, theirs: np.ndarray) -> np.n
 
     categorical, differences = known.channels.categorical, np.zeros(ours.shape[1])
     first, second = known.scale(ours), known.scale(theirs)
-    # A group that only keeps to one end of the class's usual range differs in a way that no reader could see.
+    # A column counts for less if the group's median is within the class's usual range, because the printed
+    # ranges would not show the difference.
     (low, high), middle = np.quantile(second, [0.05, 0.95], axis=0), np.median(first, axis=0)
     differences[~categorical] = apart(first, second, 1e-4) * np.where(
         (low <= middle) & (middle <= high), 0.25, 1

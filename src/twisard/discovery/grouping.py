@@ -1,16 +1,16 @@
-"""The whole way from rejected rows to numbered groups, less those that false rejections could explain.
+"""Clustering rejected rows into numbered groups, leaving out those that false rejections could explain.
 
-A few thousand distinct rows, the anchors, are grouped, and every other row follows its nearest anchor, so
-time grows in step with the rows. Anchors are chosen and ordered by fingerprint: row order has no effect.
-Up to 1,000 further anchors are rows far from the others, so that a rare class is not lost.
+A few thousand distinct rows, the anchors, are clustered, and every other row joins its nearest anchor, so
+time grows linearly with the rows. _Anchors are chosen and ordered by row hash, so row order has no effect. Up
+to 1,000 further anchors are rows far from the others, so that a rare class is not lost.
 
-1. Rows are placed in the model's own views of them, reduced to principal components (``space``).
+1. Rows are placed in the model's own views of them, reduced to principal components (``Space``).
 2. A row is set aside if it is far from all others, or much nearer to a known row than to any rejected one.
 3. The graph of nearest neighbours is cut into many small, pure pieces (``communities``).
-4. The least separated pair is joined until all stand apart, and so is any pair that one normal distribution
-   describes as briefly. The known classes tell how wide a class is (``joining``).
-5. A cluster is dropped if its size and p-values are those of false rejections, and it doesn't stand clear of
-   its nearest class (``chance``).
+4. The least separated pair is joined until all stand apart, and so is any set that one normal distribution
+   describes as briefly. The known classes tell how wide a class is (``join``).
+5. A cluster is dropped if its size and p-values are those of false rejections, and it does not stand clear of
+   its nearest class (``_FalseRejections``).
 """
 
 from typing import NamedTuple
@@ -26,67 +26,32 @@ from twisard.table.rows import Rows, take_rows
 from twisard.table.sampling import fingerprints
 
 _SLACK = 2.5
-"""The false rejection rate holds over all classes, so one class can have several times its share."""
-_MOST = 0.75
+"""A class may have this multiple of its expected false rejections, as the rate holds only overall."""
+_EXPLAINED_SHARE = 0.75
+"""A cluster is put down to false rejections if they can explain at least this share of its rows."""
 _MOST_COMPARED = 1000
-
-
-class Chance:
-    """The false rejections to expect among some rows, given their scores."""
-
-    def __init__(self, scores: Scores, known: KnownRows, space: Space) -> None:
-        self._scores, self._known, self._space = scores, known, space
-        self._accepted = np.bincount(scores.nearest[scores.accepted], minlength=scores.nearest.max() + 1)
-
-    def stands_out(self, members: np.ndarray, block: np.ndarray, to_known: float, to_peer: float) -> bool:
-        """Whether the rows at ``members`` are a clump away from all known rows, or lie beyond their class.
-
-        ``block`` has some of them. ``to_known`` and ``to_peer`` are their typical distances to the nearest
-        known and rejected row.
-        """
-        if to_known > self._space.radius and to_peer < 0.7 * to_known:
-            return True
-        class_number = int(np.bincount(self._scores.nearest[members]).argmax())
-        theirs = self._space.locate_plainly(
-            self._known.rows[self._known.members(class_number)[:_MOST_COMPARED]]
-        )
-        centre = theirs.mean(axis=0)
-        ours, theirs = self._space.locate_plainly(block) - centre, theirs - centre
-        # A row has no say in the direction that it is measured along.
-        directions = ours.sum(axis=0) - ours
-        along = theirs @ directions.T
-        beyond = (ours * directions).sum(axis=1) > along.max(axis=0) + 2 * along.std(axis=0)
-        return bool(beyond.mean() > 0.5)
-
-    def explains(self, members: np.ndarray) -> bool:
-        """Whether the p-values and number of the rows at ``members`` are those of false rejections."""
-        p_values = self._scores.p_value
-        middle = np.median(p_values[members])
-        if not self._accepted.any():
-            # Only rejected rows were given. False ones have p-values spread evenly up to the rate.
-            return bool(middle > max(p_values.max() / 4, 2 * p_values[p_values > 0].min(initial=1)))
-        # Known rows' p-values are uniform, which tells how many to expect with p-values like the group's.
-        nearest, low, high = self._scores.nearest, middle / 2, 2 * middle
-        alike = (p_values >= low) & (p_values <= high)
-        found = np.maximum(np.bincount(nearest[alike], minlength=len(self._accepted)), 1)
-        expected = self._accepted * (high - low)
-        explained = np.minimum((_SLACK * expected + 3 * np.sqrt(expected)) / found, 1)
-        return bool(explained[nearest[members]].mean() >= _MOST)
-
-
+"""The most rows of a known class that a cluster is compared with."""
 LONER = -1
+"""The cluster number of a row that is in no cluster."""
 SMALLEST_CLUSTER = 3
 MOST_ANCHORS = 4000
+"""The size of the uniform sample of anchors. The search for their neighbours takes quadratic time."""
 _MANY_COPIES = 5
+"""An isolated row that occurs this many times forms a cluster of its own."""
 _NEIGHBOURS, _FEWEST_NEIGHBOURS = 25, 5
+"""The most and the fewest neighbours that a row has in the graph."""
 _ROWS_PER_AXIS = 16
+"""With embeddings, one principal axis is kept for each this many anchors."""
 _NOISE_ALONG_AXIS = 1.0
+"""With embeddings, this multiple of the class variance, divided by the anchors, is added along each axis."""
 _ISOLATION = 3.0
-_LEANING = 1.5
+"""A row is isolated if its nearest anchor is further than this multiple of the local spacing."""
+_PEER_TO_KNOWN_RATIO = 1.5
+"""A row is set aside if its nearest anchor is more than this many times as far as its nearest known row."""
 
 
-class Anchors(NamedTuple):
-    """What is found out about each anchor."""
+class _Anchors(NamedTuple):
+    """The cluster of each anchor, and its distances to its nearest rows."""
 
     clusters: np.ndarray
     to_known: np.ndarray
@@ -96,7 +61,7 @@ class Anchors(NamedTuple):
 
 
 def discover(known: KnownRows, rows: Rows, scores: Scores) -> np.ndarray:
-    """Each row's cluster, from 0 for the largest, or -1 for an accepted row or a loner."""
+    """Give each row's cluster, numbered from 0 for the largest, or -1 if it is accepted or in no cluster."""
     clusters, rejected = np.full(len(rows), LONER), np.flatnonzero(~scores.accepted)
     if len(rejected) < SMALLEST_CLUSTER:
         return clusters
@@ -117,14 +82,14 @@ def discover(known: KnownRows, rows: Rows, scores: Scores) -> np.ndarray:
     found[repeated] = len(chosen) + leaders[repeated]
     found, leaders = found[copy_of], leaders[copy_of]
 
-    chance, candidates = Chance(scores, known, space), []
+    false_rejections, candidates = _FalseRejections(scores, known, space), []
     for cluster in np.unique(found[found != LONER]):
         members, led_by = rejected[found == cluster], leaders[found == cluster]
         to_known = float(np.median(anchors.to_known[led_by]))
         to_peer = float(np.median(anchors.to_peer[led_by])) if cluster < len(chosen) else 0.0
         if len(members) >= SMALLEST_CLUSTER and (
-            not chance.explains(members)
-            or chance.stands_out(members, block[np.unique(led_by)[:100]], to_known, to_peer)
+            not false_rejections.explains(members)
+            or false_rejections.stands_out(members, block[np.unique(led_by)[:100]], to_known, to_peer)
         ):
             candidates.append(members)
     for number, members in enumerate(sorted(candidates, key=len, reverse=True)):
@@ -153,12 +118,12 @@ def _choose_anchors(
         missed = np.sqrt(np.abs(np.square(centred).sum(axis=1) - np.square(along).sum(axis=1)))
         points[order[start:stop]] = np.column_stack([along, missed])
 
-    # A row's third anchor is asked, since a rare class may have one or two by luck.
+    # The distance to the third nearest anchor is used, since a rare class may have one or two by chance.
     spacing = _spacing(*nearest_rows(points[:most], None, 5))
     distances, nearest = (part[:, -1] for part in nearest_rows(points[most:], points[:most], 3))
-    strangeness = distances / np.maximum(spacing[nearest], 1e-30)
-    strangest = np.argsort(-strangeness, kind="stable")[: most // 4]
-    chosen = np.append(np.arange(most), most + np.sort(strangest[strangeness[strangest] > GAP]))
+    isolation = distances / np.maximum(spacing[nearest], 1e-30)
+    most_isolated = np.argsort(-isolation, kind="stable")[: most // 4]
+    chosen = np.append(np.arange(most), most + np.sort(most_isolated[isolation[most_isolated] > GAP]))
 
     spacing = _spacing(*nearest_rows(points[chosen], None, 5))
     distances, nearest = (part[:, 0] for part in nearest_rows(points, points[chosen], 1))
@@ -166,38 +131,84 @@ def _choose_anchors(
     return chosen, np.where(distances <= reach, nearest, -1)
 
 
-def _spacing(distances: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    """How far apart rows are around each row, going by its neighbours."""
-    return np.median(distances[:, -1][neighbours], axis=1)
-
-
-def _count_neighbours(n_rows: int) -> int:
-    """Fewer among few rows, or each would be the neighbour of all, and all one community."""
-    return min(_NEIGHBOURS, max(n_rows // 4, _FEWEST_NEIGHBOURS), n_rows - 1)
-
-
-def _cluster_anchors(space: Space, block: np.ndarray) -> Anchors:
+def _cluster_anchors(space: Space, block: np.ndarray) -> _Anchors:
+    """Set aside the isolated anchors, and cluster the others."""
     points, clusters = space.locate(block), np.full(len(block), LONER)
     to_known = nearest_rows(points, space.known, 1)[0][:, 0]
     if len(points) < SMALLEST_CLUSTER:
-        return Anchors(clusters, to_known, np.zeros(len(points)))
+        return _Anchors(clusters, to_known, np.zeros(len(points)))
     distances, neighbours = nearest_rows(points, None, min(5, len(points) - 1))
     to_peer = distances[:, 0]
     reach = np.maximum(_ISOLATION * _spacing(distances, neighbours), np.sqrt(space.class_variance))
-    # A loner is much nearer to the known rows than to any rejected one, or far from everything.
-    kept = (to_peer <= _LEANING * to_known) & (to_peer <= reach)
+    # An anchor is set aside if it is much nearer to a known row than to any other anchor, or far from all.
+    kept = (to_peer <= _PEER_TO_KNOWN_RATIO * to_known) & (to_peer <= reach)
     if kept.sum() >= SMALLEST_CLUSTER:
-        # In all their directions, a few texts or photos are all about equally far apart.
+        # Embeddings keep few axes, because in many dimensions a few points are all about equally far apart.
         few = slice(max(kept.sum() // _ROWS_PER_AXIS, 2) if space.has_vectors else None)
         axes, plain = principal_axes(points[kept])[:, few], space.locate_plainly(block[kept])
         points, deviations = points[kept] @ axes, space.deviations @ axes
         distances, neighbours = nearest_rows(points, None, _count_neighbours(len(points)))
-        # Gaps that are small beside a class are only its texture.
+        # Distances that are small compared with a class's radius are raised to a floor, so they are not gaps.
         graph = neighbour_graph(np.maximum(distances, np.sqrt(space.class_variance) / 2), neighbours)
         small = communities(graph)
         within = deviations.T @ deviations / len(deviations)
-        if space.has_vectors:  # Each axis of a few rows takes up a share of their noise.
+        # Principal axes that are fitted to few embeddings each capture a share of their noise.
+        if space.has_vectors:
             within += _NOISE_ALONG_AXIS * space.class_variance / len(points) * np.eye(len(within))
         moments = Moments(points, small, graph, within, space.class_variance)
         clusters[kept] = join(moments, small, plain @ principal_axes(plain)[:, few])
-    return Anchors(clusters, to_known, to_peer)
+    return _Anchors(clusters, to_known, to_peer)
+
+
+def _spacing(distances: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """Estimate each row's local spacing: the median of its neighbours' distances to their last neighbour."""
+    return np.median(distances[:, -1][neighbours], axis=1)
+
+
+def _count_neighbours(n_rows: int) -> int:
+    """Choose the number of neighbours. Few rows get fewer, or they would all form one community."""
+    return min(_NEIGHBOURS, max(n_rows // 4, _FEWEST_NEIGHBOURS), n_rows - 1)
+
+
+class _FalseRejections:
+    """Tests whether a cluster of rejected rows could be false rejections of known rows."""
+
+    def __init__(self, scores: Scores, known: KnownRows, space: Space) -> None:
+        self._scores, self._known, self._space = scores, known, space
+        self._accepted = np.bincount(scores.nearest[scores.accepted], minlength=scores.nearest.max() + 1)
+
+    def stands_out(self, members: np.ndarray, block: np.ndarray, to_known: float, to_peer: float) -> bool:
+        """Whether the rows at ``members`` are a tight cluster far from known rows, or beyond their class.
+
+        ``block`` has some of them. ``to_known`` and ``to_peer`` are their typical distances to the nearest
+        known and rejected row.
+        """
+        if to_known > self._space.radius and to_peer < 0.7 * to_known:
+            return True
+        class_number = int(np.bincount(self._scores.nearest[members]).argmax())
+        theirs = self._space.locate_plainly(
+            self._known.rows[self._known.members(class_number)[:_MOST_COMPARED]]
+        )
+        centre = theirs.mean(axis=0)
+        ours, theirs = self._space.locate_plainly(block) - centre, theirs - centre
+        # Each row is measured along the mean direction of the other rows, so that it cannot bias its own
+        # test.
+        directions = ours.sum(axis=0) - ours
+        along = theirs @ directions.T
+        beyond = (ours * directions).sum(axis=1) > along.max(axis=0) + 2 * along.std(axis=0)
+        return bool(beyond.mean() > 0.5)
+
+    def explains(self, members: np.ndarray) -> bool:
+        """Whether the p-values and number of the rows at ``members`` are those of false rejections."""
+        p_values = self._scores.p_value
+        middle = np.median(p_values[members])
+        if not self._accepted.any():
+            # Only rejected rows were given. False ones have p-values spread evenly up to the rate.
+            return bool(middle > max(p_values.max() / 4, 2 * p_values[p_values > 0].min(initial=1)))
+        # Known rows' p-values are uniform, which tells how many to expect with p-values like the group's.
+        nearest, low, high = self._scores.nearest, middle / 2, 2 * middle
+        alike = (p_values >= low) & (p_values <= high)
+        found = np.maximum(np.bincount(nearest[alike], minlength=len(self._accepted)), 1)
+        expected = self._accepted * (high - low)
+        explained = np.minimum((_SLACK * expected + 3 * np.sqrt(expected)) / found, 1)
+        return bool(explained[nearest[members]].mean() >= _EXPLAINED_SHARE)

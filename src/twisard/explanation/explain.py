@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from twisard.embedding.words import without_each_word
-from twisard.explanation.blame import Blamer
+from twisard.explanation.attribution import ColumnRanker
 from twisard.explanation.known_rows import KnownRows, find_nearest, members_of
 from twisard.explanation.results import Explanation, Explanations, MediaReason, Reason
 from twisard.explanation.usual import Usual, to_value
@@ -19,71 +19,16 @@ from twisard.table.rows import ArrayRows, Rows
 from twisard.table.schema import Schema
 
 Rescore = Callable[[np.ndarray, str, Sequence[str]], np.ndarray]
-"""The scores of a block's rows with other texts in one column."""
+"""A function that scores a block's rows again, with other texts in the named column."""
 
 _EXAMPLES, _WORDS = 2, 3
+"""How many nearest examples, and how many words, a reason for a text or photo lists at most."""
 _LEAST_EFFECT = 0.25
-"""Of the strongest word's. A word with less is no more than the noise of leaving out any word."""
+"""A word is listed only if its effect exceeds this share of the strongest word's. Less than that is noise."""
 _DIMENSIONS = 16
-"""About how many ways the vectors of a class vary in, which puts their distance on the scale of a column."""
+"""The assumed degrees of freedom of a class's embeddings, which make their score comparable to a column's."""
 _ROWS_AT_ONCE = 256
-"""Each has a variant for every word."""
-
-
-def media_reasons(
-    known: KnownRows,
-    schema: Schema,
-    block: np.ndarray,
-    items: Sequence[Any],
-    name: str,
-    scores: Scores,
-    rescore: Rescore,
-) -> Iterator[MediaReason]:
-    """The reason for each row of a block, in the column ``name``."""
-    index, empty = list(schema.vectorizers).index(name), np.isnan(block[:, schema.span(name).start])
-    strangeness = _strangeness(known, schema, block, name, scores.nearest)
-    nearest = find_nearest(known, schema, ArrayRows(block), _EXAMPLES)[1]
-    for start, stop in spans(len(block), _ROWS_AT_ONCE):
-        is_text = schema.fields[name] == TEXT
-        texts = [item if is_text and isinstance(item, str) else "" for item in items[start:stop]]
-        part = Scores(*(field[start:stop] for field in scores))
-        for row, words in enumerate(_words(block[start:stop], texts, name, part, rescore), start):
-            examples = known.examples(nearest[row], index)
-            value = None if empty[row] else shown(items[row]) or ""
-            usual, score = Usual(None, None, examples, 0.0), float(strangeness[row])
-            yield MediaReason(name, value, usual, None, score, words, not scores.accepted[row])
-
-
-def _strangeness(
-    known: KnownRows, schema: Schema, block: np.ndarray, name: str, nearest: np.ndarray
-) -> np.ndarray:
-    """About the log-likelihood that a row loses for its vector's distance from its class's centres."""
-    summaries, span = known.summaries, schema.span(name)
-    n_categories = int(known.channels.categorical.sum())
-    own = slice(span.start - n_categories, span.stop - n_categories)
-    scaled, centres = known.scale(block)[:, own], summaries.centres[:, own].astype(np.float64)
-    ratios = np.empty(len(block))
-    for number in np.unique(nearest):
-        members = centres[members_of(summaries.centre_classes, number)]
-        ratios[nearest == number] = squared_distances(scaled[nearest == number], members).min(axis=1)
-    ratios = np.maximum(ratios / (summaries.noise[own].sum() or centres.var(axis=0).sum() or 1), 1)
-    return _DIMENSIONS / 2 * (ratios - 1 - np.log(ratios))
-
-
-def _words(
-    block: np.ndarray, texts: list[str], name: str, scores: Scores, rescore: Rescore
-) -> Iterator[tuple[str, ...]]:
-    """For each row, the words without which it would come nearest to the other verdict."""
-    variants = [without_each_word(text) for text in texts]
-    rows = np.repeat(np.arange(len(texts)), list(map(len, variants)))
-    others = [variant.text for each in variants for variant in each]
-    changes = rescore(block[rows], name, others) - scores.score[rows] if others else np.empty(0)
-    changes *= np.where(scores.accepted[rows], -1, 1)
-    for each, effects in zip(
-        variants, np.split(changes, np.cumsum(list(map(len, variants)))[:-1]), strict=True
-    ):
-        order = np.argsort(-effects, kind="stable")[:_WORDS]
-        yield tuple(each[at].word for at in order if effects[at] > _LEAST_EFFECT * effects.max(initial=0))
+"""Texts are rescored in batches of this many. It is small because each has a variant for every word."""
 
 
 def explain_rows(
@@ -96,7 +41,10 @@ def explain_rows(
     rescore: Rescore,
 ) -> Explanations:
     """Explain each row by its ``count`` least familiar columns."""
-    blamer, names = Blamer(known) if schema.plain else None, rows.category_names() | known.summaries.names
+    ranker, names = (
+        ColumnRanker(known) if schema.plain else None,
+        rows.category_names() | known.summaries.names,
+    )
 
     @cache
     def usual(class_number: int, column: int) -> Usual:
@@ -113,14 +61,14 @@ def explain_rows(
     for start, stop in spans(len(rows), max(2**23 // len(schema.sources), 1)):
         block, part = rows.block(start, stop), Scores(*(field[start:stop] for field in scores))
         reasons: list[list[Reason | MediaReason]] = [[] for _ in block]
-        if blamer is not None:
-            blame = blamer.blame(block, part.nearest, min(count, len(schema.plain)))
-            for row, ranks in enumerate(zip(*(field.tolist() for field in blame), strict=True)):
+        if ranker is not None:
+            ranked = ranker.rank(block, part.nearest, min(count, len(schema.plain)))
+            for row, ranks in enumerate(zip(*(field.tolist() for field in ranked), strict=True)):
                 reasons[row] += (
                     reason(int(part.nearest[row]), block[row], *rank) for rank in zip(*ranks, strict=True)
                 )
         for name, items in rows.items().items():
-            found = media_reasons(known, schema, block, items[start:stop], name, part, rescore)
+            found = _media_reasons(known, schema, block, items[start:stop], name, part, rescore)
             for own, extra in zip(reasons, found, strict=True):
                 own.insert(
                     next((at for at, other in enumerate(own) if other.score < extra.score), len(own)), extra
@@ -130,3 +78,59 @@ def explain_rows(
             for own, nearest, _, p_value, accepted in zip(reasons, *part, strict=True)
         )
     return explanations
+
+
+def _media_reasons(
+    known: KnownRows,
+    schema: Schema,
+    block: np.ndarray,
+    items: Sequence[Any],
+    name: str,
+    scores: Scores,
+    rescore: Rescore,
+) -> Iterator[MediaReason]:
+    """Yield the reason of each row of a block for the text or photo column ``name``."""
+    index, empty = list(schema.vectorizers).index(name), np.isnan(block[:, schema.span(name).start])
+    column_scores = _embedding_scores(known, schema, block, name, scores.nearest)
+    nearest = find_nearest(known, schema, ArrayRows(block), _EXAMPLES)[1]
+    for start, stop in spans(len(block), _ROWS_AT_ONCE):
+        is_text = schema.fields[name] == TEXT
+        texts = [item if is_text and isinstance(item, str) else "" for item in items[start:stop]]
+        part = Scores(*(field[start:stop] for field in scores))
+        for row, words in enumerate(_influential_words(block[start:stop], texts, name, part, rescore), start):
+            examples = known.examples(nearest[row], index)
+            value = None if empty[row] else shown(items[row]) or ""
+            usual, score = Usual(None, None, examples, 0.0), float(column_scores[row])
+            yield MediaReason(name, value, usual, None, score, words, not scores.accepted[row])
+
+
+def _embedding_scores(
+    known: KnownRows, schema: Schema, block: np.ndarray, name: str, nearest: np.ndarray
+) -> np.ndarray:
+    """Estimate the log-likelihood that a row loses by its embedding's distance from its class's centres."""
+    summaries, span = known.summaries, schema.span(name)
+    n_categories = int(known.channels.categorical.sum())
+    own = slice(span.start - n_categories, span.stop - n_categories)
+    scaled, centres = known.scale(block)[:, own], summaries.centres[:, own].astype(np.float64)
+    ratios = np.empty(len(block))
+    for number in np.unique(nearest):
+        members = centres[members_of(summaries.centre_classes, number)]
+        ratios[nearest == number] = squared_distances(scaled[nearest == number], members).min(axis=1)
+    ratios = np.maximum(ratios / (summaries.noise[own].sum() or centres.var(axis=0).sum() or 1), 1)
+    return _DIMENSIONS / 2 * (ratios - 1 - np.log(ratios))
+
+
+def _influential_words(
+    block: np.ndarray, texts: list[str], name: str, scores: Scores, rescore: Rescore
+) -> Iterator[tuple[str, ...]]:
+    """Yield for each row the words whose removal moves its score furthest towards the opposite decision."""
+    variants = [without_each_word(text) for text in texts]
+    rows = np.repeat(np.arange(len(texts)), list(map(len, variants)))
+    others = [variant.text for each in variants for variant in each]
+    changes = rescore(block[rows], name, others) - scores.score[rows] if others else np.empty(0)
+    changes *= np.where(scores.accepted[rows], -1, 1)
+    for each, effects in zip(
+        variants, np.split(changes, np.cumsum(list(map(len, variants)))[:-1]), strict=True
+    ):
+        order = np.argsort(-effects, kind="stable")[:_WORDS]
+        yield tuple(each[at].word for at in order if effects[at] > _LEAST_EFFECT * effects.max(initial=0))

@@ -1,4 +1,4 @@
-"""The known classes as a yardstick for new rows, and the learned rows that are nearest to new ones."""
+"""The rows of the known classes that new rows are compared with, and the search for the nearest of them."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -18,6 +18,25 @@ from twisard.table.rows import BLOCK_CELLS, Rows, finite_block
 from twisard.table.schema import Schema
 
 
+class Similar(NamedTuple):
+    """The result of ``similar``: each row's ``k`` nearest rows in the model's state, the nearest first.
+
+    Attributes
+    ----------
+    classes : ndarray of shape (rows, k)
+        The labels of the nearest rows.
+    distances : ndarray of shape (rows, k)
+        Their Euclidean distances, on a scale on which a numeric column's range is 1.
+    rows : list of list of dict
+        Their cells, by column name. A long text is shortened. A photo is given as its path, or as None if it
+        was passed as data.
+    """
+
+    classes: np.ndarray
+    distances: np.ndarray
+    rows: list[list[dict[str, Any]]]
+
+
 class KnownRows:
     """Rows of the known classes, and their summaries.
 
@@ -26,8 +45,9 @@ class KnownRows:
     rows : ndarray of shape (rows, columns)
         The kept rows, in order of hash. Without the state, the centres of the summaries stand in for them.
     class_numbers : ndarray of shape (rows,)
+        The class of each row.
     views : Views
-        The model's own, or for a model without any, the columns on a common scale.
+        The model's views. For a model that has none, these just put the columns on a common scale.
     """
 
     def __init__(self, state: ModelState, summaries: Summaries) -> None:
@@ -53,7 +73,7 @@ class KnownRows:
             self.rows, self.class_numbers, self._hashes = kept.rows[order], numbers[order], kept.hashes[order]
 
     def example(self, position: int) -> tuple[str | None, ...]:
-        """A row's text or photo for each embedded column, or nothing without the state."""
+        """Give a row's text or photo for each embedded column. Without the model's state there are none."""
         return self._examples.get(int(self._hashes[position]), ()) if self._examples else ()
 
     def examples(self, positions: Iterable[int], index: int) -> tuple[str, ...]:
@@ -65,7 +85,7 @@ class KnownRows:
         return members_of(self.class_numbers, class_number)
 
     def scale(self, block: np.ndarray) -> np.ndarray:
-        """The numeric columns of a block, gaps filled, on a scale on which the training range is 0 to 1."""
+        """Give the numeric columns of a block, imputed and scaled so that the training range is 0 to 1."""
         scaled = scaled_channels(block, self.channels, self.views.scaler)
         return scaled[:, : self.channels.n_numeric].astype(np.float64)
 
@@ -79,7 +99,7 @@ class KnownRows:
         return Usual.of_range(summaries.ranges[class_number, :, index], kind, empty)
 
     def unscale(self, scaled: np.ndarray, channels: np.ndarray) -> np.ndarray:
-        """Values of the numeric ``channels``, one for each, back in the user's units."""
+        """Convert scaled values back to the original units. ``channels`` gives the numeric column of each."""
         with np.errstate(over="ignore"):
             return Scaler(*(field[channels] for field in self.views.scaler)).undo(scaled)
 
@@ -88,27 +108,20 @@ class KnownRows:
         return self.scale(self.rows)
 
 
-def members_of(class_numbers: np.ndarray, class_number: int) -> np.ndarray:
-    """Where a class is in ``class_numbers``, or everywhere if forgetting has left it no kept row."""
-    members = np.flatnonzero(class_numbers == class_number)
-    return members if len(members) else np.arange(len(class_numbers))
+def similar_rows(known: KnownRows, classes: np.ndarray, schema: Schema, rows: Rows, count: int) -> Similar:
+    """Find each row's ``count`` nearest known rows, with their cells in the original units."""
+    distances, positions = find_nearest(known, schema, rows, count)
 
+    def cells(position: int) -> dict[str, Any]:
+        values = zip(schema.plain, known.rows[position], strict=False)
+        found: dict[str, Any] = {
+            name: to_value(value, schema.fields[name], known.names) for name, value in values
+        }
+        found |= zip(schema.vectorizers, known.example(position), strict=False)
+        return {name: found.get(name) for name in schema.columns}
 
-def nearest_rows(points: np.ndarray, among: np.ndarray | None, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The distances to, and positions of, each point's nearest rows: among the other points, if None."""
-    search = NearestNeighbors(n_neighbors=count, algorithm="brute")
-    return search.fit(points).kneighbors() if among is None else search.fit(among).kneighbors(points)
-
-
-class Similar(NamedTuple):
-    """What ``similar`` gives: for each row, its ``k`` nearest rows in the state, the nearest first."""
-
-    classes: np.ndarray
-    """(rows, k): their labels."""
-    distances: np.ndarray
-    """(rows, k): Euclidean, on a scale on which a numeric column's range is 1."""
-    rows: list[list[dict[str, Any]]]
-    """Their cells by column. A long text is cut, and a photo is its path, or None if it came as data."""
+    shown = [[cells(position) for position in row] for row in positions.tolist()]
+    return Similar(classes[known.class_numbers[positions]], distances, shown)
 
 
 def find_nearest(known: KnownRows, schema: Schema, rows: Rows, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -125,16 +138,13 @@ def find_nearest(known: KnownRows, schema: Schema, rows: Rows, count: int) -> tu
     return distances, positions
 
 
-def similar_rows(known: KnownRows, classes: np.ndarray, schema: Schema, rows: Rows, count: int) -> Similar:
-    distances, positions = find_nearest(known, schema, rows, count)
+def nearest_rows(points: np.ndarray, among: np.ndarray | None, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Find the distances and positions of each point's nearest rows in ``among``, or else in ``points``."""
+    search = NearestNeighbors(n_neighbors=count, algorithm="brute")
+    return search.fit(points).kneighbors() if among is None else search.fit(among).kneighbors(points)
 
-    def cells(position: int) -> dict[str, Any]:
-        values = zip(schema.plain, known.rows[position], strict=False)
-        found: dict[str, Any] = {
-            name: to_value(value, schema.fields[name], known.names) for name, value in values
-        }
-        found |= zip(schema.vectorizers, known.example(position), strict=False)
-        return {name: found.get(name) for name in schema.columns}
 
-    shown = [[cells(position) for position in row] for row in positions.tolist()]
-    return Similar(classes[known.class_numbers[positions]], distances, shown)
+def members_of(class_numbers: np.ndarray, class_number: int) -> np.ndarray:
+    """Find a class's positions in ``class_numbers``, or all positions if it has no kept row left."""
+    members = np.flatnonzero(class_numbers == class_number)
+    return members if len(members) else np.arange(len(class_numbers))

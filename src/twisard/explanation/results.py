@@ -11,19 +11,33 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _WORTH_SAYING = 2.0
+"""The score from which a reason is remarkable: the row is about seven times likelier without the column."""
 _MOST_PRINTED = 20
+"""How many rows the ``repr`` of :class:`Explanations` shows."""
 
 
 class Reason(NamedTuple):
-    """One column of a row, beside what its nearest class has there."""
+    """One column of a row, compared with what the row's nearest class has there.
+
+    Attributes
+    ----------
+    column : str
+        The column's name.
+    value : float, str, datetime or None
+        The row's value, or None for an empty cell.
+    usual : Usual
+        What the nearest class usually has in this column.
+    expected : float, datetime or None
+        The value that would suit the rest of the row best. It is None for a category or an empty cell.
+    score : float
+        How much likelier the row is without this column, as a natural logarithm. Below 2 is unremarkable.
+    """
 
     column: str
     value: Value
     usual: Usual
     expected: Value
-    """The value that would suit the rest of the row best. None for a category or an empty cell."""
     score: float
-    """How much likelier the row is without this column, as a natural logarithm. Below 2 is unremarkable."""
 
     def __str__(self) -> str:
         value = show_values(self.value, self.usual.low, self.usual.high)[0]
@@ -36,17 +50,34 @@ class Reason(NamedTuple):
 
 
 class MediaReason(NamedTuple):
-    """A column of text or photos, with the fields of a :class:`Reason` and more."""
+    """A text or photo column of a row. It has the fields of a :class:`Reason`, and two more.
+
+    Attributes
+    ----------
+    column : str
+        The column's name.
+    value : str or None
+        The text, or the photo's path. It is "" for a photo that was passed as data, and None for an empty
+        cell.
+    usual : Usual
+        Its ``categories`` hold the :attr:`examples`.
+    expected : None
+        Always None.
+    score : float
+        An estimate of how unfamiliar the text or photo is, on the scale of :attr:`Reason.score`.
+    words : tuple of str
+        The words that make a rejected row least familiar, or an accepted row most familiar, the strongest
+        first.
+    rejected : bool
+        Whether the row is rejected.
+    """
 
     column: str
     value: Value
-    """The text, or the photo's path: "" for one that came as data, and None for a gap."""
     usual: Usual
-    """Its ``categories`` are the ``examples``."""
     expected: Value
     score: float
     words: tuple[str, ...]
-    """Those that make an unknown row least familiar, or a recognised one most, the strongest first."""
     rejected: bool
 
     @property
@@ -61,22 +92,25 @@ class MediaReason(NamedTuple):
         return f"{text}; nearest examples: {', '.join(map(repr, self.examples))}" if self.examples else text
 
 
-def _roughly(expected: Value, value: Value) -> str:
-    """``expected``, with just the digits that matter beside its distance from ``value``."""
-    if isinstance(expected, float) and isinstance(value, float) and 0 < abs(expected - value) < math.inf:
-        expected = round(expected, 1 - math.floor(math.log10(abs(expected - value))))
-    return show_values(expected, value)[0]
-
-
 class Explanation(NamedTuple):
-    """The decision on one row, and its least familiar columns."""
+    """The decision on one row, and its least familiar columns.
+
+    Attributes
+    ----------
+    nearest : label
+        The best known class. A novelty detector's is "normal".
+    p_value : float
+        The row's p-value, which is low for an unfamiliar row.
+    rejected : bool
+        Whether the row is rejected as unknown.
+    reasons : tuple of Reason or MediaReason
+        The least familiar columns, beginning with the one that accounts for most.
+    """
 
     nearest: Any
-    """The best known class. A novelty detector's is "normal"."""
     p_value: float
     rejected: bool
     reasons: tuple[Reason | MediaReason, ...]
-    """The most telling first."""
 
     @property
     def columns(self) -> list[str]:
@@ -85,7 +119,7 @@ class Explanation(NamedTuple):
 
     @property
     def main_reasons(self) -> list[Reason | MediaReason]:
-        """The reasons worth telling: any that are remarkable, text and photos, and a rejected row's first."""
+        """The reasons that score 2 or more, those for text and photos, and the first of a rejected row."""
         return [
             reason
             for rank, reason in enumerate(self.reasons)
@@ -95,7 +129,13 @@ class Explanation(NamedTuple):
         ]
 
     def lines(self) -> list[str]:
-        """The decision, then the main reasons, indented."""
+        """Put the explanation into words.
+
+        Returns
+        -------
+        list of str
+            A line for the decision, and an indented line for each of the main reasons.
+        """
         verdict = "unknown, nearest to" if self.rejected else "recognised as"
         heading = f"{verdict} {self.nearest!r} (p-value {self.p_value:.3g})"
         return [heading, *(f"  {reason}" for reason in self.main_reasons)]
@@ -113,7 +153,14 @@ class Explanations(list[Explanation]):
         return np.array([explanation.columns for explanation in self], dtype=object)
 
     def to_frame(self) -> "pd.DataFrame":
-        """A pandas frame with a line for each row and reason. Rows count from 0, and ranks from 1."""
+        """Convert the explanations to a pandas data frame.
+
+        Returns
+        -------
+        DataFrame
+            One line for each row and reason, with the columns row, nearest, p_value, rejected, rank, column,
+            value, usual, low, high, expected and score. Rows count from 0, and ranks from 1.
+        """
         import pandas as pd
 
         records = [
@@ -128,3 +175,10 @@ class Explanations(list[Explanation]):
         rows = [f"row {row}: {explanation}" for row, explanation in enumerate(self[:_MOST_PRINTED])]
         rest = [f"and {len(self) - _MOST_PRINTED:,} more"] * (len(self) > _MOST_PRINTED)
         return "\n".join(rows + rest)
+
+
+def _roughly(expected: Value, value: Value) -> str:
+    """Format ``expected`` with only the digits that matter, given its distance from ``value``."""
+    if isinstance(expected, float) and isinstance(value, float) and 0 < abs(expected - value) < math.inf:
+        expected = round(expected, 1 - math.floor(math.log10(abs(expected - value))))
+    return show_values(expected, value)[0]

@@ -1,4 +1,4 @@
-"""What a model tells of its classes without telling any row: all that explanations need."""
+"""Summaries of a model's classes, which hold all that explanations need and reveal no training row."""
 
 from typing import NamedTuple
 
@@ -15,48 +15,68 @@ from twisard.table.means import means_by
 from twisard.table.sampling import ranks_within
 
 RARE = -1.0
-"""Stands for every category that too few rows have for it to be named."""
+"""The code that replaces every category with too few rows to be named without revealing them."""
 
 _MOST_ROWS, _ROWS_OF_EACH_CLASS = 8192, 64
-"""Enough for percentiles, and quick to go through at each save."""
+"""Summaries use the first 8,192 kept rows, and at least 64 of each class that has so many.
+
+That is enough to estimate percentiles, and quick to go through at each save.
+"""
 _MOST_CENTRES, _MOST_CENTRE_CELLS = 1024, 2**17
 """Together these keep the centres to half a megabyte at most, or one for each class."""
 _FEWEST_FOR_PERCENTILES = 40
-"""With fewer rows, the 5th percentile would be the extreme row's own value."""
+"""The fewest rows to take percentiles from. With fewer, the 5th would be the extreme row's own value."""
 _NINE_IN_TEN = 1.645
-"""Standard deviations around the mean of a normal distribution."""
+"""Nine tenths of a normal distribution lie within this many standard deviations of its mean."""
 
 
 class Summaries(NamedTuple):
-    """A *symbol* is a cell that is just the same or not: a category, or whether a flagged cell is empty."""
+    """Cluster centres, ranges and category counts for each class. The field names are used in saved files.
+
+    A *symbol* is a feature that is compared only for equality: a category, or the indicator of whether a cell
+    is empty.
+
+    Attributes
+    ----------
+    scaler : Scaler
+        The model's scaler, or for a model without one, a scaler fitted to its rows.
+    centres : float16 ndarray of shape (centres, numeric columns)
+        The scaled means of clusters of three rows or more.
+    centre_symbols : ndarray of shape (centres, symbols)
+        The commonest value of each symbol in each cluster.
+    centre_classes : ndarray of shape (centres,)
+        The class number of each cluster.
+    noise : ndarray of shape (numeric columns,)
+        The variance of the scaled rows about their centres.
+    ranges : ndarray of shape (classes, 2, numeric columns)
+        The range in which nine rows in ten lie, or NaN where all cells are empty.
+    empty : float32 ndarray of shape (classes, columns)
+        The share of empty cells.
+    tallies : int64 ndarray of shape (tallies, 4)
+        Sorted records of a class, the index of a symbol, one of its values, and the rows that have it.
+    names : dict of int to str
+        The text of the categories in ``tallies``.
+    """
 
     scaler: Scaler
-    """The model's own, or for a model without one, one fitted to its rows."""
     centres: np.ndarray
-    """(centres, numeric columns), float16: means of clusters of three rows or more, scaled."""
     centre_symbols: np.ndarray
-    """(centres, symbols): each cluster's commonest."""
     centre_classes: np.ndarray
     noise: np.ndarray
-    """(numeric columns,): the variance of scaled rows about their centre."""
     ranges: np.ndarray
-    """(classes, 2, numeric columns): where nine rows in ten lie. NaN where all are empty."""
     empty: np.ndarray
-    """(classes, columns), float32: the share of empty cells."""
     tallies: np.ndarray
-    """(tallies, 4), int64, sorted: a class, the index of a symbol, one of its values, and how many rows."""
     names: dict[int, str]
-    """The text of the categories in ``tallies``."""
 
     def tally(self, class_number: int, symbol: int) -> tuple[np.ndarray, np.ndarray]:
-        """The values that a class has for one symbol, rising, and the rows that have each."""
+        """Give the values that a class has for one symbol, in rising order, and how many rows have each."""
         own = self.tallies[slice(*self.tallies[:, 0].searchsorted([class_number, class_number + 1]))]
         own = own[own[:, 1] == symbol]
         return own[:, 2].astype(np.float64), own[:, 3]
 
 
 def to_symbols(block: np.ndarray, channels: Channels) -> np.ndarray:
-    """The categories of a block, NaN where empty, and then its flags."""
+    """Give the symbols of a block: its categories, NaN where empty, and then its missing-value indicators."""
     return np.hstack([block[:, channels.categorical], np.isnan(block[:, channels.flagged])])
 
 
@@ -66,7 +86,7 @@ def summarize(state: ModelState) -> Summaries:
     channels, numbers = encoder.channels, state.class_index.number_of_id[kept.ids]
     order = np.lexsort((numbers, kept.hashes))
     order = order[(numbers < n_classes)[order] & state.may_be_averaged()[kept.ids[order]]]
-    # One row that several groups have is one row here.
+    # A row that was kept once for each of several groups is merged into one, with its copies added up.
     firsts = np.flatnonzero(run_starts(kept.hashes[order], numbers[order]))
     order, copies = order[firsts], np.add.reduceat(kept.copies[order], firsts)
     chosen = (np.arange(len(order)) < _MOST_ROWS) | (ranks_within(numbers[order]) < _ROWS_OF_EACH_CLASS)
@@ -99,7 +119,7 @@ def summarize(state: ModelState) -> Summaries:
         if len(members):
             ranges[number] = _usual_ranges(rows[members][:, ~channels.categorical], copies[members])
             empty[number] = np.average(np.isnan(rows[members]), axis=0, weights=copies[members])
-            # By its share of the rows, but a small class gets as many as the average one.
+            # A class gets centres in proportion to its rows, but never fewer than an equal share.
             count = max(most * len(members) // len(rows), most // n_classes)
             clusters[members] = n_clusters + hiding_clusters(points[members], count)
             n_clusters = int(clusters[members].max()) + 1

@@ -11,26 +11,49 @@ Value = float | str | datetime | None
 """A number, a category, a time in UTC, or None for an empty cell."""
 
 _MOST_CATEGORIES = 4
+"""The most categories that a description names, so that it fits on a line."""
 _EPOCH = datetime(1970, 1, 1)
 
 
 class Usual(NamedTuple):
-    """What about nine in ten rows have in one column."""
+    """What about nine in ten rows have in one column.
+
+    Attributes
+    ----------
+    low, high : float, datetime or None
+        The 5th and 95th percentiles. They are None for a categorical column, or one that is always empty.
+    categories : tuple of str
+        The commonest categories, four at most.
+    empty : float
+        The share of empty cells.
+    other : float
+        The share of the filled cells that hold a category not in ``categories``.
+    """
 
     low: Value
-    """The 5th percentile. None for a categorical column, or one that is always empty."""
     high: Value
-    """The 95th percentile."""
     categories: tuple[str, ...]
-    """The commonest categories, four at most."""
     empty: float
-    """The share of empty cells."""
     other: float = 0.0
-    """The share of the filled cells that hold a category not in ``categories``."""
 
     @classmethod
     def of(cls, values: np.ndarray, kind: str, names: dict[int, str]) -> "Usual":
-        """Describe one column of a block. ``names`` has the text of its categories."""
+        """Describe a column from its values.
+
+        Parameters
+        ----------
+        values : ndarray of shape (rows,)
+            The cells as numbers, with NaN where they are empty.
+        kind : str
+            The kind of the column, as in ``Schema.fields``.
+        names : dict of int to str
+            The text of each category code.
+
+        Returns
+        -------
+        Usual
+            The column's usual range, or its commonest categories.
+        """
         present, empty = np.sort(values[~np.isnan(values)]), float(np.isnan(values).mean())
         if kind == CATEGORY or not len(present):
             return cls.of_categories(*np.unique(present, return_counts=True), names, empty)
@@ -38,13 +61,44 @@ class Usual(NamedTuple):
 
     @classmethod
     def of_range(cls, ends: np.ndarray, kind: str, empty: float) -> "Usual":
+        """Describe a column of numbers or times from its usual range.
+
+        Parameters
+        ----------
+        ends : ndarray of shape (2,)
+            The low and the high end of the range.
+        kind : str
+            The kind of the column, as in ``Schema.fields``.
+        empty : float
+            The share of empty cells.
+
+        Returns
+        -------
+        Usual
+            A description with no categories.
+        """
         return cls(to_value(ends[0], kind, {}), to_value(ends[1], kind, {}), (), empty)
 
     @classmethod
     def of_categories(
         cls, codes: np.ndarray, counts: np.ndarray, names: dict[int, str], empty: float
     ) -> "Usual":
-        """A category that is not in ``names`` counts among the others."""
+        """Describe a categorical column from the counts of its categories.
+
+        Parameters
+        ----------
+        codes, counts : ndarray of shape (categories,)
+            The code of each category, and how many rows have it.
+        names : dict of int to str
+            The text of each code. A category that is not in it counts towards ``other``.
+        empty : float
+            The share of empty cells.
+
+        Returns
+        -------
+        Usual
+            A description with no range.
+        """
         named = np.array([at for at in np.argsort(-counts, kind="stable") if codes[at] in names], np.intp)
         total = counts.sum()
         commonest = named[: min(1 + int(np.sum(np.cumsum(counts[named]) < 0.9 * total)), _MOST_CATEGORIES)]
@@ -52,7 +106,19 @@ class Usual(NamedTuple):
         return cls(None, None, texts, empty, float(1 - counts[commonest].sum() / total) if total else 0.0)
 
     def covers(self, value: Value) -> bool:
-        """Whether ``value`` is among the usual ones."""
+        """Tell whether a value is among the usual ones.
+
+        Parameters
+        ----------
+        value : float, str, datetime or None
+            A cell of this column, or None for an empty one.
+
+        Returns
+        -------
+        bool
+            Whether it is in the range or among the categories. An empty cell is usual if more than a tenth of
+            the cells are empty.
+        """
         if value is None:
             return self.empty > 0.1
         if self.low is None:
@@ -70,7 +136,7 @@ class Usual(NamedTuple):
 
 
 def to_value(number: float, kind: str, names: dict[int, str]) -> Value:
-    """A cell of a block, as the user would know it."""
+    """Convert a cell of a numeric block back to the number, category or time that it stands for."""
     if np.isnan(number):
         return None
     if kind == CATEGORY:
@@ -81,7 +147,7 @@ def to_value(number: float, kind: str, names: dict[int, str]) -> Value:
 
 
 def _to_number(value: Value) -> float:
-    """A time beyond the calendar stays a number of seconds, so the two kinds are compared as numbers."""
+    """Convert a time to seconds, so that it compares with times too large for a ``datetime``."""
     if isinstance(value, datetime):
         return (value - _EPOCH).total_seconds()
     return float(value)  # type: ignore[arg-type]

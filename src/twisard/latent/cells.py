@@ -1,7 +1,7 @@
 """Which codes mean a known class, and what the others are called.
 
 A cell is the part of space that shares one row of codes. It belongs to the class with most training rows
-in it. A cell with no training rows, or only a class's few strays, is a latent class.
+in it. A cell with no training rows, or only a few stray rows of a class, is a latent class.
 """
 
 from typing import NamedTuple
@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 LATENT = -1
+"""The class number of a cell that belongs to no known class."""
 N_LATENT_NUMBERS = 2**48 - 59
-"""A prime, small enough that a float holds every latent number exactly."""
+"""The modulus of latent class numbers: a prime small enough that a float holds each number exactly."""
 
 
 class Cells(NamedTuple):
@@ -80,7 +81,10 @@ def _keys(codes: np.ndarray) -> np.ndarray:
 
 
 def _tally(codes: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Cell, class, count and one row of each (cell, class) that occurs: by cell, then the commonest first."""
+    """Count the rows of each (cell, class) pair that occurs.
+
+    Returns the cell, class, count and one example row of each pair, sorted by cell and then by falling count.
+    """
     n_classes = int(y.max()) + 1
     cell_of_row = np.unique(_keys(codes), return_inverse=True)[1]
     pair, example, count = np.unique(cell_of_row * n_classes + y, return_index=True, return_counts=True)

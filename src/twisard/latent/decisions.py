@@ -11,11 +11,13 @@ import numpy as np
 from twisard.latent.cells import leave_one_out_accuracy
 from twisard.table.means import means_by
 
-MAX_CODE = 2**53
-"""Codes stop here, where floats stop telling integers apart."""
+_MAX_CODE = 2**53
+"""The largest magnitude of a code. Beyond it, floats cannot tell neighbouring integers apart."""
 
-_STEPS_IN_SPREADS = np.geomspace(4, 0.5, 19)  # from a cell that holds a whole class, downwards
+_STEPS_IN_SPREADS = np.geomspace(4, 0.5, 19)
+"""The steps to try, in within-class standard deviations, from a cell that holds a whole class downwards."""
 _ACCURACY_TOLERANCE = 0.02
+"""How much leave-one-out accuracy may be given up for fewer directions or a wider step."""
 
 
 class Rounding(NamedTuple):
@@ -26,7 +28,7 @@ class Rounding(NamedTuple):
 
     def __call__(self, projected: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
-            return as_codes(np.rint(projected / self.step + self.offset))
+            return _as_codes(np.rint(projected / self.step + self.offset))
 
 
 class Cuts(NamedTuple):
@@ -36,11 +38,11 @@ class Cuts(NamedTuple):
 
     def __call__(self, projected: np.ndarray) -> np.ndarray:
         pairs = zip(self.cuts, projected.T, strict=True)
-        return as_codes(np.column_stack([np.searchsorted(cuts, along, "right") for cuts, along in pairs]))
+        return _as_codes(np.column_stack([np.searchsorted(cuts, along, "right") for cuts, along in pairs]))
 
 
 class Custom(NamedTuple):
-    """The user's own f, held to its contract."""
+    """A decision function given by the user, whose results are checked to be whole numbers for each row."""
 
     function: Callable[[np.ndarray], np.ndarray]
 
@@ -53,15 +55,15 @@ class Custom(NamedTuple):
             )
         if codes.dtype.kind not in "biuf" or not np.array_equal(codes, np.floor(codes * 1.0)):
             raise ValueError("decision must return whole numbers: round its result")
-        return as_codes(codes.reshape(len(codes), -1))
+        return _as_codes(codes.reshape(len(codes), -1))
 
 
 DecisionFunction = Rounding | Cuts | Custom
 
 
-def as_codes(whole_numbers: np.ndarray) -> np.ndarray:
+def _as_codes(whole_numbers: np.ndarray) -> np.ndarray:
     """Whole numbers of any type as int64."""
-    return np.clip(whole_numbers.astype(np.float64), -MAX_CODE, MAX_CODE).astype(np.int64)
+    return np.clip(whole_numbers.astype(np.float64), -_MAX_CODE, _MAX_CODE).astype(np.int64)
 
 
 def midpoint_cuts(projected: np.ndarray, y: np.ndarray) -> Cuts:
@@ -87,7 +89,7 @@ def class_spread(projected: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.maximum(spreads, np.finfo(np.float64).tiny)
 
 
-def centring_offset(means: np.ndarray, step: np.ndarray) -> np.ndarray:
+def _centring_offset(means: np.ndarray, step: np.ndarray) -> np.ndarray:
     """The offset that brings class means nearest to whole numbers: minus their circular mean."""
     return -np.angle(np.exp(2j * np.pi * means / step).sum(axis=0)) / (2 * np.pi)
 
@@ -107,7 +109,9 @@ def learn_rounding(
     """
     means = means_by(projected, y)
     steps = np.outer(_STEPS_IN_SPREADS, class_spread(projected, y)) if step is None else [step]
-    roundings = [Rounding(each, centring_offset(means, each) if offset is None else offset) for each in steps]
+    roundings = [
+        Rounding(each, _centring_offset(means, each) if offset is None else offset) for each in steps
+    ]
     counts = range(fewest_directions, projected.shape[1] + 1)
     accuracy = np.array(
         [[leave_one_out_accuracy(f(projected)[:, :count], y) for f in roundings] for count in counts]

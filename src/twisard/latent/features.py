@@ -5,15 +5,17 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-MAX_INDICATORS = 256
+_MAX_INDICATORS = 256
 """How many categories of one column, the most frequent, get a feature."""
 
-_WILD = 5  # times the distance from the class's median that 99% of a column's values stay within
-_NO_CATEGORY = -1.0  # codes are never negative
+_OUTLIER_FACTOR = 5
+"""A value is an outlier if its distance from its class's median is this many times the 99th percentile."""
+_NO_CATEGORY = -1.0
+"""The category code for a column that is always empty. It matches nothing, as no code is negative."""
 
 
 class Features(NamedTuple):
-    """A number as it is, or an indicator of one category. Each array has one entry for each feature.
+    """The features, with one entry for each in every array. A feature is a number or a category's indicator.
 
     Attributes
     ----------
@@ -53,7 +55,7 @@ def learn_features(sample: np.ndarray, categorical: np.ndarray) -> Features:
             features.append((column, _NO_CATEGORY, 0.0, 1.0))
         elif categorical[column]:
             codes, counts = np.unique(present, return_counts=True)
-            frequent = np.argsort(-counts, kind="stable")[:MAX_INDICATORS]
+            frequent = np.argsort(-counts, kind="stable")[:_MAX_INDICATORS]
             features += [(column, codes[index], counts[index] / len(present), 1.0) for index in frequent]
         else:
             features.append((column, np.nan, *_mean_and_scale(present)))
@@ -61,7 +63,7 @@ def learn_features(sample: np.ndarray, categorical: np.ndarray) -> Features:
 
 
 def replace_outliers(values: np.ndarray, y: np.ndarray, numeric: np.ndarray | bool = True) -> np.ndarray:
-    """Replace each wild value in the ``numeric`` columns by its class's median.
+    """Replace each outlier in the ``numeric`` columns by its class's median.
 
     Means and variances follow a single mistyped value, and every cell would then hold every class.
     """
@@ -69,7 +71,7 @@ def replace_outliers(values: np.ndarray, y: np.ndarray, numeric: np.ndarray | bo
     with np.errstate(over="ignore", invalid="ignore"):
         distance = np.nan_to_num(np.abs(values - medians))
         usual = np.quantile(distance, 0.99, axis=0, method="lower")
-        return np.where(numeric & (usual > 0) & (distance > _WILD * usual), medians, values)
+        return np.where(numeric & (usual > 0) & (distance > _OUTLIER_FACTOR * usual), medians, values)
 
 
 def _mean_and_scale(values: np.ndarray) -> tuple[float, float]:

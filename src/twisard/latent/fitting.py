@@ -18,6 +18,23 @@ from twisard.table.rows import Rows, check_finite, finite_block, take_rows
 from twisard.table.sampling import ranks_within
 from twisard.table.schema import Schema
 
+MAX_DIRECTIONS = 64
+_MAX_CLASS_FEATURES = 2**27
+"""The limit on classes times features: the sample that the projection is learned from holds every class."""
+
+_DIRECTIONS_TRIED = 8
+"""The most directions that are chosen automatically. With more, nearly every row has a cell to itself."""
+_SAMPLE_ROWS = 30_000
+"""The most rows that the features and the projection are learned from, unless there are more classes."""
+_SAMPLE_VALUES = 2**24
+"""That sample is cut to this many values for a wide table, to bound memory."""
+_ROUNDING_ROWS = 10_000
+"""The number of rows that the rounding step is chosen on, unless there are very many classes."""
+_ROWS_FOR_EACH_CLASS = 10
+"""How many rows of each class come first in the sampling order, so that a sample has the small classes."""
+_BLOCK_VALUES = 2**18
+"""Rows are projected in blocks of about this many values."""
+
 
 class Classes(NamedTuple):
     """Where the known classes lie: their ``means`` (classes, directions), ``spread`` and row ``counts``."""
@@ -45,18 +62,6 @@ class Parts(NamedTuple):
     classes: Classes
 
 
-MAX_DIRECTIONS = 64
-MAX_CLASS_FEATURES = 2**27
-"""The limit on classes times features: the sample that the projection is learned from holds every class."""
-
-_DIRECTIONS_TRIED = 8  # with more, nearly every row has a cell to itself
-_SAMPLE_ROWS = 30_000
-_SAMPLE_VALUES = 2**24
-_ROUNDING_ROWS = 10_000
-_ROWS_FOR_EACH_CLASS = 10
-_BLOCK_VALUES = 2**18
-
-
 class Settings(NamedTuple):
     """The parameters of :class:`twisard.LatentClassifier` that shape the fit."""
 
@@ -69,7 +74,7 @@ class Settings(NamedTuple):
     stray_share: float
 
     def check(self) -> None:
-        """Refuse what is wrong whatever the data."""
+        """Raise a ``ValueError`` for parameters that are invalid for any data."""
         if isinstance(self.projection, str) and self.projection not in ("fisher", "perceptron", "kernel"):
             raise ValueError(
                 f'{option_name("projection")} must be "fisher", "perceptron", "kernel" or weights, '
@@ -101,32 +106,13 @@ class Settings(NamedTuple):
         return free and self.rounds and isinstance(self.projection, str)
 
 
-def blocks(n_rows: int, width: int) -> list[tuple[int, int]]:
-    """Cut rows into blocks of bounded size, when work on one row takes ``width`` values."""
-    return spans(n_rows, max(1, _BLOCK_VALUES // width))
-
-
-def project(
-    rows: Rows, schema: Schema, features: Features, projection: projections.Projection, threads: int = 1
-) -> np.ndarray:
-    """Every row's projection, of shape (rows, directions)."""
-
-    def one_block(span: tuple[int, int]) -> np.ndarray:
-        return projection.of(
-            finite_block(rows, schema.columns, *span).astype(np.float64, copy=False), features
-        )
-
-    width = len(features.column) + len(projection.anchors)
-    return np.concatenate(in_threads(one_block, blocks(len(rows), width), threads))
-
-
 def fit_parts(
     rows: Rows, schema: Schema, y: np.ndarray, settings: Settings, random: np.random.Generator
 ) -> Parts:
     """Fit on the rows whose class number in ``y`` is not negative."""
     n_classes, n_columns = int(y.max()) + 1, len(schema.columns)
     check_limit(
-        "the number of classes times the number of columns", n_classes * n_columns, MAX_CLASS_FEATURES
+        "the number of classes times the number of columns", n_classes * n_columns, _MAX_CLASS_FEATURES
     )
     order = _sampling_order(y, random)
 
@@ -139,7 +125,7 @@ def fit_parts(
     sample = replace_outliers(sample, y[: len(sample)], ~schema.categorical)
     features = learn_features(sample, schema.categorical)
     width = len(features.column)
-    check_limit("the number of classes times the number of features", n_classes * width, MAX_CLASS_FEATURES)
+    check_limit("the number of classes times the number of features", n_classes * width, _MAX_CLASS_FEATURES)
 
     if isinstance(settings.projection, str):
         sample = sample[: affordable(width)]
@@ -160,8 +146,27 @@ def fit_parts(
     return Parts(features, projection, decision, cells, classes)
 
 
+def project(
+    rows: Rows, schema: Schema, features: Features, projection: projections.Projection, threads: int = 1
+) -> np.ndarray:
+    """Every row's projection, of shape (rows, directions)."""
+
+    def one_block(span: tuple[int, int]) -> np.ndarray:
+        return projection.of(
+            finite_block(rows, schema.columns, *span).astype(np.float64, copy=False), features
+        )
+
+    width = len(features.column) + len(projection.anchors)
+    return np.concatenate(in_threads(one_block, blocks(len(rows), width), threads))
+
+
+def blocks(n_rows: int, width: int) -> list[tuple[int, int]]:
+    """Cut rows into blocks of bounded size, when work on one row takes ``width`` values."""
+    return spans(n_rows, max(1, _BLOCK_VALUES // width))
+
+
 def _sampling_order(y: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """The labelled rows, so ordered that any head is a sample: a few rounds of each class, then at random."""
+    """Order the labelled rows so that any prefix is a sample: first a few of each class, then at random."""
     shuffled = random.permutation(np.flatnonzero(y >= 0))
     return shuffled[np.argsort(np.minimum(ranks_within(y[shuffled]), _ROWS_FOR_EACH_CLASS), kind="stable")]
 

@@ -18,6 +18,7 @@ N_ANCHORS = 500
 """The most x_i of the kernel form. Each is the mean of three rows or more, so that a model holds no row."""
 
 _PERCEPTRON_PAIRS = 10_000
+"""The most random pairs of rows that the perceptron is trained on."""
 _PERCEPTRON_EPOCHS = 10
 
 
@@ -30,7 +31,7 @@ class Projection(NamedTuple):
         With no anchors the kernel is the inner product, and the sum folds into one weight for each feature,
         in the feature's own units. Otherwise alpha, one for each anchor.
     bias : ndarray of shape (directions,)
-        b.
+        The constant b of each direction.
     anchors : ndarray of shape (anchors, features)
         The x_i of a Gaussian kernel, standardised.
     gamma : ndarray of shape (1,)
@@ -47,7 +48,7 @@ class Projection(NamedTuple):
         with np.errstate(over="ignore", invalid="ignore"):
             terms = features.of(block)
             if len(self.anchors):
-                terms = gaussian_kernel(features.standardise(terms), self.anchors, self.gamma[0])
+                terms = _gaussian_kernel(features.standardise(terms), self.anchors, self.gamma[0])
             # BLAS picks its order of additions by the shape of the batch, and the last bit decides a row
             # that lies on a cut. A running sum has one order.
             sums = [np.cumsum(terms * weights, axis=1)[:, -1].copy() for weights in self.weights]
@@ -69,7 +70,7 @@ def in_own_units(weights: np.ndarray, features: Features) -> Projection:
     return linear(unscaled, -unscaled @ features.mean)
 
 
-def gaussian_kernel(values: np.ndarray, anchors: np.ndarray, gamma: float) -> np.ndarray:
+def _gaussian_kernel(values: np.ndarray, anchors: np.ndarray, gamma: float) -> np.ndarray:
     """``exp(-gamma |x - x_i|^2)``, of shape (rows, anchors)."""
     return np.exp(-gamma * scipy.spatial.distance.cdist(values, anchors, "sqeuclidean"))
 
@@ -104,14 +105,14 @@ def fisher_weights(values: np.ndarray, y: np.ndarray, n_directions: int) -> np.n
 def perceptron_weights(
     values: np.ndarray, y: np.ndarray, n_directions: int, random: np.random.Generator
 ) -> np.ndarray:
-    """Weights that set the classes in a row along each direction, learned by the perceptron rule.
+    """Weights that put the classes in order along each direction, learned by the perceptron rule.
 
     One direction for many classes needs an order of the classes; it is taken from Fisher's discriminant.
     The perceptron then sees differences between rows of two classes, and learns their sign.
     """
     n_pairs = min(_PERCEPTRON_PAIRS, max(values.size, 2**24) // values.shape[1])
     first, second = random.integers(len(y), size=(2, n_pairs))
-    # Chance alone may never draw a rare class, so each class also meets the next one.
+    # Random pairs may miss a rare class, so each class is also paired with the next one.
     members = np.unique(y, return_index=True)[1]
     first, second = np.r_[first, members, np.roll(members, 1)], np.r_[second, np.roll(members, 1), members]
     differ = y[first] != y[second]
@@ -129,7 +130,8 @@ def perceptron_weights(
             learning_rate="constant",
             eta0=1.0,
             fit_intercept=False,
-            average=True,  # the last weights never settle on classes that overlap
+            # The weights are averaged, because they never settle on classes that overlap.
+            average=True,
             max_iter=_PERCEPTRON_EPOCHS,
             tol=None,
             random_state=random.integers(2**31),
@@ -149,6 +151,6 @@ def kernel_projection(
     anchors = means_by(shuffled, hiding_clusters(shuffled, N_ANCHORS))
     if gamma is None:
         gamma = 1 / (2 * values.var(axis=0).sum() or 1.0)
-    terms = gaussian_kernel(values, anchors, gamma)
+    terms = _gaussian_kernel(values, anchors, gamma)
     alpha = fisher_weights(terms, y, n_directions)
     return Projection(alpha, -alpha @ terms.mean(axis=0), anchors, np.array([gamma], dtype=np.float64))
