@@ -1,6 +1,6 @@
 import pytest
 
-from twisard.io.folders import holds_photos, list_photos
+from twisard.io.folders import holds_photos, list_parts, list_photos
 
 
 def make(folder, *names):
@@ -45,3 +45,11 @@ def test_a_folder_without_photos_is_refused(tmp_path):
 def test_photos_are_told_from_the_parts_of_a_table(tmp_path, names, expected):
     assert holds_photos(make(tmp_path, *names)) is expected
     assert holds_photos(tmp_path / names[0]) is names[0].endswith(".jpg")
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".arff", ".ARFF", ".arff.gz", ".parquet", ".part"])
+def test_a_folder_is_a_table_unless_its_photos_outnumber_its_tables(tmp_path, suffix):
+    (tmp_path / f"rows{suffix}").write_text("a,b\n1,2\n")
+    assert not holds_photos(make(tmp_path, "plot.png"))
+    assert list_parts(tmp_path, lambda path: ())[0] == [tmp_path / f"rows{suffix}"]
+    assert holds_photos(make(tmp_path, "another.png"))

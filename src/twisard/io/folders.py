@@ -18,30 +18,45 @@ from twisard.native.threads import spans
 from twisard.table.media import PHOTO_SUFFIXES
 from twisard.table.names import fold, list_names
 
-_TABLE = r"\.(parquet|parq|pq|csv|tsv|part|arff)"
+_TABLE_SUFFIXES = (".csv", ".tsv", ".arff", ".parquet", ".parq", ".pq", ".part")
+"""The suffixes that mark a file in a folder as a table, without a look at its content."""
+_TABLE = f"({'|'.join(map(re.escape, _TABLE_SUFFIXES))})"
 _PART = re.compile(rf"{_TABLE}(\.gz)?$", re.IGNORECASE)
 _HIDDEN = re.compile(r"[._][^=]*")  # _SUCCESS is hidden and _lot=7 is not; pyarrow.dataset would skip both
 _NO_DATA = re.compile(
     r"^(readme|licen[cs]e|changelog)|\.(crc|md5|sha\d*|md|rst|pdf|html?|names|ya?ml|py|ipynb|twisard|state)$",
     re.IGNORECASE,
 )
-_COPY = re.compile(r"(~|\.(bak|backup|old|orig|tmp|swp|partial|crdownload|tar(\.\w+)?))$", re.IGNORECASE)
+_BACKUP = re.compile(r"(~|\.(bak|backup|old|orig|tmp|swp|partial|crdownload|tar(\.\w+)?))$", re.IGNORECASE)
 _UNREADABLE = re.compile(
     rf"\.(bz2|xz|lzma|zstd?|lz4|lzo|snappy|deflate|br)$|{_TABLE}\.(zip|7z)$", re.IGNORECASE
 )
 
+PATH_COLUMN, LABEL_COLUMN = "path", "label"
+
+_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
+"""Archivers and file servers keep previews and deleted files in these, under the names of photos."""
+_MAX_FILES_CHECKED = 1_000
+"""Files that are counted to decide whether a folder holds photos or the parts of a table.
+
+It is large enough that a few tables of labels among photos, or a few plots among parts, cannot decide it.
+"""
+_CHUNK_ROWS = 4096
+"""Photos in one chunk. Embedding is slow, so answers are written without waiting for the whole folder."""
+
 
 def list_parts(folder: Path, columns_of: Callable[[Path], Collection[str]]) -> tuple[list[Path], list[str]]:
-    """The parts, with part-2 before part-10, and a note on the files passed over that could be data.
+    """List the files that make up a table, with part-2 before part-10.
 
-    A file is a part if its name says so, if it is Parquet, or if it is a table with the parts' columns.
+    A file is a part if it has a table's suffix, if it is Parquet, or if it is a table with the parts'
+    columns. The second result is a list with a note on any skipped files that could be data.
     """
-    parts, doubtful, passed = [], [], []
+    parts, undecided, skipped = [], [], []
     for path in sorted(_files(folder), key=_natural_order):
         if _PART.search(path.name):
             parts.append(path)
-        elif _COPY.search(path.name):
-            passed.append(path)
+        elif _BACKUP.search(path.name):
+            skipped.append(path)
         elif Source(path).format == "parquet":
             parts.append(path)
         elif _UNREADABLE.search(path.name):
@@ -49,22 +64,22 @@ def list_parts(folder: Path, columns_of: Callable[[Path], Collection[str]]) -> t
                 f"{path} is compressed in a way that twisard cannot read; unpack it, or use gzip"
             )
         elif not _NO_DATA.search(path.name):
-            doubtful.append(path)
+            undecided.append(path)
 
-    columns = {path: _folded_columns(path, columns_of) for path in doubtful}
+    columns = {path: _folded_columns(path, columns_of) for path in undecided}
     if columns:
         wanted = frozenset(map(fold, columns_of(parts[0]))) if parts else _commonest(columns)
         for path, found in columns.items():
-            (parts if found and found == wanted else passed).append(path)
+            (parts if found and found == wanted else skipped).append(path)
     if not parts:
         raise ValueError(f"{folder} is a folder with no tables in it")
-    names = list_names([path.relative_to(folder) for path in passed])
+    names = list_names([path.relative_to(folder) for path in skipped])
     note = f"{folder}: passed over {names}, as copies or for not having the table's columns."
-    return sorted(parts, key=_natural_order), [note] * bool(passed)
+    return sorted(parts, key=_natural_order), [note] * bool(skipped)
 
 
 def _files(folder: Path) -> Iterator[Path]:
-    """The files that are neither hidden nor empty, through links, and each once."""
+    """Yield each file that is neither hidden nor empty, once, following links."""
     # A link back to a folder above would be a loop, and would bring in that folder's other tables.
     seen, waiting = set(folder.resolve().parents), deque([folder])
     while waiting:
@@ -103,24 +118,27 @@ def _natural_order(path: Path) -> tuple[list[str], str]:
     return [piece.zfill(20 * piece.isdigit()) for piece in re.split(r"(\d+)", str(path))], str(path)
 
 
-TABLE_SUFFIXES = frozenset((".csv", ".tsv", ".parquet", ".parq", ".pq", ".part"))
-SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
-"""Archivers and file servers keep previews and deleted files in these, under the names of photos."""
-MOST_FILES_GLANCED = 1_000
-"""Enough for a few tables of labels, or a few plots among a table's parts, not to decide what a folder is."""
-PATH_COLUMN, LABEL_COLUMN = "path", "label"
-_CHUNK_ROWS = 4096
-"""Photos are slow to embed, and answers should not wait for all of them."""
-
-
 class Photos(NamedTuple):
-    """What a folder holds, in the order of the names, level by level."""
+    """The photos of a folder, sorted by name at each level."""
 
     paths: list[Path]
     classes: list[str | None]
     """Each photo's first-level subfolder, and None for a photo in the folder itself."""
     strays: list[Path]
-    """What was passed over: hidden files and folders, files of other types, and links that lead in a loop."""
+    """The skipped entries: hidden files and folders, files of other types, and links that form a loop."""
+
+
+def holds_photos(folder: str | os.PathLike[str]) -> bool:
+    """Whether this is a photo, or a folder whose first files include more photos than parts of a table."""
+    if not Path(folder).is_dir():
+        return Path(folder).suffix.lower() in PHOTO_SUFFIXES and Path(folder).is_file()
+    files = islice(
+        (path for path, is_visible_file in _walk(Path(folder)) if is_visible_file), _MAX_FILES_CHECKED
+    )
+    names = [path.name.lower() for path in files]
+    n_photos = sum(Path(name).suffix in PHOTO_SUFFIXES for name in names)
+    n_tables = sum(any(suffix in _TABLE_SUFFIXES for suffix in Path(name).suffixes) for name in names)
+    return n_photos > n_tables
 
 
 def list_photos(folder: str | os.PathLike[str]) -> Photos:
@@ -130,25 +148,13 @@ def list_photos(folder: str | os.PathLike[str]) -> Photos:
         if is_visible_file and path.suffix.lower() in PHOTO_SUFFIXES:
             first, *rest = path.relative_to(root).parts
             photos.paths.append(path)
-            # macOS spells accents in file names apart from their letters.
+            # macOS stores file names in decomposed form, with accents apart from their letters.
             photos.classes.append(unicodedata.normalize("NFC", first) if rest else None)
         else:
             photos.strays.append(path)
     if not photos.paths:
         raise ValueError(f"{root} is a folder with no photos in it")
     return photos
-
-
-def holds_photos(folder: str | os.PathLike[str]) -> bool:
-    """Whether this is a photo, or a folder whose first files include more photos than parts of a table."""
-    if not Path(folder).is_dir():
-        return Path(folder).suffix.lower() in PHOTO_SUFFIXES and Path(folder).is_file()
-    files = islice(
-        (path for path, is_visible_file in _walk(Path(folder)) if is_visible_file), MOST_FILES_GLANCED
-    )
-    names = [path.name.lower() for path in files]
-    n_photos = sum(Path(name).suffix in PHOTO_SUFFIXES for name in names)
-    return n_photos > sum(bool(TABLE_SUFFIXES.intersection(Path(name).suffixes)) for name in names)
 
 
 class PhotoPart:
@@ -179,10 +185,10 @@ def _path_of(cells: pa.Table, row: int) -> str:
 
 
 def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[tuple[Path, bool]]:
-    """Each entry that is not entered, and whether it is a file in plain view. A broken link counts as one."""
+    """Yield each file and each skipped folder, with whether it is a visible file. A broken link is a file."""
     above |= {folder.resolve()}
     for path in sorted(folder.iterdir(), key=lambda path: path.name):
-        if path.name.startswith(".") or path.name in SYSTEM_FOLDERS:
+        if path.name.startswith(".") or path.name in _SYSTEM_FOLDERS:
             yield path, False
         elif not path.is_dir():
             yield path, True
