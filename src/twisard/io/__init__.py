@@ -1,1 +1,1 @@
-"""Files: the tables that users bring, and the model file."""
+"""Reading and writing users' tables as files."""

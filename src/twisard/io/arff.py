@@ -14,7 +14,8 @@ from twisard.io.delimited import Text
 from twisard.io.parts import Chunk
 from twisard.limits import MAX_COLUMNS, check_limit
 
-BATCH_CELLS = 2**18  # each cell is a Python object until its batch is whole
+BATCH_CELLS = 2**18
+"""Cells in one batch. It is small because each cell is a Python object until the batch is complete."""
 
 _START = re.compile(rb"(\s*+%[^\r\n]*+)*+\s*+@relation\s", re.IGNORECASE)
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
@@ -50,7 +51,7 @@ class ArffPart:
 
     @property
     def notes(self) -> list[str]:
-        """How the file has been read so far."""
+        """Notes for the user on how the file has been read so far."""
         return self._text.notes
 
     def chunks(self) -> Iterator[Chunk]:
@@ -67,7 +68,7 @@ class ArffPart:
 
 
 class _Reading:
-    """One pass over the file, which knows the line that it has reached."""
+    """One pass over the file, which tracks the current line for error messages."""
 
     def __init__(self, text: Text) -> None:
         self._name, self._line = text.source.name, 0
@@ -86,10 +87,8 @@ class _Reading:
         try:
             yield
         except (arff.ArffException, csv.Error, ValueError) as error:
-            if isinstance(error, ValueError) and str(error).startswith(
-                self._name
-            ):  # it has its place already
-                raise
+            if isinstance(error, ValueError) and str(error).startswith(self._name):
+                raise  # The message already names the file and line.
             problem = _PROBLEMS.get(type(error), "this is not valid ARFF")
             raise ValueError(f"{self._name}, line {self._line}: {problem}") from None
 

@@ -26,88 +26,33 @@ from twisard.parameters import option_name
 from twisard.table.cells import MISSING_WORDS, as_mask
 from twisard.table.names import fold
 
+BLOCK_BYTES = 2**22
+"""The size of a block: large enough that the work done once per column and block is negligible."""
+_COLUMNS_PER_BLOCK = 2**11
+"""A chunk takes one more block per this many columns, so that it still has hundreds of rows."""
+
+_DELIMITERS = ("\t", ";", "|", ",")
+"""The candidate delimiters. A tie goes to the first, which is the least likely to be part of a value."""
+_DELIMITER_ROWS = 50
+"""Rows used to detect the delimiter: enough to outnumber any title lines above the table."""
+_MIN_DELIMITED_SHARE = 0.2
+"""A delimiter must split more than this share of the rows into the same number of fields."""
+_MIN_HEAD_LINES = 20
+"""Lines to read before looking for the header, even if they are so long that a block holds few."""
+_MAX_NUL_SHARE = 0.05
+"""Text may hold a stray NUL, but binary files and UTF-16 with no byte order mark exceed this share."""
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
+"""The characters that ``str.strip`` removes. The last of them is U+3000."""
+
 _FIELD = r'"(?:[^"\r\n]|"")*"[^ \t\r\n]*|[^ \t\r\n]+'
+"""One field of a space-aligned line: a quoted string, or a run of characters other than white space."""
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}( \d{3})+([.,]\d+)?")
-_REGULAR_SHARE = 0.9  # leaves room for a ragged row, which is then refused by its line
+"""A single number with spaces between its thousands, such as 1 234 567."""
+_MIN_ALIGNED_SHARE = 0.9
+"""The share of space-aligned rows that must have the same number of fields.
 
-
-def to_tabs(text: bytes) -> bytes:
-    """The same lines, with one tab between fields and nothing around them."""
-    cells = pa.scalar(text, pa.large_binary())
-    tabbed = pc.replace_substring_regex(cells, rf"[ \t]*({_FIELD})[ \t]*", "\\1\t").as_py()
-    return tabbed.replace(b"\t\n", b"\n").replace(b"\t\r", b"\r").removesuffix(b"\t")
-
-
-def is_aligned(head: bytes, rival: str | None, expected: Collection[str]) -> bool:
-    """Whether runs of spaces and tabs part the columns. ``rival`` is the delimiter that fits, if one does."""
-    if rival not in (None, "\t", ",") or not (b" " in head or b"\t\t" in head):
-        return False
-    raw = re.split(rb"\r\n?|\n", head, maxsplit=HEAD_ROWS)[:HEAD_ROWS]
-    lines = [line for line in map(bytes.decode, raw) if line.strip()]
-    if not lines or (rival == "," and " " not in lines[-1].strip()):
-        return False
-    rows = [re.findall(_FIELD, line) for line in lines]
-    start = len(rows) // 2  # the later rows are data, whatever titles there are
-    width, n_regular = Counter(map(len, rows[start:])).most_common(1)[0]
-    if width < 2 or n_regular < _REGULAR_SHARE * len(rows[start:]):
-        return False
-    body = [row for row in rows[start:] if len(row) == width]
-    columns = list(zip(*body, strict=True))
-    numeric = list(map(_is_numeric, columns))
-    if len(rows[0]) == 1 and _is_one_column(rows, width):
-        return False
-    if rival == ",":
-        return sum(numeric) >= 2 and all(is_number(cell) for row in body for cell in row if "," in cell)
-    if rival == "\t":
-        return sum(numeric) >= 2 and _tabs_only_pad(lines[start:], n_regular)
-
-    wanted = {fold(name) for name in expected if not is_number(name)}
-    if any(fold(line.strip().strip('"')) in wanted for line in lines):
-        return False
-    if any(fold(cell.strip('"')) in wanted for row in rows if width - 1 <= len(row) <= width for cell in row):
-        return True
-    return _are_fields(lines[start:], [row for row in rows if len(row) == width], numeric)
-
-
-def _are_fields(lines: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> bool:
-    """Whether lines of equally many words are a table, where no delimiter or column name tells."""
-    has_header = any(flag and not is_number(name) for name, flag in zip(rows[0], numeric, strict=True))
-    # Units, and the fixed words of a sentence, are the same in every row.
-    columns = zip(*rows[has_header:], strict=True)
-    n_fixed = sum(len(set(cells)) == 1 and not flag for cells, flag in zip(columns, numeric, strict=True))
-    if 2 * n_fixed >= len(numeric) or all(_THOUSANDS.fullmatch(line.strip()) for line in lines):
-        return False
-    padded_or_quoted = sum(bool(re.search(r'\S\s\s+\S|^\s*"|"\s*$', line)) for line in lines) > len(lines) / 2
-    return padded_or_quoted or has_header or sum(numeric) >= 2
-
-
-def _is_numeric(cells: Sequence[str]) -> bool:
-    filled = [cell for cell in cells if cell.lower() not in MISSING_WORDS]
-    return sum(map(is_number, filled)) > len(filled) / 2
-
-
-def _is_one_column(rows: Sequence[Sequence[str]], width: int) -> bool:
-    """Whether a lone word on the first line names the values right below it, and is not a title."""
-    below = rows[1]
-    return len(below) == width and any(map(is_number, below)) and not is_number(rows[0][0])
-
-
-def _tabs_only_pad(lines: Sequence[str], n_regular: int) -> bool:
-    """Whether tabs alone would leave rows uneven, or leave several aligned numbers in one cell."""
-    counts = (Counter(line.count("\t") for line in each) for each in (lines, map(str.rstrip, lines)))
-    uneven = all(count.most_common(1)[0][1] < n_regular for count in counts)
-    return uneven or all(re.search(r"(^|\t) *[-+.\d]+  +[-+.\d]+(\s|$)", line) for line in lines)
-
-
-BLOCK_BYTES = 2**22  # large enough that the work done once per column and block is negligible
-COLUMNS_PER_BLOCK = 2**11  # wider tables join several blocks, so that a chunk still has hundreds of rows
-
-_DELIMITERS = ("\t", ";", "|", ",")  # a tie goes to the one that is least likely to be part of a value
-_DELIMITER_ROWS = 50  # enough rows to outvote the titles above a table
-_MIN_REGULAR_SHARE = 0.2  # a mark that splits fewer rows alike is part of the values of a single column
-_MIN_HEAD_LINES = 20  # enough to find the header, even where lines are so long that a block holds few
-_MAX_NUL_SHARE = 0.05  # text may hold a stray NUL; binary files and UTF-16 with no byte order mark hold many
-_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # what str.strip removes; the last is U+3000
+It is below 1 so that a table with a ragged row is still recognised, and the error can name that row's line.
+"""
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
 
@@ -150,8 +95,8 @@ class DelimitedPart:
         declared = re.match(rb'"?sep=(.)"?[\r\n]', head)  # Excel's way to name the delimiter
         given = options.delimiter or (declared and declared[1].decode())
         self.delimiter = given or _find_delimiter(head, expected)
-        self._mark = "\t" if self.delimiter == " " else self.delimiter
-        records = list(islice(_records(self._marked(head), self._mark), bool(declared), HEAD_ROWS))
+        self._separator = "\t" if self.delimiter == " " else self.delimiter
+        records = list(islice(_records(self._normalized(head), self._separator), bool(declared), HEAD_ROWS))
         if not records:
             raise ValueError(f"{source.name} is empty")
         try:
@@ -170,20 +115,21 @@ class DelimitedPart:
 
     @property
     def notes(self) -> list[str]:
-        """How the file has been read so far."""
+        """Notes for the user on how the file has been read so far."""
         return self._notes + self._text.notes
 
-    def _marked(self, text: bytes) -> bytes:
-        return to_tabs(text) if self.delimiter == " " else text
+    def _normalized(self, text: bytes) -> bytes:
+        """The text with space-aligned columns converted to tabs. Any other text is unchanged."""
+        return _to_tabs(text) if self.delimiter == " " else text
 
     def chunks(self) -> Iterator[Chunk]:
-        blocks = ((line, self._marked(block)) for line, block in self._text.blocks())
+        blocks = ((line, self._normalized(block)) for line, block in self._text.blocks())
         line, rest = 1, b""  # rest: the start of a record whose quoted cell goes on in the next block
-        while joined := list(islice(blocks, 1 + len(self.names) // COLUMNS_PER_BLOCK)):
+        while joined := list(islice(blocks, 1 + len(self.names) // _COLUMNS_PER_BLOCK)):
             line, text = joined[0][0] - count_lines(rest), b"".join([rest, *(block for _, block in joined)])
             if line < self._first_line:
                 line, text = self._first_line, b"".join(text.splitlines(True)[self._first_line - line :])
-            rest = _after_whole_records(text, self._mark)
+            rest = _after_whole_records(text, self._separator)
             text = text[: len(text) - len(rest)]
             cells = self._parse_with_arrow(text) or self._parse_with_csv(text, line)
             yield Chunk(cells, partial(self._where, text, line), self._source.share_read)
@@ -194,13 +140,13 @@ class DelimitedPart:
             raise ValueError(f"{self._source.name}, line {line}: a quote opens here and is never closed")
 
     def _where(self, text: bytes, line: int, row: int) -> str:
-        start, *_ = next(islice(_records(text, self._mark), row, None))
+        start, *_ = next(islice(_records(text, self._separator), row, None))
         return f"{self._source.name}, line {line + start}"
 
     def _parse_with_arrow(self, text: bytes) -> pa.Table | None:
-        """None for uneven rows, and where Arrow and the csv module would not find the same cells."""
+        """Parse quickly, or return None if rows are ragged or Arrow would differ from the csv module."""
         # Arrow does not skip a space before a quote, and does skip a byte order mark.
-        starts = (f'{before} "'.encode() for before in (self._mark, "\n", "\r", " "))
+        starts = (f'{before} "'.encode() for before in (self._separator, "\n", "\r", " "))
         spaced = b'"' in text and b' "' in text and any(start in text for start in starts)
         if spaced or text.startswith((b' "', codecs.BOM_UTF8)) or self._n_fields <= self._positions[-1]:
             return None
@@ -209,7 +155,7 @@ class DelimitedPart:
             cells = pyarrow.csv.read_csv(
                 pa.BufferReader(text),
                 pyarrow.csv.ReadOptions(column_names=[*types], use_threads=False, block_size=len(text) + 1),
-                pyarrow.csv.ParseOptions(delimiter=self._mark, newlines_in_values=True),
+                pyarrow.csv.ParseOptions(delimiter=self._separator, newlines_in_values=True),
                 pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False),
             )
         except pa.ArrowInvalid:
@@ -227,7 +173,7 @@ class DelimitedPart:
 
     def _parse_with_csv(self, text: bytes, line: int) -> pa.Table:
         rows, needed, used = [], self._positions[-1] + 1, set(self._positions)
-        for start, _, fields in _records(text, self._mark):
+        for start, _, fields in _records(text, self._separator):
             nameless = (field.strip() for index, field in enumerate(fields) if index not in used)
             if len(fields) < needed or (len(fields) > len(used) and any(nameless)):
                 problem = self._describe_ragged(len(fields), needed)
@@ -246,7 +192,7 @@ class DelimitedPart:
 
 
 def _records(text: bytes, delimiter: str) -> Iterator[tuple[int, int, list[str]]]:
-    """The records that are not blank: how many lines lie before each, how many up to its end, its fields."""
+    """Yield the first line (from 0), the end line (exclusive) and the fields of each non-blank record."""
     lines = io.TextIOWrapper(io.BytesIO(text), encoding="utf-8", newline="")
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     start = 0
@@ -263,7 +209,7 @@ def _find_delimiter(head: bytes, expected: Collection[str]) -> str:
     """The delimiter that splits the most records into the same number of fields."""
     first_line = re.split(rb"[\r\n]", head, maxsplit=1)[0]
     n_fields = 1 + max(first_line.count(mark.encode()) for mark in _DELIMITERS)
-    if n_fields > 2 * MAX_COLUMNS:  # refused before it is split; the margin is for marks inside names
+    if n_fields > 2 * MAX_COLUMNS:  # Refuse before splitting. The margin allows for delimiters in names.
         check_limit("the number of columns", n_fields, MAX_COLUMNS)
     shares = {}
     for mark in _DELIMITERS:
@@ -272,8 +218,8 @@ def _find_delimiter(head: bytes, expected: Collection[str]) -> str:
             counts = Counter(length for length in lengths if length > 1)
             shares[mark] = max(counts.values(), default=0) / max(len(lengths), 1)
     best = max(shares, key=shares.__getitem__, default=",")
-    found = best if shares.get(best, 0) > _MIN_REGULAR_SHARE else None
-    return " " if is_aligned(head, found, expected) else found or ","
+    found = best if shares.get(best, 0) > _MIN_DELIMITED_SHARE else None
+    return " " if _is_aligned(head, found, expected) else found or ","
 
 
 def _after_whole_records(text: bytes, delimiter: str) -> bytes:
@@ -294,3 +240,74 @@ def _after_whole_records(text: bytes, delimiter: str) -> bytes:
 
 def _is_blank(column: pa.ChunkedArray) -> np.ndarray:
     return as_mask(pc.equal(pc.utf8_trim(column, _SPACES), ""))
+
+
+def _to_tabs(text: bytes) -> bytes:
+    """The same lines, with one tab between fields and nothing around them."""
+    cells = pa.scalar(text, pa.large_binary())
+    tabbed = pc.replace_substring_regex(cells, rf"[ \t]*({_FIELD})[ \t]*", "\\1\t").as_py()
+    return tabbed.replace(b"\t\n", b"\n").replace(b"\t\r", b"\r").removesuffix(b"\t")
+
+
+def _is_aligned(head: bytes, delimiter: str | None, expected: Collection[str]) -> bool:
+    """Whether runs of spaces and tabs separate the columns.
+
+    ``delimiter`` is the single character that also splits the rows evenly, or None if there is none.
+    """
+    if delimiter not in (None, "\t", ",") or not (b" " in head or b"\t\t" in head):
+        return False
+    raw = re.split(rb"\r\n?|\n", head, maxsplit=HEAD_ROWS)[:HEAD_ROWS]
+    lines = [line for line in map(bytes.decode, raw) if line.strip()]
+    if not lines or (delimiter == "," and " " not in lines[-1].strip()):
+        return False
+    rows = [re.findall(_FIELD, line) for line in lines]
+    start = len(rows) // 2  # the later rows are data, whatever titles there are
+    width, n_regular = Counter(map(len, rows[start:])).most_common(1)[0]
+    if width < 2 or n_regular < _MIN_ALIGNED_SHARE * len(rows[start:]):
+        return False
+    body = [row for row in rows[start:] if len(row) == width]
+    columns = list(zip(*body, strict=True))
+    numeric = list(map(_is_numeric, columns))
+    if len(rows[0]) == 1 and _is_one_column(rows, width):
+        return False
+    if delimiter == ",":
+        return sum(numeric) >= 2 and all(is_number(cell) for row in body for cell in row if "," in cell)
+    if delimiter == "\t":
+        return sum(numeric) >= 2 and _tabs_only_pad(lines[start:], n_regular)
+
+    wanted = {fold(name) for name in expected if not is_number(name)}
+    if any(fold(line.strip().strip('"')) in wanted for line in lines):
+        return False
+    if any(fold(cell.strip('"')) in wanted for row in rows if width - 1 <= len(row) <= width for cell in row):
+        return True
+    return _words_form_table(lines[start:], [row for row in rows if len(row) == width], numeric)
+
+
+def _words_form_table(lines: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> bool:
+    """Whether lines with equally many words are a table, when no delimiter or column name shows it."""
+    has_header = any(flag and not is_number(name) for name, flag in zip(rows[0], numeric, strict=True))
+    # Units, and the fixed words of a sentence, are the same in every row.
+    columns = zip(*rows[has_header:], strict=True)
+    n_fixed = sum(len(set(cells)) == 1 and not flag for cells, flag in zip(columns, numeric, strict=True))
+    if 2 * n_fixed >= len(numeric) or all(_THOUSANDS.fullmatch(line.strip()) for line in lines):
+        return False
+    padded_or_quoted = sum(bool(re.search(r'\S\s\s+\S|^\s*"|"\s*$', line)) for line in lines) > len(lines) / 2
+    return padded_or_quoted or has_header or sum(numeric) >= 2
+
+
+def _is_numeric(cells: Sequence[str]) -> bool:
+    filled = [cell for cell in cells if cell.lower() not in MISSING_WORDS]
+    return sum(map(is_number, filled)) > len(filled) / 2
+
+
+def _is_one_column(rows: Sequence[Sequence[str]], width: int) -> bool:
+    """Whether a single word on the first line is the header of a one-column table, and not a title."""
+    below = rows[1]
+    return len(below) == width and any(map(is_number, below)) and not is_number(rows[0][0])
+
+
+def _tabs_only_pad(lines: Sequence[str], n_regular: int) -> bool:
+    """Whether tabs alone would leave rows uneven, or leave several aligned numbers in one cell."""
+    counts = (Counter(line.count("\t") for line in each) for each in (lines, map(str.rstrip, lines)))
+    uneven = all(count.most_common(1)[0][1] < n_regular for count in counts)
+    return uneven or all(re.search(r"(^|\t) *[-+.\d]+  +[-+.\d]+(\s|$)", line) for line in lines)

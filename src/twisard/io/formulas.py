@@ -1,4 +1,4 @@
-"""Keep text in a CSV file from being run as a formula, by the leading apostrophe that spreadsheets know."""
+"""Prevent CSV formula injection: a leading apostrophe makes a spreadsheet treat a cell as text."""
 
 import pyarrow as pa
 import pyarrow.compute as pc

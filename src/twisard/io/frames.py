@@ -1,4 +1,4 @@
-"""From a table's cells to the typed data frames that estimators take. Parsing is strict."""
+"""Assign roles to a table's columns, and parse its cells strictly into the frames that estimators take."""
 
 from __future__ import annotations
 
@@ -36,9 +36,12 @@ if TYPE_CHECKING:
     from twisard.model.fitted import FittedModel
 
 _VECTOR_WIDTH = 384
-"""Of the default embedders."""
+"""The length of the default embedders' vectors, used to estimate the width of an embedded row."""
 _FEW_COLUMNS = 8
-"""A wider table has more to learn from than its free text, which is then embedded only if it is named."""
+"""The most columns in which undeclared text and photos are looked for when estimating a row's width.
+
+A wider table has other columns to learn from, so its free text is embedded only if the user names it.
+"""
 
 
 class Field(NamedTuple):
@@ -51,7 +54,37 @@ class Field(NamedTuple):
 
 @dataclass(frozen=True)
 class Roles:
-    """What the user says about a training table's columns, each given by name or number."""
+    """The roles of a training table's columns.
+
+    Each column is a string: its name in any letter case, or its number, where "1" is the first and "-1" the
+    last. An entry of a sequence may list several columns with commas between them.
+
+    Parameters
+    ----------
+    label : str, optional
+        The column of classes. A novelty detector needs none, and a folder of photos uses its subfolders.
+    group : str, optional
+        The column that says which rows depend on each other, such as a patient or a recording.
+    ignore : sequence of str, default=()
+        Columns not to learn from.
+    keep : sequence of str, default=()
+        Columns to use although they look like row numbers, IDs, timestamps or free text.
+    categorical : sequence of str, default=()
+        Columns to treat as categories, whatever they hold.
+    exact_labels : bool, default=False
+        Whether labels that differ only by case, spaces or a final full stop are different classes. By default
+        such a pair is an error, because it is probably a typo.
+    text : sequence of str, default=()
+        Columns of free text to embed.
+    images : sequence of str, default=()
+        Columns of photos to embed.
+
+    Examples
+    --------
+    >>> from twisard.io.frames import Roles
+    >>> Roles(label="species", ignore=["notes"]).mentioned
+    ['species', 'notes']
+    """
 
     label: str | None = None
     group: str | None = None
@@ -64,7 +97,7 @@ class Roles:
 
     @property
     def mentioned(self) -> list[str]:
-        """Every column that is referred to."""
+        """Every column that has been given a role."""
         single = [column for column in (self.label, self.group) if column is not None]
         return [*single, *self.ignore, *self.keep, *self.categorical, *self.text, *self.images]
 
@@ -77,8 +110,9 @@ class TrainingColumns:
     label, group : int or None
         Positions in the table.
     features : list of int
+        The positions of the columns to learn from.
     keep, categorical, text, images : list of str or None
-        For the estimator's parameters of those names.
+        The values for the estimator's parameters of the same names.
     """
 
     def __init__(self, table: Table, roles: Roles) -> None:
@@ -88,7 +122,7 @@ class TrainingColumns:
         check_roles_differ(table, self.label, self.group)
         unused = {self.label, self.group, *find_positions(table, roles.ignore)}
         if table.is_photos and len(table.names) > 1 and 1 not in unused:
-            self.label = 1  # The subfolders.
+            self.label = 1  # The second column holds the names of the subfolders.
             unused.add(1)
         self.features = [position for position in range(len(table.names)) if position not in unused]
         if not self.features:
@@ -124,7 +158,7 @@ class TrainingColumns:
         )
 
     def width(self, chunk: Chunk) -> int:
-        """About how many numbers a row will be, going by these rows."""
+        """Estimate from these rows how many numbers a row will have once its text and photos are embedded."""
         n_media = len(self.text or ()) + len(self.images or ())
         if not n_media and len(self.features) <= _FEW_COLUMNS:
             n_media = sum(self._guess_medium(chunk, position) is not None for position in self.features)
@@ -161,7 +195,7 @@ class ModelColumns:
         self.table, self._schema = table, model.schema_
         self._metadata = _table_metadata(model)
         if self._metadata.get("delimiter") == table.delimiter:
-            table.numbers.habit = self._metadata.get("decimal")
+            table.numbers.default_mark = self._metadata.get("decimal")
         headerless = self._metadata.get("header") is False
         labels = self._schema.labels if set(self._schema.labels) <= set(table.names) else self._schema.columns
         named = set(labels) <= set(table.distinct_names)
@@ -222,14 +256,14 @@ class ModelColumns:
         return self.table.find([name], known=self.trained_on)[0]
 
     def frame(self, chunk: Chunk) -> pd.DataFrame:
-        """These rows as the model takes them."""
+        """Parse these rows into the data frame that the model takes."""
         frame = to_frame(self.table, chunk, self.fields)
         if self._schema.names is None:
             frame = frame.reindex(columns=self._inputs())
         return frame
 
     def passed_through(self, chunk: Chunk) -> pa.Table:
-        """The input columns for an output table: as they came, but with the model's numbers spelt plainly."""
+        """The input columns to copy to an output table, with the model's numbers in plain notation."""
         columns = chunk.cells.columns
         for field in self.fields:
             if field.kind == NUMBER:
@@ -269,7 +303,7 @@ def to_frame(table: Table, chunk: Chunk, fields: Sequence[Field]) -> pd.DataFram
 
 
 def _category_text(column: pa.Array) -> pa.Array:
-    """Typed numbers get the text that they have in a frame, which is not always how a file writes them."""
+    """A column as category names. Floats and decimals are spelt as they would be in a data frame."""
     if pa.types.is_floating(column.type) or pa.types.is_decimal(column.type):
         texts, positions = distinct_texts(column)
         return pa.array(texts, pa.large_string()).take(positions)
@@ -292,7 +326,7 @@ def check_roles_differ(table: Table, label: int | None, group: int | None) -> No
 
 
 def find_positions(table: Table, columns: Sequence[str]) -> list[int]:
-    """Where the columns of an option are. Each entry is a column, or several with commas between them."""
+    """The positions of the columns that an option names. An entry may be a comma-separated list."""
     names = set(map(fold, table.names))
     pieces = (piece for entry in columns for piece in ([entry] if fold(entry) in names else entry.split(",")))
     return [table.position(piece) for piece in pieces]

@@ -16,12 +16,18 @@ from twisard.table.cells import MISSING_WORDS
 from twisard.table.names import fold
 
 _NUMBER = re.compile(r"\s*[+-]?(\d[\d., ]*|[.,]\d+)([eE][+-]?\d+)?\s*")
-HEAD_ROWS = 200  # the rows that readers hand over: the titles, and enough data to compare the header with
-MAX_TITLE_ROWS = 50  # room for the preamble of an instrument's export
-_SAMPLE_ROWS, _SAMPLE_COLUMNS = 50, 300  # enough to tell names from values, and quick for a wide table
-_SENTENCE_WORDS = 4  # few columns have a longer name
-_MIN_SORTED_NAMES = 8  # this many values of a data row are hardly ever in order by chance
-_MIN_ROW_NUMBERS = 20  # this many bare whole numbers of a measurement are seldom all distinct
+HEAD_ROWS = 200
+"""Rows that readers pass to `find_layout`: any titles, and enough data to compare the header with."""
+MAX_TITLE_ROWS = 50
+"""The most rows above the header, which leaves room for the preamble of an instrument's export."""
+_SAMPLE_ROWS, _SAMPLE_COLUMNS = 50, 300
+"""The cells compared with the first row: enough to tell names from values, and quick on a wide table."""
+_SENTENCE_WORDS = 4
+"""A cell with this many words counts as a sentence, since few column names are as long."""
+_MIN_SORTED_NAMES = 8
+"""This many sorted numbers may be column names, since a data row is hardly ever in order by chance."""
+_MIN_ROW_NUMBERS = 20
+"""This many distinct whole numbers are taken as row names, since a measurement would repeat a value."""
 _NO_NAMES = (*MISSING_WORDS, "inf", "-inf", "infinity", "-infinity")
 
 
@@ -42,9 +48,12 @@ def find_layout(rows: Sequence[Sequence[str]], header: bool | None, expected: Co
 
     Parameters
     ----------
-    rows : the first rows that are not blank
-    header : whether there is a header, or None to work it out
-    expected : column names that the caller looks for, which mark the header where they occur
+    rows : sequence of sequence of str
+        The first rows that are not blank.
+    header : bool or None
+        Whether there is a header, or None to detect it.
+    expected : collection of str
+        Column names that the caller looks for. A row that holds them is the header.
     """
     check_limit("the number of columns", max(map(len, rows)), MAX_COLUMNS)
     usual_length = Counter(map(len, reversed(rows))).most_common(1)[0][0]
@@ -75,6 +84,12 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
+def count_numbered(names: Sequence[str]) -> int:
+    """Count the leading columns named column1, column2, ..., or give 0 if a later one has such a name."""
+    count = next((index for index, name in enumerate(names) if name != _numbered(index)), len(names))
+    return 0 if any(re.fullmatch(r"column\d+", name) for name in names[count:]) else count
+
+
 def _named_layout(rows: Sequence[Sequence[str]], start: int) -> Layout:
     names = [
         unicodedata.normalize("NFC", name).strip() for name in unguard(pa.array(rows[start])).to_pylist()
@@ -90,22 +105,17 @@ def _named_layout(rows: Sequence[Sequence[str]], start: int) -> Layout:
     return Layout(labelled, tuple(positions), start, True)
 
 
-def count_numbered(names: Sequence[str]) -> int:
-    """How many leading columns have the names that stand in for a missing header, if no later one has."""
-    count = next((index for index, name in enumerate(names) if name != _numbered(index)), len(names))
-    return 0 if any(re.fullmatch(r"column\d+", name) for name in names[count:]) else count
-
-
 def _numbered(index: int) -> str:
     return f"column{index + 1}"
 
 
 def _extent(row: Sequence[str]) -> int:
+    """The length of a row without its trailing blank cells."""
     return next((index + 1 for index in reversed(range(len(row))) if row[index].strip()), 0)
 
 
 def _short_header(rows: Sequence[Sequence[str]], width: int, named: int | None) -> int | None:
-    """The header, if it gives no field to a first column of row names, as R's write.table does."""
+    """The index of the header if it has no field for a first column of row names, as R writes it."""
     index = named if named is not None else next(at for at, row in enumerate(rows) if len(row) >= width) - 1
     names, body = rows[index], rows[index + 1 :]
     if index < 0 or not body or not len(names) == _extent(names) == width - 1 == len(body[0]) - 1:
@@ -169,7 +179,7 @@ def _is_header(first: Sequence[str], body: Sequence[Sequence[str]]) -> bool:
         elif filled and sum(bool(_NUMBER.fullmatch(value)) for value in filled) > len(filled) / 2:
             words_over_numbers += 1
         elif _is_sentence(cell) and sum(map(_is_sentence, filled)) > len(filled) / 2:
-            sentences += 1  # It would not recur below even if it were data.
+            sentences += 1  # A sentence would not recur below even if it were data.
         else:
             words += 1
             recurring += cell.strip() in below

@@ -1,4 +1,4 @@
-"""Class labels and group names, as typed."""
+"""Read class labels and group names from a file, and catch inconsistent spellings of a label."""
 
 import difflib
 import re
@@ -35,13 +35,16 @@ def read_texts(chunk: Chunk, position: int, what: str) -> np.ndarray:
 
 
 class Labels:
-    """Reads labels, and stops at one that is probably another spelling of an earlier one.
+    """Reads labels, and raises an error for one that is probably another spelling of an earlier one.
 
     Parameters
     ----------
-    classes : the classes of the model that the labels are for, if there is one already
-    unknown : that model's answer for a rejected row; it matches in any letter case
-    exact : whether labels that differ only by case, inner spaces or a final full stop are different classes
+    classes : iterable
+        The classes of the model that the labels are for, if there is one already.
+    unknown : str or int
+        That model's answer for a rejected row. Unless ``exact`` is set, it matches in any letter case.
+    exact : bool
+        Whether labels that differ only by case, inner spaces or a final full stop are different classes.
     """
 
     def __init__(self, classes: Iterable[Any] = (), unknown: Any = "unknown", exact: bool = False) -> None:

@@ -18,7 +18,8 @@ from twisard.table.cells import NUMBER, CellError, as_mask, is_text
 
 _GROUP_SEPARATORS = " '\u00a0\u202f\u2019"
 _MINUS = "\u2212"
-_FEW_CELLS = 16  # up to this many, Python's cached patterns are faster than Arrow's
+_FEW_CELLS = 16
+"""Up to this many cells, Python's cached regular expressions are faster than Arrow's."""
 _AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _OTHER_MARK = {".": ",", ",": "."}
 
@@ -30,11 +31,11 @@ def _pattern(decimal: str) -> str:
 
 
 class NumberFormat:
-    """The decimal mark of each column of one table, settled as its cells are seen.
+    """The decimal mark of each column of one table, detected as its cells are read.
 
     Attributes
     ----------
-    habit : str or None
+    default_mark : str or None
         The mark to assume where no cell shows it, such as the mark of a model's training table.
     """
 
@@ -42,14 +43,14 @@ class NumberFormat:
         self._delimiter, self._given = delimiter, decimal
         self._marks: dict[int, str] = {}
         self._surveyed: Chunk | None = None
-        self.habit: str | None = None
+        self.default_mark: str | None = None
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_surveyed": None}  # the cached chunk is too large to send to workers
 
     @property
     def decimal(self) -> str | None:
-        """The mark that most columns use, if one leads."""
+        """The mark that the user gave, or else the one that most columns use. None if there is a tie."""
         votes = Counter(self._marks.values())
         return self._given or (None if votes["."] == votes[","] else max(votes, key=votes.__getitem__))
 
@@ -69,7 +70,7 @@ class NumberFormat:
         if not unusual and (mark == "." or b"." not in content):
             return column
         text = pc.utf8_trim_whitespace(column)
-        mark = mark or self._settle(chunk, position, text)
+        mark = mark or self._detect_mark(chunk, position, text)
         if mark == "." and not unusual:
             return column
         fits = pc.match_substring_regex(text, _pattern(mark))
@@ -81,7 +82,7 @@ class NumberFormat:
                 text = pc.replace_substring(text, separator, "")
         return pc.if_else(fits, pc.replace_substring(text, ",", "."), column)
 
-    def _settle(self, chunk: Chunk, position: int, text: pa.Array) -> str:
+    def _detect_mark(self, chunk: Chunk, position: int, text: pa.Array) -> str:
         mark = _evident_mark(text)
         if mark is None:
             ambiguous = _matches(text, _AMBIGUOUS)
@@ -96,6 +97,7 @@ class NumberFormat:
         return mark
 
     def _mark_of_table(self, chunk: Chunk, seen: str) -> str | None:
+        """The mark for a column whose cells are all ambiguous and contain ``seen``, or None if unclear."""
         if self._surveyed is not chunk:
             self._surveyed = chunk
             for position in range(chunk.cells.num_columns):
@@ -107,7 +109,7 @@ class NumberFormat:
             return None  # a quoted "1,2" in another column may be a list and not a decimal comma
         # Programs write semicolons because the comma is taken as the decimal mark.
         usual = "," if self._delimiter == ";" else "."
-        return self.decimal or self.habit or (seen if seen == usual else None)
+        return self.decimal or self.default_mark or (seen if seen == usual else None)
 
 
 def _matches(text: pa.Array, pattern: str) -> np.ndarray:

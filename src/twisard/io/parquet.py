@@ -12,9 +12,12 @@ from twisard.io.sources import Source
 from twisard.limits import MAX_COLUMNS, check_limit
 from twisard.table.cells import without_extension
 
-BATCH_CELLS = 2**20  # about 8 MB of numbers
-_MIN_BATCH_ROWS, _MAX_BATCH_ROWS = 2**8, 2**17  # wide tables pay per column and batch, narrow ones per row
-_BUFFER_BYTES = 2**16  # small, because each column has its own
+BATCH_CELLS = 2**20
+"""Cells in one batch, which is about 8 MB of numbers."""
+_MIN_BATCH_ROWS, _MAX_BATCH_ROWS = 2**8, 2**17
+"""Bounds on a batch's rows. Each batch has a cost per column, and narrow tables a cost per row."""
+_BUFFER_BYTES = 2**16
+"""The read buffer is small because each column has its own."""
 
 # Pandas registers its types with Arrow at its first conversion. Before that, a period is read as an integer.
 pa.array(pd.array([], "period[D]"))

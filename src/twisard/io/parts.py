@@ -1,4 +1,4 @@
-"""What the readers of each file format have in common."""
+"""What the readers of all file formats share: their options, and the chunks of rows that they yield."""
 
 from __future__ import annotations
 
@@ -13,12 +13,34 @@ import pyarrow.compute as pc
 
 from twisard.table.cells import CellError, is_text, to_numbers
 
-_LONG = 1e9  # from about here, Arrow spells a whole float with an exponent
+_EXPONENT_FROM = 1e9
+"""From about this size, Arrow writes a whole float with an exponent."""
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How to read a file. Whatever is None is worked out from the file."""
+    """How to read a file. Whatever is None is detected from the file.
+
+    Parameters
+    ----------
+    header : bool, optional
+        Whether the table has a row of column names.
+    sheet : str, optional
+        The name of a workbook's sheet. The default is the first visible sheet with the most expected columns.
+    delimiter : str, optional
+        The character between the fields of a text file. A space stands for any run of spaces and tabs.
+    decimal : {".", ","}, optional
+        The decimal mark.
+    encoding : str, optional
+        The encoding of a text file. UTF-8, cp1252, and UTF-16 with a byte order mark are detected.
+
+    Examples
+    --------
+    >>> from twisard.io.parts import ReadOptions
+    >>> options = ReadOptions(delimiter=";", decimal=",")
+    >>> options.header is None
+    True
+    """
 
     header: bool | None = None
     sheet: str | None = None
@@ -36,14 +58,14 @@ class Chunk:
     cells : pyarrow.Table
         Strings for a text file, with "" for an empty cell; the file's own types for Parquet and workbooks.
     where : callable
-        From a row's position in the chunk to words such as "data.csv, line 12".
+        Takes a row's position in the chunk, and returns a location such as "data.csv, line 12".
     done : float or None
         The share of the file that has been read, where its size is known.
     typed : mapping
         For a column of text in which some cells were numbers in the file: a mask of those cells. They have a
         decimal point, whatever the others have.
     unusable : mapping
-        For a column whose values the file does not hold: the error to give if it is used.
+        The error message for each column that has a formula with no stored result, raised if it is used.
     """
 
     cells: pa.Table
@@ -56,7 +78,7 @@ class Chunk:
         return self.cells.num_rows
 
     def column(self, position: int) -> pa.Array:
-        """One column, in one piece."""
+        """One column as a contiguous array."""
         column = self.cells.column(position)
         return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
@@ -71,7 +93,7 @@ class Chunk:
         return pc.if_else(self.typed[position], "", column) if position in self.typed else column
 
     def take(self, rows: Sequence[int] | np.ndarray) -> Chunk:
-        """Some of the rows. They still know their lines."""
+        """Select rows by position. Errors still name their original lines."""
         where, chosen = self.where, np.asarray(rows, np.int64)
         typed = {position: mask[chosen] for position, mask in self.typed.items()}
         cells = self.cells.take(chosen)
@@ -84,7 +106,7 @@ class Chunk:
         return Chunk(self.cells.select(order).rename_columns(names), self.where, self.done, typed, unusable)
 
     def explain(self, error: CellError) -> ValueError:
-        """The error about one of these cells, with its file and line."""
+        """Turn an error about one of these cells into one that names its file and line."""
         return ValueError(f"{self.where(error.row)}, column {error.column!r}: {error.problem}")
 
 
@@ -131,9 +153,9 @@ def as_text(column: pa.Array) -> pa.Array:
 
 
 def _floats_as_text(values: np.ndarray) -> pa.Array:
-    """A whole number keeps its digits, since it may be a code that a gap in its column made a float."""
+    """Floats as text. A whole number keeps all its digits: it may be a code in a column with gaps."""
     text = pa.array(values, from_pandas=True).cast(pa.large_string())  # NaN is missing too
     sizes = np.abs(values, dtype=np.float64)
-    if (whole := (sizes >= _LONG) & (sizes < 2.0**63) & (values == np.trunc(values))).any():
+    if (whole := (sizes >= _EXPONENT_FROM) & (sizes < 2.0**63) & (values == np.trunc(values))).any():
         text = pc.if_else(whole, pa.array(np.where(whole, values, 0).astype(np.int64)).cast(text.type), text)
     return text.fill_null("") if text.null_count else text

@@ -19,10 +19,12 @@ from twisard.table.kinds import is_row_count
 from twisard.table.sampling import lower_cutoffs
 
 SAMPLE_ROWS = 50_000
-SAMPLE_CELLS = 2**23
+"""The default size of the sample, unless the table is wide."""
+_SAMPLE_CELLS = 2**23
+"""A wide table's sample is cut to this many cells, which is 64 MB of numbers."""
 
 _NO_CUTOFF = np.iinfo(np.uint64).max
-_ODD = np.uint64(0x9E3779B97F4A7C15)
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 Rows = TypeVar("Rows")
 
@@ -41,13 +43,13 @@ class HashSampler(ABC, Generic[Rows]):
 
     def __init__(self, features: Sequence[int], n_columns: int, size: int | None = None) -> None:
         self._features = features
-        self._size = size or max(500, min(SAMPLE_ROWS, SAMPLE_CELLS // n_columns))
+        self._size = size or max(500, min(SAMPLE_ROWS, _SAMPLE_CELLS // n_columns))
         self._class_numbers: dict[object, int] = {}
         self._cutoffs: np.ndarray = np.full(1, _NO_CUTOFF, dtype=np.uint64)
         self._pieces: list[Rows] = []
         self._keys: list[np.ndarray] = []  # for each kept row: its hash, class number and row number
         self._n_unpruned = 0
-        self._runs = {position: _Run() for position in features}
+        self._ranges = {position: _RangeCheck() for position in features}
         self.n_rows = 0
 
     @abstractmethod
@@ -64,8 +66,8 @@ class HashSampler(ABC, Generic[Rows]):
         for position in self._features:
             values, bits = _fingerprint(column(position))
             hashes = _mix(hashes, bits)
-            if position in self._runs and not self._runs[position].add(values):
-                del self._runs[position]
+            if position in self._ranges and not self._ranges[position].add(values):
+                del self._ranges[position]
         if y is not None:
             indices, labels = pd.factorize(y)
             classes = self._number(labels)[indices]
@@ -86,13 +88,16 @@ class HashSampler(ABC, Generic[Rows]):
             classes = numbers[classes] if len(numbers) else classes
             self._keys.append(np.array([hashes, classes, rows + self.n_rows], dtype=np.uint64))
         self._pieces += other._pieces
-        self._runs = {at: run.join(other._runs[at]) for at, run in self._runs.items() if at in other._runs}
+        self._ranges = {
+            at: run.join(other._ranges[at]) for at, run in self._ranges.items() if at in other._ranges
+        }
         self.n_rows += other.n_rows
         if self._pieces:
             self._prune()
         return self
 
     def _number(self, labels: Iterable[object]) -> np.ndarray:
+        """The class number of each label. A new label gets the next number, and no cutoff."""
         numbers = [self._class_numbers.setdefault(label, len(self._class_numbers)) for label in labels]
         n_new = max(len(self._class_numbers) - len(self._cutoffs), 0)
         self._cutoffs = np.append(self._cutoffs, np.full(n_new, _NO_CUTOFF, dtype=np.uint64))
@@ -112,13 +117,13 @@ class HashSampler(ABC, Generic[Rows]):
         return self._pieces[0]
 
     def _in_order(self) -> tuple[Rows, np.ndarray]:
-        """The sample in the order of the table, which shows clocks and series, and its row numbers."""
+        """The sample and its row numbers, in the table's order so that trends over time stay visible."""
         rows, numbers = self._prune(), self._keys[0][2]
         return self._take(rows, np.argsort(numbers)), np.sort(numbers)
 
     def row_counts(self) -> list[int]:
-        """The positions of columns that number the rows, which a sample alone cannot show."""
-        return [position for position, run in self._runs.items() if run.is_complete(self.n_rows)]
+        """The positions of the columns that are row numbers, which the sample alone could not show."""
+        return [position for position, run in self._ranges.items() if run.is_complete(self.n_rows)]
 
 
 class Sampler(HashSampler[Chunk]):
@@ -153,7 +158,7 @@ class Sampler(HashSampler[Chunk]):
         return replace(rows, where=where, done=None)
 
     def _take(self, rows: Chunk, chosen: np.ndarray) -> Chunk:
-        # The chunk's own way to find a line would keep its whole text alive.
+        # The chunk's ``where`` function would keep the whole text of its block in memory.
         return replace(rows.take(chosen), where=str)
 
     def _join(self, pieces: list[Chunk]) -> Chunk:
@@ -161,22 +166,25 @@ class Sampler(HashSampler[Chunk]):
 
 
 @dataclass
-class _Run:
-    """Enough about a column of whole numbers to tell whether it holds each of a range once."""
+class _RangeCheck:
+    """A running summary of a column, to tell whether it holds each whole number of a range exactly once."""
 
     low: float = np.inf
     high: float = -np.inf
     checksum: np.ndarray = field(default_factory=lambda: np.zeros(1, dtype=np.uint64))
 
     def add(self, values: np.ndarray) -> bool:
+        """Add values, and return whether the column could still be such a range."""
         if not (np.abs(values) < 2**53).all() or (values != np.round(values)).any():
             return False
         self.low, self.high = min(self.low, values.min()), max(self.high, values.max())
         self.checksum += _checksum(values)
         return self.high - self.low + 1 >= len(values)
 
-    def join(self, other: _Run) -> _Run:
-        return _Run(min(self.low, other.low), max(self.high, other.high), self.checksum + other.checksum)
+    def join(self, other: _RangeCheck) -> _RangeCheck:
+        return _RangeCheck(
+            min(self.low, other.low), max(self.high, other.high), self.checksum + other.checksum
+        )
 
     def is_complete(self, n_rows: int) -> bool:
         if self.high - self.low + 1 != n_rows or not is_row_count(self.low, self.high, n_rows):
@@ -209,4 +217,4 @@ def _fingerprint(column: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _mix(hashes: np.ndarray, bits: np.ndarray) -> np.ndarray:
-    return pd.util.hash_array(hashes * _ODD + bits)
+    return pd.util.hash_array(hashes * _HASH_MULTIPLIER + bits)

@@ -18,14 +18,15 @@ import numpy as np
 from twisard.parameters import option_name
 
 STANDARD_STREAM = "-"
-MAX_RECORD_BYTES = 2**25  # bounds the memory that a missing line end or quote can take
+MAX_RECORD_BYTES = 2**25
+"""The longest record. It bounds the memory that a missing line end or closing quote can take."""
 
 # Bytes that do not decode become a lone surrogate, which valid text never holds, so their line can be found.
 codecs.register_error("twisard.mark", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
 
 
 class Source:
-    """A file that can be read many times. A pipe is copied to a temporary file to that end.
+    """A file that can be read many times. A pipe is first copied to a temporary file.
 
     With ``single_pass``, text from a pipe is read as it comes instead, and only once.
     """
@@ -62,7 +63,7 @@ class Source:
         return "workbook" if self._signature.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) else "text"
 
     def blocks(self, size: int) -> Iterator[tuple[int, bytes]]:
-        """Runs of whole lines, about ``size`` characters each: the first line's number, and UTF-8 bytes."""
+        """Yield blocks of whole lines of about ``size`` characters, as (first line number, UTF-8 bytes)."""
         line = 1
         try:
             with self._pipe or self.path.open("rb") as raw, self._as_text(raw) as text:

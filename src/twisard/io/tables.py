@@ -27,35 +27,54 @@ Part = ArffPart | DelimitedPart | ParquetPart | PhotoPart | WorkbookPart  # one 
 
 _UNIT = re.compile(r"[-\u2013\u2014=]+|\(.*\)|\[.*\]")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt)\W*", re.IGNORECASE)
-_TOTAL_COLUMNS = 50  # the word "Total" stands in a leading column, so a wide table need not be searched
+_TOTAL_COLUMNS = 50
+"""Columns searched for the word "Total". It stands near the left, so the rest can be skipped."""
 
 
 class Table:
-    """A CSV, TSV, xlsx, Parquet or ARFF file, a folder of such parts or of photos, or "-" for standard input.
+    """A table in a file or a folder, which is read a chunk at a time.
+
+    Pass it to the functions of `twisard.streaming` or `twisard.distributed`. Users can rely on the parameters
+    and attributes below. The methods serve those functions, and are internal.
 
     Parameters
     ----------
     path : str or Path
+        A CSV, TSV, xlsx, Parquet or ARFF file, a folder of such files, a photo or a folder of photos, or "-"
+        for standard input.
     options : ReadOptions, optional
-    expected : collection of str
+        How to read the file. By default everything is detected.
+    expected : collection of str, default=()
         Column names that the caller will look for. They help to find the header and the sheet.
-    single_pass : bool
-        Whether the chunks are wanted once only, so that a pipe need not be copied to a temporary file.
+    single_pass : bool, default=False
+        Whether the rows will be read only once, so that a pipe need not be copied to a temporary file.
 
     Attributes
     ----------
     name : str
         What messages call the table.
     names : tuple of str
-        The columns; "column1", "column2", ... if the file has no header.
+        The names of the columns, or "column1", "column2", ... if the file has no header.
     distinct_names : tuple of str
-        The same, with a name that repeats numbered: a, a.1, a.2.
+        The same names, with repeats numbered: a, a.1, a.2.
     is_photos : bool
-        Whether it is a folder of photos, or one photo: the column ``path``, and ``label`` for subfolders.
+        Whether it is a photo or a folder of photos. Its columns are then ``path``, and ``label`` if there are
+        subfolders.
     notes : list of str
-        What the user should hear about how the file was read. Reading may add more.
+        Messages for the user about how the file was read. Reading may add more.
     on_progress : callable or None
-        Called after each chunk with the rows so far and the share of the table read, if known.
+        If set, it is called after each chunk with the number of rows so far and the share of the table that
+        has been read, which is None if the size is unknown.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from twisard.io.tables import Table
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "fruit.csv")
+    ...     _ = path.write_text("weight;kind\\n150,5;apple\\n120,0;pear\\n")
+    ...     Table(path).names
+    ('weight', 'kind')
     """
 
     def __init__(
@@ -85,7 +104,13 @@ class Table:
         self.on_progress: Callable[[int, float | None], None] | None = None
 
     def portable(self) -> Table:
-        """A copy that can be pickled, and read by another process from any working directory."""
+        """Make a copy that can be pickled, and read by another process from any working directory.
+
+        Returns
+        -------
+        Table
+            A copy with absolute paths and no open files.
+        """
         if str(self.paths[0]) == STANDARD_STREAM or not Path(self.paths[0]).is_file():
             raise ValueError(f"workers cannot read {self.name}; give them a table, or a folder of its parts")
         table = copy.copy(self)
@@ -119,12 +144,34 @@ class Table:
         }
 
     def locate(self, photo: str) -> str:
-        """The path of a photo that a cell names: beside the table if it is there, and otherwise as it is."""
+        """Resolve the path of a photo that a cell names.
+
+        Parameters
+        ----------
+        photo : str
+            The text of the cell.
+
+        Returns
+        -------
+        str
+            The path relative to the table's folder if that file exists, and otherwise the path as given.
+        """
         beside = Path(self.paths[0]).parent / photo.strip()
         return str(beside) if not self.is_photos and os.path.isfile(beside) else photo.strip()  # noqa: PTH113
 
     def position(self, column: str) -> int:
-        """Find a column by its name, or else by its number: 1 is the first and -1 the last."""
+        """Find one column by its name, or else by its number.
+
+        Parameters
+        ----------
+        column : str
+            A name, or a number where "1" is the first column and "-1" the last.
+
+        Returns
+        -------
+        int
+            The column's position, from 0.
+        """
         if column not in self.names and re.fullmatch(r"-?\d+", column):
             number = int(column)
             if not 1 <= abs(number) <= len(self.names):
@@ -137,7 +184,20 @@ class Table:
         return self.find([column])[0]
 
     def find(self, columns: Collection[str], known: Collection[str] = ()) -> list[int]:
-        """Find columns by name, in any letter case. A name may repeat only as it did among the ``known``."""
+        """Find columns by name, in any letter case.
+
+        Parameters
+        ----------
+        columns : collection of str
+            The names to find.
+        known : collection of str, default=()
+            The columns of the training table. A wanted name may repeat only if it did there.
+
+        Returns
+        -------
+        list of int
+            The position of each column, from 0.
+        """
         try:
             return find_columns(list(columns), number_repeats(self.names, known), known)
         except ValueError as error:
@@ -145,7 +205,13 @@ class Table:
             raise ValueError(f"{self.name}: {error}{hint}") from None
 
     def chunks(self) -> Iterator[Chunk]:
-        """The rows in order, a few megabytes at a time. No chunk is empty."""
+        """Read the rows in order, a few megabytes at a time.
+
+        Yields
+        ------
+        Chunk
+            The next rows. No chunk is empty.
+        """
         n_rows = 0
         for index in range(len(self.paths)):
             for chunk in self.chunks_of_part(index):
@@ -155,7 +221,18 @@ class Table:
                     self.on_progress(n_rows, chunk.done and (index + chunk.done) / len(self.paths))
 
     def chunks_of_part(self, index: int) -> Iterator[Chunk]:
-        """The chunks of the file ``paths[index]``, with their columns in the table's order."""
+        """Read one of the files that make up the table.
+
+        Parameters
+        ----------
+        index : int
+            The file's position in ``paths``.
+
+        Yields
+        ------
+        Chunk
+            The file's next rows, with their columns in the table's order.
+        """
         path = self.paths[index]
         part = self._opened.get(index) or self._open(path)
         partition = self._partition(path, part)
@@ -180,14 +257,26 @@ class Table:
             _refuse_totals(last)
 
     def read(self) -> Chunk:
-        """All the rows as one chunk."""
+        """Read the whole table into memory.
+
+        Returns
+        -------
+        Chunk
+            All the rows.
+        """
         chunks = list(self.chunks())
         if not chunks:
             raise self.no_rows()
         return join_chunks(chunks)
 
     def no_rows(self) -> ValueError:
-        """The error for a table that has a header and nothing else."""
+        """Make the error for a table that has a header and nothing else.
+
+        Returns
+        -------
+        ValueError
+            The error, for the caller to raise.
+        """
         return ValueError(f"{self.name} has no rows below its header")
 
 

@@ -1,4 +1,4 @@
-"""One sheet of a spreadsheet workbook."""
+"""Read one sheet of a spreadsheet workbook, and detect formulas that have no stored result."""
 
 import datetime
 import io
@@ -34,57 +34,8 @@ from twisard.table.names import fold, list_names
 _WORKBOOK = "xl/workbook.xml"
 _FORMULA_TAG = re.compile(rb"<(\w+:)?f[\s>/]")
 
-
-def find_uncalculated(path: Path, sheet: str) -> list[tuple[int, int]]:
-    """The row and column, from 0, of each such formula. None in the formats that only spreadsheets write."""
-    if not zipfile.is_zipfile(path):
-        return []
-    with zipfile.ZipFile(path) as archive:
-        if _WORKBOOK not in archive.namelist():
-            return []
-        workbook = ElementTree.fromstring(archive.read(_WORKBOOK))
-        content = archive.read(_member(archive, workbook, sheet))
-    if not _FORMULA_TAG.search(content):
-        return []
-    # XlsxWriter stores 0 where it is given no result, and asks for the workbook to be calculated on opening.
-    stale = any(each.get("fullCalcOnLoad") in ("1", "true") for each in workbook.iterfind("{*}calcPr"))
-    missing, zeros, calculated = [], [], set()
-    for row, column, result in _formulas(content):
-        if result is None:
-            missing.append((row, column))
-        elif stale and result == "0":
-            zeros.append((row, column))
-        else:
-            calculated.add(column)
-    return sorted(missing + [(row, column) for row, column in zeros if column not in calculated])
-
-
-def _member(archive: zipfile.ZipFile, workbook: ElementTree.Element, name: str) -> str:
-    """The archive's file that holds the sheet."""
-    sheet = next(each for each in workbook.iterfind("{*}sheets/{*}sheet") if each.get("name") == name)
-    key = next(value for attribute, value in sheet.items() if attribute.endswith("}id"))
-    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    target = next(link.attrib["Target"] for link in links if link.get("Id") == key)
-    wanted = posixpath.normpath(posixpath.join("/xl", target)).lstrip("/").lower()
-    return next(member for member in archive.namelist() if member.replace("\\", "/").lower() == wanted)
-
-
-def _formulas(content: bytes) -> Iterator[tuple[int, int, str | None]]:
-    """Each formula's row, column and stored result. A row or cell with no address follows the last."""
-    row = -1
-    for _, element in ElementTree.iterparse(io.BytesIO(content)):
-        if element.tag.rpartition("}")[2] != "row":
-            continue
-        row, column = int(element.get("r", row + 2)) - 1, -1
-        for cell in element:
-            column = xl_cell_to_rowcol(cell.attrib["r"])[1] if "r" in cell.attrib else column + 1
-            if cell.find("{*}f") is not None:
-                result, is_text = cell.findtext("{*}v"), cell.get("t") in ("str", "inlineStr")
-                yield row, column, result or ("" if is_text else None)
-        element.clear()
-
-
-MAX_SHEET_CELLS = 2**27  # a sheet is read whole, and one far cell can make it span billions
+_MAX_SHEET_CELLS = 2**27
+"""The largest sheet. A sheet is read whole, and one distant cell can make it span billions of cells."""
 
 
 class WorkbookPart:
@@ -98,7 +49,7 @@ class WorkbookPart:
                 sheets = _sheets(CalamineWorkbook.from_filelike(stream), options.sheet)
             wanted = set(map(fold, expected))
             sheet = max(sheets, key=lambda sheet: len(wanted & _first_cells(sheet)))
-            formulas = find_uncalculated(source.path, sheet.name)
+            formulas = _find_uncalculated(source.path, sheet.name)
             rows = enumerate(_rows(sheet, formulas), start=sheet.start[0] + 1)
             filled = [(line, row) for line, row in rows if any(str(cell).strip() for cell in row)]
             if not filled:
@@ -151,33 +102,14 @@ def _sheets(workbook: CalamineWorkbook, chosen: str | None) -> list[Any]:
     sheets = [sheet for sheet in sheets if sheet.height]
     if not sheets:
         raise ValueError("the workbook is empty")
-    if any(sheet.height * sheet.width > MAX_SHEET_CELLS for sheet in sheets):
-        raise ValueError(f"a sheet spans more than the limit of {MAX_SHEET_CELLS:,} cells")
+    if any(sheet.height * sheet.width > _MAX_SHEET_CELLS for sheet in sheets):
+        raise ValueError(f"a sheet spans more than the limit of {_MAX_SHEET_CELLS:,} cells")
     return sheets
 
 
-def _unusable_columns(
-    formulas: Sequence[tuple[int, int]], layout: Layout, corner: tuple[int, int], place: str, has_rows: bool
-) -> dict[int, str]:
-    """The error for each column that has a formula with no result. ``corner`` is the table's first cell."""
-    top, left = corner
-    position_of = {left + index: position for position, index in enumerate(layout.positions)}
-    errors: dict[int, str] = {}
-    for row, column in formulas:
-        position = position_of.get(column)
-        # Where a name, a whole column or every row is lost, it cannot be told what is used.
-        if (row == top and (layout.has_header or position is None)) or (row > top and not has_rows):
-            raise ValueError(f"{place}: {_no_result(row, column)}")
-        if row >= top and position is not None and position not in errors:
-            errors[position] = f"{place}, column {layout.names[position]!r}: {_no_result(row, column)}"
-    return errors
-
-
-def _no_result(row: int, column: int) -> str:
-    return (
-        f"the formula in {xl_rowcol_to_cell(row, column)} has no stored result; "
-        "open the workbook in a spreadsheet program, recalculate it and save it"
-    )
+def _first_cells(sheet: Any) -> set[str]:
+    """The folded text of the cells in the rows where the header could be."""
+    return {fold(str(cell)) for row in sheet.to_python(nrows=MAX_TITLE_ROWS) for cell in row}
 
 
 def _rows(sheet: Any, uncalculated: Collection[tuple[int, int]]) -> list[list[Any]]:
@@ -185,7 +117,7 @@ def _rows(sheet: Any, uncalculated: Collection[tuple[int, int]]) -> list[list[An
     rows = sheet.to_python(preserve_errors=True)
     rows = [[cell.value if isinstance(cell, CellError) else cell for cell in row] for row in rows]
     top, left = sheet.start
-    for line, column in uncalculated:  # a 0 there is no result
+    for line, column in uncalculated:  # A stored 0 is only a placeholder here.
         if 0 <= line - top < len(rows) and 0 <= column - left < sheet.width:
             rows[line - top][column - left] = ""
     with suppress(MergedCellsNotSupported):
@@ -194,10 +126,6 @@ def _rows(sheet: Any, uncalculated: Collection[tuple[int, int]]) -> list[list[An
                 for row in rows[first - top + 1 : last - top + 1]:
                     row[column - left] = rows[first - top][column - left]
     return rows
-
-
-def _first_cells(sheet: Any) -> set[str]:
-    return {fold(str(cell)) for row in sheet.to_python(nrows=MAX_TITLE_ROWS) for cell in row}
 
 
 def _to_array(cells: Sequence[Any]) -> pa.Array:
@@ -212,3 +140,79 @@ def _to_array(cells: Sequence[Any]) -> pa.Array:
     if len(types) == 1 and str not in types:
         return pa.array(values)
     return pa.array([cell_text(cell) for cell in cells], pa.large_string())
+
+
+def _find_uncalculated(path: Path, sheet: str) -> list[tuple[int, int]]:
+    """The row and column, from 0, of each formula that has no stored result.
+
+    Only xlsx files are searched. The other formats are written by spreadsheet programs, which store results.
+    """
+    if not zipfile.is_zipfile(path):
+        return []
+    with zipfile.ZipFile(path) as archive:
+        if _WORKBOOK not in archive.namelist():
+            return []
+        workbook = ElementTree.fromstring(archive.read(_WORKBOOK))
+        content = archive.read(_sheet_member(archive, workbook, sheet))
+    if not _FORMULA_TAG.search(content):
+        return []
+    # XlsxWriter stores 0 where it is given no result, and asks for the workbook to be calculated on opening.
+    stale = any(each.get("fullCalcOnLoad") in ("1", "true") for each in workbook.iterfind("{*}calcPr"))
+    missing, zeros, calculated = [], [], set()
+    for row, column, result in _formulas(content):
+        if result is None:
+            missing.append((row, column))
+        elif stale and result == "0":
+            zeros.append((row, column))
+        else:
+            calculated.add(column)
+    return sorted(missing + [(row, column) for row, column in zeros if column not in calculated])
+
+
+def _sheet_member(archive: zipfile.ZipFile, workbook: ElementTree.Element, name: str) -> str:
+    """The archive's file that holds the sheet."""
+    sheet = next(each for each in workbook.iterfind("{*}sheets/{*}sheet") if each.get("name") == name)
+    key = next(value for attribute, value in sheet.items() if attribute.endswith("}id"))
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    target = next(link.attrib["Target"] for link in links if link.get("Id") == key)
+    wanted = posixpath.normpath(posixpath.join("/xl", target)).lstrip("/").lower()
+    return next(member for member in archive.namelist() if member.replace("\\", "/").lower() == wanted)
+
+
+def _formulas(content: bytes) -> Iterator[tuple[int, int, str | None]]:
+    """Yield each formula's row, column and stored result. With no address, a row or cell is the next one."""
+    row = -1
+    for _, element in ElementTree.iterparse(io.BytesIO(content)):
+        if element.tag.rpartition("}")[2] != "row":
+            continue
+        row, column = int(element.get("r", row + 2)) - 1, -1
+        for cell in element:
+            column = xl_cell_to_rowcol(cell.attrib["r"])[1] if "r" in cell.attrib else column + 1
+            if cell.find("{*}f") is not None:
+                result, is_text = cell.findtext("{*}v"), cell.get("t") in ("str", "inlineStr")
+                yield row, column, result or ("" if is_text else None)
+        element.clear()
+
+
+def _unusable_columns(
+    formulas: Sequence[tuple[int, int]], layout: Layout, corner: tuple[int, int], place: str, has_rows: bool
+) -> dict[int, str]:
+    """The error for each column that has a formula with no result. ``corner`` is the table's first cell."""
+    top, left = corner
+    position_of = {left + index: position for position, index in enumerate(layout.positions)}
+    errors: dict[int, str] = {}
+    for row, column in formulas:
+        position = position_of.get(column)
+        # If a column's name, a whole column or every row is missing, the error cannot wait for its use.
+        if (row == top and (layout.has_header or position is None)) or (row > top and not has_rows):
+            raise ValueError(f"{place}: {_no_result(row, column)}")
+        if row >= top and position is not None and position not in errors:
+            errors[position] = f"{place}, column {layout.names[position]!r}: {_no_result(row, column)}"
+    return errors
+
+
+def _no_result(row: int, column: int) -> str:
+    return (
+        f"the formula in {xl_rowcol_to_cell(row, column)} has no stored result; "
+        "open the workbook in a spreadsheet program, recalculate it and save it"
+    )

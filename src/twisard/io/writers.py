@@ -25,12 +25,15 @@ from twisard.table.cells import cast_numbers, cell_text, is_text, parse_numbers
 from twisard.table.names import fold, number_repeats
 
 SHEET_ROWS, SHEET_COLUMNS, SHEET_CELL_LENGTH = 1_048_576, 16_384, 32_767  # Excel's limits
-_SHEET_DIGITS = 15  # Excel rounds a longer integer, so that is written as text
-_FIRST_SHEET_DAY = datetime.date(1900, 3, 1)  # sheets have no earlier year, and a 29 February 1900
+_SHEET_DIGITS = 15
+"""Excel rounds an integer with more digits, so such an integer is written as text."""
+_FIRST_SHEET_DAY = datetime.date(1900, 3, 1)
+"""Earlier dates are written as text: Excel starts at 1900, and wrongly makes it a leap year."""
 
 _FORMATS = {"tsv": (".tsv", ".tab"), "xlsx": (".xlsx",), "parquet": (".parquet", ".parq", ".pq")}
 _UNSUPPORTED = re.compile(r"\.(xlsm?|ods|jsonl?|feather|arrow|html|zip|bz2|xz|zst)")
-_GZIP_LEVEL = 3  # higher levels take several times as long and save little
+_GZIP_LEVEL = 3
+"""Higher compression levels take several times as long and save little."""
 _DATE_FORMATS = {
     datetime.datetime: "yyyy-mm-dd hh:mm:ss",
     datetime.date: "yyyy-mm-dd",
@@ -49,18 +52,11 @@ def output_format(path: str | Path | None) -> str:
     return chosen
 
 
-def free_name(name: str, taken: Iterable[str]) -> str:
-    """``name``, or ``name_2``, ``name_3``, ... if an input column has that name in any letter case."""
-    folded = set(map(fold, taken))
-    candidates = chain([name], (f"{name}_{number}" for number in range(2, len(folded) + 3)))
-    return next(candidate for candidate in candidates if fold(candidate) not in folded)
-
-
 def add_columns(cells: pa.Table, columns: Mapping[str, Any]) -> pa.Table:
     """Append columns under names that replace none of the table's own. NaN and None are written as empty."""
     for name, values in columns.items():
         array = values if isinstance(values, pa.Array) else pa.array(values, from_pandas=True)
-        cells = cells.append_column(free_name(name, cells.column_names), array)
+        cells = cells.append_column(_free_name(name, cells.column_names), array)
     return cells
 
 
@@ -125,7 +121,10 @@ def _fields(text: pa.Array, delimiter: str, terminal: bool) -> pa.Array:
 
 
 def _is_numeric(text: pa.Array, parsed: bool) -> bool:
-    """Whether the cells can be written as they are. If ``parsed`` before, their characters suffice."""
+    """Whether all cells are numbers, which need no quoting or guarding.
+
+    If the column is known to have been ``parsed`` as numbers, a check of its characters is enough.
+    """
     if parsed and not bytes(text.buffers()[2] or b"").translate(None, b"0123456789.eE+-"):
         return True
     values = cast_numbers(text)
@@ -189,13 +188,13 @@ def _write_sheet(workbook: Any, chunks: Iterator[pa.Table]) -> None:
 
 
 def _sheet_values(column: pa.ChunkedArray) -> list[Any]:
-    if pa.types.is_float32(column.type):  # by its own digits, or 0.1 would be 0.1000000014901161
+    if pa.types.is_float32(column.type):  # Go through text, or 0.1 would become 0.1000000014901161
         column = column.cast(pa.string()).cast(pa.float64())
     return column.to_pylist()
 
 
 def _write_cell(sheet: Any, line: int, position: int, value: Any, formats: Mapping[Any, Any]) -> None:
-    """Only `write_string` is given text, so no text becomes a formula or a link."""
+    """Write one cell by its type. Text goes through ``write_string``, so it is never a formula or link."""
     if value is None or value == "" or value != value:
         return
     if line and isinstance(value, str) and re.fullmatch(r"-?(0|[1-9][0-9]{0,8})(\.[0-9]{0,5}[1-9])?", value):
@@ -218,3 +217,10 @@ def _write_cell(sheet: Any, line: int, position: int, value: Any, formats: Mappi
         )
     else:
         sheet.write_string(line, position, str(value))
+
+
+def _free_name(name: str, taken: Iterable[str]) -> str:
+    """``name``, or ``name_2``, ``name_3``, ... if an input column has that name in any letter case."""
+    folded = set(map(fold, taken))
+    candidates = chain([name], (f"{name}_{number}" for number in range(2, len(folded) + 3)))
+    return next(candidate for candidate in candidates if fold(candidate) not in folded)
