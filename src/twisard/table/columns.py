@@ -1,4 +1,4 @@
-"""Choosing the columns to learn from, and telling the user of the others."""
+"""Choose the columns to learn from, and warn the user about those that are left out."""
 
 import numbers
 import warnings
@@ -18,7 +18,12 @@ _PHOTOS = "photos"
 
 
 class ColumnsLeftOutWarning(UserWarning):
-    """Some columns identify their rows instead of describing them, and are not used."""
+    """Some columns of the training table are not used.
+
+    Row numbers, IDs and timestamps identify a row instead of describing it, and would make every new row
+    unknown. Empty columns, and text or photos that are not embedded, are left out too.
+    ``model.schema_.left_out`` gives the reason for each, and the estimators' ``keep`` parameter overrules it.
+    """
 
 
 def choose_columns(
@@ -30,7 +35,20 @@ def choose_columns(
     media: Media | None,
     is_list: bool,
 ) -> tuple[dict[str, str], dict[str, str], list[str]]:
-    """The kind of each column in use, the reason for each other, and the columns that have an infinity."""
+    """Decide which columns to use, and warn about the others.
+
+    The parameters are those of `Schema.infer`. ``is_list`` says that the input was a plain list of texts or
+    photos.
+
+    Returns
+    -------
+    kinds : dict
+        The kind of each column in use.
+    left_out : dict
+        The reason for leaving out each other column.
+    infinite : list of str
+        The columns that hold an infinity.
+    """
     declared, kept = select_columns(categorical, names, "categorical"), select_columns(keep, names, "keep")
     kinds, left_out, infinite = {}, {}, []
     embedded = {} if media is None else _declared_media(media, names, declared)
@@ -67,47 +85,12 @@ def choose_columns(
         left_out = {name: left_out.get(name, "never varies") for name in names if name not in found}
         kinds = found  # There is nothing else to learn from.
     if not kinds and set(left_out.values()) == {"row number"} and len(left_out) == 1:
-        kinds, left_out = dict.fromkeys(left_out, NUMBER), {}  # a lone column is there to be used
+        kinds, left_out = dict.fromkeys(left_out, NUMBER), {}  # A table's only column must be meant for use.
     if not kinds:
         raise ValueError(f"no column is left to learn from: {_with_advice(left_out)}")
     if left_out:
         warn_left_out(left_out)
     return kinds, left_out, infinite
-
-
-def _never_varies(table: Input, position: int) -> bool:
-    return len(to_categories(table.cells(position), Spelling(False, frozenset()))[1]) <= 1
-
-
-def _declared_media(media: Media, names: tuple[str, ...], categorical: set[int]) -> dict[int, str]:
-    text, images = select_columns(media.text, names, "text"), select_columns(media.images, names, "images")
-    if twice := (text & images) | (categorical & (text | images)):
-        raise ValueError(f"{names[min(twice)]!r} can be only one of text, photos and categories")
-    return dict.fromkeys(text, TEXT) | dict.fromkeys(images, IMAGE)
-
-
-def _with_advice(left_out: dict[str, str]) -> str:
-    keeping = option_name("keep=[...]", "--keep COLUMN")
-    advice = f"Pass {keeping} only for a column that describes its row, and does not just identify it."
-    reasons, tips = set(left_out.values()), [advice] * bool(set(left_out.values()) - {"free text", _PHOTOS})
-    if "free text" in reasons:
-        tips.insert(
-            0, f"The default models learn from free text with {option_name('text=[...]', '--text COLUMN')}."
-        )
-    if _PHOTOS in reasons:
-        tips.insert(
-            0, f"The default models learn from photos with {option_name('images=[...]', '--images COLUMN')}."
-        )
-    return f"{describe_left_out(left_out)}. {' '.join(tips)}"
-
-
-def warn_left_out(left_out: dict[str, str]) -> None:
-    warnings.warn(f"Left out {_with_advice(left_out)}", ColumnsLeftOutWarning, stacklevel=5)
-
-
-def describe_left_out(left_out: dict[str, str]) -> str:
-    """The columns that are left out, each with its reason, for a message."""
-    return ", ".join(f"{name!r} ({reason})" for name, reason in left_out.items())
 
 
 def select_columns(selection: Any, names: tuple[str, ...], parameter: str) -> set[int]:
@@ -130,3 +113,39 @@ def select_columns(selection: Any, names: tuple[str, ...], parameter: str) -> se
     except ValueError as error:
         raise ValueError(f"{parameter}: {error}") from None
     return {*named, *(int(item) % len(names) for item in positions)}
+
+
+def warn_left_out(left_out: dict[str, str]) -> None:
+    """Warn that these columns are left out, with each one's reason and advice on how to use it."""
+    warnings.warn(f"Left out {_with_advice(left_out)}", ColumnsLeftOutWarning, stacklevel=5)
+
+
+def describe_left_out(left_out: dict[str, str]) -> str:
+    """The columns that are left out, each with its reason, for a message."""
+    return ", ".join(f"{name!r} ({reason})" for name, reason in left_out.items())
+
+
+def _with_advice(left_out: dict[str, str]) -> str:
+    keeping = option_name("keep=[...]", "--keep COLUMN")
+    advice = f"Pass {keeping} only for a column that describes its row, and does not just identify it."
+    reasons, tips = set(left_out.values()), [advice] * bool(set(left_out.values()) - {"free text", _PHOTOS})
+    if "free text" in reasons:
+        tips.insert(
+            0, f"The default models learn from free text with {option_name('text=[...]', '--text COLUMN')}."
+        )
+    if _PHOTOS in reasons:
+        tips.insert(
+            0, f"The default models learn from photos with {option_name('images=[...]', '--images COLUMN')}."
+        )
+    return f"{describe_left_out(left_out)}. {' '.join(tips)}"
+
+
+def _declared_media(media: Media, names: tuple[str, ...], categorical: set[int]) -> dict[int, str]:
+    text, images = select_columns(media.text, names, "text"), select_columns(media.images, names, "images")
+    if twice := (text & images) | (categorical & (text | images)):
+        raise ValueError(f"{names[min(twice)]!r} can be only one of text, photos and categories")
+    return dict.fromkeys(text, TEXT) | dict.fromkeys(images, IMAGE)
+
+
+def _never_varies(table: Input, position: int) -> bool:
+    return len(to_categories(table.cells(position), Spelling(False, frozenset()))[1]) <= 1

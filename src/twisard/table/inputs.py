@@ -1,4 +1,8 @@
-"""One view of the containers that rows arrive in: arrays, sparse matrices, lists and data frames."""
+"""One view of the containers that rows arrive in: arrays, sparse matrices, lists and data frames.
+
+`open_input` reads any of them by column. `open_few` and `read_few` are a fast path for a few rows, which
+reads them by row and gives the same numbers.
+"""
 
 import math
 import sys
@@ -13,6 +17,14 @@ from twisard.limits import MAX_COLUMNS, MAX_ROWS, check_limit
 from twisard.table.cells import Cells, Column, Spelling, as_column, cell_text, from_pandas, in_one_piece
 from twisard.table.media import is_item
 from twisard.table.rows import ArrayRows
+
+_FAST_PATH_ROWS, _FAST_PATH_CELLS = 32, 2048
+"""The fast path's limits. Beyond them it is quicker to convert whole columns, or a whole frame."""
+_MAX_CACHED_LENGTH = 100
+"""The most characters in a category on the fast path, so that the cache of codes stays small."""
+_NUMBER_TYPES = {float, int, bool, np.float64, np.float32, np.int64, np.int32}
+
+_cached_code = lru_cache(maxsize=4096)(Spelling.code)
 
 
 class Input(NamedTuple):
@@ -31,7 +43,7 @@ class Input(NamedTuple):
 
     @property
     def names(self) -> tuple[str, ...] | None:
-        """The labels, if someone chose them."""
+        """The labels, unless they are only pandas' default numbers."""
         return None if self.numbered else self.labels
 
     def column(self, position: int) -> Column:
@@ -41,16 +53,11 @@ class Input(NamedTuple):
         )
 
 
-def is_one_column(X: Any, of_gaps: bool = False) -> bool:
-    """Whether ``X`` is a plain list, array or series of texts or photos, which may be all ``of_gaps``."""
-    if not isinstance(X, list | tuple) and len(getattr(X, "shape", ())) != 1:
-        return False
-    first = next((item for item in X if is_item(item) or np.iterable(item)), None)
-    return of_gaps if first is None else is_item(first)
-
-
 def open_input(X: Any, one_column: bool = False) -> Input:
-    """Check the shape of ``X`` and give access to its columns. It may be ``one_column`` of any objects."""
+    """Check the shape of ``X`` and give access to its columns.
+
+    With ``one_column``, ``X`` is a flat sequence of any objects, which becomes a table of one column.
+    """
     if one_column:
         items = np.fromiter(X, object, len(X))
         table = Input((len(items), 1), None, lambda position: items)
@@ -70,8 +77,19 @@ def open_input(X: Any, one_column: bool = False) -> Input:
     return table
 
 
+def is_one_column(X: Any, if_all_missing: bool = False) -> bool:
+    """Whether ``X`` is a plain list, array or series of texts or photos.
+
+    If it has no text, photo or nested row at all, the answer is ``if_all_missing``.
+    """
+    if not isinstance(X, list | tuple) and len(getattr(X, "shape", ())) != 1:
+        return False
+    first = next((item for item in X if is_item(item) or np.iterable(item)), None)
+    return if_all_missing if first is None else is_item(first)
+
+
 def _is_record(X: Any) -> bool:
-    """Whether ``X`` is one row as a dict, and neither a dict of columns nor the sparse matrix that is one."""
+    """Whether ``X`` is one row as a dict, and not a dict of columns or a DOK sparse matrix."""
     is_dict = isinstance(X, Mapping) and not hasattr(X, "shape")
     return is_dict and all(is_item(cell) or not np.iterable(cell) for cell in X.values())
 
@@ -81,7 +99,7 @@ def _check_size(shape: tuple[int, ...]) -> None:
     check_limit("the number of columns", shape[-1], MAX_COLUMNS if len(shape) == 2 else MAX_ROWS)
 
 
-def frame_labels(frame: Any) -> tuple[tuple[str, ...], bool]:
+def _frame_labels(frame: Any) -> tuple[tuple[str, ...], bool]:
     """What a pandas frame calls its columns, and whether that is just 0, 1, 2, ..."""
     labels = frame.columns.tolist()
     return tuple(map(str, labels)), labels == list(range(len(labels)))
@@ -90,7 +108,7 @@ def frame_labels(frame: Any) -> tuple[tuple[str, ...], bool]:
 def _open_frame(frame: Any) -> Input:
     pandas = sys.modules.get("pandas")
     if pandas is not None and isinstance(frame, pandas.DataFrame):
-        names, numbered = frame_labels(frame)
+        names, numbered = _frame_labels(frame)
         # One conversion for the whole frame is far quicker than one for each of thousands of columns.
         dtypes = set(frame.dtypes)
         if len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "biuf":
@@ -115,7 +133,7 @@ def _open_frame(frame: Any) -> Input:
 
 
 def _open_records(rows: Sequence[Mapping[Any, Any]]) -> Input:
-    """A dict for each row. A key that only some rows have is a gap in the others."""
+    """Open a list with a dict for each row. A key that only some rows have is missing in the others."""
     keys = list(dict.fromkeys(key for row in rows for key in row))
 
     def cells(position: int) -> Cells:
@@ -160,25 +178,21 @@ def _open_array(X: Any) -> Input:
 
 
 def _refuse(X: Any) -> None:
-    """Raise in scikit-learn's words, which its users know and its checks look for."""
+    """Raise an error with scikit-learn's wording, which its users know and its estimator checks look for."""
     from sklearn.utils import check_array
 
     check_array(X, dtype=None, accept_sparse=True, ensure_all_finite=False)
     raise ValueError(f"expected a 2-D table of numbers or text, got shape {X.shape} and dtype {X.dtype}")
 
 
-_MOST_ROWS, _MOST_CELLS = 32, 2048
-"""Past the first, columns are quicker. Past the second, a frame of one type is."""
-_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.int32}
-_LONGEST_REMEMBERED = 100
-"""Characters of a category. A longer one takes the usual way, so that the codes kept here stay small."""
-
-
 def open_few(X: Any) -> tuple[tuple[str, ...], bool, Sequence[Sequence[Any]]] | None:
-    """Of a short frame or list of dicts: its labels, whether they are 0, 1, 2, ..., and its rows."""
+    """Open a short pandas frame, a dict or a short list of dicts for the fast path. Anything else gives None.
+
+    The result is the column labels, whether they are pandas' default 0, 1, 2, ..., and the rows as lists.
+    """
     rows = [X] if type(X) is dict else X
     if type(rows) is list:
-        if not 0 < len(rows) <= _MOST_ROWS or set(map(type, rows)) != {dict}:
+        if not 0 < len(rows) <= _FAST_PATH_ROWS or set(map(type, rows)) != {dict}:
             return None
         keys, *others = set(map(tuple, rows))
         if not keys or others:
@@ -187,24 +201,27 @@ def open_few(X: Any) -> tuple[tuple[str, ...], bool, Sequence[Sequence[Any]]] | 
     if (pandas := sys.modules.get("pandas")) is None or type(X) is not pandas.DataFrame:
         return None
     n_rows, n_columns = X.shape
-    if n_rows > _MOST_ROWS or not 0 < n_rows * n_columns <= _MOST_CELLS:
+    if n_rows > _FAST_PATH_ROWS or not 0 < n_rows * n_columns <= _FAST_PATH_CELLS:
         return None
-    return *frame_labels(X), X.to_numpy(object).tolist()
+    return *_frame_labels(X), X.to_numpy(object).tolist()
 
 
 def read_few(
     rows: Sequence[Sequence[Any]], positions: Sequence[int], spellings: Mapping[int, Spelling]
 ) -> ArrayRows | None:
-    """The cells at ``positions`` as numbers, or None unless all are plain: finite, empty or categories."""
+    """Convert the cells at ``positions`` to numbers, or return None if any needs the general path.
+
+    The fast path takes finite numbers, missing values and short categories.
+    """
     block, names = [], dict[int, str]()
     try:
         for row in rows:
             cells = [row[position] for position in positions]
             for index, spelling in spellings.items():
                 cells[index] = _category(cells[index], spelling, names)
-            if not _NUMBERS.issuperset(map(type, cells)):
+            if not _NUMBER_TYPES.issuperset(map(type, cells)):
                 cells = [math.nan if cell is None else cell for cell in cells]
-                if not _NUMBERS.issuperset(map(type, cells)):
+                if not _NUMBER_TYPES.issuperset(map(type, cells)):
                     return None
             if math.inf in cells or -math.inf in cells:
                 return None
@@ -215,19 +232,19 @@ def read_few(
 
 
 def _category(cell: Any, spelling: Spelling, names: dict[int, str]) -> Any:
-    """Its code, None for a gap, or ``...`` where its text may depend on the type of its column."""
+    """A cell's category code, None if it is missing, or ``...`` if it needs the general path.
+
+    The text of some values, such as fractions, depends on the type of their column.
+    """
     kind = type(cell)
     if cell is None or (kind is float and cell != cell):
         return None
     if kind in (int, bool) or (kind is float and cell.is_integer()):
         cell = cell_text(cell)
-    elif kind is not str or len(cell) > _LONGEST_REMEMBERED:
+    elif kind is not str or len(cell) > _MAX_CACHED_LENGTH:
         return ...
     if not (text := cell.strip()):
         return None
-    code = _code(spelling, text)
+    code = _cached_code(spelling, text)
     names[code] = min(text, names.get(code, text))
     return code
-
-
-_code = lru_cache(maxsize=4096)(Spelling.code)

@@ -34,12 +34,15 @@ _QUANTITY = r"^[-+<>(]?[$€£¥]? ?-?\d[\d.,' ]*\)? ?([%$€£¥]|°?[a-zA-Zµ/
 _PREFIXED_CODE = r"^([A-Z][A-Z\d./ -]*\d[A-Z]?|[a-z]{1,3}-?\d+)$"
 _SUFFIXED_CODE = r"^\d+[A-Z]{1,2}$"
 
-_MOST_LEVELS = 12
-"""Doors, gears and grades have no more numbers than this. A measurement has."""
-_FEWEST_CODES, _LEAST_CODE_SHARE = 5, 0.01
-"""Fewer distinct words, or a smaller share of a column, may be typos that happen to look like codes."""
-_MISSED_REPEATS = 10
-"""A measurement that is expected to repeat a value this often fails to once in 20,000 tables."""
+_MAX_LEVELS = 12
+"""The most distinct numbers in a column of levels, such as doors or grades. A measurement has more."""
+_MIN_CODES, _MIN_CODE_SHARE = 5, 0.01
+"""The distinct codes, and their share of the cells, that make a column one of codes. Fewer may be typos."""
+_EXPECTED_REPEATS = 10
+"""Whole numbers that are all distinct are no measurement if chance would give this many repeats.
+
+A measurement with so many expected repeats has none in about one table in 20,000.
+"""
 
 _ZERO_THEN_DIGIT = pa.array([f"0{digit}" for digit in range(10)], pa.large_string())
 
@@ -85,9 +88,9 @@ def infer_kind(column: Column, name: str) -> str:
     if not stray.any():
         return NUMBER
     words, word_counts = cells.filter(stray), counts[stray]
-    few_levels = numeric.sum() <= _MOST_LEVELS and counts[numeric].sum() >= 2 * numeric.sum()
+    few_levels = numeric.sum() <= _MAX_LEVELS and counts[numeric].sum() >= 2 * numeric.sum()
     levels_and_words = few_levels and numeric.any() and _share_seen_once(word_counts) < 0.5
-    if _names_id(_words(name)) or levels_and_words or _are_codes(words, word_counts, counts.sum()):
+    if _is_id_name(_words(name)) or levels_and_words or _are_codes(words, word_counts, counts.sum()):
         return CATEGORY
     mostly_numbers = counts[numeric].sum() > counts[stray].sum() or numeric.sum() > 10 * stray.sum()
     # Amounts such as "12 kg" rarely repeat, so as categories they would pass for IDs and be left out.
@@ -103,35 +106,13 @@ def infer_kind(column: Column, name: str) -> str:
     return TIME if _share(words, word_counts, ISO_TIME) == 1 else CATEGORY
 
 
-def _are_codes(words: pa.Array, counts: np.ndarray, n_cells: int) -> bool:
-    """Whether the words of a column are such as PC 1759, V45 or 85123A, so that its numbers are codes too."""
-    coded = as_mask(pc.match_substring_regex(words, _PREFIXED_CODE))
-    suffixed = as_mask(pc.match_substring_regex(words, _SUFFIXED_CODE))
-    # Amounts such as 12K and 5M have suffixes too, but few different ones.
-    if len(pc.utf8_ltrim(words.filter(suffixed), "0123456789").unique()) >= _FEWEST_CODES:
-        coded = coded | suffixed
-    return coded.sum() >= _FEWEST_CODES and counts[coded].sum() >= max(
-        counts.sum() / 2, _LEAST_CODE_SHARE * n_cells
-    )
-
-
-def _advice(numbers: np.ndarray, counts: np.ndarray, word_counts: np.ndarray) -> str:
-    """What to do about words among numbers. As categories, values that seldom recur would all be unknown."""
-    n_words = word_counts.sum()
-    cells = "it" if n_words == 1 else f"each of the {n_words:,} such cells"
-    advice = f"make {cells} a bare number or empty"
-    if len(numbers) and (numbers == np.round(numbers)).all() and _share_seen_once(counts) < 0.5:
-        return f"{advice}, or if the numbers are codes, name the column in {option_name('categorical')}"
-    return f"{advice}, or {option_name('drop the column', 'leave the column out with --ignore')}"
-
-
-def reason_to_leave_out(column: Column, name: str, kind: str, numbers_rows: bool = False) -> str | None:
+def reason_to_leave_out(column: Column, name: str, kind: str, is_row_number: bool = False) -> str | None:
     """Why the column would make every new row unknown, or None if it is fit to learn from."""
     if kind == TIME or (isinstance(column, pa.Array) and pa.types.is_time(column.type)):
         return "timestamp"
     words = _words(name)
-    if numbers_rows:
-        return "ID" if _names_id(words) else "row number"
+    if is_row_number:
+        return "ID" if _is_id_name(words) else "row number"
     if kind == NUMBER or isinstance(column, np.ndarray):
         return _numeric_reason(to_numbers(column, name), name, words)
     cells, counts = _tally(column.cast(pa.large_string()))
@@ -143,32 +124,57 @@ def reason_to_leave_out(column: Column, name: str, kind: str, numbers_rows: bool
     unseen = _share_seen_once(counts)
     if counts.sum() >= 10 and unseen > 0.5 and _share(cells, counts, r"\S+\s+\S+\s+\S") > 0.5:
         return "free text"
-    enough = 3 if _names_id(words) else 10
+    enough = 3 if _is_id_name(words) else 10
     return "ID" if counts.sum() >= enough and unseen >= 0.9 else None
 
 
 def is_row_count(low: float, high: float, n_rows: int) -> bool:
-    """Whether distinct whole numbers from ``low`` to ``high`` number rows, of which some may be gone."""
+    """Whether ``n_rows`` distinct whole numbers in this range are row numbers, perhaps with some missing."""
     # A short run that starts elsewhere may be years or ages.
     return _too_dense(low, high, n_rows) and n_rows >= (20 if low in (0, 1) else 100)
 
 
+def _are_codes(words: pa.Array, counts: np.ndarray, n_cells: int) -> bool:
+    """Whether a column's words are codes such as PC 1759, V45 or 85123A, so that its numbers are too."""
+    coded = as_mask(pc.match_substring_regex(words, _PREFIXED_CODE))
+    suffixed = as_mask(pc.match_substring_regex(words, _SUFFIXED_CODE))
+    # Amounts such as 12K and 5M have suffixes too, but few different ones.
+    if len(pc.utf8_ltrim(words.filter(suffixed), "0123456789").unique()) >= _MIN_CODES:
+        coded = coded | suffixed
+    return coded.sum() >= _MIN_CODES and counts[coded].sum() >= max(
+        counts.sum() / 2, _MIN_CODE_SHARE * n_cells
+    )
+
+
+def _advice(numbers: np.ndarray, counts: np.ndarray, word_counts: np.ndarray) -> str:
+    """Advise on a column with words among its numbers.
+
+    Categories are suggested only if the values recur, since otherwise every new row would be unknown.
+    """
+    n_words = word_counts.sum()
+    cells = "it" if n_words == 1 else f"each of the {n_words:,} such cells"
+    advice = f"make {cells} a bare number or empty"
+    if len(numbers) and (numbers == np.round(numbers)).all() and _share_seen_once(counts) < 0.5:
+        return f"{advice}, or if the numbers are codes, name the column in {option_name('categorical')}"
+    return f"{advice}, or {option_name('drop the column', 'leave the column out with --ignore')}"
+
+
 def _too_dense(low: float, high: float, n_rows: int) -> bool:
-    """Whether a measurement with this range would hardly have given so many distinct whole numbers."""
-    return n_rows <= high - low + 1 <= n_rows**2 / (2 * _MISSED_REPEATS)
+    """Whether so many whole numbers in this range would hardly all be distinct if they were measurements."""
+    return n_rows <= high - low + 1 <= n_rows**2 / (2 * _EXPECTED_REPEATS)
 
 
 def _numeric_reason(values: np.ndarray, name: str, words: list[str]) -> str | None:
-    """Numbers are measurements, unless they count the rows or their name and values both say not."""
+    """Why a numeric column is a row number, an ID or a timestamp, or None if it is a measurement."""
     if values.dtype.kind == "b" or len(values) < 3:
         return None
-    # A frame's saved index repeats where parts were joined, and is no more a measurement for that.
+    # A frame's saved index is still a row number when it repeats because frames were concatenated.
     if _SAVED_INDEX.fullmatch(name) and (values == np.round(values)).all() and len(np.unique(values)) > 20:
         return "row number"
     if _TIME_WORDS.intersection(words) and _looks_like_time(values[values == values], words):
         return "timestamp"
     names_row = " ".join(words) in _ROW_NAMES and not name.strip().isdigit()
-    names_id = _names_id(words)
+    names_id = _is_id_name(words)
     names_serial = bool(words) and words[-1] in _SERIAL_WORDS
     values = values[values == values]
     if len(values) < 3:
@@ -201,12 +207,12 @@ def _words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
-def _names_id(words: list[str]) -> bool:
+def _is_id_name(words: list[str]) -> bool:
     return bool(words) and (words[-1] in _ID_WORDS or words[0] in _ID_WORDS)
 
 
 def _is_plainly_numeric(text: pa.Array) -> bool:
-    """A quick answer for the usual column of a file, which spares tallying its cells."""
+    """Whether all cells are plain numbers or empty. This fast path avoids counting distinct cells."""
     values = cast_numbers(text)
     if values is None or np.isnan(values).all():
         return False

@@ -22,15 +22,18 @@ class ClosedLabels:
         return number_labels(check_labels(y, n_rows))
 
     def answers(self, classes: np.ndarray) -> np.ndarray:
-        """The answer for each class number. Where rows can be rejected, their answer comes last."""
+        """The answer for each class number. A model that can reject adds its answer for "unknown" last."""
         return classes
 
     def refuse_own_answer(self, known: np.ndarray, new: np.ndarray, declared: frozenset[float]) -> None:
-        """Keep the number that a model with ``known`` classes answers for "unknown" from becoming a class."""
+        """Refuse a ``new`` class that is the answer for "unknown" of a model with the ``known`` classes.
+
+        Labels in ``declared`` are allowed. A model that never rejects has nothing to refuse.
+        """
 
 
 class OpenLabels(NamedTuple):
-    """Labels among which one means "unknown"."""
+    """Labels for a model that can reject: one label means "unknown". The methods are as in `ClosedLabels`."""
 
     unknown_label: Any
 
@@ -104,7 +107,7 @@ def number_labels(labels: np.ndarray, non_targeted: Any = None) -> tuple[np.ndar
 
 
 def negative_labels(classes: Any) -> frozenset[float]:
-    """Those of some labels, or of None, that could be taken for an answer of "unknown"."""
+    """The negative numbers among ``classes``, if given. They could be taken for the answer "unknown"."""
     labels = np.ravel(() if classes is None else classes)
     return frozenset(() if are_text(labels) else labels[labels < 0].tolist())
 
@@ -152,10 +155,12 @@ def hash_groups(groups: Any, n_rows: int) -> np.ndarray | None:
 
 
 def are_text(classes: np.ndarray) -> bool:
+    """Whether the classes are text, and not numbers."""
     return classes.dtype.kind in "UT" or (len(classes) > 0 and isinstance(classes[0], str))
 
 
 def _one_each(values: Any, n_rows: int, name: str) -> np.ndarray:
+    """Convert ``values`` to a one-dimensional array, and check that it has one entry for each row."""
     array = np.asarray(values)
     if (
         array.dtype.kind == "U"

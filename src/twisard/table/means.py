@@ -21,7 +21,7 @@ def means_by(values: np.ndarray, labels: np.ndarray, fewest: int = 1) -> np.ndar
 
 @kernel
 def _add_up(values: np.ndarray, labels: np.ndarray, sums: np.ndarray, counts: np.ndarray) -> None:
-    """Each row goes to its label's line, and to the last."""
+    """Add each row to its label's sums and counts, and to the last line, which is for the whole table."""
     width = values.shape[1]
     for turn in range(2 * len(values)):
         source, target = (turn >> 1) * width, (len(sums) - 1 if turn & 1 else peek(labels, turn >> 1)) * width

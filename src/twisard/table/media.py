@@ -1,4 +1,4 @@
-"""Columns of text and of photos, each of which stands for a vector of numbers."""
+"""Columns of text and photos: detecting them, and holding the vectors that they are embedded as."""
 
 import os
 import sys
@@ -19,13 +19,13 @@ PHOTO_SUFFIXES = tuple(
 )
 """HEIC is listed although it needs a plugin, so that a phone's photos are not passed over in silence."""
 
-_GLANCED = 1000
-"""Cells that are looked at, to tell what a column holds."""
+_MAX_CELLS_CHECKED = 1000
+"""The most cells, evenly spaced, that are examined to tell what a column holds."""
 _WORDS = r"\pL\pM*[^\pL]*\s[^\pL]*\pL|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{4}"
-"""Two words, or a few letters of a script that has no spaces."""
+"""Matches two words, or four letters of a script that has no spaces."""
 _SENTENCE = r"(\pL\S*\s+){4}"
-_LONGEST_SHOWN = 300
-"""Characters of a text that the state keeps, to show it as an example."""
+_MAX_SHOWN_LENGTH = 300
+"""The most characters of a text that a model keeps to show it as an example."""
 
 
 class Vectorizer(Protocol):
@@ -35,10 +35,13 @@ class Vectorizer(Protocol):
     def width(self) -> int: ...
 
     def embed(self, items: Sequence[Any], column: str, threads: int, source: Any) -> np.ndarray:
-        """Float32 of shape (items, width), with NaN for a missing item. ``source`` may name the embedder."""
+        """Embed items as float32 of shape (items, width), with NaN for a missing item.
+
+        If ``source`` is not None, it says where to load the embedder from.
+        """
 
     def unreadable(self, vectors: np.ndarray) -> np.ndarray:
-        """Which vectors only stand in for an item that made no sense to the embedder."""
+        """Which vectors are placeholders for an item that the embedder could not read."""
 
 
 class Media(NamedTuple):
@@ -47,7 +50,7 @@ class Media(NamedTuple):
     text: Any
     images: Any
     open: Callable[[Mapping[str, str]], Mapping[str, Vectorizer]]
-    """From each column's name and medium."""
+    """Takes a mapping from column name to medium, and returns each column's vectorizer."""
 
 
 def as_items(cells: Cells) -> list[Any]:
@@ -65,7 +68,11 @@ def guess_medium(cells: Cells) -> str | None:
     """Whether a column holds photos, free text, or neither."""
     if isinstance(cells, np.ndarray) and cells.dtype.kind not in "OUST":
         return None
-    items = [item for item in as_items(cells[:: len(cells) // _GLANCED + 1]) if is_item(item) and item != ""]
+    items = [
+        item
+        for item in as_items(cells[:: len(cells) // _MAX_CELLS_CHECKED + 1])
+        if is_item(item) and item != ""
+    ]
     if not items:
         return None
     if sum(map(_is_photo, items)) > len(items) / 2:
@@ -84,12 +91,12 @@ def _is_photo(item: Any) -> bool:
 
 
 def shown(item: Any) -> str | None:
-    """A text or a photo's path as people see it. None for a gap, or a photo that came as data."""
-    return str(item).strip()[:_LONGEST_SHOWN] or None if isinstance(item, str | os.PathLike) else None
+    """A text or a photo's path, cut for display. None for a missing item, or a photo given as data."""
+    return str(item).strip()[:_MAX_SHOWN_LENGTH] or None if isinstance(item, str | os.PathLike) else None
 
 
 class EmbeddedRows(Rows):
-    """Plain columns, if there are any, and then the vectors of each embedded one."""
+    """Rows made of the plain columns, if there are any, followed by the vectors of each embedded column."""
 
     def __init__(self, plain: Rows | None, vectors: list[np.ndarray], items: dict[str, list[Any]]) -> None:
         self._plain, self._vectors, self._items = plain, vectors, items

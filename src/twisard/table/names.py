@@ -1,4 +1,4 @@
-"""Find columns by name, forgiving letter case and stray spaces."""
+"""Find columns by name, ignoring letter case and extra spaces."""
 
 import difflib
 import unicodedata
@@ -8,7 +8,7 @@ from itertools import count
 
 
 def fold(text: str) -> str:
-    """What is left of a name without its letter case and stray spaces."""
+    """Normalise a name for comparison: Unicode NFC, folded case and single spaces."""
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
@@ -38,9 +38,10 @@ def find_columns(wanted: Sequence[str], names: Sequence[str], known: Iterable[st
 
 
 def number_repeats(names: Sequence[str], known: Collection[str] | None = None) -> tuple[str, ...]:
-    """The names with repeats told apart as pandas does: a, a.1, a.2.
+    """Make repeated names distinct as pandas does: a, a.1, a.2.
 
-    With ``known``, only where it has all of a name's repeats. Others stay, for `find_columns` to refuse.
+    With ``known``, a name is numbered only if all its numbered forms are known. Other repeats are left for
+    `find_columns` to refuse.
     """
     taken, renamed, repeats = set(names), list(names), defaultdict(list)
     if len(taken) == len(names):

@@ -1,4 +1,4 @@
-"""Rows that have been matched to a schema, handed out a block of numbers at a time."""
+"""Rows as a user gives them, and rows matched to a schema, which are read a block of numbers at a time."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +11,27 @@ from twisard.native.threads import spans
 from twisard.table.cells import Spelling, to_categories
 
 FAR = 1e300
-"""Stands for an infinity that training never had: beyond any measurement, yet safe to add and subtract."""
+"""Replaces an infinity in a column that had none in training. It is huge, yet safe to add and subtract."""
+
+BLOCK_CELLS = 2**22
+"""Cells in one block, or 32 MB as float64: enough to amortise a call, and small beside a table."""
+
+
+class Labelled(NamedTuple):
+    """Rows as a user gives them. ``y`` and ``groups`` are None where there are none."""
+
+    X: Any
+    y: Any = None
+    groups: Any = None
+
+
+class TableSample(NamedTuple):
+    """Some rows of a table, with the facts about the whole table that they cannot show."""
+
+    rows: Labelled
+    n_rows: int = 0
+    row_numbers: Sequence[int] = ()
+    """The positions in ``rows.X`` of the columns that number the table's rows."""
 
 
 class Rows(ABC):
@@ -111,7 +131,7 @@ class ColumnRows(Rows):
 
 
 class FiniteRows(Rows):
-    """Rows in which an infinity is a gap in the columns that ``as_gaps`` marks, and far away in the rest."""
+    """Rows in which an infinity becomes NaN in the columns that ``as_gaps`` marks, and ±`FAR` elsewhere."""
 
     def __init__(self, rows: Rows, as_gaps: np.ndarray) -> None:
         self._rows, self._stand_ins = rows, np.where(as_gaps, np.nan, FAR)
@@ -129,25 +149,8 @@ class FiniteRows(Rows):
         return self._rows.category_names()
 
 
-class Labelled(NamedTuple):
-    """Rows as a user gives them. ``y`` and ``groups`` are None where there are none."""
-
-    X: Any
-    y: Any = None
-    groups: Any = None
-
-
-class TableSample(NamedTuple):
-    """Some rows of a table, and what they can't tell about the whole."""
-
-    rows: Labelled
-    n_rows: int = 0
-    row_numbers: Sequence[int] = ()
-    """The positions in ``rows.X`` of the columns that number the table's rows."""
-
-
 class NarrowedRows(Rows):
-    """Some columns of other rows, with a gap for each value that is not usable."""
+    """Some columns of other rows, with NaN for each value outside its column's range in `Schema.usable`."""
 
     def __init__(
         self,
@@ -179,7 +182,7 @@ class NarrowedRows(Rows):
 
 
 class ChosenRows(Rows):
-    """The rows at some rising positions."""
+    """A subset of other rows, at positions given in ascending order."""
 
     def __init__(self, rows: Rows, positions: np.ndarray) -> None:
         self._rows, self.positions = rows, positions
@@ -202,22 +205,43 @@ class ChosenRows(Rows):
         return {name: [items[at] for at in self.positions] for name, items in self._rows.items().items()}
 
 
-BLOCK_CELLS = 2**22
-"""32 MB as float64: large enough to spread the cost of a call, and small beside a table."""
+def take_rows(rows: Rows, chosen: np.ndarray) -> np.ndarray:
+    """The rows at the positions ``chosen``, in that order, as one block. The table is read once, in order."""
+    order = np.argsort(chosen)
+    rising = chosen[order]
+    step = max(BLOCK_CELLS // rows.block(0, 1).shape[1], 64)
+    parts = np.split(rising, np.flatnonzero(np.diff(rising // step)) + 1)
+    block = np.concatenate([rows.block(part[0], part[-1] + 1)[part - part[0]] for part in parts])
+    return block[np.argsort(order)]
 
 
 class InfinityError(ValueError):
     """A block holds an infinity. The arguments are its row and column there."""
 
     def named(self, columns: Sequence[str], first_row: int) -> ValueError:
-        """The error by its row in the table and its column's name."""
+        """Make an error that names the column, and gives the row's position in the whole table."""
         row, column = self.args
         return ValueError(
             f"column {columns[column]!r} holds an infinity in row {first_row + row} (counted from 0)"
         )
 
 
+def check_finite(rows: Rows, columns: Sequence[str]) -> None:
+    """Refuse an infinity anywhere in the table."""
+    for span in spans(len(rows), max(BLOCK_CELLS // len(columns), 1)):
+        finite_block(rows, columns, *span)
+
+
+def finite_block(rows: Rows, columns: Sequence[str], start: int, stop: int) -> np.ndarray:
+    """Read rows ``start`` to ``stop``, and raise a ValueError if they hold an infinity."""
+    block = rows.block(start, stop)
+    with naming_infinities(columns, start):
+        check_no_infinity(block)
+    return block
+
+
 def check_no_infinity(block: np.ndarray) -> None:
+    """Raise an InfinityError for the first infinity in a block."""
     if block.dtype.kind == "f" and (infinite := np.isinf(block)).any():
         raise InfinityError(*map(int, np.argwhere(infinite)[0]))
 
@@ -229,27 +253,3 @@ def naming_infinities(columns: Sequence[str], first_row: int = 0) -> Iterator[No
         yield
     except InfinityError as error:
         raise error.named(columns, first_row) from None
-
-
-def finite_block(rows: Rows, columns: Sequence[str], start: int, stop: int) -> np.ndarray:
-    """Rows ``start`` to ``stop``, if they hold no infinity."""
-    block = rows.block(start, stop)
-    with naming_infinities(columns, start):
-        check_no_infinity(block)
-    return block
-
-
-def check_finite(rows: Rows, columns: Sequence[str]) -> None:
-    """Refuse an infinity anywhere in the table."""
-    for span in spans(len(rows), max(BLOCK_CELLS // len(columns), 1)):
-        finite_block(rows, columns, *span)
-
-
-def take_rows(rows: Rows, chosen: np.ndarray) -> np.ndarray:
-    """The rows at the positions ``chosen``, in that order, as one block. The table is read once, in order."""
-    order = np.argsort(chosen)
-    rising = chosen[order]
-    step = max(BLOCK_CELLS // rows.block(0, 1).shape[1], 64)
-    parts = np.split(rising, np.flatnonzero(np.diff(rising // step)) + 1)
-    block = np.concatenate([rows.block(part[0], part[-1] + 1)[part - part[0]] for part in parts])
-    return block[np.argsort(order)]

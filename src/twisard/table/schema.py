@@ -22,7 +22,10 @@ from twisard.table.rows import ArrayRows, ColumnRows, FiniteRows, MatrixRows, Na
 
 @dataclass(frozen=True)
 class Schema:
-    """The columns of a training table.
+    """The columns that a model uses, and the kind of each. A fitted model holds it as ``schema_``.
+
+    Users can rely on ``kinds`` and ``left_out``. The other attributes and all the methods are internal.
+    To *bind* a table is to match its columns to the schema and convert its rows to numbers.
 
     Attributes
     ----------
@@ -31,23 +34,31 @@ class Schema:
     n_inputs : int
         The number of input columns at fit.
     columns : tuple of str
-        The columns in use, in order: "x0", "x1", ... for arrays.
+        The columns in use, in order. Those of an array are called "x0", "x1", ...
     kinds : tuple of str
         "number", "category", "time", "text" or "image" for each column in use.
     left_out : dict
-        The reason for each column that is not in use.
+        The reason for each column that is not in use, by name.
     numbered : bool
-        Whether ``names`` is None because a frame's columns were 0, 1, 2, ..., which then match later frames.
+        Whether the training frame's columns were pandas' default 0, 1, 2, ... Then ``names`` is None, but
+        later frames are still matched by those numbers.
     cased : dict or None
-        For the columns that have any: the codes of the categories that training had in several letter cases.
-        None if every category is as typed.
+        By column, the codes of the categories seen in several letter cases in training. Case matters only for
+        these. None if no spelling is normalised, as in the models of file format 1.
     infinite : tuple of str
-        The columns that had an infinity in training. There it is a gap.
+        The columns that held an infinity in training. In these, an infinity is a missing value.
     usable : dict
-        For each column that may only move on: its least and greatest number, or the codes of its categories.
-        Any other value is taken as a gap.
+        For each column that trends with the order of the rows, such as a year or a batch: the least and
+        greatest number, or the category codes, that can be used. Any other value is taken as missing.
     vectorizers : dict
         The embedder of each column of text or photos.
+
+    Examples
+    --------
+    >>> from twisard import Schema
+    >>> schema = Schema.infer([{"weight": 150.5, "colour": "red"}, {"weight": 120.0, "colour": "green"}])
+    >>> schema.kinds, schema.left_out
+    (('number', 'category'), {})
     """
 
     names: tuple[str, ...] | None
@@ -73,7 +84,7 @@ class Schema:
 
     @cached_property
     def sources(self) -> tuple[str, ...]:
-        """The column behind each number of a bound row: the plain columns, and then the vectors."""
+        """The source column of each number in a bound row: the plain columns, and then the vectors."""
         return (*self.plain, *(name for name, each in self.vectorizers.items() for _ in range(each.width)))
 
     @property
@@ -83,11 +94,22 @@ class Schema:
 
     @property
     def widths(self) -> tuple[int, ...]:
-        """The lengths of the vectors with which a bound row ends."""
+        """The length of each embedded column's vector, in the order in which they end a bound row."""
         return tuple(each.width for each in self.vectorizers.values())
 
     def span(self, name: str) -> slice:
-        """Where an embedded column's vector lies in a bound row."""
+        """Find an embedded column's vector in a bound row.
+
+        Parameters
+        ----------
+        name : str
+            A column of text or photos.
+
+        Returns
+        -------
+        slice
+            The positions of the vector's numbers.
+        """
         return slice(start := self.sources.index(name), start + self.vectorizers[name].width)
 
     @cached_property
@@ -132,14 +154,20 @@ class Schema:
         Parameters
         ----------
         X : array, sparse matrix or data frame
+            The training rows.
         categorical : names, positions or a boolean mask, optional
             Columns to treat as categories, whatever they hold.
         keep : names, positions or a boolean mask, optional
             Columns to use although they look like row numbers, IDs, timestamps or free text.
         row_numbers : positions, optional
-            Where ``X`` is a sample: the columns that number the rows of the whole table.
+            If ``X`` is a sample, the columns that are row numbers in the whole table.
         media : Media, optional
-            For a model that can embed text and photos.
+            The declared columns of text and photos, for a model that can embed them.
+
+        Returns
+        -------
+        Schema
+            The columns to use, and their kinds.
         """
         if isinstance(X, Bound):
             return X.schema
@@ -167,26 +195,84 @@ class Schema:
         )
 
     def bind(self, X: Any, threads: int = 1, embedder: Any = None) -> Rows:
-        """Match the columns of ``X`` to the schema: by name if both have names, otherwise by position."""
+        """Match a table's columns to the schema, and convert its rows to numbers.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame
+            The rows. Columns are matched by name if both sides have names, and otherwise by position.
+        threads : int, default=1
+            The number of threads for embedding.
+        embedder : str, callable or dict, optional
+            Where to load the embedders from, if not from where the schema says.
+
+        Returns
+        -------
+        Rows
+            The columns in use, as numbers.
+        """
         if isinstance(X, Bound):
             return X.rows
         rows = self._embed(X, threads, embedder) if self.vectorizers else self._bind(X)
         return self.narrow(rows, self.sources) if self.usable else rows
 
     def count_rows(self, X: Any) -> int:
-        """How many rows ``bind`` would give, without embedding any."""
+        """Count the rows that ``bind`` would give, without embedding any.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame
+            The rows.
+
+        Returns
+        -------
+        int
+            The number of rows.
+        """
         if isinstance(X, Bound) or not self.vectorizers:
             return len(self.bind(X))
         return self._open_media(X)[0].shape[0]
 
     def narrow(self, rows: Rows, sources: tuple[str, ...]) -> Rows:
-        """Of ``rows`` that have these ``sources``, the columns in use and their usable values."""
+        """Select the columns in use from bound rows, and treat values outside ``usable`` as missing.
+
+        Parameters
+        ----------
+        rows : Rows
+            Rows bound by this schema, or by one with more columns.
+        sources : tuple of str
+            The ``sources`` of the schema that bound them.
+
+        Returns
+        -------
+        Rows
+            The rows as this schema would bind them.
+        """
         positions = [position for position, name in enumerate(sources) if name in self.fields]
         usable = {self.plain.index(name): values for name, values in self.usable.items()}
         return NarrowedRows(rows, positions, usable, self.categorical)
 
     def without_moving(self, rows: Rows, classes: np.ndarray, keep: Any) -> tuple[Schema, Rows]:
-        """The schema and its ``rows`` once columns that only move on, or are empty, have been dealt with."""
+        """Leave out or limit the columns that trend with the order of the rows, and drop empty ones.
+
+        Future rows will all have new values in a clock or a batch number, which must not make them unknown.
+
+        Parameters
+        ----------
+        rows : Rows
+            The bound training rows, in their original order.
+        classes : ndarray of shape (rows,)
+            The class number of each row.
+        keep : names, positions, a boolean mask or None
+            Columns to leave as they are.
+
+        Returns
+        -------
+        schema : Schema
+            The schema with ``left_out`` and ``usable`` extended, or this one if nothing was found.
+        rows : Rows
+            The rows as that schema binds them.
+        """
         if not self.plain:
             return self, rows
         inputs = self.names or positional_names(self.n_inputs)
@@ -235,7 +321,7 @@ class Schema:
 
     def _open_media(self, X: Any) -> tuple[Input, dict[str, int]]:
         """A table with text or photos, and the position in it of each column in use."""
-        if len(self.columns) == 1 and is_one_column(X, of_gaps=True):
+        if len(self.columns) == 1 and is_one_column(X, if_all_missing=True):
             return open_input(X, one_column=True), {self.columns[0]: 0}
         table = open_input(X)
         positions = self._locate(table.labels, table.numbered, table.shape[1])
@@ -292,4 +378,5 @@ class Bound(NamedTuple):
 
 
 def positional_names(count: int) -> tuple[str, ...]:
+    """The names given to the columns of an array: x0, x1, ..."""
     return tuple(f"x{position}" for position in range(count))
