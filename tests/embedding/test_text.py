@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from twisard import OpenSetClassifier
 from twisard.embedding import TextCutWarning, UnreadableTextWarning, open_embedder, remembering
-from twisard.embedding.flaws import is_scattered
+from twisard.embedding.flaws import is_placeholder
 from twisard.table.cells import CellError
 
 UNREADABLE = [
@@ -87,12 +87,12 @@ def test_a_very_long_text_is_read_as_its_beginning(sentences):
 
 def test_unreadable_texts_are_marked_far_from_everything_and_unknown(sentences, messages):
     train = messages[messages["split"] == "train"]
-    with remembering() as recall:
+    with remembering() as cache:
         x, new = (sentences.embed(texts, "text", 1) for texts in (train["text"], UNREADABLE))
-    assert is_scattered(new).all() and not is_scattered(x).any()
+    assert is_placeholder(new).all() and not is_placeholder(x).any()
     assert np.abs(new @ x.T).max() < 0.25 and new @ new.T == pytest.approx(np.eye(len(new)), abs=0.25)
     assert set(OpenSetClassifier().fit(x, train["intent"]).predict(new)) == {"unknown"}
-    [note] = recall.notes()
+    [note] = cache.notes()
     assert note.startswith(f"{len(UNREADABLE)} texts") and "multilingual" in note
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from twisard.embedding.words import MOST_VARIANTS, telling_words, without_each_word
+from twisard.embedding.words import MAX_VARIANTS, telling_words, without_each_word
 
 
 @pytest.mark.parametrize(("intent", "word"), [("reset_password", "password"), ("change_address", "address")])
@@ -34,4 +34,4 @@ def test_each_word_is_removed_wherever_it_stands():
 
 
 def test_a_long_text_has_a_bounded_number_of_variants():
-    assert len(without_each_word(" ".join(map(str, range(100_000))))) == MOST_VARIANTS
+    assert len(without_each_word(" ".join(map(str, range(100_000))))) == MAX_VARIANTS

@@ -1,4 +1,4 @@
-"""Keeping vectors for the length of a command, which may read its rows several times."""
+"""Cache vectors for the length of a command, which may read its rows several times."""
 
 import sqlite3
 import threading
@@ -15,10 +15,16 @@ from twisard.embedding.flaws import Flaw, describe
 Progress = Callable[[int, int], None]
 
 MAX_KEPT_BYTES = 2**32
-"""Of temporary disk space: 2.8 million vectors of the default width. Later ones are computed each time."""
+"""The cache's limit on disk, or 2.8 million vectors of the default width. Later ones are recomputed."""
+
+is_tracked = ContextVar("is_tracked", default=True)
+"""Whether embedded items are cached and their flaws reported. It is false inside `unremarked`."""
+_lock = threading.Lock()
+_in_use: list["VectorCache"] = []
+"""The open cache, listed once for each block that uses it. A context variable would miss other threads."""
 
 
-class Recall:
+class VectorCache:
     """The vectors computed so far, and how many of their texts had each flaw."""
 
     def __init__(self, progress: Progress | None) -> None:
@@ -31,11 +37,11 @@ class Recall:
         self._database.execute("CREATE TABLE vectors (key BLOB PRIMARY KEY, vector BLOB)")
 
     def notes(self) -> list[str]:
-        """A sentence on the texts that were cut, and one on the unreadable, where there were any."""
+        """A message about the texts that were cut, and one about the unreadable ones, if there were any."""
         return [str(warning) for warning in describe(self.flaws)]
 
     def find(self, key: bytes) -> np.ndarray | None:
-        """The vector kept under ``key``."""
+        """The vector cached under ``key``, or None."""
         with self._lock:
             row = self._database.execute("SELECT vector FROM vectors WHERE key = ?", (key,)).fetchone()
         return np.frombuffer(row[0], np.float32) if row and row[0] else None
@@ -57,58 +63,53 @@ class Recall:
         self._database.close()
 
 
-is_remarked = ContextVar("is_remarked", default=True)
-_lock = threading.Lock()
-_in_use: list[Recall] = []
-"""The one open Recall, once for each block that uses it. A context variable would miss other threads."""
-
-
 @contextmanager
-def remembering(progress: Progress | None = None) -> Iterator[Recall]:
-    """Within this block, in every thread, each item is embedded once, and flaws are counted, not warned of.
+def remembering(progress: Progress | None = None) -> Iterator[VectorCache]:
+    """Cache vectors within this block, in every thread, and count flaws instead of warning about them.
 
-    ``progress(done, total)`` follows each call of ``embed`` that has new items, from ``done`` of 0 to their
-    number. A block within another shares the outer one's vectors, counts and ``progress``.
+    Each call of ``embed`` that has new items reports ``progress(done, total)``, with ``done`` going from 0 to
+    their number. A nested block shares the outer one's vectors, counts and ``progress``.
     """
-    with _using(lambda: Recall(progress)) as recall:
-        assert recall is not None
-        yield recall
+    with _using(lambda: VectorCache(progress)) as cache:
+        assert cache is not None
+        yield cache
 
 
 @contextmanager
 def embedding_once() -> Iterator[None]:
-    """``remembering``, for a library call that reads its rows twice. Flaws are warned of at its end."""
-    with open_recall() as outer, remembering() as recall:
+    """Like `remembering`, for a library call that reads its rows twice. It warns about flaws at its end."""
+    with current_cache() as outer, remembering() as cache:
         yield
-    for warning in () if outer else describe(recall.flaws):
+    for warning in () if outer else describe(cache.flaws):
         warnings.warn(warning, stacklevel=3)
 
 
 @contextmanager
 def unremarked() -> Iterator[None]:
-    """For texts that are not the user's own: they are not kept, and their flaws are not told."""
-    token = is_remarked.set(False)
+    """Neither cache vectors nor report flaws within this block. It is for texts that are not the user's."""
+    token = is_tracked.set(False)
     try:
         yield
     finally:
-        is_remarked.reset(token)
+        is_tracked.reset(token)
 
 
-def open_recall() -> AbstractContextManager[Recall | None]:
-    """The Recall of an open ``remembering`` block, held open for this one, or None."""
+def current_cache() -> AbstractContextManager[VectorCache | None]:
+    """Give the cache of an open `remembering` block, or None, and keep it open until this block ends."""
     return _using(lambda: None)
 
 
 @contextmanager
-def _using(otherwise: Callable[[], Recall | None]) -> Iterator[Recall | None]:
+def _using(otherwise: Callable[[], VectorCache | None]) -> Iterator[VectorCache | None]:
+    """Share the open cache, or else call ``otherwise`` for one. The last block to leave closes it."""
     with _lock:
-        if recall := _in_use[0] if _in_use else otherwise():
-            _in_use.append(recall)
+        if cache := _in_use[0] if _in_use else otherwise():
+            _in_use.append(cache)
     try:
-        yield recall
+        yield cache
     finally:
         with _lock:
-            if recall:
+            if cache:
                 _in_use.pop()
                 if not _in_use:
-                    recall.close()
+                    cache.close()

@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from twisard.embedding.embedder import Identity
-from twisard.embedding.flaws import is_scattered
+from twisard.embedding.flaws import is_placeholder
 from twisard.embedding.loading import Medium, Source, open_embedder
 from twisard.parameters import option_name
 from twisard.table.media import Media
@@ -17,7 +17,7 @@ from twisard.table.names import find_columns
 
 @dataclass(frozen=True)
 class ColumnEmbedder:
-    """Names its embedder, and opens it when first needed. So it is cheap to load and to pickle."""
+    """Identifies a column's embedder and opens it only when needed, so it is cheap to load and pickle."""
 
     medium: Medium
     identity: Identity
@@ -37,13 +37,23 @@ class ColumnEmbedder:
         return embedder.embed(items, column, threads)
 
     def unreadable(self, vectors: np.ndarray) -> np.ndarray:
-        """Which vectors stand in for a text that the model cannot read."""
-        return is_scattered(vectors) & (not self.identity.is_callable)
+        """Which vectors are placeholders for a text that the model cannot read."""
+        return is_placeholder(vectors) & (not self.identity.is_callable)
 
 
 def media_columns(text: Any, images: Any, embedder: Any) -> Media:
-    """How a schema is to find and embed text and photos, from an estimator's parameters of these names."""
+    """Turn an estimator's ``text``, ``images`` and ``embedder`` parameters into what a schema needs."""
     return Media(text, images, partial(_open_columns, embedder))
+
+
+def with_sources(columns: Mapping[str, ColumnEmbedder], embedder: Any) -> dict[str, ColumnEmbedder]:
+    """Point each column's embedder to the source that ``embedder`` gives. A different model is refused."""
+    sources = _by_column(embedder, {name: column.medium for name, column in columns.items()})
+    for name, source in sources.items():
+        open_embedder(columns[name].medium, source, columns[name].identity)
+    return {
+        name: replace(column, source=sources.get(name, column.source)) for name, column in columns.items()
+    }
 
 
 def _open_columns(embedder: Any, media: Mapping[str, str]) -> dict[str, ColumnEmbedder]:
@@ -53,16 +63,6 @@ def _open_columns(embedder: Any, media: Mapping[str, str]) -> dict[str, ColumnEm
         identity = open_embedder(medium, sources.get(name)).identity
         columns[name] = ColumnEmbedder(medium, identity, sources[name] if identity.is_callable else None)
     return columns
-
-
-def with_sources(columns: Mapping[str, ColumnEmbedder], embedder: Any) -> dict[str, ColumnEmbedder]:
-    """The same embedders, found where ``embedder`` says. Another is refused."""
-    sources = _by_column(embedder, {name: column.medium for name, column in columns.items()})
-    for name, source in sources.items():
-        open_embedder(columns[name].medium, source, columns[name].identity)
-    return {
-        name: replace(column, source=sources.get(name, column.source)) for name, column in columns.items()
-    }
 
 
 def _by_column(embedder: Any, media: Mapping[str, str]) -> dict[str, Source]:

@@ -13,24 +13,30 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 
-from twisard.embedding.cache import is_remarked, open_recall
+from twisard.embedding.cache import current_cache, is_tracked
 from twisard.embedding.flaws import Flaw, describe
 from twisard.table.cells import CellError
 
-COMMIT_DIGITS = 40
-DIGEST_DIGITS = 32
-PROBE_NUMBERS = 8
-PROBE_TOLERANCE = 0.01
-"""As a share of the probe's length: above the rounding of half precision, far below a change of model."""
+_COMMIT_DIGITS = 40
+_DIGEST_DIGITS = 32
+_PROBE_NUMBERS = 8
+_PROBE_TOLERANCE = 0.01
+"""The relative distance within which two callables' probe summaries count as the same model.
+
+It is above the rounding error of half precision, and far below the effect of a change of model.
+"""
 
 _FILES = re.compile(
-    rf"(?:(?P<commit>[0-9a-f]{{{COMMIT_DIGITS}}})\+)?sha256:(?P<digest>[0-9a-f]{{{DIGEST_DIGITS}}})"
+    rf"(?:(?P<commit>[0-9a-f]{{{_COMMIT_DIGITS}}})\+)?sha256:(?P<digest>[0-9a-f]{{{_DIGEST_DIGITS}}})"
 )
-_PROBE = re.compile(rf"probe:(?P<numbers>(?: -?\d\.\d+e[+-]\d+){{{PROBE_NUMBERS}}})")
+_PROBE = re.compile(rf"probe:(?P<numbers>(?: -?\d\.\d+e[+-]\d+){{{_PROBE_NUMBERS}}})")
+
+Load = Callable[[], Any]
+"""A function that returns a string or an RGB image. Photos are decoded late, so that few are in memory."""
 
 
 class Identity(NamedTuple):
-    """An embedder.
+    """What identifies an embedder in a saved model.
 
     Attributes
     ----------
@@ -54,7 +60,7 @@ class Identity(NamedTuple):
 
     @property
     def is_callable(self) -> bool:
-        """Whether only its user can supply the embedder."""
+        """Whether the embedder is a user's function, which cannot be loaded by name."""
         return _PROBE.fullmatch(self.revision) is not None
 
     def matches(self, other: "Identity") -> bool:
@@ -63,7 +69,7 @@ class Identity(NamedTuple):
             return False
         if self.is_callable and other.is_callable:
             ours, theirs = (np.array(each.revision.split()[1:], float) for each in (self, other))
-            return bool(np.linalg.norm(ours - theirs) <= PROBE_TOLERANCE * np.linalg.norm(ours))
+            return bool(np.linalg.norm(ours - theirs) <= _PROBE_TOLERANCE * np.linalg.norm(ours))
         one, two = _FILES.fullmatch(self.revision), _FILES.fullmatch(other.revision)
         return bool(one and two and one["digest"] == two["digest"])
 
@@ -73,35 +79,18 @@ class Identity(NamedTuple):
         return f"the callable {self.name}" if self.is_callable else self.name
 
 
-def files_revision(digest: str, commit: str | None) -> str:
-    """The revision of a model whose files have this SHA-256."""
-    return f"{commit + '+' if commit else ''}sha256:{digest[:DIGEST_DIGITS]}"
-
-
-def probe_revision(vectors: np.ndarray) -> str:
-    """The revision of a callable that gave these vectors for the probes."""
-    cells = vectors.ravel().astype(np.float64)
-    # Waves weigh every cell and its place, and unlike random weights they are the same in every NumPy.
-    waves = np.sin(np.outer(np.arange(1, PROBE_NUMBERS + 1), np.arange(1, len(cells) + 1)))
-    return "probe:" + "".join(f" {number:.4e}" for number in waves @ cells)
-
-
-Load = Callable[[], Any]
-"""Gives a string or an upright RGB image. Photos are decoded late, so that few are in memory at once."""
-
-
 class Reader(Protocol):
-    """How the items of one medium are told apart and read. Both raise a ValueError for a bad item."""
+    """Identifies and loads the items of one medium. Both methods raise a ValueError for a bad item."""
 
     def key(self, item: Any) -> bytes:
         """Bytes that only items with the same content share."""
 
     def load(self, item: Any) -> Any:
-        """What a model is given."""
+        """The string or image to give to the model."""
 
 
 class Model(Protocol):
-    """What computes vectors. An item's vector must have the same bits in any company, on any threads."""
+    """Computes vectors. An item's vector must have the same bits in any batch and with any thread count."""
 
     width: int
     step: int
@@ -130,22 +119,22 @@ class Embedder:
         sources = np.arange(len(items))
         for row, item in enumerate(items):
             if not is_missing(item):
-                with _blaming(column, row):
+                with _as_cell_error(column, row):
                     sources[row] = first_rows.setdefault(self._key(item), row)
 
         def load(row: int) -> Any:
-            with _blaming(column, row):
+            with _as_cell_error(column, row):
                 return self.reader.load(items[row])
 
         flaws: Counter[int] = Counter()
-        with open_recall() if is_remarked.get() else nullcontext() as recall:
+        with current_cache() if is_tracked.get() else nullcontext() as cache:
             new = []
             for key, row in first_rows.items():
-                if recall and (kept := recall.find(key)) is not None:
+                if cache and (kept := cache.find(key)) is not None:
                     vectors[row] = kept
                 else:
                     new.append((key, row))
-            progress, step = recall.progress if recall and new else None, self.model.step * threads
+            progress, step = cache.progress if cache and new else None, self.model.step * threads
             for start in range(0, len(new), step):
                 if progress:
                     progress(start, len(new))
@@ -154,9 +143,9 @@ class Embedder:
                 if (broken := ~np.isfinite(vectors[rows]).all(axis=1)).any():
                     problem = f"{self.identity} gave a vector with NaN or infinity"
                     raise CellError(column, rows[broken.argmax()], problem)
-                if recall:
-                    recall.keep(keys, vectors[rows], found)
-                elif is_remarked.get():
+                if cache:
+                    cache.keep(keys, vectors[rows], found)
+                elif is_tracked.get():
                     flaws.update(found)
             if progress:
                 progress(len(new), len(new))
@@ -172,6 +161,19 @@ class Embedder:
         return digest.digest()
 
 
+def files_revision(digest: str, commit: str | None) -> str:
+    """The revision of a model whose files have this SHA-256."""
+    return f"{commit + '+' if commit else ''}sha256:{digest[:_DIGEST_DIGITS]}"
+
+
+def probe_revision(vectors: np.ndarray) -> str:
+    """The revision of a callable that gave these vectors for the probes."""
+    cells = vectors.ravel().astype(np.float64)
+    # Project onto sine waves. Unlike random weights, they are the same in every version of NumPy.
+    waves = np.sin(np.outer(np.arange(1, _PROBE_NUMBERS + 1), np.arange(1, len(cells) + 1)))
+    return "probe:" + "".join(f" {number:.4e}" for number in waves @ cells)
+
+
 def is_missing(item: Any) -> bool:
     """Whether the item is None, NaN, or a blank string."""
     if isinstance(item, str):
@@ -180,13 +182,13 @@ def is_missing(item: Any) -> bool:
 
 
 def unit_length(vector: np.ndarray) -> np.ndarray:
-    """One vector scaled to a length of 1, without BLAS, whose sums depend on where an array lies."""
+    """Scale a vector to a length of 1. BLAS is avoided, because its sums depend on memory alignment."""
     vector = vector.astype(np.float64)
     return (vector / np.sqrt(np.square(vector).sum())).astype(np.float32)
 
 
 @contextmanager
-def _blaming(column: str, row: int) -> Iterator[None]:
+def _as_cell_error(column: str, row: int) -> Iterator[None]:
     try:
         yield
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""Texts that cannot be embedded as they are: the vectors that they get, and what users are told."""
+"""Texts that are too long or unreadable: the warnings about them, and the placeholder vectors."""
 
 import hashlib
 from collections import Counter
@@ -12,15 +12,22 @@ MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 class TextCutWarning(UserWarning):
-    """Some texts were longer than the embedder reads."""
+    """Some texts were longer than the embedder reads, so only their beginnings were embedded.
+
+    The default embedder reads 256 tokens.
+    """
 
 
 class UnreadableTextWarning(UserWarning):
-    """Some texts were in a script that the embedder cannot read."""
+    """Some texts were in a script, or made of symbols, that the embedder cannot read.
+
+    Such a text is answered as unknown, and is never learned. For other languages, fit with a multilingual
+    ``embedder``.
+    """
 
 
 class Flaw(IntEnum):
-    """What became of a text."""
+    """The problem, if any, that a text had when it was embedded."""
 
     NONE = 0
     CUT = 1
@@ -46,16 +53,16 @@ def describe(counts: Counter[int]) -> list[UserWarning]:
     return found
 
 
-def scattered(text: str, width: int) -> np.ndarray:
-    """A unit vector of signs from the text's hash, and so nearly at right angles to any other vector."""
+def placeholder_vector(text: str, width: int) -> np.ndarray:
+    """A unit vector with signs from the text's hash, which is nearly orthogonal to any other vector."""
     is_odd = np.frombuffer(hashlib.shake_256(text.encode()).digest(width), np.uint8) % 2
-    return np.where(is_odd, _level(width), -_level(width))
+    return np.where(is_odd, _magnitude(width), -_magnitude(width))
 
 
-def is_scattered(vectors: np.ndarray) -> np.ndarray:
-    """Which rows came from ``scattered``. No network gives a vector whose cells are all of one size."""
-    return (np.abs(vectors) == _level(vectors.shape[1])).all(axis=1)
+def is_placeholder(vectors: np.ndarray) -> np.ndarray:
+    """Which rows came from `placeholder_vector`. No network gives entries that all have one magnitude."""
+    return (np.abs(vectors) == _magnitude(vectors.shape[1])).all(axis=1)
 
 
-def _level(width: int) -> np.float32:
+def _magnitude(width: int) -> np.float32:
     return np.float32(1 / np.sqrt(width))

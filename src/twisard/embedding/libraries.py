@@ -1,4 +1,4 @@
-"""Working with the extras' libraries: importing them, rewording their errors and keeping them quiet."""
+"""Import the optional libraries, reword their errors, and silence their output."""
 
 import importlib
 import logging
@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
-PURPOSES = {"text": "embedding text", "images": "working with photos"}
+_PURPOSES = {"text": "embedding text", "images": "working with photos"}
+_MAX_REASON_CHARACTERS = 200
+"""Another library's error message is cut to this length, so that ours stays one readable line."""
 
 
 def require(module: str, extra: str, purpose: str | None = None) -> ModuleType:
@@ -17,21 +19,18 @@ def require(module: str, extra: str, purpose: str | None = None) -> ModuleType:
     except ImportError as error:
         needed = module.partition(".")[0]
         raise ValueError(
-            f"{purpose or PURPOSES[extra]} needs {needed}: pip install 'twisard[{extra}]'"
+            f"{purpose or _PURPOSES[extra]} needs {needed}: pip install 'twisard[{extra}]'"
         ) from error
-
-
-MAX_REASON_CHARACTERS = 200
 
 
 @contextmanager
 def failing_as(message: str) -> Iterator[None]:
-    """Raise any error of the block as a ValueError: ``message``, then the first line of the error's own."""
+    """Re-raise any error in the block as a ValueError of ``message`` and the original's first line."""
     try:
         yield
     except Exception as error:
         lines = (getattr(error, "strerror", None) or str(error)).strip().splitlines()
-        reason = lines[0][:MAX_REASON_CHARACTERS] if lines else type(error).__name__
+        reason = lines[0][:_MAX_REASON_CHARACTERS] if lines else type(error).__name__
         raise ValueError(f"{message}: {reason}") from error
 
 

@@ -11,110 +11,51 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 import scipy
 
-from twisard.embedding import text
-from twisard.embedding import vision as vision
+from twisard.embedding import text, vision
 from twisard.embedding.embedder import Embedder, Identity, Load, Reader, files_revision, probe_revision
 from twisard.embedding.flaws import Flaw
 from twisard.embedding.libraries import failing_as
 from twisard.embedding.pretrained import Layout, ModelFiles, from_hub
-from twisard.embedding.text import SentenceModel, TextReader
 from twisard.limits import MAX_COLUMNS, check_limit
 from twisard.parameters import option_name
-
-PROBE_TEXTS = (
-    "Where is my order?",
-    "I would like to change the address on my account, and to know what that will cost.",
-    "The 3 quick brown foxes jumped",
-)
-PROBE_SIDE = 224
-"""What most vision networks take."""
-TEXTS_A_CALL = 64
-PHOTOS_A_CALL = 8
-"""They are decoded at full size, some 50 MB each from a phone."""
-
-
-def probe_photos() -> list[Any]:
-    """Three fixed patterns of colour."""
-    from PIL import Image
-
-    down, across, channel = np.indices((PROBE_SIDE, PROBE_SIDE, 3))
-    patterns = (down + 40 * channel, across * (channel + 1), (down ^ across) * (3 - channel))
-    return [Image.fromarray((pattern % 256).astype(np.uint8)) for pattern in patterns]
-
-
-class CallableModel:
-    """Calls the function on lists of strings or of upright RGB images, in the caller's thread.
-
-    It is first tried on fixed probes. Their vectors give the width and the revision, and show whether it must
-    be given one item at a time for each to get the same bits every time.
-    """
-
-    def __init__(self, function: Callable[[list[Any]], Any], is_text: bool) -> None:
-        self._function = function
-        named = function if hasattr(function, "__qualname__") else type(function)
-        self._name = f"{named.__module__}.{named.__qualname__}"
-        probes = list(PROBE_TEXTS) if is_text else probe_photos()
-        together = self._call(probes)
-        self.width = together.shape[1]
-        check_limit(f"the width of the vectors of {self._name}", self.width, MAX_COLUMNS)
-        if not np.isfinite(together).all():
-            raise ValueError(f"the embedder {self._name} gave NaN or infinity for a trial item")
-        alone = np.concatenate([self._checked([probe]) for probe in probes])
-        self.step = (TEXTS_A_CALL if is_text else PHOTOS_A_CALL) if np.array_equal(together, alone) else 1
-        self.identity = Identity(self._name, probe_revision(alone), self.width)
-
-    def run(self, loads: Sequence[Load], threads: int) -> tuple[np.ndarray, list[Flaw]]:
-        parts = (loads[start : start + self.step] for start in range(0, len(loads), self.step))
-        vectors = np.concatenate([self._checked([load() for load in part]) for part in parts])
-        return vectors, [Flaw.NONE] * len(loads)
-
-    def _checked(self, items: list[Any]) -> np.ndarray:
-        vectors = self._call(items)
-        if vectors.shape[1] != self.width:
-            widths = f"{self.width:,} numbers and then of {vectors.shape[1]:,}"
-            raise ValueError(f"the embedder {self._name} gave vectors of {widths}")
-        return vectors
-
-    def _call(self, items: list[Any]) -> np.ndarray:
-        with failing_as(f"the embedder {self._name} failed"):
-            output = self._function(list(items))
-        with failing_as(f"the embedder {self._name} must return numbers"), np.errstate(over="ignore"):
-            vectors = np.asarray(output.toarray() if scipy.sparse.issparse(output) else output).astype(
-                np.float32
-            )
-        if vectors.ndim != 2 or len(vectors) != len(items) or not vectors.size:
-            raise ValueError(
-                f"the embedder {self._name} must return a vector for each item, but for a list of "
-                f"{len(items)} it returned the shape {vectors.shape}"
-            )
-        return vectors
-
 
 Medium: TypeAlias = Literal["text", "image"]
 Source: TypeAlias = str | os.PathLike[str] | Callable[[list[Any]], Any] | None
 
+_MAX_OPEN = 4
+"""Embedders kept loaded for each kind of source. A pretrained model holds 100 MB or more."""
 
-class Pretrained(NamedTuple):
-    """A medium's kind of model, and its default. That is held to a commit, so all users get the same."""
+_PROBE_TEXTS = (
+    "Where is my order?",
+    "I would like to change the address on my account, and to know what that will cost.",
+    "The 3 quick brown foxes jumped",
+)
+_PROBE_SIDE = 224
+"""The side of the probe photos in pixels, which is the input size of most vision networks."""
+_TEXTS_PER_CALL = 64
+_PHOTOS_PER_CALL = 8
+"""A callable gets few photos at once: they are decoded at full size, some 50 MB each from a phone."""
 
-    model: type[SentenceModel] | type[vision.VisionModel]
+_opening = threading.RLock()  # A callable may itself open an embedder.
+
+
+class _Pretrained(NamedTuple):
+    """A medium's model class, files and default model, pinned to a commit so that all users get the same."""
+
+    model: type[text.SentenceModel] | type[vision.VisionModel]
     layout: Layout
     default: str
     commit: str
 
 
-PRETRAINED = {
-    "text": Pretrained(
-        SentenceModel, text.LAYOUT, "Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9"
+_PRETRAINED = {
+    "text": _Pretrained(
+        text.SentenceModel, text.LAYOUT, "Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9"
     ),
-    "image": Pretrained(
+    "image": _Pretrained(
         vision.VisionModel, vision.LAYOUT, "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"
     ),
 }
-MOST_OPEN = 4
-"""Of each kind of source. A pretrained model holds 100 MB or more."""
-
-_opening = threading.RLock()  # A callable may itself open an embedder.
 
 
 def open_embedder(medium: Medium, source: Source = None, expected: Identity | None = None) -> Embedder:
@@ -130,7 +71,7 @@ def open_embedder(medium: Medium, source: Source = None, expected: Identity | No
         What a model was fitted with. Any other embedder is refused. A copy of the same files, under any name,
         is accepted, and takes on this identity.
     """
-    if medium not in PRETRAINED:
+    if medium not in _PRETRAINED:
         raise ValueError(f"medium must be 'text' or 'image', got {medium!r}")
     with _opening:
         embedder = _open(medium, source, expected)
@@ -144,7 +85,7 @@ def open_embedder(medium: Medium, source: Source = None, expected: Identity | No
 
 
 def _open(medium: Medium, source: Source, expected: Identity | None) -> Embedder:
-    pretrained = PRETRAINED[medium]
+    pretrained = _PRETRAINED[medium]
     if callable(source):
         return _from_callable(
             medium, _Function(source if isinstance(source, Hashable) else id(source), source)
@@ -182,29 +123,29 @@ class _Function:
     call: Callable[[list[Any]], Any] = field(compare=False)
 
 
-@lru_cache(MOST_OPEN)
+@lru_cache(_MAX_OPEN)
 def _from_callable(medium: Medium, function: _Function) -> Embedder:
     reader = _reader(medium)
-    model = CallableModel(function.call, medium == "text")
+    model = _CallableModel(function.call, medium == "text")
     return Embedder(model.identity, reader, model)
 
 
-@lru_cache(MOST_OPEN)
+@lru_cache(_MAX_OPEN)
 def _from_hub(medium: Medium, name: str, commit: str | None) -> Embedder:
-    PRETRAINED[medium].model.require_libraries()
-    files = from_hub(name, commit, PRETRAINED[medium].layout)
+    _PRETRAINED[medium].model.require_libraries()
+    files = from_hub(name, commit, _PRETRAINED[medium].layout)
     return _from_files(medium, files, name, files.folder.name)
 
 
-@lru_cache(MOST_OPEN)
+@lru_cache(_MAX_OPEN)
 def _from_folder(medium: Medium, files: ModelFiles, modified: int) -> Embedder:
-    """``modified`` is only for the cache: a model that is trained further and saved again is read again."""
-    PRETRAINED[medium].model.require_libraries()
+    """Load a local model. ``modified`` is part of the cache key, so that changed weights are read again."""
+    _PRETRAINED[medium].model.require_libraries()
     return _from_files(medium, files, str(files.folder), None)
 
 
 def _from_files(medium: Medium, files: ModelFiles, name: str, commit: str | None) -> Embedder:
-    model = PRETRAINED[medium].model(files, name)
+    model = _PRETRAINED[medium].model(files, name)
     return Embedder(
         Identity(name, files_revision(files.digest(), commit), model.width), _reader(medium), model
     )
@@ -212,7 +153,67 @@ def _from_files(medium: Medium, files: ModelFiles, name: str, commit: str | None
 
 def _reader(medium: Medium) -> Reader:
     if medium == "text":
-        return TextReader()
+        return text.TextReader()
     from twisard.embedding.photos import PhotoReader
 
     return PhotoReader()
+
+
+class _CallableModel:
+    """Wraps a user's function from a list of strings or RGB images to vectors. It runs in the caller's
+    thread.
+
+    The function is first tried on fixed probes. Their vectors give the width and the revision, and show
+    whether an item's vector depends on its batch. If it does, items are passed one at a time.
+    """
+
+    def __init__(self, function: Callable[[list[Any]], Any], is_text: bool) -> None:
+        self._function = function
+        named = function if hasattr(function, "__qualname__") else type(function)
+        self._name = f"{named.__module__}.{named.__qualname__}"
+        probes = list(_PROBE_TEXTS) if is_text else _probe_photos()
+        together = self._call(probes)
+        self.width = together.shape[1]
+        check_limit(f"the width of the vectors of {self._name}", self.width, MAX_COLUMNS)
+        if not np.isfinite(together).all():
+            raise ValueError(f"the embedder {self._name} gave NaN or infinity for a trial item")
+        alone = np.concatenate([self._checked([probe]) for probe in probes])
+        self.step = (
+            (_TEXTS_PER_CALL if is_text else _PHOTOS_PER_CALL) if np.array_equal(together, alone) else 1
+        )
+        self.identity = Identity(self._name, probe_revision(alone), self.width)
+
+    def run(self, loads: Sequence[Load], threads: int) -> tuple[np.ndarray, list[Flaw]]:
+        parts = (loads[start : start + self.step] for start in range(0, len(loads), self.step))
+        vectors = np.concatenate([self._checked([load() for load in part]) for part in parts])
+        return vectors, [Flaw.NONE] * len(loads)
+
+    def _checked(self, items: list[Any]) -> np.ndarray:
+        vectors = self._call(items)
+        if vectors.shape[1] != self.width:
+            widths = f"{self.width:,} numbers and then of {vectors.shape[1]:,}"
+            raise ValueError(f"the embedder {self._name} gave vectors of {widths}")
+        return vectors
+
+    def _call(self, items: list[Any]) -> np.ndarray:
+        with failing_as(f"the embedder {self._name} failed"):
+            output = self._function(list(items))
+        with failing_as(f"the embedder {self._name} must return numbers"), np.errstate(over="ignore"):
+            vectors = np.asarray(output.toarray() if scipy.sparse.issparse(output) else output).astype(
+                np.float32
+            )
+        if vectors.ndim != 2 or len(vectors) != len(items) or not vectors.size:
+            raise ValueError(
+                f"the embedder {self._name} must return a vector for each item, but for a list of "
+                f"{len(items)} it returned the shape {vectors.shape}"
+            )
+        return vectors
+
+
+def _probe_photos() -> list[Any]:
+    """Three fixed patterns of colour."""
+    from PIL import Image
+
+    down, across, channel = np.indices((_PROBE_SIDE, _PROBE_SIDE, 3))
+    patterns = (down + 40 * channel, across * (channel + 1), (down ^ across) * (3 - channel))
+    return [Image.fromarray((pattern % 256).astype(np.uint8)) for pattern in patterns]

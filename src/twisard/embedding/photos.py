@@ -16,18 +16,18 @@ from PIL import ExifTags, Image, ImageOps
 
 from twisard.embedding.libraries import failing_as
 
-MAX_PIXELS = 80_000_000
+_MAX_PIXELS = 80_000_000
 """A photo of this size takes 320 MB to decode. The limit is checked on the file's header."""
-FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM", "HEIF")
-"""Pillow knows more, and hands some to other programs. HEIF needs the user to register pillow-heif."""
-WHITE_LEVELS = {"I": 65535, "F": 1}
-"""For grey of more than 8 bits, which Pillow's own conversion would clip to white or black."""
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM", "HEIF")
+"""The formats that are read. Pillow has more, but runs other programs for some. HEIF needs pillow-heif."""
+_WHITE_LEVELS = {"I": 65535, "F": 1}
+"""The value of white in grey modes of over 8 bits, which Pillow's own conversion would clip."""
 
 _filtering = threading.Lock()  # The warning filters belong to the whole process.
 
 
 class PhotoReader:
-    """Tells files apart without decoding them."""
+    """Identifies and loads photos. A file is identified by its path, size and time, without decoding it."""
 
     def key(self, item: Any) -> bytes:
         if isinstance(item, bytes):
@@ -58,9 +58,9 @@ def upright(item: Any, least_side: int | None = None) -> Image.Image:
     with failing_as(f"{name} cannot be read"), ExitStack() as opened:
         with _filtering, warnings.catch_warnings(action="ignore"):  # Pillow warns of sizes and odd EXIF.
             image = item if isinstance(item, Image.Image) else opened.enter_context(_open(item))
-            if not 0 < image.width * image.height <= MAX_PIXELS:
+            if not 0 < image.width * image.height <= _MAX_PIXELS:
                 size = f"{image.width:,} by {image.height:,} pixels"
-                raise ValueError(f"it has {size}, and the limits are 1 and {MAX_PIXELS:,} in all")
+                raise ValueError(f"it has {size}, and the limits are 1 and {_MAX_PIXELS:,} in all")
             if least_side and image is not item:
                 image.draft(None, (least_side, least_side))
             is_turned = image.getexif().get(ExifTags.Base.Orientation, 1) != 1
@@ -77,17 +77,17 @@ def _regular_file(path: str | os.PathLike[str]) -> os.stat_result:
 
 def _open(item: Any) -> Image.Image:
     Image.init()
-    formats = [name for name in FORMATS if name in Image.OPEN]
+    formats = [name for name in _FORMATS if name in Image.OPEN]
     try:
         return Image.open(io.BytesIO(item) if isinstance(item, bytes) else item, formats=formats)
     except Image.UnidentifiedImageError as error:
         raise ValueError(f"it is damaged, or not one of {', '.join(formats)}") from error
     except Image.DecompressionBombError as error:
-        raise ValueError(f"it is past the limit of {MAX_PIXELS:,} pixels") from error
+        raise ValueError(f"it is past the limit of {_MAX_PIXELS:,} pixels") from error
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:
-    if white := WHITE_LEVELS.get(image.mode.partition(";")[0]):
+    if white := _WHITE_LEVELS.get(image.mode.partition(";")[0]):
         levels = np.asarray(image, np.float32)
         if not (levels.min() >= 0 and levels.max() <= white):
             raise ValueError(f"its grey levels are not from 0 to {white:,}. Save it with 8 or 16 bits")

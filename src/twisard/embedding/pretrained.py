@@ -15,19 +15,24 @@ from twisard.native.threads import in_threads
 
 SAFETENSORS = "model.safetensors"
 
+# Through these settings a config.json could have transformers fetch code, or read another file of weights.
+_UNSAFE_SETTINGS = ("_implementation", "auto_map", "quantization_config", "transformers_weights")
+
+Piece = TypeVar("Piece")
+
 
 class Layout(NamedTuple):
     """The files that one kind of model is read from."""
 
     extra: str
     weights: tuple[str, ...]
-    """The first of these that the model has is used."""
+    """The possible files of weights. The first that the model has is used."""
     required: tuple[str, ...]
     optional: tuple[str, ...] = ()
 
 
 class ModelFiles(NamedTuple):
-    """A folder that has what its layout asks for."""
+    """A model's folder, which has been checked to hold the files of its layout."""
 
     folder: Path
     weights: Path
@@ -59,9 +64,9 @@ class ModelFiles(NamedTuple):
 
 
 def from_hub(name: str, commit: str | None, layout: Layout) -> ModelFiles:
-    """A hub model at ``commit``, or as first downloaded. Its folder is named after its commit.
+    """Fetch a hub model at ``commit``, or with None at the commit that was first downloaded.
 
-    The network is asked only if the hub's cache lacks one of the files.
+    The folder is named after the commit. The network is used only if the hub's cache lacks one of the files.
     """
     hub = require("huggingface_hub", layout.extra)
     from huggingface_hub.errors import CachedRepoTreeNotFoundError
@@ -84,12 +89,6 @@ def from_hub(name: str, commit: str | None, layout: Layout) -> ModelFiles:
     return ModelFiles.find(folder, layout, name)
 
 
-Piece = TypeVar("Piece")
-
-# Through these settings a config.json could have transformers fetch code, or read another file of weights.
-UNSAFE_SETTINGS = ("_implementation", "auto_map", "quantization_config", "transformers_weights")
-
-
 def require_pytorch(purpose: str | None = None) -> None:
     """Raise a ValueError that says what to install, unless PyTorch and transformers are there."""
     for module in ("torch", "transformers"):
@@ -105,7 +104,7 @@ def load_network(files: ModelFiles, architectures: Collection[str]) -> Any:
     settings = {
         key: value
         for key, value in files.settings("config.json").items()
-        if not key.startswith("_") and not key.endswith(UNSAFE_SETTINGS)
+        if not key.startswith("_") and not key.endswith(_UNSAFE_SETTINGS)
     }
     if (architecture := settings.pop("model_type", None)) not in architectures:
         raise ValueError(f"its type is {architecture!r}, not {', '.join(architectures)}. Use a callable")
@@ -125,7 +124,7 @@ def load_network(files: ModelFiles, architectures: Collection[str]) -> Any:
         finally:
             if had_bars:
                 logging.enable_progress_bar()
-    # transformers fills absent weights at random. No pooler that has weights is used here.
+    # transformers fills absent weights at random. Only the pooler's may be absent, as it is unused.
     if absent := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
         raise ValueError(f"{files.weights.name} lacks the weights {absent[0]}")
     return network.eval()
@@ -134,7 +133,7 @@ def load_network(files: ModelFiles, architectures: Collection[str]) -> Any:
 def one_thread_each(
     work: Callable[[Piece], np.ndarray], pieces: Sequence[Piece], threads: int
 ) -> list[np.ndarray]:
-    """Like ``in_threads``, with PyTorch held to one thread for each piece, as more would change its sums."""
+    """Like ``in_threads``, with one PyTorch thread for each piece, since more would change the rounding."""
     import torch
 
     def alone(piece: Piece) -> np.ndarray:

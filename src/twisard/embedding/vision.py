@@ -23,30 +23,62 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 LAYOUT = Layout(extra="images", weights=(SAFETENSORS,), required=("config.json", "preprocessor_config.json"))
-BY_CLASS_TOKEN = ("dinov2", "dinov2_with_registers", "vit")
-BY_AVERAGE = ("resnet", "convnext", "convnextv2", "swin")
-MAX_SIDE = 1024
-"""Of a network's input. The usual is 224."""
-WARPING_SIDE = 384
+_BY_CLASS_TOKEN = ("dinov2", "dinov2_with_registers", "vit")
+_BY_AVERAGE = ("resnet", "convnext", "convnextv2", "swin")
+_MAX_SIDE = 1024
+"""The limit on the side of a network's input, in pixels. The usual side is 224."""
+_WARPING_SIDE = 384
 """From this size up, ConvNeXt's preprocessing squeezes the whole picture in, and crops nothing."""
-BILINEAR = 2
+_BILINEAR = 2
 
 
-class Preparation:
-    """What a preprocessor_config.json asks for, done by Pillow alone: transformers would want torchvision."""
+class VisionModel:
+    """Embeds one photo at a time on each thread, as PyTorch's sums depend on the size of a batch."""
+
+    step = 8
+    """Photos per thread in one call, which gives a second or two between reports of progress."""
+
+    @staticmethod
+    def require_libraries() -> None:
+        """Raise a ValueError that says what to install, before anything is downloaded."""
+        require_pytorch()
+
+    def __init__(self, files: ModelFiles, name: str) -> None:
+        from PIL import Image
+
+        with failing_as(f"the embedder {name} cannot be used"):
+            self._preprocessor = _Preprocessor(files.settings("preprocessor_config.json"))
+            self._network = load_network(files, _BY_CLASS_TOKEN + _BY_AVERAGE)
+            self.width = self.run([lambda: Image.new("RGB", (1, 1), "white")], 1)[0].shape[1]
+
+    def run(self, loads: Sequence[Load], threads: int) -> tuple[np.ndarray, list[Flaw]]:
+        return np.array(one_thread_each(self._embed, loads, threads)), [Flaw.NONE] * len(loads)
+
+    def _embed(self, load: Load) -> np.ndarray:
+        import torch
+
+        # torch.tensor copies to memory that is always aligned alike.
+        output = self._network(pixel_values=torch.tensor(self._preprocessor.pixels(load())))
+        has_token = self._network.config.model_type in _BY_CLASS_TOKEN
+        pooled = output.last_hidden_state[0, 0] if has_token else output.pooler_output
+        return unit_length(pooled.numpy().ravel())
+
+
+class _Preprocessor:
+    """Applies a preprocessor_config.json with Pillow alone, since transformers would need torchvision."""
 
     def __init__(self, settings: dict[str, Any]) -> None:
         size = settings["size"]
         self.short_side: int | None = None
         if "crop_pct" in settings:
             self.shape = _shape(size)
-            if self.shape[0] < WARPING_SIDE:
+            if self.shape[0] < _WARPING_SIDE:
                 self.short_side = int(self.shape[0] / settings["crop_pct"])
         elif settings.get("do_center_crop"):
             self.shape, self.short_side = _shape(settings["crop_size"]), min(_shape(size))
         else:
             self.shape = _shape(size)
-        self.resample = settings.get("resample", BILINEAR)
+        self.resample = settings.get("resample", _BILINEAR)
         self.scale = settings.get("rescale_factor", 1 / 255) if settings.get("do_rescale", True) else 1
         self.mean, self.spread = 0, 1
         if settings.get("do_normalize", True):
@@ -70,40 +102,8 @@ def _shape(size: Any) -> tuple[int, int]:
     """Width and height, from any of the ways in which a size is written."""
     side = size.get("shortest_edge") if isinstance(size, dict) else size
     width, height = (side, side) if side else (size["width"], size["height"])
-    if max(width, height) > MAX_SIDE:
+    if max(width, height) > _MAX_SIDE:
         raise ValueError(
-            f"it takes pictures of {width:,} by {height:,} pixels, past the limit of {MAX_SIDE:,}"
+            f"it takes pictures of {width:,} by {height:,} pixels, past the limit of {_MAX_SIDE:,}"
         )
     return width, height
-
-
-class VisionModel:
-    """Embeds one photo at a time on each thread, as PyTorch's sums depend on the size of a batch."""
-
-    step = 8
-    """A second or two between reports of progress."""
-
-    @staticmethod
-    def require_libraries() -> None:
-        """Raise a ValueError that says what to install, before anything is downloaded."""
-        require_pytorch()
-
-    def __init__(self, files: ModelFiles, name: str) -> None:
-        from PIL import Image
-
-        with failing_as(f"the embedder {name} cannot be used"):
-            self._preparation = Preparation(files.settings("preprocessor_config.json"))
-            self._network = load_network(files, BY_CLASS_TOKEN + BY_AVERAGE)
-            self.width = self.run([lambda: Image.new("RGB", (1, 1), "white")], 1)[0].shape[1]
-
-    def run(self, loads: Sequence[Load], threads: int) -> tuple[np.ndarray, list[Flaw]]:
-        return np.array(one_thread_each(self._embed, loads, threads)), [Flaw.NONE] * len(loads)
-
-    def _embed(self, load: Load) -> np.ndarray:
-        import torch
-
-        # torch.tensor copies to memory that is always aligned alike.
-        output = self._network(pixel_values=torch.tensor(self._preparation.pixels(load())))
-        has_token = self._network.config.model_type in BY_CLASS_TOKEN
-        pooled = output.last_hidden_state[0, 0] if has_token else output.pooler_output
-        return unit_length(pooled.numpy().ravel())

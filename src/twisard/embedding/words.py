@@ -1,4 +1,4 @@
-"""The words of a text, in any script: which mark a group of texts, and what a text is without each."""
+"""Split text in any script into words, to find a group's distinctive words or to leave out each in turn."""
 
 import math
 import unicodedata
@@ -8,17 +8,17 @@ from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
-UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
-"""They put no spaces between words, so each two neighbouring letters stand for a word."""
-APOSTROPHES = "'\u2019"
-MOST_CHARACTERS = 2_000
-"""Of each text: a little more than the default embedder reads."""
-MOST_TEXTS = 2_000
-"""On each side of a comparison, evenly spaced. They give a word's share to about one point."""
-LEAST_RATIO = 2
-"""A telling word is at least so many times as common in the group, which rules out "the" and its like."""
-MOST_VARIANTS = 64
-"""Each costs one embedding. Few messages have more distinct words."""
+_UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
+"""Scripts with no spaces between words. In these, each pair of adjacent letters counts as a word."""
+_APOSTROPHES = "'\u2019"
+_MAX_CHARACTERS = 2_000
+"""Only this many characters of a text are split, which is a little more than the default embedder reads."""
+_MAX_TEXTS = 2_000
+"""Texts sampled from each side of a comparison. They give a word's share to about one percentage point."""
+_MIN_RATIO = 2
+"""A distinctive word is at least this many times as common in the group, which rules out "the"."""
+MAX_VARIANTS = 64
+"""The most words that are left out of a text in turn. Each costs an embedding, and few texts have more."""
 
 
 class Variant(NamedTuple):
@@ -28,21 +28,8 @@ class Variant(NamedTuple):
     text: str
 
 
-def word_spans(text: str) -> Iterator[tuple[int, int]]:
-    """Where each word starts and ends."""
-    end = 0
-    for kind, run in groupby(text[:MOST_CHARACTERS], _kind):
-        letters = "".join(run)
-        start, end = end, end + len(letters)
-        if kind == "unspaced":
-            yield from ((first, min(first + 2, end)) for first in range(start, max(start + 1, end - 1)))
-        elif kind == "spaced" and (word := letters.strip(APOSTROPHES)):
-            first = start + letters.index(word)
-            yield first, first + len(word)
-
-
 def telling_words(texts: Sequence[str | None], others: Sequence[str | None], count: int = 5) -> list[str]:
-    """Up to ``count`` words, in lower case, that mark ``texts`` against ``others``, the most telling first.
+    """Up to ``count`` words, in lower case, that distinguish ``texts`` from ``others``, the best first.
 
     A word's score is ``p log(p / q)``, where p and q are the shares of ``texts`` and ``others`` that have it.
     With no others, these are the commonest words.
@@ -51,40 +38,53 @@ def telling_words(texts: Sequence[str | None], others: Sequence[str | None], cou
     scores = {}
     for word, found in here.items():
         share = found / n_here
-        # As if the others had one more text, like the group's, so that no word's share there is 0.
-        ratio = share * (n_there + 1) / (there[word] + share) if n_there else LEAST_RATIO
-        if ratio >= LEAST_RATIO and found >= min(2, n_here):  # A word of one text says nothing of a group.
+        # Smooth the others' share with one pseudo-text like the group's, so that it is never 0.
+        ratio = share * (n_there + 1) / (there[word] + share) if n_there else _MIN_RATIO
+        if ratio >= _MIN_RATIO and found >= min(2, n_here):  # One text is no evidence about a group.
             scores[word] = share * math.log(ratio)
     return sorted(scores, key=lambda word: (-scores[word], word))[:count]
 
 
 def without_each_word(text: str) -> list[Variant]:
-    """For each of the first ``MOST_VARIANTS`` distinct words, the text with every use of it removed.
+    """For each of the first ``MAX_VARIANTS`` distinct words, the text with every use of it removed.
 
     Scoring these beside the text shows which words matter. A text of one word gives a blank variant.
     """
     uses: dict[str, list[tuple[int, int]]] = {}
-    for start, end in word_spans(text):
+    for start, end in _word_spans(text):
         uses.setdefault(text[start:end].lower(), []).append((start, end))
     variants = []
-    for spans in list(uses.values())[:MOST_VARIANTS]:
+    for spans in list(uses.values())[:MAX_VARIANTS]:
         starts, ends = zip(*spans, strict=True)
         kept = "".join(text[start:end] for start, end in zip((0, *ends), (*starts, None), strict=True))
         variants.append(Variant(text[starts[0] : ends[0]], kept.replace("  ", " ").strip()))
     return variants
 
 
+def _word_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Where each word starts and ends."""
+    end = 0
+    for kind, run in groupby(text[:_MAX_CHARACTERS], _kind):
+        letters = "".join(run)
+        start, end = end, end + len(letters)
+        if kind == "unspaced":
+            yield from ((first, min(first + 2, end)) for first in range(start, max(start + 1, end - 1)))
+        elif kind == "spaced" and (word := letters.strip(_APOSTROPHES)):
+            first = start + letters.index(word)
+            yield first, first + len(word)
+
+
 def _count_texts(texts: Sequence[str | None]) -> tuple[Counter[str], int]:
     """How many texts of a sample have each word, and the sample's size."""
     present = [text for text in texts if isinstance(text, str) and text]
-    sample = present[:: len(present) // MOST_TEXTS + 1]
-    words = ({text[start:end].lower() for start, end in word_spans(text)} for text in sample)
+    sample = present[:: len(present) // _MAX_TEXTS + 1]
+    words = ({text[start:end].lower() for start, end in _word_spans(text)} for text in sample)
     return Counter(word for distinct in words for word in distinct), len(sample)
 
 
 @cache
 def _kind(character: str) -> str | None:
     # Marks count as letters: a regular expression's \w would break Hindi words at their vowels.
-    if unicodedata.category(character)[0] not in "LMN" and character not in APOSTROPHES:
+    if unicodedata.category(character)[0] not in "LMN" and character not in _APOSTROPHES:
         return None
-    return "unspaced" if unicodedata.name(character, "").startswith(UNSPACED_SCRIPTS) else "spaced"
+    return "unspaced" if unicodedata.name(character, "").startswith(_UNSPACED_SCRIPTS) else "spaced"
