@@ -1,4 +1,4 @@
-"""A package's public names, imported on first use."""
+"""Lazy imports: a package's public names are imported when they are first used."""
 
 import sys
 from collections.abc import Callable

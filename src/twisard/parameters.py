@@ -1,4 +1,4 @@
-"""Parameters: checking them, and naming them in messages as their user knows them."""
+"""Checks of parameters, and their names in messages: as in Python, or as options on the command line."""
 
 import math
 import re
@@ -29,7 +29,11 @@ def naming_options(wanted: bool = True) -> Iterator[None]:
 
 
 def option_name(parameter: str, option: str | None = None) -> str:
-    """``parameter`` in Python. On the command line ``option``, by default the same name with dashes."""
+    """The name to use for a parameter in a message.
+
+    In Python this is ``parameter``. On the command line it is ``option``, which by default is the same name
+    with dashes.
+    """
     if not on_command_line.get():
         return parameter
     return option or "--" + parameter.replace("_", "-")
@@ -65,6 +69,7 @@ def check_size(value: object) -> int | None:
 
 @lru_cache
 def _bytes_in(text: str) -> Fraction | None:
+    """The number of bytes in a text such as "78KiB", or None if the text is not a size."""
     number = r"(?:\d{1,15}|\d{1,3}(?:,\d{3}){1,4})(?:\.\d{1,15})?"
     found = re.fullmatch(rf"\s*({number})\s*(?:([kmg])(i?))?(?:b|bytes)?\s*", text.lower())
     return found and Fraction(found[1].replace(",", "")) * (1024 if found[3] else 1000) ** " kmg".index(
@@ -74,7 +79,7 @@ def _bytes_in(text: str) -> Fraction | None:
 
 def make_generator(random_state: Any) -> "np.random.Generator":
     """A generator from any ``random_state`` that scikit-learn takes, or from a generator."""
-    import numpy as np  # Not at the top, since `twisard --help` imports this module.
+    import numpy as np  # The import is here, since `twisard --help` imports this module.
 
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31)

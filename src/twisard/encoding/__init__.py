@@ -1,1 +1,1 @@
-"""Columns to integer levels. Knows nothing of RAMs."""
+"""The encoding of a table's columns as integer levels. This package knows nothing of RAMs."""

@@ -12,9 +12,9 @@ from twisard.native.jit import inline, kernel
 from twisard.native.simd import FLOAT_LANES, lesser, load, multiply_add, peek, store
 
 WIDTH = 32
-"""Maps have a multiple of this many outputs."""
+"""The number of outputs of a map is a multiple of this, so that kernels can work on whole vectors."""
 ROWS_AT_ONCE = 24
-"""So many rows, and a strip of the weights, stay in the nearest cache."""
+"""The number of rows that are mapped together. These rows and a strip of the weights fit in the L1 cache."""
 
 
 class Affine(NamedTuple):
@@ -29,17 +29,18 @@ class Affine(NamedTuple):
 
     @classmethod
     def padded(cls, weights: np.ndarray, bias: np.ndarray) -> "Affine":
-        """With outputs of 0 added, up to a multiple of ``WIDTH``."""
+        """Make a map whose outputs are padded with zeros, up to a multiple of ``WIDTH``."""
         return cls.of(
             np.pad(weights, ((0, 0), (0, -len(bias) % WIDTH))), np.pad(bias, (0, -len(bias) % WIDTH))
         )
 
     @classmethod
     def nothing(cls, n_inputs: int) -> "Affine":
+        """Make a map that has no outputs."""
         return cls.of(np.empty((n_inputs, 0)), np.empty(0))
 
     def apply(self, source: np.ndarray, source_column: int, target: np.ndarray, target_column: int) -> None:
-        """Map each row of ``source``, from one column on, into ``target``, from another."""
+        """Map each row of ``source`` into ``target``. The two columns are where inputs and outputs start."""
         _apply(self.weights, self.bias, source, source_column, target, target_column)
 
 
@@ -55,7 +56,8 @@ def map_rows(
 ) -> None:
     """Map ``n_rows`` rows, which start at the elements ``source_at`` and ``target_at``.
 
-    Six rows by two registers keep the multipliers busy, and just fit in AVX2's sixteen registers.
+    Working on six rows of two registers each keeps the multipliers busy, and just fits in AVX2's sixteen
+    registers.
     """
     step, target_step, last = source.shape[1], target.shape[1], n_rows - 1
     for output in range(0, len(bias), FLOAT_LANES):

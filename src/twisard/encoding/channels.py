@@ -1,4 +1,4 @@
-"""Columns to finite numbers: a category becomes several, and gaps are filled."""
+"""Turning columns into channels of finite numbers: a category becomes several, and gaps are imputed."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,32 +13,35 @@ from twisard.table.rows import check_no_infinity
 from twisard.table.sampling import as_floats, as_kernel_input
 
 CATEGORY_CHANNELS = 16
-"""Enough random numbers that two categories seldom lie close by chance."""
+"""The number of channels for a categorical column. With this many, two categories seldom lie close
+by chance."""
 MOST_CENTROIDS = 256
-"""Filling a gap compares its row with every profile."""
+"""The limit on imputation centroids, since filling a gap compares its row with every one of them."""
 FEWEST_IN_MEAN = 3
-"""A mean of fewer rows gives them away."""
+"""The fewest rows in a mean that is saved in the model file. A mean of fewer would reveal its rows."""
 _LIGHTEST_VECTOR = 4
-"""A vector weighs as at least so many plain columns, since it varies in many ways and they in one each."""
-_TELLING_SHARE = 0.2
-"""Below this share of variance explained by the class, a flag for gaps would mostly add noise."""
+"""An embedding vector weighs at least as much as this many plain columns, since it varies in many directions
+and a plain column in only one."""
+_INFORMATIVE_SHARE = 0.2
+"""A column gets a flag for its gaps if the class explains more than this share of the variance of being
+empty. Below it, the flag would mostly add noise."""
 
 
 @dataclass(frozen=True, eq=False)
 class Channels:
-    """How a row becomes channels: its numeric columns, then its categories, then flags for telling gaps.
+    """How a row becomes channels: its numeric columns, then its categories, then flags for informative gaps.
 
     A category is 16 numbers in [0, 1) drawn from its hash. Any two categories are then about equally far
-    apart, and one never seen before needs no change to the encoding. A gap takes the value of the profile
-    (a mean of some training rows) that is nearest in the channels that the row does have.
+    apart, and one never seen before needs no change to the encoding. A gap takes its value from the
+    imputation centroid (a mean of some training rows) that is nearest in the channels that the row does have.
     """
 
     categorical: np.ndarray
-    """(columns,), bool."""
+    """(columns,), bool: whether each column is categorical."""
     flagged: np.ndarray
     """(flags,), int64: the columns in which a gap says something about the class."""
     centroids: np.ndarray
-    """(profiles, channels), float64."""
+    """(centroids, channels), float64: the imputation centroids."""
     most_gaps: np.ndarray
     """(), int64: a row with more empty cells than this is too empty to recognise."""
     widths: tuple[int, ...] = ()
@@ -48,20 +51,24 @@ class Channels:
     def fit(
         cls, sample: np.ndarray, classes: np.ndarray, categorical: np.ndarray, widths: tuple[int, ...] = ()
     ) -> "Channels":
-        """Choose flags from a sample of rows. Each class gives a profile."""
+        """Choose the flags from a sample of rows, and take the class means as imputation centroids."""
         gaps = np.isnan(sample) if sample.dtype.kind == "f" else np.zeros((0, len(categorical)), bool)
         cells = _cells(len(categorical), widths)
         sizes = _cell_sizes(len(cells), len(widths))
         most_gaps = np.array(max(sizes.sum() // 2, (gaps[:, cells] @ sizes).max(initial=0)), np.int64)
         bare = cls(
-            categorical, cells[_telling_gaps(gaps[:, cells], classes)], np.empty((0, 0)), most_gaps, widths
+            categorical,
+            cells[_informative_gaps(gaps[:, cells], classes)],
+            np.empty((0, 0)),
+            most_gaps,
+            widths,
         )
         return bare.with_centroids(bare.unfilled(sample), classes)
 
     def with_centroids(self, values: np.ndarray, clusters: np.ndarray) -> "Channels":
-        """A copy whose profiles are the means of the largest ``clusters`` of rows of channels.
+        """Make a copy whose centroids are the means of the largest ``clusters`` of the rows in ``values``.
 
-        Profiles outlive ``forget``, so a cluster too small to hide its rows gives none.
+        ``forget`` doesn't change the centroids, so a cluster whose mean would reveal its rows gets none.
         """
         sizes = np.bincount(clusters)
         if sizes.max() < FEWEST_IN_MEAN:
@@ -71,29 +78,33 @@ class Channels:
 
     @cached_property
     def columns(self) -> np.ndarray:
-        """The column behind each channel."""
+        """The column that each channel comes from."""
         categories = np.repeat(np.flatnonzero(self.categorical), CATEGORY_CHANNELS)
         return np.concatenate([np.flatnonzero(~self.categorical), categories, self.flagged])
 
     @cached_property
     def n_numeric(self) -> int:
-        """How many channels, from the first on, are numeric columns as they came."""
+        """The number of leading channels that are numeric columns, unchanged."""
         return int(np.count_nonzero(~self.categorical))
 
     @cached_property
     def shares(self) -> np.ndarray:
-        """How much of a column each channel is. A change of category weighs as a column's whole range."""
+        """Each channel's weight in distances. A change of category weighs as a column's whole range."""
         return np.where(self.of_category, 3 / CATEGORY_CHANNELS, self.parts)
 
     @cached_property
     def of_category(self) -> np.ndarray:
-        """Whether each channel is one of a category's."""
+        """Whether each channel belongs to a categorical column."""
         channels = np.arange(len(self.columns))
         return (self.n_numeric <= channels) & (channels < len(channels) - len(self.flagged))
 
     @cached_property
     def parts(self) -> np.ndarray:
-        """How much of a number each channel is. Beside other columns, a vector weighs as they do together."""
+        """The fraction of a plain column that each channel counts as.
+
+        A category's channels count as one column together. Beside plain columns, an embedding vector weighs
+        as much as all of them together.
+        """
         parts, n_plain = (
             np.where(self.of_category, 1 / CATEGORY_CHANNELS, 1),
             len(self.cells) - len(self.widths),
@@ -124,7 +135,7 @@ class Channels:
 
     @cached_property
     def distance_weights(self) -> np.ndarray:
-        """What a difference in each channel is multiplied by, in the distance to a profile."""
+        """The factor for each channel's difference, in the distance from a row to an imputation centroid."""
         spread = np.ptp(self.centroids / 2, axis=0)
         return np.divide(self.shares, spread, out=np.zeros(len(spread)), where=spread > 1e-300)
 
@@ -154,12 +165,12 @@ def _cells(n_columns: int, widths: tuple[int, ...]) -> np.ndarray:
 
 
 def _cell_sizes(n_cells: int, n_vectors: int) -> np.ndarray:
-    """A text or photo is more of a row than all its plain cells together."""
+    """Each cell's weight in the count of a row's gaps. A text or photo outweighs all the plain cells."""
     n_plain = n_cells - n_vectors
     return np.repeat([1, n_plain + 1], [n_plain, n_vectors])
 
 
-def _telling_gaps(gaps: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def _informative_gaps(gaps: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """The columns in which the class explains over a fifth of the variance of being empty, beyond chance."""
     candidates = np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0))
     if not len(candidates):
@@ -168,7 +179,7 @@ def _telling_gaps(gaps: np.ndarray, classes: np.ndarray) -> np.ndarray:
     rates = gaps[:, candidates].mean(axis=0)
     by_class = means_by(gaps[:, candidates], classes)
     explained = sizes @ (by_class - rates) ** 2 / (len(gaps) * rates * (1 - rates))
-    return candidates[explained > _TELLING_SHARE + 2 * (len(sizes) - 1) / len(gaps)]
+    return candidates[explained > _INFORMATIVE_SHARE + 2 * (len(sizes) - 1) / len(gaps)]
 
 
 @kernel
@@ -183,6 +194,7 @@ def _all_finite(values: np.ndarray) -> bool:
 def _to_channels(
     block: np.ndarray, columns: np.ndarray, n_numeric: int, n_flags: int, values: np.ndarray
 ) -> None:
+    """Write the channels of ``block``, (rows, columns), to ``values``, (rows, channels). Gaps stay NaN."""
     first_flag = len(columns) - n_flags
     for row in range(len(block)):
         source, target = row * block.shape[1], row * len(columns)
@@ -203,9 +215,9 @@ def _to_channels(
 def _fill(
     values: np.ndarray, centroids: np.ndarray, distance_weights: np.ndarray, distances: np.ndarray
 ) -> None:
-    """Replace each NaN from the row's nearest of ``centroids``: (channels, profiles).
+    """Replace each NaN with the value of the row's nearest centroid. ``centroids`` is (channels, centroids).
 
-    No one channel can dominate the distance.
+    Each channel's difference is capped, so that no single channel can dominate the distance.
     """
     for number in range(len(values)):
         row, whole, nearest = values[number], True, 0

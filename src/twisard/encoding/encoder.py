@@ -1,4 +1,4 @@
-"""The whole way from a block of columns, through its views, to levels."""
+"""The encoder, which turns a block of columns into channels, then into views, and then into levels."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,11 +17,11 @@ class Views(NamedTuple):
 
     scaler: Scaler
     linear: Affine
-    """Scaled channels to the linear view."""
+    """Maps the scaled channels to the linear view."""
     landmarks: Affine
-    """The linear view ``x`` to ``|x - landmark|**2 - |x|**2``, for each landmark."""
+    """Maps the linear view ``x`` to ``|x - landmark|**2 - |x|**2``, for each landmark."""
     mixing: Affine
-    """The similarity to each landmark to the kernel view."""
+    """Maps the similarities to the landmarks to the kernel view, which only models from format 1 have."""
 
     @property
     def widths(self) -> tuple[int, int, int]:
@@ -29,7 +29,7 @@ class Views(NamedTuple):
         return len(self.scaler.low), len(self.linear.bias), len(self.mixing.bias)
 
     def apply(self, values: np.ndarray) -> np.ndarray:
-        """Finite channels (rows, channels) to float32 features (rows, sum of widths)."""
+        """Map finite channels, (rows, channels), to float32 features, (rows, sum of widths)."""
         n_channels, n_linear, n_kernel = self.widths
         features = np.empty((len(values), n_channels + n_linear + n_kernel), np.float32)
         scale_rows(self.scaler, as_floats(values), features)
@@ -43,17 +43,9 @@ class Views(NamedTuple):
 
     @classmethod
     def of_columns(cls, scaler: Scaler, linear: Affine | None = None) -> "Views":
-        """The scaled columns and, if it is given, a linear map of them."""
+        """Make views of just the scaled columns and, if it is given, a linear map of them."""
         linear = linear or Affine.nothing(len(scaler.low))
         return cls(scaler, linear, Affine.nothing(len(linear.bias)), Affine.nothing(0))
-
-
-@np.errstate(all="ignore")
-def _similarities(linear: np.ndarray, distances: np.ndarray) -> np.ndarray:
-    """The kernel: a rational quadratic, shaped like a Gaussian but free of any library's ``exp``."""
-    squares = np.square(linear)
-    even, odd = ((squares[:, at::4] + squares[:, at + 2 :: 4]).cumsum(axis=1)[:, -1:] for at in (0, 1))
-    return np.square(np.square(1 / (1 + np.abs(distances + (even + odd)))))
 
 
 class Encoded(NamedTuple):
@@ -68,7 +60,7 @@ class Encoded(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """Columns to channels, optionally to views of them, and those to levels. Fixed once it is fitted."""
+    """Maps columns to channels, optionally to views of them, and to levels. It is fixed once fitted."""
 
     channels: Channels
     views: Views | None
@@ -79,7 +71,7 @@ class Encoder:
         return len(self.thermometer.low)
 
     def rows_to_read(self, n_classes: int) -> int:
-        """How many rows to score at once: enough to repay fetching each table, few enough for the cache."""
+        """How many rows to score at once: enough to repay loading each table, but few enough for cache."""
         cells = self.n_features * (1 if self.views is None else 3)  # Views are made in several steps.
         return max(min(3 * 2**19 // cells, 2**21 // max(n_classes, 1), 8192), 64)
 
@@ -95,7 +87,7 @@ class Encoder:
         return Encoded(features, self.thermometer.encode(features), too_empty)
 
     def decode(self, levels: np.ndarray) -> np.ndarray:
-        """Levels of the numeric columns, (rows, numeric columns), to (rows, columns) in the user's units.
+        """Turn levels, (rows, numeric columns), back into values in the user's units, (rows, columns).
 
         Categorical columns are NaN.
         """
@@ -109,5 +101,13 @@ class Encoder:
 
 
 def scaled_channels(block: np.ndarray, channels: Channels, scaler: Scaler) -> np.ndarray:
-    """The first view of a block alone: its channels, gaps filled, with the training range from 0 to 1."""
+    """Compute only the first view of a block: its channels, imputed, and scaled to a range of 0 to 1."""
     return Views.of_columns(scaler).apply(channels.expand(block)[0])
+
+
+@np.errstate(all="ignore")
+def _similarities(linear: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """Apply a rational quadratic kernel, which is shaped like a Gaussian but needs no library's ``exp``."""
+    squares = np.square(linear)
+    even, odd = ((squares[:, at::4] + squares[:, at + 2 :: 4]).cumsum(axis=1)[:, -1:] for at in (0, 1))
+    return np.square(np.square(1 / (1 + np.abs(distances + (even + odd)))))

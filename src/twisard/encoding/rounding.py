@@ -1,24 +1,25 @@
-"""Floats in few bytes: rounding them to fit, and finding the smallest type that holds them exactly."""
+"""Storing floats in few bytes: rounding them, and finding the smallest type that holds them exactly."""
 
 import numpy as np
 
 _EXPONENTS = 100
-"""A grid's step is within this power of two, so that float32 holds it."""
+"""The limit on the binary exponent of a grid's step, in either direction, so that float32 can hold
+the step."""
 
 
 def to_grid(values: np.ndarray) -> np.ndarray:
-    """The values, rounded to an int8 each times one power of two."""
+    """Round each value to an int8 times a power of two. All the values share that power."""
     step, most = grid_step(values), np.iinfo(np.int8).max
     return (np.round(values.astype(np.float64) / step).clip(-most, most) * step).astype(values.dtype)
 
 
 def grid_step(values: np.ndarray) -> float:
-    """That power of two."""
+    """The power of two whose multiples :func:`to_grid` rounds these values to."""
     return 2.0 ** _grid_exponent(values, np.int8)
 
 
 def to_single(values: np.ndarray, tolerance: np.ndarray | None = None) -> np.ndarray:
-    """Doubles, rounded to float32 where that moves them by under ``tolerance``, or a millionth."""
+    """Round doubles to float32 where that moves them by under ``tolerance``, by default a millionth part."""
     with np.errstate(over="ignore"):
         rounded = values.astype(np.float32).astype(np.float64)
     return np.where(
@@ -29,7 +30,7 @@ def to_single(values: np.ndarray, tolerance: np.ndarray | None = None) -> np.nda
 
 
 def smallest_exact(values: np.ndarray) -> tuple[np.ndarray, int]:
-    """An array of the smallest type, and the power of two by which it gives the floats ``values``."""
+    """Find the array of the smallest type, and an exponent, such that ``array * 2**exponent == values``."""
     with np.errstate(all="ignore"):
         for dtype in (np.int8, np.int16):
             exponent = _grid_exponent(values, dtype)

@@ -1,4 +1,4 @@
-"""Channels to a common scale, with long tails drawn in."""
+"""Putting channels on a common scale, with their long tails compressed."""
 
 import math
 from typing import NamedTuple
@@ -12,11 +12,12 @@ _LN2 = float(np.log(2))
 
 
 class Scaler(NamedTuple):
-    """A rising map for each channel that takes ``low`` to 0 and ``high`` to 1.
+    """An increasing map for each channel that takes ``low`` to 0 and ``high`` to 1.
 
     Between them it is a logarithm of the distance from ``pivot``, nearly straight for a symmetric column.
-    Beyond them it goes on at the column's plain scale, so that leaving the range shows however skewed the
-    column is, and then flattens, so that no finite value overflows. Each field has shape (channels,).
+    Beyond them it continues at the column's linear scale, so that a value out of range stands out however
+    skewed the column is, and then flattens, so that no finite value overflows. Each field has shape
+    (channels,).
     """
 
     low: np.ndarray
@@ -27,11 +28,11 @@ class Scaler(NamedTuple):
     gain: np.ndarray
     shift: np.ndarray
     beyond: np.ndarray
-    """One over the plain scale."""
+    """One over the column's range, which sets the scale outside that range."""
 
     @classmethod
     def of(cls, low: np.ndarray, high: np.ndarray, pivot: np.ndarray, linear: np.ndarray) -> "Scaler":
-        """``linear`` is the distance from the pivot, in ranges, at which the logarithm sets in."""
+        """Make a scaler. ``linear`` is the distance from the pivot, in ranges, where the logarithm starts."""
         span = usable_spans(high - low)
         bend = 1 / (np.maximum(linear, 1e-6) * np.maximum(span, 1e-290))
         ends = np.array([low, high]) - pivot
@@ -48,7 +49,7 @@ class Scaler(NamedTuple):
 
 
 def usable_spans(spans: np.ndarray, most: float = np.inf) -> np.ndarray:
-    """Spans to divide by. A constant column has no scale, and borrows the others' median, up to ``most``."""
+    """Make spans safe to divide by. A constant column takes the median of the others, up to ``most``."""
     varying = spans >= 1e-300
     borrowed = min(float(np.median(spans[varying])), most) if varying.any() else 1.0
     return np.where(varying, np.minimum(spans, 1e307), borrowed)
@@ -63,11 +64,13 @@ def log2p(value: float) -> float:
 
 
 def _log2p_of_array(values: np.ndarray) -> np.ndarray:
+    """:func:`log2p` for a NumPy array."""
     halves, exponents = np.frexp(1.0 + values)
     return (exponents - 1) + (2 * halves - 1) * (4.0 - (2 * halves - 1)) * (1 / 3)
 
 
 def _undo_log2p(logs: np.ndarray) -> np.ndarray:
+    """The inverse of :func:`_log2p_of_array`."""
     whole = np.floor(np.minimum(logs, 900))
     return 2**whole * (3 - np.sqrt(4 - 3 * np.minimum(logs - whole, 1))) - 1
 
@@ -78,7 +81,7 @@ def scale_rows(scaler: Scaler, values: np.ndarray, features: np.ndarray) -> None
     low, high, pivot, bend, gain, shift, beyond = scaler
     for row in range(len(values)):
         source, target = row * values.shape[1], row * features.shape[1]
-        is_within = True  # As most rows are, which spares them a logarithm.
+        is_within = True  # Most rows are within range, and then need no second logarithm.
         for at in range(values.shape[1]):
             is_within &= (peek(low, at) <= peek(values, source + at)) & (
                 peek(values, source + at) <= peek(high, at)

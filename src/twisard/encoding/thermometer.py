@@ -9,12 +9,18 @@ import numpy as np
 from twisard.native.jit import aligned_empty, inline, kernel, read_only
 from twisard.native.simd import LANES, greater, lesser, peek, poke, transpose
 
+_FARTHEST = 2.0**60
+"""Levels are clipped to this magnitude, so that they fit in an int64."""
+_NO_STARTS = np.empty(0, np.int64)
+_NONE_OUTSIDE = np.empty((0, 3), np.int64)
+
 
 class Levels(NamedTuple):
     """A block of rows as integer levels, one for each channel. The bit matrix is never built.
 
-    Levels from 0 to ``resolution`` sit in ``tiles``. A level outside that range sits there clipped, and in
-    full in a sparse list, so that rare values cost nothing on the fast path and are still never lost.
+    Levels from 0 to ``resolution`` are stored in ``tiles``. A level outside that range is clipped there, and
+    stored in full in a sparse list, so that rare values cost nothing on the fast path and are still never
+    lost.
     """
 
     n_rows: int
@@ -25,11 +31,6 @@ class Levels(NamedTuple):
     """(channels + 1,): where each channel's part of ``outside`` begins. Empty if ``outside`` is."""
     outside: np.ndarray
     """(values, 3), int64: the row, and the level's quotient and remainder by ``resolution``."""
-
-
-_FARTHEST = 2.0**60
-_NO_STARTS = np.empty(0, np.int64)
-_NONE_OUTSIDE = np.empty((0, 3), np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,12 +64,14 @@ class Thermometer:
         are_levels = values.dtype == np.uint8 and self._is_identity
         if are_levels and _copy_levels(values, self.resolution, scratch, tiles):
             return Levels(n_rows, self.resolution, tiles, _NO_STARTS, _NONE_OUTSIDE)
-        strays = np.empty(n_rows, np.int64)
+        clipped_rows = np.empty(n_rows, np.int64)
         if not (
-            n_strays := _quantise(values, self.low, self._scale, self.resolution, scratch, tiles, strays)
+            n_clipped := _quantise(
+                values, self.low, self._scale, self.resolution, scratch, tiles, clipped_rows
+            )
         ):
             return Levels(n_rows, self.resolution, tiles, _NO_STARTS, _NONE_OUTSIDE)
-        job = values, strays[:n_strays], self.low, self._scale, self.resolution
+        job = values, clipped_rows[:n_clipped], self.low, self._scale, self.resolution
         _list_outside(*job, starts := np.zeros(n_channels + 1, np.int64), _NONE_OUTSIDE)
         outside, starts[1:] = np.empty((starts.sum(), 3), np.int64), starts[:-1].cumsum()
         _list_outside(*job, starts, outside)
@@ -111,29 +114,29 @@ def _quantise(
     resolution: int,
     scratch: np.ndarray,
     tiles: np.ndarray,
-    strays: np.ndarray,
+    clipped_rows: np.ndarray,
 ) -> int:
-    """Fill ``tiles`` with clipped levels. Lists the rows in which some level was clipped, and counts them."""
+    """Fill ``tiles`` with clipped levels, list the rows that had a level clipped, and return their number."""
     n_rows, n_channels = values.shape
-    n_strays, top = 0, np.float64(resolution)
+    n_clipped, top = 0, np.float64(resolution)
     for tile in range(len(tiles)):
         for lane in range(lesser(n_rows - tile * LANES, LANES)):
             row = tile * LANES + lane
-            source, target, stray = row * n_channels, lane * tiles.shape[1], False
+            source, target, is_clipped = row * n_channels, lane * tiles.shape[1], False
             for channel in range(n_channels):
                 level = _level(peek(values, source + channel), peek(low, channel), peek(scale, channel))
                 clipped = lesser(top, greater(0.0, level))
-                stray |= clipped != level
+                is_clipped |= clipped != level
                 poke(scratch, target + channel, np.int32(clipped))
-            poke(strays, n_strays, row)
-            n_strays += stray
+            poke(clipped_rows, n_clipped, row)
+            n_clipped += is_clipped
         _transpose_tile(scratch, np.int64(0), tiles.shape[1], tiles, tile)
-    return n_strays
+    return n_clipped
 
 
 @kernel
 def _copy_levels(values: np.ndarray, resolution: int, scratch: np.ndarray, tiles: np.ndarray) -> bool:
-    """Fill ``tiles`` from bytes that are levels already. Gives up, with False, at one that is too high."""
+    """Fill ``tiles`` from bytes that are levels already. Returns False as soon as one is too high."""
     n_channels = values.shape[1]
     for tile in range(len(tiles)):
         start, highest = tile * LANES * n_channels, np.uint8(0)
@@ -154,19 +157,20 @@ def _copy_levels(values: np.ndarray, resolution: int, scratch: np.ndarray, tiles
 @kernel
 def _list_outside(
     values: np.ndarray,
-    strays: np.ndarray,
+    clipped_rows: np.ndarray,
     low: np.ndarray,
     scale: np.ndarray,
     resolution: int,
     starts: np.ndarray,
     outside: np.ndarray,
 ) -> None:
-    """Write the ``outside`` of :class:`Levels` for the rows ``strays``, or without room only count.
+    """Write the ``outside`` of :class:`Levels` for ``clipped_rows``. If it is empty, only count the values.
 
-    Channel ``c`` goes on at ``starts[c + 1]``, which so ends up as its end.
+    Channel ``c`` is written from ``starts[c + 1]`` on. That element advances, and finishes as the channel's
+    end.
     """
-    for index in range(len(strays)):
-        row = peek(strays, index)
+    for index in range(len(clipped_rows)):
+        row = peek(clipped_rows, index)
         for channel in range(values.shape[1]):
             level = _level(
                 peek(values, row * values.shape[1] + channel), peek(low, channel), peek(scale, channel)
@@ -188,7 +192,7 @@ def _sum_levels(
         source, target = row * values.shape[1], peek(labels, row) * sums.shape[1]
         for channel in range(sums.shape[1]):
             level = _level(peek(values, source + channel), peek(low, channel), peek(scale, channel))
-            level = lesser(2.0**30, greater(-(2.0**30), level))  # So that no sum can overflow.
+            level = lesser(2.0**30, greater(-(2.0**30), level))  # Clipping keeps the sums from overflowing.
             poke(sums, target + channel, peek(sums, target + channel) + np.int32(level))
 
 
@@ -196,7 +200,7 @@ def _sum_levels(
 def _sum_bytes(
     values: np.ndarray, labels: np.ndarray, partial: np.ndarray, added: np.ndarray, sums: np.ndarray
 ) -> None:
-    """Bytes are added up in 16 bits, where 257 of them fit and a vector holds four times as many.
+    """Sum bytes by class in 16 bits, where 257 of them fit and a vector holds four times as many sums.
 
     What has not been carried to ``sums`` is left in ``partial``.
     """

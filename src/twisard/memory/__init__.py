@@ -1,1 +1,1 @@
-"""Wiring, RAM tables and their kernels. Arrays in, arrays out."""
+"""The wiring, the RAMs' hash tables and their kernels. This package takes and returns only arrays."""

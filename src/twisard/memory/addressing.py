@@ -1,4 +1,4 @@
-"""Levels to addresses: the function ``addressing`` of Cardoso et al., for 64 rows at a time.
+"""Turning levels into addresses: the function ``addressing`` of Cardoso et al., for 64 rows at a time.
 
 An address is held as a 64-bit key. Up to 64 bits, with values in range, the key is a one-to-one scramble of
 the address. Otherwise it is a hash, and two given addresses share a key with a chance of about 2**-64.
@@ -16,11 +16,12 @@ from twisard.native.jit import inline, kernel
 from twisard.native.simd import LANES, join, lesser, load, peek, poke, prefetch, shift_in, store, zeros
 
 _CACHED_LEVELS = 2**21
-"""More levels than this are past the cache, and are read in no order that the processor could foresee."""
+"""A block of more levels than this doesn't fit in cache. Wires read it in an order that the processor can't
+predict, so it is prefetched."""
 
 
 def key_width(n_rows: int) -> int:
-    """The room for one RAM's keys: whole tiles, and a cache line more, to spread RAMs over the cache."""
+    """The length of a RAM's row of keys: whole tiles, plus a cache line to spread RAMs over the cache."""
     return 1 if n_rows == 1 else -(-n_rows // LANES) * LANES + 8
 
 
@@ -32,32 +33,12 @@ def compute_keys(levels: Levels, wiring: Wiring, first: int, keys: np.ndarray) -
         _continue_cuts(levels.outside_starts, levels.outside, *wires, keys)
 
 
-@inline
-def _read_byte(
-    tiles: np.ndarray, tile: int, channels: np.ndarray, cuts: np.ndarray, wire: int, end: int
-) -> Any:
-    """Up to eight wires from ``wire`` on, as one byte for each row of the tile at element ``tile``."""
-    byte = zeros(np.uint8, LANES)
-    if wire + 8 <= end:  # A loop of fixed length is unrolled.
-        for bit in range(8):
-            at = wire + 7 - bit
-            byte = shift_in(byte, load(tiles, tile + peek(channels, at) * LANES, LANES), peek(cuts, at))
-    else:
-        for at in range(end - 1, wire - 1, -1):
-            byte = shift_in(byte, load(tiles, tile + peek(channels, at) * LANES, LANES), peek(cuts, at))
-    return byte
-
-
-@inline
-def _read_half(
-    tiles: np.ndarray, tile: int, channels: np.ndarray, cuts: np.ndarray, wire: int, end: int
-) -> Any:
-    """Up to 32 wires from ``wire`` on, as one uint32 for each row of the tile."""
-    first = _read_byte(tiles, tile, channels, cuts, wire, end)
-    second = _read_byte(tiles, tile, channels, cuts, wire + 8, end)
-    third = _read_byte(tiles, tile, channels, cuts, wire + 16, end)
-    fourth = _read_byte(tiles, tile, channels, cuts, wire + 24, end)
-    return join(join(first, second), join(third, fourth))
+@kernel
+def salt_keys(keys: np.ndarray, salts: np.ndarray) -> None:
+    """Hash each row's salt into its keys, so that only rows with the same salt can share a key."""
+    for ram in range(len(keys)):
+        for row in range(len(salts)):
+            keys[ram, row] = mix(keys[ram, row] ^ salts[row])
 
 
 @kernel
@@ -69,7 +50,7 @@ def _key_tiles(
     dropped: int,
     keys: np.ndarray,
 ) -> None:
-    """``dropped`` is the number of a key's last bits that are not kept."""
+    """Compute the keys of 64 rows at a time. ``dropped`` is the number of low bits that are set to zero."""
     mask, step = ~np.uint64(0) << np.uint64(dropped), tiles.shape[1] * LANES
     for ram in range(len(keys)):
         start, end = peek(starts, ram), peek(starts, ram + 1)
@@ -95,7 +76,7 @@ def _key_row(
     dropped: int,
     keys: np.ndarray,
 ) -> None:
-    """The same for a single row, which would pay for a whole tile."""
+    """Compute the keys of a single row, for which :func:`_key_tiles` would do the work of a whole tile."""
     for ram in range(len(keys)):
         key, end = np.uint64(0), peek(starts, ram + 1)
         for wire in range(peek(starts, ram), end, 64):
@@ -132,9 +113,29 @@ def _continue_cuts(
                 poke(keys, place, mix(key + beyond * step) & mask if beyond else key)
 
 
-@kernel
-def salt_keys(keys: np.ndarray, salts: np.ndarray) -> None:
-    """Move each row's keys to a space that only rows with the same salt share."""
-    for ram in range(len(keys)):
-        for row in range(len(salts)):
-            keys[ram, row] = mix(keys[ram, row] ^ salts[row])
+@inline
+def _read_byte(
+    tiles: np.ndarray, tile: int, channels: np.ndarray, cuts: np.ndarray, wire: int, end: int
+) -> Any:
+    """Up to eight wires from ``wire`` on, as one byte for each row of the tile at element ``tile``."""
+    byte = zeros(np.uint8, LANES)
+    if wire + 8 <= end:  # A loop of fixed length is unrolled.
+        for bit in range(8):
+            at = wire + 7 - bit
+            byte = shift_in(byte, load(tiles, tile + peek(channels, at) * LANES, LANES), peek(cuts, at))
+    else:
+        for at in range(end - 1, wire - 1, -1):
+            byte = shift_in(byte, load(tiles, tile + peek(channels, at) * LANES, LANES), peek(cuts, at))
+    return byte
+
+
+@inline
+def _read_half(
+    tiles: np.ndarray, tile: int, channels: np.ndarray, cuts: np.ndarray, wire: int, end: int
+) -> Any:
+    """Up to 32 wires from ``wire`` on, as one uint32 for each row of the tile."""
+    first = _read_byte(tiles, tile, channels, cuts, wire, end)
+    second = _read_byte(tiles, tile, channels, cuts, wire + 8, end)
+    third = _read_byte(tiles, tile, channels, cuts, wire + 16, end)
+    fourth = _read_byte(tiles, tile, channels, cuts, wire + 24, end)
+    return join(join(first, second), join(third, fourth))

@@ -11,10 +11,11 @@ from twisard.native.jit import kernel
 from twisard.native.simd import peek, poke
 
 _WINDOW = 1024
+"""The number of neighbouring keys over which :func:`is_canonical` measures how dense the keys are."""
 
 
 class Entries(NamedTuple):
-    """The counts of some RAMs, free of any table layout."""
+    """The counts of some RAMs, independent of the layout of any hash table."""
 
     starts: np.ndarray
     """(n_rams + 1,), int64: where each RAM's entries begin."""
@@ -37,11 +38,36 @@ def list_entries(tables: Tables, relabel: np.ndarray) -> Entries:
     within a key.
     """
     starts, size = np.zeros(len(tables.rams) + 1, np.int64), 0
-    for _ in range(2):  # The first pass has no room, and only counts.
+    for _ in range(2):  # The first pass has empty arrays, and only counts the entries.
         entries = Entries(starts, *(np.empty(size, dtype) for dtype in (np.uint64, np.uint16, np.uint32)))
         _list(tables.heap, tables.rams, relabel, entries)
         size = starts[-1]
     return entries
+
+
+def is_canonical(entries: Entries) -> bool:
+    """Whether entries are ordered as ``list_entries`` orders them, with keys spread as hashes are.
+
+    Crafted keys that crowd one part of a table would make each probe walk all of them. No thousand
+    neighbouring keys may lie twice as close as the average, which chance does less than once in 1e80.
+    """
+    for own in entries.by_ram():
+        keys, labels = entries.keys[own], entries.labels[own]
+        rising = keys[1:] > keys[:-1]
+        if not (rising | (keys[1:] == keys[:-1]) & (labels[1:] > labels[:-1])).all():
+            return False
+        distinct = np.append(keys[:1], keys[1:][rising])
+        if (distinct[_WINDOW:] - distinct[:-_WINDOW] < _WINDOW * 2.0**63 / max(len(keys), 1)).any():
+            return False
+    return True
+
+
+def counts_agree(entries: Entries, class_counts: np.ndarray) -> bool:
+    """Whether, in every RAM, each class's counts add up to its element of ``class_counts``."""
+    held = (
+        np.bincount(entries.labels[own], entries.counts[own], len(class_counts)) for own in entries.by_ram()
+    )
+    return all(np.array_equal(each, class_counts) for each in held)
 
 
 @kernel
@@ -71,28 +97,3 @@ def _list(heap: np.ndarray, rams: np.ndarray, relabel: np.ndarray, entries: Entr
                     poke(labels, at, label)
                     poke(counts, at, count)
         poke(starts, ram + 1, end)
-
-
-def is_canonical(entries: Entries) -> bool:
-    """Whether entries are ordered as ``list_entries`` orders them, with keys spread as hashes are.
-
-    Crafted keys that crowd one part of a table would make each probe walk all of them. No thousand
-    neighbouring keys may lie twice as close as the average, which chance does less than once in 1e80.
-    """
-    for own in entries.by_ram():
-        keys, labels = entries.keys[own], entries.labels[own]
-        rising = keys[1:] > keys[:-1]
-        if not (rising | (keys[1:] == keys[:-1]) & (labels[1:] > labels[:-1])).all():
-            return False
-        distinct = np.append(keys[:1], keys[1:][rising])
-        if (distinct[_WINDOW:] - distinct[:-_WINDOW] < _WINDOW * 2.0**63 / max(len(keys), 1)).any():
-            return False
-    return True
-
-
-def counts_agree(entries: Entries, class_counts: np.ndarray) -> bool:
-    """Whether every RAM holds just so many rows of each class."""
-    held = (
-        np.bincount(entries.labels[own], entries.counts[own], len(class_counts)) for own in entries.by_ram()
-    )
-    return all(np.array_equal(each, class_counts) for each in held)

@@ -25,7 +25,7 @@ from twisard.native.jit import allocating_kernel, inline, kernel
 from twisard.native.simd import add_bits, greater, join, lesser, load, peek, poke, prefetch, store, zeros
 
 MOST_GATHERED = 255
-"""The most RAMs in ``words``, so that a byte can count their hits."""
+"""The limit on the RAMs in ``words``, so that their hits can be counted in a byte."""
 
 
 @kernel
@@ -34,7 +34,7 @@ def look_up(heap: np.ndarray, rams: np.ndarray, keys: np.ndarray, words: np.ndar
     width = keys.shape[1]
     for ram in range(len(keys)):
         start, buckets = rams[ram, START], rams[ram, BUCKETS]
-        for at in range(ram * width, ram * width + n_rows):  # A loop of its own is vectorised.
+        for at in range(ram * width, ram * width + n_rows):  # As a separate loop, this is vectorised.
             poke(words, at, home(peek(keys, at), start, buckets))
         for at in range(ram * width, ram * width + lesser(n_rows, LOOKAHEAD)):
             prefetch(heap, peek(words, at))
@@ -47,7 +47,7 @@ def look_up(heap: np.ndarray, rams: np.ndarray, keys: np.ndarray, words: np.ndar
 
 @kernel
 def count_few(words: np.ndarray, hits: np.ndarray) -> None:
-    """Eq. 2a before its division. Adds to ``hits``: uint16, (rows, MASK_CLASSES)."""
+    """Add each row's hits (Eq. 2a before its division) to ``hits``: uint16, (rows, MASK_CLASSES)."""
     for row in range(len(hits)):
         nothing = line = zeros(np.uint8, MASK_CLASSES)
         for ram in range(len(words)):
@@ -59,11 +59,11 @@ def count_few(words: np.ndarray, hits: np.ndarray) -> None:
 def count_many(heap: np.ndarray, words: np.ndarray, lists: np.ndarray, hits: np.ndarray) -> None:
     """:func:`count_few` for any number of classes. The width of ``hits`` is a multiple of 64.
 
-    ``lists`` is room for an int64 for each RAM.
+    ``lists`` is a scratch buffer with one int64 for each RAM.
     """
     for row in range(len(hits)):
         line, n_lists, following = hits[row], 0, lesser(row + 1, len(hits) - 1)
-        for ram in range(len(words)):  # Lists wait for the next loop, so that this one has no branch.
+        for ram in range(len(words)):  # Lists are left to the next loop, so this one has no branch.
             word, coming = words[ram, row], peek(words, ram * words.shape[1] + following)
             line[np.uint64(word >> 32 & 0xFFFF & -np.int64(word > 0))] += np.uint16(word > 0)
             poke(lists, n_lists, list_start(word))
@@ -95,7 +95,7 @@ def count_exclusive(
 ) -> None:
     """Eq. 6a: add the RAMs in which a learned row, with its ``copies``, is alone in its class at its address.
 
-    The counts say so directly, which spares Algorithm 2 its table of owners.
+    The counts show this directly, so Algorithm 2's table of owners is not needed.
     """
     for ram in range(len(words)):
         for row in range(len(labels)):
@@ -112,12 +112,13 @@ def count_hits_from_group(
     folds: np.ndarray,
     masks: np.ndarray,
     limits: np.ndarray,
-    owed: np.ndarray,
+    from_group: np.ndarray,
 ) -> None:
-    """Add the RAMs in which all the rows of its class at a row's address have its fold's bit in their masks.
+    """Add to ``from_group`` each row's hits in its own class that come only from rows that depend on it.
 
-    Learned rows that are not in the block can't be asked. An address whose count is over the row's limit is
-    taken to have some that are no kin.
+    A RAM counts if every row of that class at the row's address has the bit of the row's fold in its mask.
+    Learned rows that are not in the block can't be checked, so an address whose count is over the row's limit
+    is assumed to have some independent rows.
     """
     size = 2 * len(labels)
     owners, common, slots = np.empty(size, np.int64), np.empty(size, np.uint64), np.empty(size, np.int64)
@@ -133,7 +134,7 @@ def count_hits_from_group(
             owners[slot], slots[row] = row, slot
         for row in range(len(labels)):
             if common[slots[row]] >> np.uint64(folds[row]) & np.uint64(1):
-                owed[row] += np.uint16(0 < count_of(heap, words[ram, row], labels[row]) <= limits[row])
+                from_group[row] += np.uint16(0 < count_of(heap, words[ram, row], labels[row]) <= limits[row])
 
 
 @kernel
@@ -155,8 +156,8 @@ def bleach(
 ) -> None:
     """Each row's class by bleaching: ignore ever larger counts until one class leads.
 
-    ``words`` has all the RAMs, and ``hits`` is room for each class. If the counts run out first, the last
-    leader with the lowest of ``ranks`` wins.
+    ``words`` has all the RAMs, and ``hits`` is a scratch buffer with one element for each class. If the
+    counts run out first, the last leader with the lowest of ``ranks`` wins.
     """
     for row in range(len(winners)):
         floor = 0
@@ -205,7 +206,7 @@ def top_two(hits: np.ndarray, n_classes: int) -> tuple[np.ndarray, np.ndarray, n
 @kernel
 def _top_two(hits: np.ndarray, n_classes: int, found: np.ndarray) -> None:
     for row in range(len(hits)):
-        # Hits in the high half and the reversed class in the low half: one maximum finds both.
+        # With hits in the high half and the reversed class in the low half, one maximum finds both.
         line, top, next_best = hits[row], np.uint32(0), np.uint32(0)
         for label in range(n_classes):
             top = greater(top, line[label] << 16 | 0xFFFF - label)

@@ -17,11 +17,13 @@ from twisard.native.jit import aligned_empty
 from twisard.native.threads import in_threads, spans
 
 _GATHERED_KEYS = 2**15
-"""Kernels take as many RAMs at once as make so many keys: enough to repay a call, and few for the cache..."""
+"""A lookup takes enough RAMs at once to make this many keys. That repays the call, and still fits
+in cache."""
 _FEWEST_GATHERED, _FEWEST_FOR_MANY = 4, 32
-"""...but at least so many in matching, since each turn fetches all the hits: more where those are wide."""
+"""The fewest RAMs that matching takes at once, since each pass reads all the hits. The second value is for
+models of many classes, whose arrays of hits are wide."""
 _TALLIED_KEYS = 2**16
-"""The same in learning, which makes more calls for each turn."""
+"""The number of keys that learning takes at once. It is higher, as learning makes more calls in each pass."""
 
 
 class Memory:
@@ -47,9 +49,9 @@ class Memory:
         labels, step = labels.astype(np.uint16), min(max(_TALLIED_KEYS // len(labels), 1), len(progress))
 
         def write(first: int, last: int) -> None:
-            tally, room = Tally(labels, step), aligned_empty((step, key_width(len(labels))), np.uint64)
+            tally, scratch = Tally(labels, step), aligned_empty((step, key_width(len(labels))), np.uint64)
             for start in range(first, last, step):
-                keys = room[: last - start]
+                keys = scratch[: last - start]
                 if progress[start + len(keys) - 1] == DONE:
                     continue
                 compute_keys(levels, self.wiring, start, keys)
@@ -89,7 +91,7 @@ class Memory:
         return entries.list_entries(self._tables, np.concatenate([relabel, padding]))
 
     def first(self, n_rams: int) -> "Memory":
-        """Its first RAMs, to be read until this memory changes."""
+        """Make a read-only view of the first RAMs, which is valid until this memory changes."""
         part = object.__new__(Memory)
         part.wiring, part.n_classes, part._tables = (
             self.wiring.first(n_rams),
@@ -105,9 +107,9 @@ class Memory:
         return memory
 
     def hits(self, levels: Levels, n_classes: int) -> np.ndarray:
-        """In how many RAMs each class has each row's address.
+        """Count the RAMs in which each class has seen each row's address.
 
-        uint16 of shape (rows, at least ``n_classes``), zero in the further columns.
+        The result is uint16 of shape (rows, at least ``n_classes``), with zeros in any further columns.
         """
         if (width := max(n_classes, self.n_classes)) <= MASK_CLASSES:
             hits = np.zeros((levels.n_rows, MASK_CLASSES), np.uint16)
@@ -121,7 +123,7 @@ class Memory:
         return hits
 
     def exclusive(self, levels: Levels, labels: np.ndarray, copies: np.ndarray) -> np.ndarray:
-        """How many hits in its own class each learned row owes to itself, counting ``copies`` of it."""
+        """Count each learned row's hits in its own class that come only from itself and its ``copies``."""
         rows, exclusive = (labels.astype(np.int64), copies.astype(np.int64)), np.zeros(len(labels), np.uint16)
         for _, _, words in self._look_up(levels):
             matching.count_exclusive(self._tables.heap, words, *rows, exclusive)
@@ -130,17 +132,17 @@ class Memory:
     def hits_from_group(
         self, levels: Levels, labels: np.ndarray, folds: np.ndarray, masks: np.ndarray, limits: np.ndarray
     ) -> np.ndarray:
-        """How many hits in its own class each learned row owes to its kin among these rows."""
+        """Count each learned row's hits in its own class that come only from dependent rows among these."""
         rows = labels.astype(np.int64), folds.astype(np.int64), masks.astype(np.uint64), limits.astype(float)
-        owed = np.zeros(len(labels), np.uint16)
+        from_group = np.zeros(len(labels), np.uint16)
         for _, keys, words in self._look_up(levels):
-            matching.count_hits_from_group(self._tables.heap, keys, words, *rows, owed)
-        return owed
+            matching.count_hits_from_group(self._tables.heap, keys, words, *rows, from_group)
+        return from_group
 
     def discount_groups(
         self, by_group: "Memory", levels: Levels, salts: np.ndarray, hits: np.ndarray
     ) -> None:
-        """Take from the result of :meth:`hits` all that each learned row owes to its own group.
+        """Subtract from the result of :meth:`hits` the hits that come only from rows in the same group.
 
         ``by_group`` has the same rows, each under keys salted with its group.
         """
@@ -170,7 +172,7 @@ class Memory:
         return _unpickle, (tuple(self.wiring), tuple(self.entries()))
 
     def _look_up(self, levels: Levels, fewest: int = 1) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-        """A few RAMs at a time: the first one's number, and the rows' keys and words, in reused arrays."""
+        """Yield a few RAMs at a time: the first one's number, then keys and words in reused arrays."""
         tables, width = self._tables, key_width(levels.n_rows)
         step = min(max(min(_GATHERED_KEYS // width, matching.MOST_GATHERED), fewest), len(tables.rams))
         keys, words = np.empty((step, width), np.uint64), np.empty((step, width), np.int64)
@@ -184,16 +186,16 @@ class Memory:
     def _add(self, entries: Entries, progress: np.ndarray, first: int, last: int) -> bool:
         """Add the entries of the RAMs from ``first`` to ``last``. False if the heap is used up."""
         tables, progress = self._tables.part(first, last), progress[first:last]
-        has_room = writing.rebuild(tables, tables, entries.starts, progress, False)
-        return bool(has_room and writing.add_entries(tables, entries, progress))
+        has_capacity = writing.rebuild(tables, tables, entries.starts, progress, False)
+        return bool(has_capacity and writing.add_entries(tables, entries, progress))
 
     def _write(
         self, write: Callable[[int, int], None], progress: np.ndarray, size: int, threads: int
     ) -> None:
-        """Run ``write`` over all RAMs, moving to a larger heap whenever it stops for room."""
+        """Run ``write`` over all RAMs, moving to a larger heap whenever the present one is used up."""
         threads = threads if size > 100_000 else 1
         pieces = spans(len(progress), -(-len(progress) // (4 * threads)) if threads > 1 else len(progress))
-        # Pages that are never written cost no memory, so the spare room can be generous.
+        # Pages that are never written cost no memory, so the spare capacity can be generous.
         spare = min(6 * size, 2**25 + self.nbytes // 8)
         if not self._tables.rams[:, USED].any():
             self._tables = _empty_tables(len(progress), spare)
@@ -206,7 +208,7 @@ class Memory:
             spare *= 2
 
     def _move(self, spare: int) -> None:
-        """Copy the tables to a new heap, leaving behind what growing and forgetting have abandoned."""
+        """Copy the tables to a new heap, without the space that growing and forgetting have left unused."""
         old = self._tables
         needed = int((6 * old.rams[:, USED] + 3 * old.rams[:, LIST_WORDS] + 8 * BUCKET).sum())
         if needed + spare > LARGEST_HEAP:

@@ -11,8 +11,9 @@ words. One word answers for every class that has seen its address:
 
 In both forms the low 32 bits are a mask of the classes below 32, which is all that a small model needs to
 predict. A list that is long for its model also has a wide mask of the classes, which is added to a row's hits
-64 classes at a time. Its header has its length (bits 0 to 19), its room (20 to 39) and the mask's words
-(from 40). Tables and lists are cut from one array, the heap, whose first words are a shared empty list.
+64 classes at a time. A list's header has its length (bits 0 to 19), its capacity (20 to 39) and the number of
+words in the mask (from 40). Tables and lists are allocated from one array, the heap, whose first words are a
+shared empty list.
 """
 
 from typing import Any, NamedTuple
@@ -31,7 +32,8 @@ LARGEST_INLINE_COUNT = 2**15 - 1
 VACATED = -(2**63)
 """The word of an address whose counts were all forgotten: it points at the shared empty list."""
 LARGEST_HEAP = 2**33
-"""In words. Lists start at multiples of four, and a word has 31 bits to point at them."""
+"""The limit on the heap, in words. Lists start at multiples of four, and a word has 31 bits to point
+at them."""
 LOOKAHEAD = 48
 """How many rows ahead of its probe a bucket is prefetched."""
 
@@ -43,11 +45,13 @@ class Tables(NamedTuple):
     """All the RAMs of a memory."""
 
     heap: np.ndarray
-    """(words,), int64."""
+    """(words,), int64: the array that holds all tables and lists."""
     top: np.ndarray
-    """(2,), int64: how much of the heap has been handed out, and the words of a wide mask of every class."""
+    """(2,), int64: how much of the heap is allocated, and the number of words in a wide mask of all classes.
+    """
     rams: np.ndarray
-    """(n_rams, 8), int64: a table's start, buckets and used slots; the room that its lists have."""
+    """(n_rams, 8), int64: each table's start, buckets and used slots; then where its next list goes, where
+    the space for its lists ends, and how many words have been allocated for them."""
 
     def part(self, first: int, last: int) -> "Tables":
         """Some of the RAMs, in the same heap."""
@@ -84,12 +88,13 @@ def probe(heap: np.ndarray, bucket: int, start: int, buckets: int, key: Any) -> 
 
 @inline
 def class_bit(label: int) -> int:
-    """A class's part of the mask."""
+    """A class's bit in a word's mask, or 0 if the mask doesn't cover the class."""
     return 1 << label if label < MASK_CLASSES else 0
 
 
 @inline
 def list_start(word: int) -> int:
+    """Where in the heap the list that ``word`` points at begins."""
     return (word >> 32 & (2**31 - 1)) * 4
 
 
@@ -101,7 +106,7 @@ def first_item(heap: np.ndarray, start: int) -> int:
 
 @inline
 def flip_in_mask(heap: np.ndarray, start: int, label: int) -> None:
-    """Enter a class in a list's wide mask or strike it out, if the mask reaches that far."""
+    """Toggle a class's bit in a list's wide mask, if the mask covers that class."""
     if label >> 6 < peek(heap, start) >> 40:
         at = start + 1 + (label >> 6)
         poke(heap, at, peek(heap, at) ^ 1 << (label & 63))

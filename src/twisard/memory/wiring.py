@@ -13,9 +13,9 @@ class Wiring(NamedTuple):
     starts: np.ndarray
     """(n_rams + 1,), int64: RAM ``r`` has the wires from ``starts[r]`` to ``starts[r + 1]``."""
     channels: np.ndarray
-    """(wires,), int32."""
+    """(wires,), int32: the channel that each wire reads."""
     cuts: np.ndarray
-    """(wires,), int32, from 1 to the resolution."""
+    """(wires,), int32: the level at which each wire's bit is set, from 1 to the resolution."""
     key_bits: int = 64
     """How many leading bits of an address's key are kept. Fewer make a smaller file, and more false hits."""
 
@@ -27,18 +27,19 @@ class Wiring(NamedTuple):
     def from_lengths(
         cls, lengths: np.ndarray, channels: np.ndarray, cuts: np.ndarray, key_bits: int = 64
     ) -> "Wiring":
-        """Deal wires out in order, ``lengths[r]`` of them to RAM ``r``."""
+        """Assign the wires to RAMs in order, ``lengths[r]`` of them to RAM ``r``."""
         starts = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
         return cls(starts, channels.astype(np.int32), cuts.astype(np.int32), key_bits)
 
     def of_rams(self, rams: np.ndarray) -> "Wiring":
-        """Those RAMs, in that order."""
+        """The wiring of just these RAMs, in the given order."""
         wires = np.concatenate([np.arange(self.starts[ram], self.starts[ram + 1]) for ram in rams])
         return self.from_lengths(
             np.diff(self.starts)[rams], self.channels[wires], self.cuts[wires], self.key_bits
         )
 
     def first(self, n_rams: int) -> "Wiring":
+        """The wiring of the first ``n_rams`` RAMs."""
         end = self.starts[n_rams]
         return Wiring(self.starts[: n_rams + 1], self.channels[:end], self.cuts[:end], self.key_bits)
 

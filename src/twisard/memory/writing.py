@@ -1,9 +1,10 @@
 """Kernels that change the RAMs: Algorithm 1 of Cardoso et al. with counts, and its reverse.
 
-This runs in cache, and tells how large a table must be before any of it is touched.
+A block of rows is first tallied into its distinct entries. That runs in cache, and tells how large a table
+must be before any of it is touched.
 
 Threads take different RAMs and share only the heap's top. A kernel that runs out of heap stops at an entry
-and records it in ``progress``, so that the caller can make room and call again.
+and records it in ``progress``, so that the caller can enlarge the heap and call again.
 """
 
 import numpy as np
@@ -40,24 +41,31 @@ from twisard.native.jit import inline, kernel
 from twisard.native.simd import fetch_and_add, greater, lesser, peek, poke, prefetch
 
 LARGEST_BLOCK = 65_535
-"""The most rows that can be tallied at once, since 16 bits number them. The last number marks a free slot."""
+"""The most rows that can be tallied at once, since row numbers have 16 bits and the last marks a free slot.
+"""
 _SLOTS_PER_ROW, _MOST_SLOTS = 8, 2**17
-"""A sparse table is seldom probed twice, but a larger one than this leaves the cache."""
+"""The size of the tally's hash table. A sparse table seldom needs a second probe, but one with more slots
+than the limit doesn't fit in cache."""
+DONE = -1
+"""The value in ``progress`` of a RAM whose entries have all been added."""
+_FULLEST, _FILL_AFTER_GROWTH, FIRST_FILL = 2.5, 1.4, 1.9
+"""Load factors, in addresses for each bucket of four slots. A table grows past the first, where probes often
+overflow their bucket. It has the second after it has grown, and the third when it is first filled."""
 
 
 class Tally:
-    """Room to tally the rows that have ``labels``, in up to ``n_rams`` RAMs at a time."""
+    """Scratch buffers for tallying the rows that have ``labels``, in up to ``n_rams`` RAMs at a time."""
 
     def __init__(self, labels: np.ndarray, n_rams: int) -> None:
         size = n_rams * len(labels)
         slots = min(1 << (_SLOTS_PER_ROW * len(labels)).bit_length() - 1, _MOST_SLOTS)
         self._labels, self._seen = labels, np.empty(slots, np.uint16)
         self._tallies, self._firsts = np.zeros((2, len(labels)), np.uint16)
-        self._room = np.zeros(n_rams + 1, np.int64), np.empty(size, np.uint16), np.empty(size, np.uint32)
+        self._buffers = np.zeros(n_rams + 1, np.int64), np.empty(size, np.uint16), np.empty(size, np.uint32)
 
     def entries(self, keys: np.ndarray) -> Entries:
-        """Each distinct (key, class) with its count. It is written over ``keys`` and the last result."""
-        entries = Entries(self._room[0], keys.reshape(-1), *self._room[1:])
+        """List each distinct (key, class) with its count, overwriting ``keys`` and the last result."""
+        entries = Entries(self._buffers[0], keys.reshape(-1), *self._buffers[1:])
         _tally(keys, self._labels, self._seen, self._tallies, self._firsts, entries)
         return entries
 
@@ -71,7 +79,10 @@ def _tally(
     firsts: np.ndarray,
     entries: Entries,
 ) -> None:
-    """Each count gathers in ``tallies``, at its first row. New and repeated rows take the same branch."""
+    """Count each distinct (key, class) in ``tallies``, at the first row that has it.
+
+    New and repeated rows take the same branch, so that there is none to mispredict.
+    """
     last, end = len(seen) - 1, 0
     for ram in range(len(keys)):
         for at in range(len(seen)):
@@ -99,51 +110,11 @@ def _tally(
         poke(entries.starts, ram + 1, end)
 
 
-DONE = -1
-# Addresses to a bucket of four: before a table grows, since probes then overflow often; after; and at first.
-_FULLEST, _ROOMY, FIRST_FILL = 2.5, 1.4, 1.9
-
-
-@inline
-def _claim(tables: Tables, words: int) -> int:
-    """Take whole cache lines from the heap, or return 0 if it is used up."""
-    start = fetch_and_add(tables.top, 0, words)
-    return start if start + words <= len(tables.heap) else 0
-
-
-@inline
-def _relist(tables: Tables, ram: int, source: np.ndarray, word: int, least_room: int) -> int:
-    """Copy a word's items from the heap ``source`` to a new list, and return its word. 0 if out of room.
-
-    The list is cut from the RAM's own stretch of the heap, which keeps its lists close.
-    """
-    heap, room, length = tables.heap, tables.rams[ram], n_items(source, word)
-    mask = peek(tables.top, 1) if least_room >= peek(tables.top, 1) >> 1 else 0
-    words = (mask + least_room + 4) & -4
-    if room[LIST_NEXT] + words > room[LIST_END]:
-        stretch = (words + (room[LIST_WORDS] >> 3) + 31) & -BUCKET
-        start = _claim(tables, stretch)
-        if not start:
-            return 0
-        room[LIST_NEXT], room[LIST_END] = start, start + stretch
-        room[LIST_WORDS] += stretch
-    start = room[LIST_NEXT]
-    room[LIST_NEXT] += words
-    poke(heap, start, mask << 40 | (words - 1 - mask) << 20 | length)
-    for index in range(mask):
-        poke(heap, start + 1 + index, 0)
-    for index in range(length):
-        label, count = item(source, word, index)
-        poke(heap, start + 1 + mask + index, count << 32 | label)
-        flip_in_mask(heap, start, label)
-    return VACATED | start >> 2 << 32 | word & LOW
-
-
 @kernel
 def rebuild(tables: Tables, source: Tables, starts: np.ndarray, progress: np.ndarray, always: bool) -> bool:
-    """Give each RAM that lacks room for its coming entries a new table, with its addresses in ``source``.
+    """Give a new table to each RAM that lacks capacity for its coming entries, or to all if ``always``.
 
-    False if the heap is used up.
+    The RAM's addresses are copied from ``source``. Returns False if the heap is used up.
     """
     heap, old = tables.heap, source.heap
     for ram in range(len(progress)):
@@ -152,7 +123,7 @@ def rebuild(tables: Tables, source: Tables, starts: np.ndarray, progress: np.nda
         used = source.rams[ram, USED]
         if not always and used + extra <= _FULLEST * old_buckets:
             continue
-        buckets = np.int64((used + extra) / (_ROOMY if used else FIRST_FILL)) + 1
+        buckets = np.int64((used + extra) / (_FILL_AFTER_GROWTH if used else FIRST_FILL)) + 1
         start, used = _claim(tables, BUCKET * buckets), 0
         if not start:
             return False
@@ -188,7 +159,7 @@ def fetch_lists(tables: Tables, source: np.ndarray) -> bool:
 
 @kernel
 def add_entries(tables: Tables, entries: Entries, progress: np.ndarray) -> bool:
-    """Add counts to tables that have room for their addresses. False if lists have used up the heap."""
+    """Add counts to tables with capacity for their addresses. Returns False if lists use up the heap."""
     heap, keys = tables.heap, entries.keys
     for ram in range(len(progress)):
         if progress[ram] == DONE:
@@ -207,7 +178,7 @@ def add_entries(tables: Tables, entries: Entries, progress: np.ndarray) -> bool:
             if alone & (total <= LARGEST_INLINE_COUNT):
                 word = total << 48 | label << 32 | class_bit(label)
             else:
-                word = _listed(tables, ram, word, label, count)
+                word = _add_to_list(tables, ram, word, label, count)
             if not word:
                 break
             poke(heap, slot, key)
@@ -218,29 +189,6 @@ def add_entries(tables: Tables, entries: Entries, progress: np.ndarray) -> bool:
         if at < end:
             return False
     return True
-
-
-@inline
-def _listed(tables: Tables, ram: int, word: int, label: int, count: int) -> int:
-    """The word of a list that has ``count`` more rows of a class. 0 if there is no room."""
-    heap = tables.heap
-    length = n_items(heap, word)
-    if word >= 0 or length == peek(heap, list_start(word)) >> 20 & FIELD:
-        word = _relist(tables, ram, heap, word, 2 * length + (word < 0) + 2 * (word == 0))
-        if not word:
-            return 0
-    start, (at, present) = list_start(word), place_in_list(heap, word, label)
-    if present:
-        poke(heap, at, peek(heap, at) + (count << 32))
-        return word
-    last = first_item(heap, start) + length
-    while last > at:
-        poke(heap, last, peek(heap, last - 1))
-        last -= 1
-    poke(heap, at, count << 32 | label)
-    poke(heap, start, peek(heap, start) + 1)
-    flip_in_mask(heap, start, label)
-    return word | class_bit(label)
 
 
 @kernel
@@ -280,3 +228,61 @@ def subtract_entries(tables: Tables, entries: Entries, progress: np.ndarray) -> 
                 heap[start] -= 1
                 flip_in_mask(heap, start, label)
                 heap[slot + SLOTS] = word ^ class_bit(label) if heap[start] & FIELD else VACATED
+
+
+@inline
+def _add_to_list(tables: Tables, ram: int, word: int, label: int, count: int) -> int:
+    """Add ``count`` rows of a class to a word's list. Returns the new word, or 0 if the heap is used up."""
+    heap = tables.heap
+    length = n_items(heap, word)
+    if word >= 0 or length == peek(heap, list_start(word)) >> 20 & FIELD:
+        word = _relist(tables, ram, heap, word, 2 * length + (word < 0) + 2 * (word == 0))
+        if not word:
+            return 0
+    start, (at, present) = list_start(word), place_in_list(heap, word, label)
+    if present:
+        poke(heap, at, peek(heap, at) + (count << 32))
+        return word
+    last = first_item(heap, start) + length
+    while last > at:
+        poke(heap, last, peek(heap, last - 1))
+        last -= 1
+    poke(heap, at, count << 32 | label)
+    poke(heap, start, peek(heap, start) + 1)
+    flip_in_mask(heap, start, label)
+    return word | class_bit(label)
+
+
+@inline
+def _relist(tables: Tables, ram: int, source: np.ndarray, word: int, least_capacity: int) -> int:
+    """Copy a word's items from the heap ``source`` to a new list. Returns its word, or 0 if out of heap.
+
+    The list is allocated from the RAM's own stretch of the heap, which keeps its lists close together.
+    """
+    heap, table, length = tables.heap, tables.rams[ram], n_items(source, word)
+    mask = peek(tables.top, 1) if least_capacity >= peek(tables.top, 1) >> 1 else 0
+    words = (mask + least_capacity + 4) & -4
+    if table[LIST_NEXT] + words > table[LIST_END]:
+        stretch = (words + (table[LIST_WORDS] >> 3) + 31) & -BUCKET
+        start = _claim(tables, stretch)
+        if not start:
+            return 0
+        table[LIST_NEXT], table[LIST_END] = start, start + stretch
+        table[LIST_WORDS] += stretch
+    start = table[LIST_NEXT]
+    table[LIST_NEXT] += words
+    poke(heap, start, mask << 40 | (words - 1 - mask) << 20 | length)
+    for index in range(mask):
+        poke(heap, start + 1 + index, 0)
+    for index in range(length):
+        label, count = item(source, word, index)
+        poke(heap, start + 1 + mask + index, count << 32 | label)
+        flip_in_mask(heap, start, label)
+    return VACATED | start >> 2 << 32 | word & LOW
+
+
+@inline
+def _claim(tables: Tables, words: int) -> int:
+    """Take whole cache lines from the heap, or return 0 if it is used up."""
+    start = fetch_and_add(tables.top, 0, words)
+    return start if start + words <= len(tables.heap) else 0

@@ -1,1 +1,1 @@
-"""What the kernels stand on: compilation, vector instructions and threads."""
+"""Support for the Numba kernels: compilation, vector instructions, hashing and threads."""

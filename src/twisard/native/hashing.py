@@ -13,6 +13,6 @@ _HALF = np.uint64(32)
 
 @inline
 def mix(value: Any) -> Any:
-    """Scramble a uint64, or a vector of them. One to one, so different values never collide."""
+    """Scramble a uint64, or a vector of them. The map is one to one, so different values never collide."""
     value = (value ^ (value >> _HALF)) * _FIRST
     return (value ^ (value >> _HALF)) * _SECOND

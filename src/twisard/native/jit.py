@@ -1,4 +1,4 @@
-"""The one way in which kernels are compiled, and where the compiled code is kept.
+"""How every kernel is compiled, and where the compiled code is cached.
 
 Numba's own cache has three faults here. It ignores a folder that it can't write, as in a read-only image. It
 misses a change to a function that a kernel in another file calls. And before it loads anything, it imports
@@ -19,10 +19,66 @@ from numba.core import caching, config
 from numba.core.runtime import rtsys
 
 _PACKAGE = Path(__file__).parent.parent
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_SMALL = 2**14
+"""Arrays of fewer bytes than this are not aligned, since aligning them takes longer than it saves."""
+
+
+def kernel(function: Callable[..., Any], allocates: bool = False) -> Callable[..., Any]:
+    """Compile ``function`` with Numba, releasing the GIL so that plain threads can share the work.
+
+    A kernel allocates no arrays: its caller passes them in. Without reference counts it compiles in half the
+    time, and costs less to call. Nor does it call another kernel, which would be compiled again inside it.
+
+    Numba's own ``parallel=True`` is avoided: it aborts under concurrent callers or dies after a fork,
+    depending on the threading layer. Fast math stays off, so that a row gets the same bits in any batch.
+    """
+    options: dict[str, Any] = _OPTIONS | {"_nrt": allocates}
+    compiled: Any = numba.njit(function, **options)
+    compiled._cache = KernelCache(function, allocates)
+    return compiled
+
+
+def allocating_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a kernel that allocates arrays of its own. This is for work that only some models need."""
+    return kernel(function, allocates=True)
+
+
+def inline(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a helper function that is inlined into the kernels that call it."""
+    options: dict[str, Any] = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True, "forceinline": True}
+    return numba.njit(function, **options)
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A C-ordered, read-only view, so that writable and read-only input share one compiled kernel."""
+    if not (flags := array.flags).writeable and flags.c_contiguous:
+        return array
+    view = np.ascontiguousarray(array).view()
+    view.setflags(write=False)
+    return view
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """An array that starts on a cache line, so that no vector load straddles two."""
+    if (size := math.prod(shape) * np.dtype(dtype).itemsize) < _SMALL:
+        return np.empty(shape, dtype)
+    raw = np.empty(size + 64, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % 64)
+
+
+def writable_folder() -> Path | None:
+    """The folder under which kernels are saved, if there is one."""
+    for folder in KernelCache(writable_folder, False)._folders():
+        with suppress(OSError):
+            folder._impl.locator.ensure_cache_path()
+            path = Path(folder.cache_path)
+            return _PACKAGE if path.is_relative_to(_PACKAGE) else path.parent
+    return None
 
 
 class KernelCache(caching.NullCache):
-    """Reads Numba's usual folders in its order, up to the first that can be written, and saves to that."""
+    """A cache that searches Numba's usual folders in order, up to the first writable one, and saves there."""
 
     def __init__(self, function: Callable[..., Any], allocates: bool) -> None:
         self._function, self._allocates = function, allocates
@@ -52,16 +108,6 @@ class KernelCache(caching.NullCache):
                 yield kind(self._function)
 
 
-def writable_folder() -> Path | None:
-    """The folder under which kernels are saved, if there is one."""
-    for folder in KernelCache(writable_folder, False)._folders():
-        with suppress(OSError):
-            folder._impl.locator.ensure_cache_path()
-            path = Path(folder.cache_path)
-            return _PACKAGE if path.is_relative_to(_PACKAGE) else path.parent
-    return None
-
-
 @cache
 def _stamp() -> bytes:
     """A hash of every file that has kernels or their helpers."""
@@ -72,7 +118,7 @@ def _stamp() -> bytes:
 
 
 def _in_folder(locator: type) -> type[caching.FunctionCache]:
-    """A cache in just that locator's folder, whether or not it can be written."""
+    """Make a cache class that uses only this locator's folder, whether or not it can be written."""
 
     class Locator(locator):  # type: ignore[misc]
         def get_source_stamp(self) -> bytes:
@@ -95,51 +141,3 @@ def _in_folder(locator: type) -> type[caching.FunctionCache]:
 # NUMBA_CACHE_DIR, the package's __pycache__ folders, and the user's cache. Their names vary with the version.
 _PROVIDED, _IN_TREE, _USER_WIDE = caching.CacheImpl._locator_classes[:3]
 _KINDS = [_in_folder(locator) for locator in (_PROVIDED, _IN_TREE, _USER_WIDE)]
-
-
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_SMALL = 2**14
-"""Bytes. To align a smaller array takes longer than it saves."""
-
-
-def kernel(function: Callable[..., Any], allocates: bool = False) -> Callable[..., Any]:
-    """Compile ``function`` with Numba, releasing the GIL so that plain threads can share the work.
-
-    A kernel makes no arrays: its caller brings them. Without reference counts it compiles in half the time,
-    and costs less to call. Nor does it call another kernel, which would be compiled again inside it.
-
-    Numba's own ``parallel=True`` is avoided: it aborts under concurrent callers or dies after a fork,
-    depending on the threading layer. Fast math stays off, so that a row gets the same bits in any batch.
-    """
-    options: dict[str, Any] = _OPTIONS | {"_nrt": allocates}
-    compiled: Any = numba.njit(function, **options)
-    compiled._cache = KernelCache(function, allocates)
-    return compiled
-
-
-def allocating_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A kernel that makes arrays of its own, for work that is not on every model's way."""
-    return kernel(function, allocates=True)
-
-
-def inline(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a helper of kernels."""
-    options: dict[str, Any] = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True, "forceinline": True}
-    return numba.njit(function, **options)
-
-
-def read_only(array: np.ndarray) -> np.ndarray:
-    """A C-ordered, read-only view, so that writable and read-only input share one compiled kernel."""
-    if not (flags := array.flags).writeable and flags.c_contiguous:
-        return array
-    view = np.ascontiguousarray(array).view()
-    view.setflags(write=False)
-    return view
-
-
-def aligned_empty(shape: tuple[int, ...], dtype: type) -> np.ndarray:
-    """An array that starts on a cache line, so that no vector load straddles two."""
-    if (size := math.prod(shape) * np.dtype(dtype).itemsize) < _SMALL:
-        return np.empty(shape, dtype)
-    raw = np.empty(size + 64, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % 64)

@@ -17,18 +17,19 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 64
-"""How many rows a kernel takes at once."""
+"""The number of rows that a kernel processes at once."""
 _CHOSEN_FEATURES = vars(config)["CPU_FEATURES"]
-"""Cached kernels are keyed by these if they are set, so nothing in them may then depend on the host."""
+"""The CPU features that the user has set for Numba, if any. Cached kernels are then keyed by these, so
+nothing in a kernel may depend on the host's own features."""
 FLOAT_LANES = (
     32 if "+avx512f" in (get_host_cpu_features() if _CHOSEN_FEATURES is None else _CHOSEN_FEATURES) else 16
 )
-"""The floats in two registers, or in four of NEON's. It changes no result."""
+"""The number of floats that fit in two vector registers, or in four of NEON's. It changes no result."""
 
 _INT32 = ir.IntType(32)
 # Callers never pass the typing context, an intrinsic's first parameter, which type checkers can't know.
 intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic
-literal_intrinsic = intrinsic(prefer_literal=True)
+_literal_intrinsic = intrinsic(prefer_literal=True)
 
 
 class Vector(types.Type):
@@ -87,14 +88,14 @@ _define(operator.and_, "and_")
 _define(operator.rshift, "lshr")
 
 
-@literal_intrinsic
+@_literal_intrinsic
 def zeros(_: Any, dtype: Any, lanes: Any) -> Any:
     """A vector of zeros."""
     vector = Vector(dtype.instance_type, lanes.literal_value)
     return vector(dtype, lanes), lambda context, *_: ir.Constant(context.get_value_type(vector), None)
 
 
-@literal_intrinsic
+@_literal_intrinsic
 def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     """The ``lanes`` elements from ``index`` on."""
     vector = Vector(array.dtype, lanes.literal_value)
@@ -133,13 +134,16 @@ def multiply_add(_: Any, total: Any, vector: Any, factor: Any) -> Any:
 
 @intrinsic
 def lesser(_: Any, first: Any, second: Any) -> Any:
-    """``min`` of two numbers, in the type of the first, or lane by lane. Python's takes long to compile."""
+    """``min`` of two numbers, in the type of the first, or of two vectors lane by lane.
+
+    Python's own ``min`` takes long to compile.
+    """
     return _choose("<", first, second)
 
 
 @intrinsic
 def greater(_: Any, first: Any, second: Any) -> Any:
-    """``max``, likewise."""
+    """``max`` of two numbers or vectors, in the same way as :func:`lesser`."""
     return _choose(">", first, second)
 
 
@@ -276,7 +280,7 @@ def transpose(_: Any, source: Any, start: Any, target: Any, to: Any, stride: Any
 
 @intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start loading an element's cache line. Harmless for any index."""
+    """Start loading an element's cache line. The index may be out of bounds."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
@@ -289,7 +293,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def lowest_bit(_: Any, value: Any) -> Any:
-    """The position of the lowest set bit, or 64."""
+    """The position of the lowest set bit, or 64 if no bit is set."""
     return types.int64(types.int64), lambda _, builder, __, args: builder.cttz(args[0], ir.IntType(1)(0))
 
 
@@ -321,7 +325,7 @@ def peek(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def poke(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """``array.flat[index] = value``, likewise."""
+    """``array.flat[index] = value``, without the test for a negative index."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], _address(context, builder, signature, args))

@@ -32,7 +32,11 @@ def _threads(n_jobs: int) -> int:
 
 
 def spans(total: int, largest: int, threads: int = 1, smallest: int = 1) -> list[tuple[int, int]]:
-    """Cut ``range(total)`` into even spans of at most ``largest``, as many for each thread where it pays."""
+    """Cut ``range(total)`` into nearly equal (start, stop) spans of at most ``largest`` elements.
+
+    The number of spans is raised to a multiple of ``threads``, as far as each still has ``smallest``
+    elements.
+    """
     count = -(-total // largest)
     count = max(count, min(-(-count // threads) * threads, total // smallest))
     return [(total * index // count, total * (index + 1) // count) for index in range(count)]
