@@ -1,4 +1,4 @@
-"""Many threads may use a model at once, but none while one changes it.
+"""A readers-writer lock for each model: many threads may use it at once, but none while one changes it.
 
 The locks are kept apart from the models, which must stay easy to copy and pickle.
 """
@@ -12,8 +12,23 @@ from typing import Any, TypeVar, cast
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
+def reads(method: Method) -> Method:
+    """Marks a method that uses the model. It must not call one that changes it."""
+    return _guarded(method, exclusive=False)
+
+
+def writes(method: Method) -> Method:
+    """Marks a method that changes the model."""
+    return _guarded(method, exclusive=True)
+
+
+def holding(model: Any, exclusive: bool, work: Callable[[], Any]) -> Any:
+    """Do the work while no other thread changes the model or, if ``exclusive``, uses it."""
+    return _lock_of(model).run(exclusive, work, (), {})
+
+
 class _Lock:
-    """Shared or exclusive, and re-entrant. A waiting writer goes before new readers, or it might starve."""
+    """A re-entrant readers-writer lock. A waiting writer goes before new readers, so that it can't starve."""
 
     def __init__(self) -> None:
         self._queue, self._changed = threading.Lock(), threading.Condition(threading.Lock())
@@ -33,9 +48,8 @@ class _Lock:
             return work(*arguments, **keywords)
         finally:
             self._holders.discard(thread)
-            if (
-                self._is_awaited
-            ):  # Otherwise a reader is spared the condition, which costs more than the rest.
+            # The condition costs more than all the rest, so it is used only if a writer is waiting.
+            if self._is_awaited:
                 with self._changed:
                     self._changed.notify_all()
 
@@ -49,11 +63,6 @@ class _Lock:
 _locks: "weakref.WeakKeyDictionary[Any, _Lock]" = weakref.WeakKeyDictionary()
 
 
-def holding(model: Any, exclusive: bool, work: Callable[[], Any]) -> Any:
-    """Do the work while no other thread changes the model or, if ``exclusive``, uses it."""
-    return _lock_of(model).run(exclusive, work, (), {})
-
-
 def _lock_of(model: Any) -> _Lock:
     return _locks.get(model) or _locks.setdefault(model, _Lock())
 
@@ -64,13 +73,3 @@ def _guarded(method: Method, exclusive: bool) -> Method:
         return _lock_of(arguments[0]).run(exclusive, method, arguments, keywords)
 
     return cast(Method, guarded)
-
-
-def reads(method: Method) -> Method:
-    """Marks a method that uses the model. It must not call one that changes it."""
-    return _guarded(method, exclusive=False)
-
-
-def writes(method: Method) -> Method:
-    """Marks a method that changes the model."""
-    return _guarded(method, exclusive=True)

@@ -1,4 +1,4 @@
-"""Holding a default model to its ``max_size``.
+"""Keeping a default model within its ``max_size``.
 
 The state keeps all that was learned. Each calibration chooses how much of it to answer with, so the bound
 holds however the model grows, and growing, forgetting and merging stay exact.
@@ -23,18 +23,23 @@ from twisard.parameters import option_name
 from twisard.storage.files import SavedModel, least_file_bytes
 
 _SPARE = 256
-"""Bytes of the file that are left for parameters and metadata that are set later. The least size that an
-error names has as many to spare, since the plan for that size can take a few bytes more than the smallest."""
+"""Bytes of the file that are reserved for parameters and metadata that are set later. The least size that an
+error names has the same margin, since the plan for that size can take a few bytes more than the smallest."""
 _SLACK = 0.01
-"""A share of the size that is not worth another calibration."""
+"""If no more than this share of ``max_size`` is unused, filling it is not worth another calibration."""
 _RAM_SHARE_BESIDE_CENTRES = 0.8
-"""A detector's score is mostly its matching, and a few centres do nearly as well as many."""
+"""The RAMs' share of the byte budget in a detector that has centres. Its score is mostly its matching, and a
+few centres do nearly as well as many."""
 _SCORE_BYTES, _RAM_BYTES, _THRESHOLD_BYTES = 8, 8, 4
-"""When exported: a score with its share, where a RAM's arrays start, and a class's own threshold."""
+"""The exported bytes of a score with its p-value, of a RAM's offsets, and of a class's own threshold."""
 
 
 class TooSmallError(ValueError):
-    """Takes the parameter's name and value, the job, and the least model's bytes exported and saved."""
+    """Raised if even the smallest model is larger than ``max_size``.
+
+    Its arguments are the parameter's name and value, the job that failed, and the smallest model's bytes when
+    exported and when saved.
+    """
 
     def __str__(self) -> str:
         name, max_size, job, exported, in_file = self.args
@@ -45,14 +50,16 @@ class TooSmallError(ValueError):
         )
 
     def count_metadata(self, metadata: dict[str, Any]) -> None:
-        """Add the room for metadata that the model would have got after its fit."""
+        """Add the bytes of the metadata that the model would have been given after its fit."""
         self.args = (*self.args[:-1], self.args[-1] + len(json.dumps(json.dumps(metadata))))
 
 
 class _Attempt(NamedTuple):
+    """A trial calibration, its size in bytes, and the byte budget and number of RAMs that gave it."""
+
     calibration: Calibration
     size: int
-    room: float
+    budget: float
     n_rams: int
 
 
@@ -67,20 +74,20 @@ def calibrate_within(
             return whole
     costs, ram_share = _ram_costs(state), 0.0
 
-    def rams_within(room: float) -> int:
-        return int(np.flatnonzero(costs <= room)[-1]) + 1
+    def rams_within(budget: float) -> int:
+        return int(np.flatnonzero(costs <= budget)[-1]) + 1
 
     @cache
-    def attempt(room: float, n_rams: int) -> _Attempt:
-        """``room`` is shared out, and RAMs beyond their share come on top of it."""
-        n_scores = scores_within(room)
-        taken = costs[rams_within(ram_share * room) - 1] + _SCORE_BYTES * (n_scores - FEWEST_SCORES)
-        found = calibrate(state.first(n_rams, recipe_within(state, n_rams, max(room - taken, 0))))
+    def attempt(budget: float, n_rams: int) -> _Attempt:
+        """Calibrate within a byte budget. RAMs beyond their share of the budget come on top of it."""
+        n_scores = scores_within(budget)
+        taken = costs[rams_within(ram_share * budget) - 1] + _SCORE_BYTES * (n_scores - FEWEST_SCORES)
+        found = calibrate(state.first(n_rams, recipe_within(state, n_rams, max(budget - taken, 0))))
         found = thinned(found, n_scores)._replace(max_size=max_size, n_rams=n_rams)
-        return _Attempt(found, _size(model, found, _SPARE), room, n_rams)
+        return _Attempt(found, _size(model, found, _SPARE), budget, n_rams)
 
     def filled(start: _Attempt, grown: Callable[[float], _Attempt]) -> _Attempt:
-        """``grown`` by all the bytes that are left, and by fewer for as long as it turns out too large."""
+        """Grow ``start`` by all the unused bytes, and retry with fewer while the result is too large."""
         extra, slack = float(max_size - start.size), _SLACK * max_size
         for turn in count(1):
             if extra <= slack or (found := grown(extra)).size <= max_size:
@@ -89,18 +96,18 @@ def calibrate_within(
         return found if extra > slack else start
 
     def with_more_rams(start: _Attempt, extra: float) -> _Attempt:
-        return attempt(start.room, rams_within(costs[start.n_rams - 1] + extra))
+        return attempt(start.budget, rams_within(costs[start.n_rams - 1] + extra))
 
     best = attempt(0, 1)
     parts = best.calibration
     ram_share = RAM_SHARE if parts.head else _RAM_SHARE_BESIDE_CENTRES if parts.penalties.centres else 1
-    best = filled(best, lambda room: attempt(room, rams_within(ram_share * room)))
-    # The head is the better buy, but can use only so much. What it leaves goes to the RAMs.
+    best = filled(best, lambda budget: attempt(budget, rams_within(ram_share * budget)))
+    # The head gains more from each byte, but can use only so many. The rest go to the RAMs.
     return filled(best, partial(with_more_rams, best)).calibration
 
 
 def thinned_within(model: SavedModel, calibration: Calibration) -> Calibration:
-    """A calibration that was given new scores, with as many of them as fit."""
+    """Thin the scores of a calibration that was given new ones, until the model fits."""
     found, n_scores = calibration, 2 * scores_within(calibration.max_size or 0)
     while excess(model, found) and n_scores > FEWEST_SCORES // 4:
         found = thinned(calibration, n_scores := 3 * n_scores // 4)
@@ -115,6 +122,7 @@ def excess(model: SavedModel, calibration: Calibration) -> int:
 
 
 def check_fits(model: SavedModel, calibration: Calibration, job: str) -> None:
+    """Raise a TooSmallError that names ``job`` if the model is too large with that calibration."""
     if excess(model, calibration):
         raise TooSmallError(option_name("max_size"), calibration.max_size, job, *_sizes(model, calibration))
 
@@ -125,15 +133,15 @@ def _size(model: SavedModel, calibration: Calibration, spare: int = 0) -> int:
 
 
 def _sizes(model: SavedModel, calibration: Calibration) -> tuple[int, int]:
-    """Its bytes when exported and compiled, and in its file."""
-    # Room for class rates is always left, so that they can be set later.
+    """The model's bytes when it is exported and compiled, and its bytes in its file."""
+    # Bytes for class rates are always reserved, so that the rates can be set later.
     model = model._replace(calibration=calibration)
     exported = constants_of(model.fitted()._replace(scorer=PValueScorer(0.0))).nbytes
     return exported + _THRESHOLD_BYTES * len(model.classes), least_file_bytes(model)
 
 
 def _ram_costs(state: ModelState) -> np.ndarray:
-    """What the first 1, 2, ... RAMs take beyond the first, when exported."""
+    """The exported bytes of the first 1, 2, ... RAMs, less those of the first RAM."""
     wiring, sizes = state.plan.wiring, np.diff(state.memory.entries().starts)
     n_ids = int(np.count_nonzero(state.class_index.counts))
     wire_bytes = 1 + np.min_scalar_type(state.plan.encoder.n_features - 1).itemsize

@@ -19,7 +19,7 @@ from twisard.table.rows import ColumnRows, Labelled
 from twisard.table.schema import Bound
 
 _FEWEST_ROWS = 20
-"""Fewer rows can't show the usual rate of 5%."""
+"""The fewest rows that recalibration takes, since fewer can't show the usual rate of 5%."""
 
 
 def recalibrate(
@@ -57,7 +57,7 @@ def recalibrate(
 
 
 def _read_recent(model: FittedModel, rows: Labelled) -> tuple[Batch, Scores]:
-    """The rows, numbered by the model's classes, and their scores as it stands."""
+    """The rows as a batch with the model's class numbers, and their scores under the present model."""
     (X, y, groups), schema, index = rows, model.schema_, model.state.class_index
     if groups is not None and model.state.by_group is None:
         raise ValueError("this model was fitted without groups, so it can't take them now")
@@ -66,8 +66,8 @@ def _read_recent(model: FittedModel, rows: Labelled) -> tuple[Batch, Scores]:
     if y is not None:
         classes, given = model.labels.number(y, len(bound))
         numbers = index.find(classes)[given]
-        if (strange := (numbers < 0) | (numbers == len(index.classes))).any():
-            label = [*classes.tolist(), "unknown"][given[strange.argmax()]]
+        if (not_known := (numbers < 0) | (numbers == len(index.classes))).any():
+            label = [*classes.tolist(), "unknown"][given[not_known.argmax()]]
             raise ValueError(
                 f"recalibration takes rows of known classes, and some are labelled {label!r}: leave them "
                 "out, or learn them first"
@@ -79,7 +79,7 @@ def _read_recent(model: FittedModel, rows: Labelled) -> tuple[Batch, Scores]:
 def _never_learned(
     state: ModelState, recent: Batch, scores: Scores, units: np.ndarray | None
 ) -> tuple[Batch, Scores, np.ndarray | None]:
-    """A learned row matches itself, and would set the threshold far too high."""
+    """Drop rows that were learned. They match themselves, and would set the threshold far too high."""
     new = np.ones(len(recent.rows), bool)
     new[state.row_hashes.find(*row_hash_keys(state, recent))[0]] = False
     return *_select(recent, scores, np.flatnonzero(new)), None if units is None else units[new]

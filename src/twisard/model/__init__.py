@@ -1,1 +1,1 @@
-"""What a model on RAMs holds, and how it scores a row. Arrays in, arrays out."""
+"""What a model on RAMs holds, and how it scores a row."""

@@ -1,4 +1,4 @@
-"""What the p-values of a whole batch tell: which rows to look at, and how many are new."""
+"""Tests on the p-values of a whole batch: which rows raise an alarm, and what share of them is unknown."""
 
 from numbers import Real
 from typing import NamedTuple
@@ -12,18 +12,31 @@ from twisard.model.p_values import KnownScores
 from twisard.parameters import option_name
 
 _FAMILIAR = 0.1
-"""Rows with a higher p-value are counted as known. A higher one would miss less, but be far noisier."""
+"""Storey's lambda: rows with a higher p-value are counted as known. A higher value would miss fewer unknown
+rows, but give a far noisier estimate."""
 _TAIL = 0.0125
-"""For each end of the batch's interval and of the calibration's, which leaves 95% between them all."""
+"""The probability in each tail of two intervals, the batch's and the calibration's. The four tails add up to
+5%, which gives a 95% interval."""
 
 
 class UnknownShare(NamedTuple):
-    """How much of a batch is of no known class. Unknown rows that look familiar are missed by all three."""
+    """The share of a batch that is of no known class, as ``unknown_share`` gives it.
+
+    Unknown rows that look familiar are not counted, so all three numbers err low.
+
+    Attributes
+    ----------
+    estimate : float
+        The estimated share, from 0 to 1.
+    low : float
+        The lower end of a 95% confidence interval.
+    high : float
+        The upper end of that interval.
+    """
 
     estimate: float
     low: float
     high: float
-    """A 95% interval."""
 
 
 def check_discovery_rate(value: object) -> float:
@@ -45,12 +58,16 @@ def known_scores(model: FittedModel) -> KnownScores:
 
 
 def pick_alarms(known: KnownScores, scores: np.ndarray, false_discovery_rate: float) -> np.ndarray:
-    """Benjamini and Hochberg's procedure, which holds for p-values that share their calibration scores."""
+    """Pick rows by Benjamini and Hochberg's procedure, which holds for p-values that share a calibration."""
     return false_discovery_control(known.p_values(scores)) <= false_discovery_rate
 
 
 def estimate_share(known: KnownScores, scores: np.ndarray) -> UnknownShare:
-    """Storey's estimate: the familiar rows, scaled up by the share of known rows that are not familiar."""
+    """Estimate the share of unknown rows by Storey's method.
+
+    The rows that look familiar are counted as known, and that count is scaled up to allow for the known rows
+    that don't look familiar.
+    """
     shares, size = known.reference.shares, known.n_effective + 1
     level = shares[max(int(shares.searchsorted(_FAMILIAR, "right")) - 1, 0)]
     n_familiar = int(np.count_nonzero(known.p_values(scores) > level))

@@ -1,4 +1,4 @@
-"""From the rows that a user gives to a batch that can be learned."""
+"""Turning the rows that a user gives into a batch that can be learned."""
 
 import warnings
 from typing import NamedTuple
@@ -25,11 +25,11 @@ class Batch(NamedTuple):
     groups: np.ndarray | None
     """(rows,), uint64: the hash of each row's group."""
     n_skipped: int = 0
-    """Rows that came with these, but have nothing to learn from."""
+    """The number of rows that were given with these, but were skipped as empty or unreadable."""
 
 
 def to_batch(schema: Schema, bound: Rows, rows: Labelled, labels: ClosedLabels | OpenLabels) -> Batch:
-    """``bound`` with the labels and groups of ``rows``, less those with nothing to learn from."""
+    """Join ``bound`` to the labels and groups of ``rows``, skipping rows that have nothing to learn from."""
     classes, numbers = labels.number(rows.y, len(bound))
     groups = hash_groups(rows.groups, len(bound))
     if not schema.widths or len(usable := learnable(schema, bound)) == len(bound):
@@ -46,7 +46,8 @@ def to_batch(schema: Schema, bound: Rows, rows: Labelled, labels: ClosedLabels |
 def learnable(schema: Schema, rows: Rows) -> np.ndarray:
     """The positions of the rows that are not empty, and have no text that the embedder cannot read.
 
-    The others are like no row. A few of them in calibration would lower the threshold until all is accepted.
+    The other rows resemble no row. A few of them among the calibration rows would lower the threshold until
+    everything is accepted.
     """
     empty, unreadable = np.zeros((2, len(rows)), bool)
     for start, stop in spans(len(rows), max(BLOCK_CELLS // len(schema.sources), 1)):

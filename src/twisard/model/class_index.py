@@ -13,16 +13,16 @@ from twisard.table.labels import are_text
 class ClassIndex:
     """The classes in sorted order, followed by one entry for non-targeted rows.
 
-    A class's *number* is its position in that order. Its *id* is what the RAMs call it, and stays for as long
-    as it has rows, so learning a class that sorts before the others touches none of their counts.
+    A class's *number* is its position in that order. Its *id* is its label in the RAMs, and stays the same
+    for as long as it has rows, so learning a class that sorts before the others touches none of their counts.
     """
 
     classes: np.ndarray
     """(classes,): the labels."""
     ids: np.ndarray
-    """(classes + 1,), int64. The last is -1 while there are no non-targeted rows."""
+    """(classes + 1,), int64: each class's id. The last is -1 while there are no non-targeted rows."""
     counts: np.ndarray
-    """(classes + 1,), int64: rows learned."""
+    """(classes + 1,), int64: how many rows of each class have been learned."""
 
     def __post_init__(self) -> None:
         check_limit("the number of classes", len(self.classes), MAX_CLASSES)
@@ -54,7 +54,7 @@ class ClassIndex:
         return result
 
     def find(self, classes: np.ndarray) -> np.ndarray:
-        """The number of each of these labels, or -1, followed by the number of non-targeted rows."""
+        """The class number of each of these labels, or -1, and then that of the non-targeted rows."""
         numbers = [self._number_of.get(label, -1) for label in classes.tolist()]
         return np.array([*numbers, len(self.classes)], np.int64)
 
@@ -86,7 +86,7 @@ class ClassIndex:
         return ClassIndex(classes, ids, counts)
 
     def with_counts(self, counts: np.ndarray) -> "ClassIndex":
-        """The index with fewer rows. A class that has none left is gone."""
+        """The index after rows are forgotten. A class that has no rows left is dropped."""
         kept = np.append(counts[:-1] > 0, True)
         return ClassIndex(self.classes[kept[:-1]], np.where(counts > 0, self.ids, -1)[kept], counts[kept])
 

@@ -1,8 +1,9 @@
 """Thresholds that hold classes to rates of their own.
 
-A row meets the threshold of its *nearest* class, but a rate concerns the rows whose *true* class it is. So a
-class's allowance is first spent on its strays, the rows that other classes' thresholds reject, and its own
-threshold gets the rest. Where that is not enough, the other thresholds give way.
+A row is compared with the threshold of its *nearest* class, but a rate concerns the rows whose *true* class
+it is. So a class's allowance of rejections is first spent on its misclassified rows that other classes'
+thresholds reject, and its own threshold gets the rest. Where that is not enough, the other thresholds are
+lowered.
 """
 
 from collections.abc import Mapping
@@ -17,11 +18,14 @@ from twisard.parameters import option_name
 EACH = "each"
 
 _ROUNDS = 8
-"""One class's threshold changes the others' strays. So many rounds settle that."""
+"""Each class's threshold changes how many of the others' rows are rejected, so the thresholds are found by
+iteration. This many rounds are enough for them to settle."""
 _OWN_SHARE = 0.25
-"""Of the allowance, whatever the strays take: a class's threshold must not fall to its one worst row."""
+"""The share of a class's allowance that is kept for its own threshold, however many of its misclassified rows
+are rejected. Otherwise the threshold could fall to the score of its one worst row."""
 _MOST_LARGER = 4
-"""A class with over so many times the rows doesn't give way: unknown rows would pass for a few strays."""
+"""A class's threshold is not lowered for the sake of a class that is over this many times smaller. That would
+let unknown rows through to save a few misclassified ones."""
 
 
 def check_class_rates(class_rates: Any) -> None:
@@ -38,51 +42,56 @@ def check_class_rates(class_rates: Any) -> None:
             )
 
 
-def rates_of(class_rates: Any, classes: np.ndarray, general: float) -> np.ndarray:
-    """(classes,): the rate that each is held to, or NaN if it has none of its own."""
+def rates_of(class_rates: Any, classes: np.ndarray, overall_rate: float) -> np.ndarray:
+    """The rate that each class is held to, of shape (classes,), with NaN where it has none of its own."""
     if isinstance(class_rates, str):
-        return np.full(len(classes), general)
+        return np.full(len(classes), overall_rate)
     return np.array([(class_rates or {}).get(label, np.nan) for label in classes.tolist()], float)
 
 
-def class_thresholds(known: KnownScores, rates: np.ndarray, general: float, floor: float) -> np.ndarray:
-    """(classes,), float32: the least score accepted in each nearest class. None is below ``floor``."""
-    thresholds = rounded(np.full(len(rates), max(general, floor)))
+def class_thresholds(
+    known: KnownScores, rates: np.ndarray, common_threshold: float, floor: float
+) -> np.ndarray:
+    """The least score accepted in each nearest class: float32, of shape (classes,).
+
+    A class without a rate of its own starts from ``common_threshold``. No threshold is below ``floor``.
+    """
+    thresholds = rounded(np.full(len(rates), max(common_threshold, floor)))
     sizes, new_row = _sizes(known)
     allowances = rates * (sizes + new_row) - new_row + 1e-9
     order = np.lexsort((known.scores, known.classes))
     by_class = np.split(order, known.classes[order].searchsorted(np.arange(1, len(rates))))
     held = {number: by_class[number] for number in np.flatnonzero(~np.isnan(rates)).tolist()}
-    at_home, first = known.nearest == known.classes, thresholds.copy()
+    is_correct, first = known.nearest == known.classes, thresholds.copy()
     for _ in range(_ROUNDS):
-        left = np.maximum(allowances - _rejected(known, thresholds, ~at_home), _OWN_SHARE * allowances)
+        left = np.maximum(allowances - _rejected(known, thresholds, ~is_correct), _OWN_SHARE * allowances)
         for number, rows in held.items():
-            if len(own := rows[at_home[rows]]):
+            if len(own := rows[is_correct[rows]]):
                 cut = known.scores[own[known.repeats[own[:-1]].cumsum().searchsorted(left[number], "right")]]
                 # Too few rows to show the rate can't justify a stricter threshold.
                 thresholds[number] = max(cut if allowances[number] >= 0 else min(cut, first[number]), floor)
     for number in sorted(held, key=lambda number: rates[number]):
         if allowances[number] >= 0:
-            yielding = sizes <= _MOST_LARGER * sizes[number]
-            _give_way(known, held[number], allowances[number], yielding, thresholds, floor)
+            may_lower = sizes <= _MOST_LARGER * sizes[number]
+            _lower_thresholds(known, held[number], allowances[number], may_lower, thresholds, floor)
     return thresholds
 
 
 def expected_rates(
-    known: KnownScores, thresholds: np.ndarray, rates: np.ndarray, general: float
+    known: KnownScores, thresholds: np.ndarray, rates: np.ndarray, overall_rate: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each class: the share of its new rows that the scores say will be rejected, and their number.
+    """For each class, the expected share of new rows that are rejected, and the rows that this rests on.
 
     Where a class's own rows set its threshold, the row that set it counts as rejected. The common threshold
-    rests on the rows of all classes, so there one more row is rejected only at the ``general`` rate.
+    rests on the rows of all classes, so there a further row is rejected only at the ``overall_rate``.
     """
     sizes, new_row = _sizes(known)
-    chance = np.where(np.isnan(rates), general, 1)
+    chance = np.where(np.isnan(rates), overall_rate, 1)
     return (_rejected(known, thresholds, True) + chance * new_row) / (sizes + new_row), sizes
 
 
 def _sizes(known: KnownScores) -> tuple[np.ndarray, np.ndarray]:
-    """Each class's rows, and how many of them a new row weighs: more than one if they come in groups."""
+    """Each class's number of rows, and the weight of a new row in it, which groups can raise above one."""
     sizes = np.bincount(known.classes, known.repeats, len(known.weights))
     return sizes, np.maximum(sizes * known.least_p / (1 - known.least_p), 1)
 
@@ -92,18 +101,21 @@ def _rejected(known: KnownScores, thresholds: np.ndarray, among: np.ndarray | bo
     return np.bincount(known.classes, known.repeats * rejected, len(thresholds))
 
 
-def _give_way(
+def _lower_thresholds(
     known: KnownScores,
     rows: np.ndarray,
     allowance: float,
-    yielding: np.ndarray,
+    may_lower: np.ndarray,
     thresholds: np.ndarray,
     floor: float,
 ) -> None:
-    """Lower thresholds for a class's ``rows`` that fall least short, until it keeps its allowance."""
+    """Lower thresholds until a class's rejected ``rows`` are within its allowance, nearest misses first.
+
+    Only the thresholds of the classes marked in ``may_lower`` are changed.
+    """
     rows = rows[known.scores[rows] < thresholds[known.nearest[rows]]]
     excess = known.repeats[rows].sum() - allowance
-    rows = rows[yielding[known.nearest[rows]] & (known.scores[rows] >= floor)]
+    rows = rows[may_lower[known.nearest[rows]] & (known.scores[rows] >= floor)]
     lowered = set(known.classes[rows[:1]].tolist())
     for row in rows[np.argsort(thresholds[known.nearest[rows]] - known.scores[rows], kind="stable")]:
         if excess <= 0:

@@ -1,4 +1,4 @@
-"""Cutting rows into small clusters, whose means can stand for them in a file that holds no row."""
+"""Splitting rows into small clusters, whose means stand in for them in a file that must hold no row."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from twisard.table.means import means_by
 
 
 def squared_distances(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Of shape (rows, others)."""
+    """Squared Euclidean distances, of shape (rows, others)."""
     squared = rows @ (-2 * others.T)
     squared += np.square(rows).sum(axis=1)[:, None]
     squared += np.square(others).sum(axis=1)
@@ -16,14 +16,15 @@ def squared_distances(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def cluster(points: np.ndarray, count: int) -> np.ndarray:
-    """Each row's nearest among the first ``count``: the first step of k-means, for rows in random order."""
+    """Assign each row to the nearest of the first ``count``. On shuffled rows this is k-means' first step."""
     return squared_distances(points, points[:count]).argmin(axis=1)
 
 
 def hiding_clusters(points: np.ndarray, count: int) -> np.ndarray:
-    """Cut rows in random order into ``count`` clusters of at least three, or as many as can be, or else one.
+    """Split shuffled rows into up to ``count`` clusters of at least three, so that no mean reveals a row.
 
-    Each starts from a row and its nearest free neighbours. The other rows join the nearest of those.
+    Each cluster starts from a row and its nearest unassigned neighbours, and the other rows join the cluster
+    with the nearest mean. With too few rows for two clusters, all rows form one.
     """
     count = min(count, len(points) // FEWEST_IN_MEAN)
     if count <= 1:
@@ -42,6 +43,7 @@ def hiding_clusters(points: np.ndarray, count: int) -> np.ndarray:
 
 @kernel
 def _take_neighbours(distances: np.ndarray, count: int, clusters: np.ndarray) -> None:
+    """Start ``count`` clusters, each from the next unassigned row and its nearest unassigned neighbours."""
     seed = 0
     for number in range(count):
         while clusters[seed] >= 0:

@@ -23,13 +23,13 @@ CalibrationT = TypeVar("CalibrationT")
 
 
 class Scorer(Protocol[CalibrationT]):
-    """A scorer has settings only. The estimator keeps the calibration that it derives from a state."""
+    """The interface of a scorer. It holds only settings, and the estimator keeps its calibration."""
 
     def calibrate(self, state: ModelState, batch: Batch | None, threads: int) -> CalibrationT:
         """Derive the calibration. ``batch``, if given, is all that was learned."""
 
     def answering(self, calibration: CalibrationT, state: ModelState) -> ModelState:
-        """As much of the state as ``judge`` reads."""
+        """The part of the state that ``judge`` reads."""
 
     def judge(
         self, calibration: CalibrationT, state: ModelState, block: np.ndarray, encoded: Encoded
@@ -63,7 +63,7 @@ def map_blocks(
 
     if n_rows <= LANES:
         return run(0, n_rows)
-    # Two rows tell the shapes, so that each block can be written straight into the result.
+    # A trial on two rows gives the shapes, so that each block can be written straight into the result.
     results = tuple(np.empty((n_rows, *first.shape[1:]), first.dtype) for first in run(0, 2))
 
     def fill(span: tuple[int, int]) -> None:
@@ -76,12 +76,12 @@ def map_blocks(
     return results
 
 
-# Kept apart from the model, which predicting must not change.
+# The cache of FittedModel.answers. It is kept outside the model, because predicting must not change a model.
 _answers: "weakref.WeakKeyDictionary[ClassIndex, tuple[Any, np.ndarray]]" = weakref.WeakKeyDictionary()
 
 
 class FittedModel(NamedTuple):
-    """All that answering takes. Estimators answer through it, and so can a command that has no scikit-learn.
+    """All that is needed to predict. Estimators use it, and so can a command that avoids scikit-learn.
 
     Its first two fields have the names of the estimators' attributes, so that either can read a table.
     """
@@ -107,16 +107,16 @@ class FittedModel(NamedTuple):
         return Scores(*map_blocks(state, rows, self.schema_.sources, work, self.threads))
 
     def decide(self, X: Any) -> Decision:
-        """The same, with classes as labels."""
+        """The decision on rows, with classes as labels."""
         return self.judge(X).labelled(self.state.class_index.classes, self.answers)
 
     def empty_decision(self) -> Decision:
-        """A decision on no rows, which shows its types."""
+        """A decision on no rows, from which a caller can read the types of its arrays."""
         nothing = Scores(np.empty(0, np.int64), np.empty(0), np.empty(0), np.empty(0, bool))
         return nothing.labelled(self.state.class_index.classes, self.answers)
 
     def scores(self, X: Any, decision: Decision | None = None) -> Scores:
-        """The scores of rows. If their ``decision`` is at hand, the rows are only counted."""
+        """The scores of rows. If their ``decision`` is given, they are read from it."""
         if decision is None:
             return self.judge(X)
         if (n_rows := self.schema_.count_rows(X)) != len(decision.nearest):
@@ -129,7 +129,7 @@ class FittedModel(NamedTuple):
         return rows, self.scores(Bound(self.schema_, rows), decision)
 
     def describe_scoring(self) -> dict[str, Any]:
-        """The part of a summary that tells of the threshold, which is quick to get."""
+        """The entries of a summary that describe the threshold. These are quick to compute."""
         return self.scorer.describe(self.calibration, self.state)
 
     def class_recalls(self) -> dict[Any, tuple[float, int]]:

@@ -7,7 +7,8 @@ import numpy as np
 from twisard.table.sampling import ALL, lower_cutoffs
 
 _MOST_CELLS, _FEWEST_ROWS, _MOST_ROWS = 2**23, 2048, 20_000
-"""At most 64 MB unless a table is very wide, and a few megabytes for the usual table."""
+"""The limits on the sample's size. It takes a few megabytes for a typical table, and at most 64 MB unless the
+table is very wide."""
 _FIELDS = ("hashes", "ids", "groups", "copies", "places", "rows")
 
 
@@ -16,23 +17,24 @@ class KeptRows:
     """Every learned row whose fingerprint is below its class's cutoff.
 
     Cutoffs only fall, so within a class this is a uniform sample of the rows that remain, whatever the order
-    in which rows came and went. Each (fingerprint, class, group) is listed once, and in that order.
+    in which rows were learned and forgotten. Each (fingerprint, class, group) is listed once, sorted in that
+    order.
     """
 
     hashes: np.ndarray
-    """(rows,), int64."""
+    """(rows,), int64: the row's fingerprint."""
     ids: np.ndarray
     """(rows,), int64: the class's id."""
     groups: np.ndarray
     """(rows,), uint64: the hash of the row's group, or 0."""
     copies: np.ndarray
-    """(rows,), int64."""
+    """(rows,), int64: how many times the row was learned."""
     places: np.ndarray
     """(rows,), int64: how many rows were learned before its first copy, or -1 if that is not known."""
     rows: np.ndarray
     """(rows, columns), float64: the values as the schema gives them."""
     cutoffs: np.ndarray
-    """(classes,), int64."""
+    """(classes,), int64: for each class id, the fingerprint below which its rows are kept."""
 
     @classmethod
     def empty(cls, n_columns: int, n_classes: int = 0) -> "KeptRows":
@@ -46,7 +48,7 @@ class KeptRows:
 
     @property
     def budget(self) -> int:
-        """How many rows are kept, apart from the few that each small class is sure of."""
+        """How many rows are kept, apart from the few that are guaranteed to each small class."""
         return int(np.clip(_MOST_CELLS // self.rows.shape[1], _FEWEST_ROWS, _MOST_ROWS))
 
     def select(self, chosen: np.ndarray) -> "KeptRows":
@@ -61,11 +63,11 @@ class KeptRows:
         return replace(kept, ids=new_ids[kept.ids], cutoffs=cutoffs)
 
     def after(self, n_places: int) -> "KeptRows":
-        """The same rows, had so many others come before them."""
+        """The same rows, with positions as if ``n_places`` other rows had been learned first."""
         return replace(self, places=np.where(self.places < 0, -1, self.places + n_places))
 
     def negated(self) -> "KeptRows":
-        """What to add in order to take these rows away."""
+        """The same rows with negative counts. Combining with them takes these rows away."""
         never = np.full_like(self.places, ALL)
         return replace(self, copies=-self.copies, places=never, cutoffs=np.full_like(self.cutoffs, ALL))
 
@@ -84,8 +86,8 @@ class KeptRows:
         totals = np.add.reduceat(copies[order], firsts)
         places = np.minimum.reduceat(places[order], firsts)[totals > 0]
         order, totals = order[firsts][totals > 0], totals[totals > 0]
-        if copies.min(initial=0) >= 0:  # Forgetting drops no row but its own.
-            cutoffs = self._affordable(cutoffs, hashes[order], ids[order])
+        if copies.min(initial=0) >= 0:  # Forgetting must drop only the forgotten rows.
+            cutoffs = self._cutoffs_within_budget(cutoffs, hashes[order], ids[order])
         below = hashes[order] < cutoffs[ids[order]]
         order = order[below]
         rows, start = np.empty((len(order), self.rows.shape[1])), 0
@@ -95,8 +97,8 @@ class KeptRows:
             start += len(part)
         return KeptRows(hashes[order], ids[order], groups[order], totals[below], places[below], rows, cutoffs)
 
-    def _affordable(self, cutoffs: np.ndarray, hashes: np.ndarray, ids: np.ndarray) -> np.ndarray:
-        """The cutoffs that keep the budget's smallest ``hashes`` (rising), and a few of each class."""
+    def _cutoffs_within_budget(self, cutoffs: np.ndarray, hashes: np.ndarray, ids: np.ndarray) -> np.ndarray:
+        """Lower the cutoffs to keep the budget's worth of the sorted ``hashes``, and a few of each class."""
         distinct = run_starts(hashes, ids)
         quota = int(np.clip(2 * self.budget // max(len(np.unique(ids)), 1), 4, 64))
         return lower_cutoffs(cutoffs, hashes[distinct], ids[distinct], self.budget, quota)

@@ -8,19 +8,21 @@ import numpy as np
 import scipy
 
 _TAIL_STEP, _TAIL_STEPS = 0.9, 64
-"""A fitted tail is listed in steps of a tenth, down to about a thousandth of the least rank."""
+"""A fitted tail is tabulated at p-values that fall by a tenth at each step, down to about a thousandth of the
+smallest p-value that ranks can give."""
 
 _WORTH_SORTING = 256
-"""Many scores are found twice as fast in rising order, as each search then goes much as the last did."""
+"""This many scores or more are sorted before they are ranked. That is twice as fast, since each binary search
+then takes much the same path as the one before."""
 
 
 class ReferenceScores(NamedTuple):
     """The held-out scores of known rows, against which a new score is ranked."""
 
     scores: np.ndarray
-    """(rows,), rising."""
+    """(rows,): the scores, in increasing order."""
     shares: np.ndarray
-    """(rows + 1,): the p-value of a score that reaches that many of them."""
+    """(rows + 1,): element ``i`` is the p-value of a score that is at least as high as just ``i`` of them."""
 
     @classmethod
     def of(
@@ -38,8 +40,9 @@ class ReferenceScores(NamedTuple):
     def with_tail(self, count: int, prior: float, floor: float) -> "ReferenceScores":
         """Add scores below the least, down to ``floor``, so that p-values go on falling.
 
-        The ``count`` lowest are taken as the tail of a normal distribution whose spread is known only from
-        them, which gives Student's. ``prior`` is a spread that weighs as one more score.
+        The ``count`` lowest scores are taken as the tail of a normal distribution whose spread is estimated
+        from them alone, which gives Student's t distribution. ``prior`` is a spread with the weight of one
+        more score.
         """
         size = len(self.scores)
         if not prior or not size or self.scores[0] <= floor:
@@ -78,23 +81,25 @@ class ReferenceScores(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class KnownScores:
-    """Scores that were observed, never fitted. The first five arrays have one element for each row."""
+    """The observed scores of known rows, with no fitted tail. The first five arrays have one entry a row."""
 
     scores: np.ndarray
-    """float32, which halves the file. New scores are rounded alike, so ties stay ties."""
+    """The scores in float32, which halves their size in the file. New scores are rounded alike, so ties stay
+    ties."""
     classes: np.ndarray
     """The number of the row's true class."""
     nearest: np.ndarray
     repeats: np.ndarray
     """How often the row was observed."""
     pooled: np.ndarray
-    """Whether it is in the sample of all known rows. The others only fill up a small class."""
+    """Whether the row is in the uniform sample of all known rows. The others only add to a small class's
+    rows."""
     weights: np.ndarray
     """(classes,): how many rows a pooled row of the class stands for, in any unit."""
     least_p: float = 0.0
-    """The least p-value that so few groups, or stretches of time, can support."""
+    """The floor on p-values that comes from having few groups, or few stretches of time."""
     autocorrelation_length: int = 0
-    """For how many places rows stay alike, or 0 if they are no series."""
+    """The lag, in rows, up to which rows of a series stay alike, or 0 if the rows are not a series."""
     recent: bool = False
     """Whether the rows were given to ``recalibrate``, and are not the training rows."""
 
@@ -113,7 +118,7 @@ class KnownScores:
         )
 
     def plus(self, scores: np.ndarray, classes: np.ndarray, nearest: np.ndarray) -> "KnownScores":
-        """With more pooled rows, each observed once."""
+        """Add more pooled rows, each observed once."""
         return replace(
             self,
             scores=np.append(self.scores, rounded(scores)),
@@ -136,7 +141,10 @@ class KnownScores:
         return float(1 / self.reference.shares[0] - 1)
 
     def p_values(self, scores: np.ndarray) -> np.ndarray:
-        """Ranks alone: no fitted tail, and no 0 for a row that is ruled out, as known rows can be too."""
+        """P-values from ranks alone, with no fitted tail.
+
+        A row that is ruled out doesn't get 0 here, since known rows can be ruled out too.
+        """
         return self.reference.p_values(rounded(scores))
 
 

@@ -18,46 +18,16 @@ from twisard.table.rows import ArrayRows, Rows
 from twisard.thresholds import Optimal, Percentile
 
 FARTHEST = 10.0
-"""In ranges. A wild value counts for no more, so that the other columns still have a say."""
-
-
-def best_classes(
-    state: ModelState, hits: np.ndarray, encoded: Encoded
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Eq. 2b: each row's best class, its hits, and the runner-up's.
-
-    Where nothing matches, every class ties, and the one with the nearest mental image is named.
-    """
-    class_index = state.class_index
-    nearest, best, second = top_two(hits, len(class_index.classes))
-    if not best.all():
-        lost, scale = np.flatnonzero(best == 0), state.plan.encoder.thermometer
-        numeric = slice(state.level_sums.shape[1])
-        with np.errstate(over="ignore"):
-            shares = (encoded.features[lost, numeric] - scale.low[numeric]) / scale.span[numeric]
-        sizes = class_index.counts[:-1] * float(scale.resolution)
-        images, found = state.level_sums[class_index.ids[:-1]] / sizes[:, None], np.zeros(len(lost), np.int64)
-        _nearest_image(np.ascontiguousarray(shares), images, found)
-        nearest[lost] = found
-    return nearest, best, second
-
-
-@kernel
-def _nearest_image(shares: np.ndarray, images: np.ndarray, nearest: np.ndarray) -> None:
-    """By Euclidean distance in shares of each column's range."""
-    for row in range(len(shares)):
-        least = np.inf
-        for number in range(len(images)):
-            distance = 0.0
-            for column in range(shares.shape[1]):
-                gap = lesser(abs(shares[row, column] - images[number, column]), FARTHEST)
-                distance += gap * gap
-            if distance < least:
-                nearest[row], least = number, distance
+"""The cap, in ranges, on one column's distance from a mental image, so that an outlier can't outweigh all the
+other columns."""
+_MAX_HISTOGRAM = 2**26
+"""The limit on classes times RAMs, which sets the size of the histograms of leave-one-out hits."""
+_FEWEST_FOR_PERCENTILE = 20
+"""By default a class with fewer rows gets a threshold of 0, since they can't show their fifth percentile."""
 
 
 class ClosedScorer(NamedTuple):
-    """Accepts every row, and so has nothing to calibrate."""
+    """WiSARD's scorer. It accepts every row, and so has nothing to calibrate."""
 
     bleaching: bool
 
@@ -93,22 +63,21 @@ class ClosedScorer(NamedTuple):
         return {}
 
 
-MAX_HISTOGRAM = 2**26
-_FEWEST_FOR_PERCENTILE = 20
-"""Fewer rows can't show their fifth percentile."""
-
-
 class Thresholds(NamedTuple):
     """A threshold for each class, and the leave-one-out scores behind its p-values."""
 
     least_hits: np.ndarray
-    """(classes,), float64."""
+    """(classes,), float64: the fewest hits with which a row of each class is accepted."""
     reached: np.ndarray
-    """(classes, n_rams + 1), int64: how many of a class's rows have at most so many hits when left out."""
+    """(classes, n_rams + 1), int64: element ``h`` counts a class's rows with at most ``h`` hits when left
+    out."""
 
 
 class ThresholdScorer(NamedTuple):
-    """Accepts a row whose best matching reaches that class's threshold. ``rule`` None is the default."""
+    """tWiSARD's scorer. It accepts a row whose best matching reaches that class's threshold.
+
+    A ``rule`` of None stands for the default rule.
+    """
 
     rule: Percentile | Optimal | None
 
@@ -154,9 +123,30 @@ class ThresholdScorer(NamedTuple):
         }
 
 
+def best_classes(
+    state: ModelState, hits: np.ndarray, encoded: Encoded
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Eq. 2b: each row's best class, its hits, and the runner-up's.
+
+    Where nothing matches, every class ties, and the one with the nearest mental image is named.
+    """
+    class_index = state.class_index
+    nearest, best, second = top_two(hits, len(class_index.classes))
+    if not best.all():
+        lost, scale = np.flatnonzero(best == 0), state.plan.encoder.thermometer
+        numeric = slice(state.level_sums.shape[1])
+        with np.errstate(over="ignore"):
+            shares = (encoded.features[lost, numeric] - scale.low[numeric]) / scale.span[numeric]
+        sizes = class_index.counts[:-1] * float(scale.resolution)
+        images, found = state.level_sums[class_index.ids[:-1]] / sizes[:, None], np.zeros(len(lost), np.int64)
+        _nearest_image(np.ascontiguousarray(shares), images, found)
+        nearest[lost] = found
+    return nearest, best, second
+
+
 def check_histograms(n_classes: int, n_rams: int) -> None:
     """Refuse a model whose thresholds would take too much memory."""
-    check_limit(f"the number of classes times {option_name('n_rams')}", n_classes * n_rams, MAX_HISTOGRAM)
+    check_limit(f"the number of classes times {option_name('n_rams')}", n_classes * n_rams, _MAX_HISTOGRAM)
 
 
 def leave_one_out(state: ModelState, block: np.ndarray, numbers: np.ndarray) -> np.ndarray:
@@ -213,7 +203,22 @@ def _fit_thresholds(
 
 
 @kernel
+def _nearest_image(shares: np.ndarray, images: np.ndarray, nearest: np.ndarray) -> None:
+    """Find each row's nearest mental image, by Euclidean distance in shares of each column's range."""
+    for row in range(len(shares)):
+        least = np.inf
+        for number in range(len(images)):
+            distance = 0.0
+            for column in range(shares.shape[1]):
+                gap = lesser(abs(shares[row, column] - images[number, column]), FARTHEST)
+                distance += gap * gap
+            if distance < least:
+                nearest[row], least = number, distance
+
+
+@kernel
 def _count_others(hits: np.ndarray, numbers: np.ndarray, weights: np.ndarray, others: np.ndarray) -> None:
+    """Add each row's weight to the histogram of hits of every class but its own."""
     for row in range(len(hits)):
         for number in range(len(others)):
             if number != numbers[row]:

@@ -1,4 +1,4 @@
-"""What is fixed before the first row is counted."""
+"""The plan: the parts of a model that are fixed before the first row is counted."""
 
 from typing import NamedTuple
 

@@ -8,108 +8,135 @@ class Recipe:
     """How the default models are planned and scored. Only training rows had a part in choosing the values."""
 
     compact: bool = False
-    """Whether constants are rounded to take less room, as in a model with a ``max_size``."""
+    """Whether constants are rounded to take fewer bytes, as in a model with a ``max_size``."""
 
     # The rows that choose the encoding.
     fewest_for_views: int = 200
-    """Fewer distinct rows can't spare any for calibration, and get only the column view."""
+    """A table with fewer distinct rows can't spare any for calibration, and gets only the column view."""
     many_gaps: float = 0.35
-    """With this share of empty cells, a small table's rows would flatter the rate, and half are held out."""
+    """A small table with a larger share of empty cells has half of its rows held out. Rows that had a part in
+    the imputation would score too well, and make the rate look lower than it is."""
     fewest_held_out: int = 200
-    """A third of the rows calibrate, but at least so many, for p-values in steps of 0.005."""
+    """A third of the rows are held out to calibrate, but at least this many, for p-values in steps of 0.005.
+    """
     fewest_planning_rows: int = 50
-    """Directions from fewer rows are noise."""
+    """If fewer rows would be left to choose the encoding, none are held out: their directions are noise."""
     most_planning_rows: int = 12_000
-    """More rows cost time, and hardly change the directions."""
+    """The most rows that choose the encoding. More cost time, and hardly change the directions."""
     centroid_rows: int = 4000
-    """Enough to place the profiles that fill gaps."""
+    """The number of rows from which the imputation centroids are computed, which is enough to place them."""
     most_centroids: int = 128
+    """The limit on the number of imputation centroids."""
     rows_per_centroid: int = 8
-    """So that nearly every profile has the three rows that hide each other."""
+    """The mean rows for each centroid. Nearly every one then has the three that keep it from revealing
+    a row."""
 
     replanning_growth: float = 1.25
-    """A stream is planned again at this growth in rows or classes. In all that costs five plans."""
+    """A stream is planned again when its rows or classes grow by this factor. In all, that costs five plans.
+    """
     outgrowing_growth: float = 4.0
-    """At this growth, a model that keeps its plan says that it has outgrown it."""
+    """A model that keeps its plan reports that it has outgrown it once it has grown by this factor."""
 
     # Column scales.
     most_trimmed: int = 3
-    """Extremes that a column's range ignores at each end, so that a mistyped value doesn't stretch it."""
+    """The extreme values that a column's range ignores at each end, so that a typing error doesn't stretch
+    it."""
     trimmed_one_in: int = 20
-    """No more than one value in so many, since a column's few unusual values may be all that it has."""
+    """At most one value in this many is trimmed, since a column's few unusual values may be all that it has.
+    """
     outlier_one_in: int = 2000
-    """A larger table has more wild values, and one more is ignored for each so many rows."""
+    """One more value is trimmed for each this many rows, since a larger table has more outliers."""
     skew_weight: float = 0.3
-    """The nearer a column's mean is to one end, the sooner the logarithm sets in from that end..."""
+    """Scales the distance from a column's end at which its logarithmic scale starts. The nearer the column's
+    mean is to that end, the shorter the distance."""
     bulk_weight: float = 0.1
-    """...but not within this share of the bulk of its values, or noise would be magnified."""
+    """That distance is lengthened by this share of the column's bulk, so that noise is not magnified. The
+    bulk is the distance from the median within which nine values in ten lie."""
     heavy_core: float = 0.005
-    """A column is heavy-tailed if a quarter of its values lie this close to its mode, in ranges..."""
+    """A column is heavy-tailed if a quarter of its values lie this close to its mode, in ranges, and it also
+    meets ``heavy_bulk``."""
     heavy_bulk: float = 0.3
-    """...and nine in ten within this share of its median, or else if..."""
+    """The bulk, in ranges, below which a column that meets ``heavy_core`` is heavy-tailed."""
     heavy_mean: float = 4.0
-    """...its mean is this many bulks from either end."""
+    """A column is also heavy-tailed if its mean is over this many bulks from both ends of its range."""
     tail_rows: int = 2000
-    """Fewer rows show less of a tail, and the two shares above are relaxed..."""
+    """With fewer rows than this, ``heavy_core`` and ``heavy_bulk`` are relaxed, as less of a tail shows."""
     most_relaxation: float = 4.0
-    """...by at most this factor."""
+    """The largest factor by which they are relaxed."""
     fewest_for_ranges: int = 5
-    """Among fewer rows, some of many columns have a tiny range by chance, and no new row would match..."""
+    """With fewer rows than this, a wide table's ranges are widened. Some of its columns would have a tiny
+    range by chance, and no new row would match."""
     many_columns: int = 32
-    """...so in a table of so many columns, each range is at least twice the median one."""
+    """The columns that make a table wide for that purpose. Each range is then at least twice the median one.
+    """
     constant_share: float = 0.1
-    """Constant columns can only tell what is new, and together get this share of the others' wires."""
+    """Constant columns together get this share of the others' wires, since they can only show what is new."""
 
     # Views.
     neighbours: int = 3
-    """A row's differences from so many neighbours in its class measure the noise."""
+    """The noise is measured by each row's differences from this many nearest neighbours in its class."""
     most_paired: int = 4000
+    """The most rows among which neighbours are sought. The search takes time in proportion to this."""
     most_anchors: int = 1500
-    """Finding neighbours takes time in proportion to these two."""
+    """The most rows of a class whose neighbours are sought. The search takes time in proportion to this too.
+    """
     fewest_pairs: int = 30
-    """Fewer can't estimate a covariance."""
+    """The fewest pairs of neighbours for a linear view, since fewer can't estimate a covariance."""
     widest: int = 1024
+    """A table with more channels is first reduced, since finding eigenvectors takes cubic time."""
     reduced_width: int = 256
-    """A wider table is first reduced to so many components, as eigenvectors take cubic time."""
+    """The number of components that such a table is reduced to."""
     directions: int = 64
+    """The most directions in the linear view."""
     directions_for_many: int = 96
-    """With more classes than ``directions``."""
+    """The most directions if there are more classes than ``directions``."""
     one_class_directions: int = 128
+    """The most directions in a model of one class."""
     least_signal: float = 0.05
-    """No direction is dropped altogether, since a new class may differ along it."""
+    """A floor on each direction's signal. None is dropped altogether, since a new class may differ along it.
+    """
     linear_shrinkage: float = 0.2
-    """The noise is drawn toward a sphere, or directions that are quiet by chance would dominate."""
+    """How far the noise covariance is shrunk toward a sphere. Otherwise directions that have little noise by
+    chance would dominate."""
     quiet_category: float = 0.02
     """A category that changes within a class less often than this adds no noise to speak of."""
     category_signal: float = 15.0
-    """A category has its full weight once one in so many of its changes can be foretold."""
+    """A categorical column has its full weight once one in this many of its changes can be predicted."""
 
     # RAMs.
     n_rams: int = 96
-    """More gain little beside the head, and the file grows in proportion."""
+    """The number of RAMs. More add little to the head's accuracy, and the file grows in proportion."""
     one_class_rams: int = 128
-    """One class has no head, and its entries need no label."""
+    """A model of one class gets more RAMs, since it has no head and its entries need no label."""
     key_bits: int = 32
-    """With 100,000 addresses in a RAM, one new address in 43,000 is taken for an old one."""
+    """The bits kept of each key. With 100,000 addresses in a RAM, one new address in 43,000 is a false hit.
+    """
     resolution: int = 255
-    """The most levels that fit in a byte."""
+    """The thermometer's highest level, which is the most that fits in a byte."""
     most_entries: int = 23_000
-    """Addresses are shortened until the rows are expected to make so many counts in each RAM: 0.8 MB."""
+    """Addresses are shortened until each RAM is expected to have at most this many entries, for 0.8 MB in
+    all."""
     group_cost: int = 3
-    """Counting each group apart as well takes about so many times the room."""
+    """With groups, ``most_entries`` is divided by this. Counting each group apart as well takes about this
+    many times the memory."""
     shortest: float = 1 / 3
     longest: float = 3.0
-    """Address lengths run between these multiples of the centre, so matching falls with log distance."""
+    """Address lengths run from ``shortest`` to ``longest`` times the centre, so that matching falls with the
+    logarithm of distance. The centre is the length at which a new known row matches half of the time."""
     one_class_shortest: float = 0.15
     one_class_longest: float = 2.0
-    """With no head to fall back on, shorter addresses keep unusual known rows from matching nothing."""
+    """The same two multiples for one class. It has no head to fall back on, and shorter addresses keep
+    unusual known rows from matching nothing."""
     longest_centre: int = 40
-    """Longer addresses gain nothing measurable, and nearly double the entries of a dense table."""
+    """The limit on the centre. Longer addresses gain nothing measurable, and nearly double a dense table's
+    entries."""
     one_class_longest_centre: int = 64
+    """The limit on the centre in a model of one class."""
     blind_centre: int = 16
-    """The centre where no class has two rows, so that nothing tells how far apart they lie."""
+    """The centre that is used if no class has two rows, so that nothing shows how far apart its rows lie."""
     trial_rams: int = 4
-    """Enough to find the centre, as each is averaged over thousands of rows."""
+    """The RAMs in each trial of an address length. A few suffice, as each is averaged over thousands of rows.
+    """
 
     # The head's metric.
     fewest_metric_directions: int = 64

@@ -12,6 +12,40 @@ from twisard.table.rows import Rows
 from twisard.table.schema import Schema
 
 
+def kept_batch(state: ModelState, schema: Schema) -> Batch:
+    """The kept rows in the order in which they came, with their labels and groups."""
+    kept, index = state.kept_rows, state.class_index
+    kept = kept.select(np.argsort(kept.places, kind="stable"))
+    classes, numbers = keep_present(index.classes, index.number_of_id[kept.ids])
+    return Batch(
+        _RepeatedRows(kept.rows, kept.copies, state.sampled_names()),
+        schema,
+        classes,
+        np.repeat(numbers, kept.copies),
+        None if state.by_group is None else np.repeat(kept.groups, kept.copies),
+    )
+
+
+def batch_to_replan(state: ModelState, batch: Batch) -> Batch | None:
+    """All the rows of ``state`` and ``batch`` if they outgrow a provisional plan, and otherwise None."""
+    if not state.provisional or state.n_rows_not_kept or (state.by_group is None) != (batch.groups is None):
+        return None
+    counts = np.bincount(batch.class_numbers, minlength=len(batch.classes) + 1)
+    index = state.class_index.plus(ClassIndex.in_order(batch.classes, counts))
+    if not state.plan.is_outgrown(
+        index.counts.sum(), len(index.classes), state.plan.recipe.replanning_growth
+    ):
+        return None
+    if state.kept_rows.copies.sum() < state.n_rows:  # Bringing the kept rows up to date has dropped some.
+        return None
+    kept = kept_batch(state, batch.schema)
+    numbers = np.concatenate([index.find(part.classes)[part.class_numbers] for part in (kept, batch)])
+    groups = None if kept.groups is None or batch.groups is None else np.append(kept.groups, batch.groups)
+    return Batch(
+        _JoinedRows(kept.rows, batch.rows), batch.schema, index.classes, numbers, groups, batch.n_skipped
+    )
+
+
 class _RepeatedRows(Rows):
     """Distinct rows, each as often as it was learned."""
 
@@ -29,6 +63,8 @@ class _RepeatedRows(Rows):
 
 
 class _JoinedRows(Rows):
+    """The rows of one table, followed by those of another."""
+
     def __init__(self, first: Rows, second: Rows) -> None:
         self._first, self._second, self._edge = first, second, len(first)
 
@@ -44,37 +80,3 @@ class _JoinedRows(Rows):
 
     def items(self) -> Mapping[str, Sequence[Any]]:
         return {name: [None] * self._edge + list(items) for name, items in self._second.items().items()}
-
-
-def kept_batch(state: ModelState, schema: Schema) -> Batch:
-    """The kept rows in the order in which they came, with their labels and groups."""
-    kept, index = state.kept_rows, state.class_index
-    kept = kept.select(np.argsort(kept.places, kind="stable"))
-    classes, numbers = keep_present(index.classes, index.number_of_id[kept.ids])
-    return Batch(
-        _RepeatedRows(kept.rows, kept.copies, state.sampled_names()),
-        schema,
-        classes,
-        np.repeat(numbers, kept.copies),
-        None if state.by_group is None else np.repeat(kept.groups, kept.copies),
-    )
-
-
-def batch_to_replan(state: ModelState, batch: Batch) -> Batch | None:
-    """All the rows of ``state`` and ``batch``, if with the batch a provisional plan is due to be replaced."""
-    if not state.provisional or state.n_rows_not_kept or (state.by_group is None) != (batch.groups is None):
-        return None
-    counts = np.bincount(batch.class_numbers, minlength=len(batch.classes) + 1)
-    index = state.class_index.plus(ClassIndex.in_order(batch.classes, counts))
-    if not state.plan.is_outgrown(
-        index.counts.sum(), len(index.classes), state.plan.recipe.replanning_growth
-    ):
-        return None
-    if state.kept_rows.copies.sum() < state.n_rows:  # Bringing the kept rows up to date has dropped some.
-        return None
-    kept = kept_batch(state, batch.schema)
-    numbers = np.concatenate([index.find(part.classes)[part.class_numbers] for part in (kept, batch)])
-    groups = None if kept.groups is None or batch.groups is None else np.append(kept.groups, batch.groups)
-    return Batch(
-        _JoinedRows(kept.rows, batch.rows), batch.schema, index.classes, numbers, groups, batch.n_skipped
-    )

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 _HASH_BITS = np.uint64(48)
-"""Among a billion rows of a class, a stranger has the hash of one about once in 280,000 tries. It must then
-have its addresses in every RAM as well."""
+"""The length of a row's hash. In a class of a billion rows, a row that was never learned matches one of their
+hashes about once in 280,000 tries. To be forgotten, it must also have its address in every RAM."""
 _HASH_MASK = (np.uint64(1) << _HASH_BITS) - np.uint64(1)
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
@@ -15,7 +15,8 @@ class RowHashes(NamedTuple):
     """One uint64 for each learned row: its class id, then a hash of its values and its group."""
 
     parts: tuple[np.ndarray, ...] = ()
-    """In no order. Each is over twice as long as the next, so adding rows seldom copies earlier ones."""
+    """Unsorted arrays of entries. Each is over twice as long as the next, so adding rows seldom copies old
+    ones."""
 
     @classmethod
     def of(cls, fingerprints: np.ndarray, ids: np.ndarray, groups: np.ndarray) -> "RowHashes":
@@ -23,7 +24,7 @@ class RowHashes(NamedTuple):
         return cls((ids.astype(np.uint64) << _HASH_BITS | hashes,))
 
     def entries(self) -> np.ndarray:
-        """All of them, sorted."""
+        """All the entries, sorted."""
         entries = np.concatenate([np.empty(0, np.uint64), *self.parts])
         entries.sort()
         return entries
@@ -60,7 +61,7 @@ class RowHashes(NamedTuple):
         return RowHashes(tuple(parts))
 
     def minus(self, other: "RowHashes") -> "RowHashes":
-        """Strike out each of ``other``'s rows once, as far as it is listed."""
+        """Remove one entry for each of ``other``'s. Those that are not listed are ignored."""
         ours, theirs = self.entries(), other.entries()
         # The k-th copy of a row in one list pairs with its k-th copy in the other.
         at = ours.searchsorted(theirs) + np.arange(len(theirs)) - theirs.searchsorted(theirs)

@@ -25,6 +25,8 @@ from twisard.table.schema import Schema
 
 
 class _Block(NamedTuple):
+    """A block of rows that is encoded and ready to be counted."""
+
     levels: Levels
     ids: np.ndarray
     classes: np.ndarray
@@ -32,49 +34,50 @@ class _Block(NamedTuple):
     rows: KeptRows
 
 
-class Absent(NamedTuple):
+class MissingState(NamedTuple):
     """What a model knows of the state file that it was loaded without."""
 
     reason: str
     checksum: str
     n_kept_rows: int
     has_sums: bool = True
-    """Whether the model file had room for the mental images."""
+    """Whether the model file has the mental images, which a ``max_size`` may leave out."""
 
 
 class ModelState:
     """Counts, classes, and the rows that are kept for calibration.
 
-    Every change has two steps. The rows are first counted into a state of their own, where anything that
-    is wrong with them shows; that is then added or subtracted whole.
+    Every change has two steps. The rows are first counted into a state of their own, which brings out any
+    error in them. That state is then added or subtracted as a whole.
     """
 
     def __init__(self, plan: Plan, *, sampled: bool, grouped: bool = False) -> None:
         self.plan = plan
         self.memory = Memory(plan.wiring)
         self.by_group = Memory(plan.wiring) if grouped else None
-        """The same rows again with each group apart, for leaving a whole group out."""
+        """The same rows counted again with each group kept apart, so that a whole group can be left out."""
         self.class_index = ClassIndex.in_order(np.empty(0), np.zeros(1, np.int64))
         channels = plan.encoder.channels
         self.level_sums = np.zeros((0, channels.n_numeric), np.int64)
         """(class ids, numeric columns): the mental images of DRASiW."""
         self.samples = [KeptRows.empty(len(channels.categorical))] if sampled else []
-        """The sample, then changes to it that wait until it is next needed."""
+        """The sample of kept rows, followed by pending changes that are applied when it is next needed."""
         self.n_places = 0
-        """Where the next row stands in the order of learning. Forgetting doesn't lower it."""
+        """The position of the next row in the order of learning. Forgetting doesn't lower it."""
         self.names: dict[int, str] = {}
         """The text of the category codes in the sample."""
         self.examples: dict[int, tuple[str | None, ...]] = {}
-        """By a kept row's hash: its text, or the path of its photo, for each embedded column."""
+        """Maps a kept row's hash to its text, or the path of its photo, for each embedded column."""
         self.row_hashes = RowHashes()
-        self.absent: Absent | None = None
-        """If set, the memory has addresses but no true counts, and there are no kept rows and no ledger."""
+        self.absent: MissingState | None = None
+        """Set if the state file was not loaded. The memory then has addresses but no true counts, and there
+        are no kept rows and no row hashes."""
         self.provisional = False
         """Whether the plan is chosen again as the rows grow."""
         self.declared: frozenset[float] = frozenset()
         """Negative labels that the user has shown to be classes, although they look like "unknown"."""
         self.version = 0
-        """Rises with each change, which tells when a calibration is out of date."""
+        """A counter that rises with each change, so that an outdated calibration can be recognised."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Joblib may hand arrays back as read-only memory maps, and a copy of one is an ordinary array.
@@ -87,7 +90,7 @@ class ModelState:
         return blank
 
     def first(self, n_rams: int, recipe: Recipe | None = None) -> "ModelState":
-        """As if it had only its first RAMs, and that recipe. It is to be read until this state changes."""
+        """Make a read-only view with only the first RAMs and this recipe, valid until this state changes."""
         part, memory = object.__new__(ModelState), self.memory.first(n_rams)
         plan = self.plan._replace(wiring=memory.wiring, recipe=recipe or self.plan.recipe)
         vars(part).update(
@@ -115,7 +118,7 @@ class ModelState:
         return self.n_rows - sum(int(part.copies.sum()) for part in self.samples)
 
     def count(self, batch: Batch, threads: int, *, to_forget: bool = False) -> "ModelState":
-        """A new state of just these rows, sampled as far as this one could use them."""
+        """Count these rows into a new state, which keeps only the rows that this state's sample could use."""
         if batch.groups is not None and self.by_group is None and self.class_index.size:
             raise ValueError("this model was fitted without groups, so it can't take them now")
         grouped = self.by_group is not None or batch.groups is not None
@@ -148,7 +151,8 @@ class ModelState:
                 if new.by_group is not None:
                     new.by_group.learn(part.levels, part.ids, threads, part.rows.groups)
                 sampled = part.rows.hashes < new.samples[0].cutoffs[part.ids]
-                if sampled.any() and to_forget:  # All of these must go, so they aren't cut to the budget.
+                # All of these must be removed, so they are not cut to the budget.
+                if sampled.any() and to_forget:
                     new.samples.append(part.rows.select(sampled))
                 elif sampled.any():
                     new.samples = [new.samples[0].combined(part.rows)]
@@ -158,7 +162,7 @@ class ModelState:
         return new
 
     def _prepare(self, batch: Batch, span: tuple[int, int]) -> _Block:
-        """The work on a block that touches nothing shared."""
+        """Encode and hash a block. This changes nothing shared, so threads can do it at once."""
         block, ids, encoder = batch.rows.block(*span), batch.class_numbers[slice(*span)], self.plan.encoder
         with naming_infinities(batch.schema.sources, span[0]):
             encoded = encoder.encode(block)
@@ -257,26 +261,26 @@ class ModelState:
         counts[class_numbers] -= other.class_index.counts
         ids = self.class_index.ids_for(other.class_index)
         entries = other.memory.entries(ids)
-        absent = "can't forget these rows: not all were learned with these labels, or not as often"
+        not_learned = "can't forget these rows: not all were learned with these labels, or not as often"
         if counts.min() < 0 or not self.memory.holds(entries):
-            raise ValueError(absent)
+            raise ValueError(not_learned)
         removals = [(self.memory, entries)]
         if self.by_group is not None and other.by_group is not None:
             removals.append((self.by_group, other.by_group.entries(ids)))
             if not self.by_group.holds(removals[1][1]):
                 raise ValueError("can't forget these rows without the groups that they were learned with")
         class_index, samples = self.class_index.with_counts(counts), self.samples
-        # Other rows may have all of a row's addresses. Each forgotten row must leave the ledger, unless its
-        # class has rows that were never listed, as in a model from format 1.
+        # Other rows may have all of a row's addresses. So each forgotten row must be among the row hashes,
+        # unless its class has rows that were never listed there, as in a model from format 1.
         row_hashes = self.row_hashes.minus(other.row_hashes.relabel(ids))
         if (row_hashes.class_counts(self.class_index.size) > self.class_index.by_id(counts).clip(0)).any():
-            raise ValueError(absent)
+            raise ValueError(not_learned)
         if samples:
             gone = [part.relabel(ids, self.class_index.size).negated() for part in other.samples[1:]]
             sample = self.kept_rows.combined(*gone) if gone else self.kept_rows
             if sample.copies.sum() != sum(part.copies.sum() for part in (self.kept_rows, *gone)):
-                raise ValueError(absent)
-            samples = [_without_vacant(sample, class_index)]
+                raise ValueError(not_learned)
+            samples = [_without_empty_classes(sample, class_index)]
         sums = other.level_sums[ids >= 0]
         try:
             for memory, entries in removals:
@@ -312,11 +316,14 @@ class ModelState:
         return new
 
     def hits(self, levels: Levels) -> np.ndarray:
-        """Hits by class number, non-targeted rows last if there are any: uint16, maybe with spare columns."""
+        """Each row's hits by class number, as uint16.
+
+        Non-targeted rows, if there are any, come after the classes, and spare columns may follow.
+        """
         return self.by_number(self.memory.hits(levels, self.class_index.size))
 
     def matching(self, levels: Levels) -> np.ndarray:
-        """Eq. 2a, of shape (rows, classes)."""
+        """Each row's matching with each class (Eq. 2a), of shape (rows, classes)."""
         return self.hits(levels)[:, : len(self.class_index.classes)] / self.plan.wiring.n_rams
 
     def describe(self, schema: Schema) -> dict[str, Any]:
@@ -344,13 +351,14 @@ class ModelState:
         }
 
     def by_number(self, hits: np.ndarray) -> np.ndarray:
+        """Reorder the columns of ``hits`` from class ids to class numbers."""
         class_index = self.class_index
         return hits if class_index.is_in_order else hits.take(class_index.ids[class_index.counts > 0], axis=1)
 
     def held_out_hits(
         self, levels: Levels, ids: np.ndarray, copies: np.ndarray, groups: np.ndarray
     ) -> np.ndarray:
-        """:meth:`hits` of learned rows, had their ``copies``, or else their whole group, not been learned."""
+        """:meth:`hits` of learned rows, leaving out their ``copies`` or, with groups, their whole group."""
         hits = self.memory.hits(levels, self.class_index.size)
         if self.by_group is None:
             hits[np.arange(len(hits)), ids] -= self.memory.exclusive(levels, ids, copies)
@@ -359,8 +367,8 @@ class ModelState:
         return self.by_number(hits)
 
 
-def _without_vacant(sample: KeptRows, class_index: ClassIndex) -> KeptRows:
-    """Drop what is left of classes that have no rows, and start their cutoffs afresh."""
+def _without_empty_classes(sample: KeptRows, class_index: ClassIndex) -> KeptRows:
+    """Drop the kept rows of classes that have no rows any more, and reset those classes' cutoffs."""
     in_use = np.isin(np.arange(len(sample.cutoffs)), class_index.ids)
     if in_use.all():
         return sample
