@@ -28,51 +28,21 @@ from twisard.table.rows import FAR
 from twisard.table.schema import Schema
 
 _LETTERS_END = 0x20000
-"""No character from here on has a case, or is a space."""
+"""No character from this code point on has a case, or is a space."""
 _LONGEST_RUN = 255
-
-
-@cache
-def text_arrays() -> dict[str, np.ndarray]:
-    runs: list[list[int]] = []
-    long_folds: list[int] = []
-    for point in range(_LETTERS_END):
-        if (letter := chr(point)) == letter.casefold():
-            continue
-        folded = [*map(ord, unicodedata.normalize("NFC", letter.casefold()))]
-        if len(folded) > 1:
-            long_folds += [point, *folded, 0][:4]
-        elif shift := folded[0] - point:
-            _extend(runs, point, shift)
-    firsts, lasts, steps, shifts = np.transpose(runs)
-    return {
-        "spaces": np.array([point for point in range(_LETTERS_END) if chr(point).isspace()]),
-        "long_folds": np.array(long_folds),
-        "fold_firsts": firsts,
-        "fold_lasts": lasts,
-        "fold_steps": steps,
-        "fold_shifts": shifts,
-    }
-
-
-def _extend(runs: list[list[int]], point: int, shift: int) -> None:
-    """A run is its first letter, the distance to its last, the step between them, and their shift."""
-    first, last, step, its_shift = runs[-1] if runs else (0, 0, 1, 0)
-    gap = point - first - last
-    if shift == its_shift and point - first <= _LONGEST_RUN and (gap == step or not last):
-        runs[-1][1:3] = point - first, gap
-    else:
-        runs.append([point, 0, 1, shift])
-
-
-CODE_BYTES, CATEGORY_CODE_BYTES = 5120, 3072
-"""Allowed for the runtime's code, and for that which reads categories. Tests hold -Os builds to them."""
+"""The most code points that a run of letters may span, so that its length fits in a byte."""
+_CODE_BYTES, _CATEGORY_CODE_BYTES = 5120, 3072
+"""The bytes allowed for the runtime's code, and for its code that reads categories. Tests check -Os builds
+against them."""
 _POINTER_BYTES = 8
 
 
 @dataclass
 class Constants:
-    """``numbers`` become macros. An array of floats has a power of two in ``units``, to be multiplied by."""
+    """A model's constants, by their names in C.
+
+    ``numbers`` become macros. An array of floats must be multiplied by its power of two in ``units``.
+    """
 
     numbers: dict[str, float] = field(default_factory=dict)
     texts: dict[str, list[bytes]] = field(default_factory=dict)
@@ -80,7 +50,7 @@ class Constants:
     units: dict[str, float] = field(default_factory=dict)
 
     def add(self, **values: Any) -> None:
-        """Arrays are kept in the smallest type that holds them."""
+        """Add numbers and arrays by name. Each array is stored in the smallest type that holds it exactly."""
         for name, value in values.items():
             if not isinstance(value, np.ndarray):
                 self.numbers[name] = float(value) if isinstance(value, float | np.floating) else int(value)
@@ -98,14 +68,14 @@ class Constants:
 
     @property
     def nbytes(self) -> int:
-        """What the model takes once it is compiled for size, with the runtime's code."""
+        """The model's bytes once it is compiled for size, including the runtime's code."""
         texts = sum(len(text) + 1 + _POINTER_BYTES for each in self.texts.values() for text in each)
-        code = CODE_BYTES + CATEGORY_CODE_BYTES * bool(self.numbers["n_categories"])
+        code = _CODE_BYTES + _CATEGORY_CODE_BYTES * bool(self.numbers["n_categories"])
         return code + texts + sum(array.nbytes for array in self.arrays.values())
 
 
 def constants_of(model: FittedModel) -> Constants:
-    """``model`` is a default one."""
+    """Collect the constants of a default model."""
     found, state, calibration = Constants(), model.answering, cast(Calibration, model.calibration)
     labels = map(cell_text, state.class_index.classes.tolist())
     found.texts["classes"] = [_utf8(label) for label in labels]
@@ -131,7 +101,7 @@ def _utf8(text: str) -> bytes:
 
 
 def _add_columns(found: Constants, schema: Schema) -> np.ndarray:
-    """Returns the place of each number of a bound row among C's cells, where categories come last."""
+    """Add the schema. Returns the index of each bound column among C's cells, where categories come last."""
     categorical, categories = (
         schema.categorical,
         [name for name in schema.plain if schema.fields[name] == CATEGORY],
@@ -166,7 +136,7 @@ def _add_columns(found: Constants, schema: Schema) -> np.ndarray:
             category_seeds=np.flatnonzero(categorical),
             cased_starts=np.cumsum([0, *map(len, cased)]),
             cased=np.concatenate(cased, dtype=np.float64),
-            **text_arrays(),
+            **_unicode_tables(),
         )
     return cells
 
@@ -283,3 +253,41 @@ def _add_decision(
     )
     if scorer.class_rates:
         found.add(thresholds=scorer.thresholds(calibration, state))
+
+
+@cache
+def _unicode_tables() -> dict[str, np.ndarray]:
+    """The tables with which the runtime strips spaces from a category and folds its case, as Python does."""
+    runs: list[list[int]] = []
+    long_folds: list[int] = []
+    for point in range(_LETTERS_END):
+        if (letter := chr(point)) == letter.casefold():
+            continue
+        folded = [*map(ord, unicodedata.normalize("NFC", letter.casefold()))]
+        if len(folded) > 1:
+            long_folds += [point, *folded, 0][:4]
+        elif shift := folded[0] - point:
+            _extend(runs, point, shift)
+    firsts, lasts, steps, shifts = np.transpose(runs)
+    return {
+        "spaces": np.array([point for point in range(_LETTERS_END) if chr(point).isspace()]),
+        "long_folds": np.array(long_folds),
+        "fold_firsts": firsts,
+        "fold_lasts": lasts,
+        "fold_steps": steps,
+        "fold_shifts": shifts,
+    }
+
+
+def _extend(runs: list[list[int]], point: int, shift: int) -> None:
+    """Add a letter to the last run of letters that fold alike, or start a new run.
+
+    A run is its first letter, the distance to its last, the step between its letters, and the shift that
+    folds them.
+    """
+    first, last, step, its_shift = runs[-1] if runs else (0, 0, 1, 0)
+    gap = point - first - last
+    if shift == its_shift and point - first <= _LONGEST_RUN and (gap == step or not last):
+        runs[-1][1:3] = point - first, gap
+    else:
+        runs.append([point, 0, 1, shift])

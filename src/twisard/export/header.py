@@ -13,14 +13,15 @@ from twisard.parameters import option_name
 from twisard.storage.atomic import atomic_write
 
 _PLAIN = frozenset(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 _-+.,:;=()[]<>%&#!|'")
-"""Bytes that mean nothing in a C string, and can't end a comment. Any other is written as a number."""
+"""Bytes that have no special meaning in a C string and can't end a comment. Others get an octal escape."""
 _LONGEST_LITERAL = 4095
-"""C99 promises no more."""
+"""The longest string literal that C99 guarantees. A longer text is written as an array of characters."""
 _IN_A_LINE = 12
+"""The number of an array's elements on each line of the header."""
 
 
 def write_header(constants: Constants, path: str | os.PathLike[str], name: str) -> None:
-    """Every name in the header begins with ``name``, and every macro with that in capitals."""
+    """Write the C header. Every name in it begins with ``name``, and every macro with that in capitals."""
     check_name(name)
     categories = ["hash", "categories"] if constants.numbers["n_categories"] else []
     head = "head" if "n_landmarks" in constants.numbers else "no_head"
@@ -40,6 +41,7 @@ def check_name(name: object) -> None:
 
 
 def _runtime(part: str, name: str) -> str:
+    """The code of one of the runtime's files, with ``name`` as the prefix of its names."""
     code = files("twisard.export").joinpath("runtime", f"{part}.h").read_text("ascii")
     return re.sub(r"\b(?:(twisard)|TWISARD)_", lambda found: f"{name if found[1] else name.upper()}_", code)
 
@@ -76,9 +78,8 @@ def _literals(array: np.ndarray) -> list[str]:
             if array.dtype == np.uint64
             else [*map(str, array.tolist())]
         )
-    form = (
-        "{:.8e}f" if array.dtype == np.float32 else "{!r}"
-    )  # Digits enough to be read back as the same float.
+    # Both forms have enough digits to be read back as the same float.
+    form = "{:.8e}f" if array.dtype == np.float32 else "{!r}"
     return [form.format(number) for number in array.tolist()]
 
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from twisard.memory.entries import Entries
 
-BUCKET_RECORDS = 4
-"""A bucket has from so many records to twice as many: few to scan, beside one number for where they start."""
+_BUCKET_RECORDS = 4
+"""On average a bucket has from this many records to twice as many. That is few to scan, and enough to repay
+storing the bucket's offset."""
 
 
 class Layout(NamedTuple):
@@ -16,15 +17,15 @@ class Layout(NamedTuple):
     nbytes: int
     record_bits: int
     bucket_bits: np.ndarray
-    """For each RAM."""
+    """For each RAM, the number of a key's leading bits that choose its bucket."""
 
     @classmethod
     def smallest(cls, sizes: np.ndarray, key_bits: int, n_ids: int) -> "Layout":
-        """For RAMs with so many entries each, and so many classes in them."""
-        usual = np.log2(np.maximum(sizes / BUCKET_RECORDS, 1)).astype(np.int64).clip(0, key_bits)
+        """Find the smallest layout for RAMs that have ``sizes`` entries each, and ``n_ids`` classes."""
+        usual = np.log2(np.maximum(sizes / _BUCKET_RECORDS, 1)).astype(np.int64).clip(0, key_bits)
         layouts = []
         for record_bits in (8, 16, 32, 64):
-            # A shorter record needs more buckets, to tell the bits that it has no room for.
+            # A shorter record needs more buckets, since the bucket must imply the bits that the record lacks.
             if (least := key_bits + class_bits(n_ids) - record_bits) <= min(key_bits, 32):
                 bits = np.maximum(usual, least)
                 starts = int((2**bits + 1).sum()) * np.min_scalar_type(sizes.max()).itemsize
@@ -33,10 +34,12 @@ class Layout(NamedTuple):
 
 
 def class_bits(n_ids: int) -> int:
+    """The number of bits in a record that hold its class."""
     return (n_ids - 1).bit_length()
 
 
 def ram_arrays(entries: Entries, key_bits: int, n_ids: int) -> dict[str, np.ndarray]:
+    """The arrays of buckets and records, under the names that the runtime uses."""
     layout = Layout.smallest(np.diff(entries.starts), key_bits, n_ids)
     buckets, records = [], np.empty(len(entries.keys), f"uint{layout.record_bits}")
     for own, bits in zip(entries.by_ram(), layout.bucket_bits.tolist(), strict=True):

@@ -1,8 +1,8 @@
 """The model's files: their container, their fields, their versions and migrations.
 
-``container`` has the version and the checksum, ``packing`` the way that arrays are made small, and ``pair``
-the order of writing. Keys, fingerprints and category codes are hashes, so the functions that make them are
-part of the format. This is format 2. Format 1 is one file, with no packing, ledger, recipe or summaries.
+``container`` has the version, the checksum and the packing of arrays, and ``pair`` has the order of writing.
+Keys, fingerprints and category codes are hashes, so the functions that make them are part of the format. This
+is format 2. Format 1 is one file, with no packing, row hashes, recipe or summaries.
 
 Fields of the header
 --------------------
@@ -17,7 +17,7 @@ kept_categories, kept_examples
 Arrays of the model file
 ------------------------
 recipe                  the default models' constants as JSON, so that later releases give the same answers
-encoding.channels.*     the columns with a flag for gaps, the profiles that fill gaps, the most gaps allowed
+encoding.channels.*     the columns with a flag for gaps, the imputation centroids (profiles), the most gaps
 encoding.views.*        column scales (warp) and the linear map; from format 1, landmarks and mixing
 encoding.cuts.*         the thermometer: low, span, resolution
 wiring.*                each wire's channel and cut, where each RAM's wires start, and key_bits
@@ -38,7 +38,7 @@ Arrays of the state file
 memory.counts           how many rows have each address
 non_targeted_sums       DRASiW's sums for non-targeted rows
 by_group.*              the memory with each group apart, if there are groups
-ledger                  each learned row's class and a 48-bit hash
+ledger                  the row hashes: each learned row's class and a 48-bit hash
 sample.*                rows, hashes, labels, groups, copies, places in a series, and each class's cutoff
 provisional             whether the model may still choose its encoding again
 

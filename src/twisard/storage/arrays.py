@@ -10,7 +10,7 @@ NARROW = (np.uint8, np.float32, np.float64)
 
 
 class CheckedArrays:
-    """Named arrays that may be inconsistent, or crafted to be."""
+    """Named arrays from a file, which are checked as they are taken, since they may be damaged or crafted."""
 
     def __init__(self, arrays: Mapping[str, np.ndarray], prefix: str = "") -> None:
         self._arrays, self._prefix = arrays, prefix

@@ -21,6 +21,7 @@ from twisard.storage.arrays import CheckedArrays, require, section
 
 
 def export_calibration(calibration: object) -> dict[str, np.ndarray]:
+    """The arrays of a calibration of either kind. WiSARD has no calibration, and gives none."""
     if isinstance(calibration, Thresholds):
         return section("thresholds", calibration._asdict())
     if not isinstance(calibration, Calibration):
@@ -38,7 +39,7 @@ def export_calibration(calibration: object) -> dict[str, np.ndarray]:
     )
     known = {field.name: getattr(calibration.known, field.name) for field in fields(KnownScores)}
     known["reach"] = known.pop("autocorrelation_length")
-    # Only whole numbers are packed.
+    # The flags are saved as int16, because only arrays of wider whole numbers are packed.
     arrays |= section("known", known | {"pooled": known["pooled"].astype(np.int16)})
     if (head := calibration.head) is not None:
         parts = {

@@ -14,7 +14,7 @@ from twisard.model.default.calibration import Calibration
 from twisard.model.default.rows import Basis
 from twisard.model.default.scorer import PValueScorer
 from twisard.model.fitted import FittedModel
-from twisard.model.state import Absent, ModelState
+from twisard.model.state import MissingState, ModelState
 from twisard.parameters import option_name
 from twisard.storage.arrays import CheckedArrays, require, section
 from twisard.storage.calibration import export_calibration, restore_calibration, restore_thresholds
@@ -52,7 +52,7 @@ class SavedModel(NamedTuple):
     summaries: Summaries | None = None
 
     def fitted(self, threads: int = 1) -> FittedModel:
-        """What answers as this model would. It must be a default model, and have its calibration."""
+        """A :class:`FittedModel` that predicts as this model does. It must be a calibrated default model."""
         given = self.parameters
         scorer = PValueScorer.checked(given["false_reject_rate"], given.get("class_rates"))
         labels = NoLabels() if self.estimator == "NoveltyDetector" else OpenLabels(given["unknown_label"])
@@ -78,67 +78,28 @@ def write(path: str | os.PathLike[str], model: SavedModel) -> None:
         )
     calibration = model.calibration if isinstance(model.calibration, Calibration) else None
     whole = _arrays(state)
-    header, shipped = _shipped(model, whole, with_extras=True)
-    if calibration and calibration.max_size and _file_bytes(header, shipped) > calibration.max_size:
-        header, shipped = _shipped(model, whole, with_extras=False)
+    header, public = _model_file_contents(model, whole, with_extras=True)
+    if calibration and calibration.max_size and _file_bytes(header, public) > calibration.max_size:
+        header, public = _model_file_contents(model, whole, with_extras=False)
     if state.absent:
-        write_model(path, header | {"state_checksum": state.absent.checksum}, shipped)
+        write_model(path, header | {"state_checksum": state.absent.checksum}, public)
         return
-    # What the model file has only in part, or not at all.
+    # The state file gets the arrays that the model file has only in part, or not at all.
     private = {
         name: array
         for name, array in whole.items()
-        if name not in shipped or shipped[name].shape != array.shape
+        if name not in public or public[name].shape != array.shape
     }
     private |= export_private(
         state, state.provisional or bool(calibration and calibration.basis == Basis.SERIES)
     )
     names: dict[str, Any] = {"kept_categories": state.sampled_names() if state.samples else {}}
     names["kept_examples"] = state.sampled_examples() if state.examples else {}
-    write_pair(path, Contents(FORMAT_VERSION, header, shipped), Contents(FORMAT_VERSION, names, private))
-
-
-def least_file_bytes(model: SavedModel) -> int:
-    """The size of a default model's file, without what only explanations and prototypes need."""
-    return _file_bytes(*_shipped(model, None, with_extras=False))
-
-
-def _file_bytes(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> int:
-    return len(serialize(header | {"state_checksum": BLANK_CHECKSUM}, arrays)[0])
-
-
-def _header(model: SavedModel) -> dict[str, Any]:
-    return {
-        "estimator": model.estimator,
-        "parameters": {name: export_parameter(value, name) for name, value in model.parameters.items()},
-        "schema": export_schema(model.schema),
-        "metadata": model.metadata,
-        "classes": export_classes(model.classes),
-    }
-
-
-def _arrays(state: ModelState) -> dict[str, np.ndarray]:
-    return export_counts(state) | export_plan(state.plan) | export_recipe(state.plan.recipe)
-
-
-def _shipped(
-    model: SavedModel, whole: dict[str, np.ndarray] | None, with_extras: bool
-) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """The model file's header and arrays. ``whole``, the whole state's arrays, saves listing them again."""
-    header, state, calibration = _header(model), cast(ModelState, model.learned), model.calibration
-    answering = calibration.answering(state) if isinstance(calibration, Calibration) else state
-    arrays = (whole if whole and answering is state else _arrays(answering)) | export_calibration(calibration)
-    if model.estimator != "WiSARD":  # It breaks ties by its counts, so it needs them to predict.
-        del arrays["memory.counts"]
-    if with_extras and model.summaries is not None:
-        arrays |= section("summaries", export_summaries(model.summaries, state))
-        header["categories"] = model.summaries.names
-    if not with_extras and (cast(Calibration, calibration).head or len(model.classes) == 1):
-        arrays.pop("level_sums", None)  # Otherwise they name a row that matches nothing.
-    return header, arrays
+    write_pair(path, Contents(FORMAT_VERSION, header, public), Contents(FORMAT_VERSION, names, private))
 
 
 def read(path: str | os.PathLike[str], with_state: bool) -> SavedModel:
+    """Read and check a model file and, if ``with_state``, its state file."""
     model, state = read_pair(path, with_state)
     if model.header.keys() == {"kept_categories", "kept_examples"}:
         raise ValueError(f"{path} is a model's state: give the model file, which has the name without .state")
@@ -157,7 +118,7 @@ def read(path: str | os.PathLike[str], with_state: bool) -> SavedModel:
             return SavedModel(*common, restore_parts(stored, len(schema.columns), len(classes)))
         absent = None
         if isinstance(state, str) and "state_checksum" in header:
-            absent = Absent(
+            absent = MissingState(
                 state,
                 header["state_checksum"],
                 int(stored.take("n_kept_rows", np.int64, low=0)),
@@ -196,3 +157,43 @@ def checking(path: str | os.PathLike[str]) -> Iterator[None]:
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is damaged: its contents are inconsistent ({reason})") from None
+
+
+def least_file_bytes(model: SavedModel) -> int:
+    """The size of a default model's file, without what only explanations and prototypes need."""
+    return _file_bytes(*_model_file_contents(model, None, with_extras=False))
+
+
+def _file_bytes(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> int:
+    return len(serialize(header | {"state_checksum": BLANK_CHECKSUM}, arrays)[0])
+
+
+def _header(model: SavedModel) -> dict[str, Any]:
+    return {
+        "estimator": model.estimator,
+        "parameters": {name: export_parameter(value, name) for name, value in model.parameters.items()},
+        "schema": export_schema(model.schema),
+        "metadata": model.metadata,
+        "classes": export_classes(model.classes),
+    }
+
+
+def _arrays(state: ModelState) -> dict[str, np.ndarray]:
+    return export_counts(state) | export_plan(state.plan) | export_recipe(state.plan.recipe)
+
+
+def _model_file_contents(
+    model: SavedModel, whole: dict[str, np.ndarray] | None, with_extras: bool
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The model file's header and arrays. ``whole`` has the whole state's arrays, if they are at hand."""
+    header, state, calibration = _header(model), cast(ModelState, model.learned), model.calibration
+    answering = calibration.answering(state) if isinstance(calibration, Calibration) else state
+    arrays = (whole if whole and answering is state else _arrays(answering)) | export_calibration(calibration)
+    if model.estimator != "WiSARD":  # Only WiSARD needs the counts to predict, since it breaks ties by them.
+        del arrays["memory.counts"]
+    if with_extras and model.summaries is not None:
+        arrays |= section("summaries", export_summaries(model.summaries, state))
+        header["categories"] = model.summaries.names
+    if not with_extras and (cast(Calibration, calibration).head or len(model.classes) == 1):
+        arrays.pop("level_sums", None)  # Other models need them to classify a row that matches nothing.
+    return header, arrays

@@ -17,6 +17,31 @@ from twisard.table.media import MEDIA
 from twisard.table.schema import Schema, positional_names
 from twisard.thresholds import Optimal, Percentile
 
+_SCHEMA_FIELDS = {
+    "names",
+    "n_inputs",
+    "kinds",
+    "left_out",
+    "numbered",
+    "cased",
+    "infinite",
+    "usable",
+    "embedders",
+}
+
+
+@dataclass(frozen=True)
+class UnsavedMetric:
+    """Stands for the user's own metric in a loaded model, whose thresholds were saved without it."""
+
+    name: str
+
+    def __call__(self, *_: np.ndarray) -> float:
+        raise ValueError(
+            f"a model file holds no code, so the metric {self.name} was not saved: "
+            "call set_params(threshold=Optimal(metric=...)) before changing this model"
+        )
+
 
 def export_classes(classes: np.ndarray) -> dict[str, Any]:
     """Classes as JSON, with enough of their dtype to bring them back the same."""
@@ -35,20 +60,8 @@ def restore_classes(data: Any) -> np.ndarray:
     return classes
 
 
-@dataclass(frozen=True)
-class UnsavedMetric:
-    """Stands for the user's own metric in a loaded model, whose thresholds were saved without it."""
-
-    name: str
-
-    def __call__(self, *_: np.ndarray) -> float:
-        raise ValueError(
-            f"a model file holds no code, so the metric {self.name} was not saved: "
-            "call set_params(threshold=Optimal(metric=...)) before changing this model"
-        )
-
-
 def export_parameter(value: Any, name: str) -> Any:
+    """A parameter's value as JSON. Raises a ValueError that names it if the value can't be saved."""
     if value is None or isinstance(value, str | bool):
         return value
     if isinstance(value, numbers.Real | np.bool_):
@@ -59,10 +72,10 @@ def export_parameter(value: Any, name: str) -> Any:
         metric = value.metric and getattr(value.metric, "name", getattr(value.metric, "__name__", "function"))
         return {"optimal": export_parameter(value.beta, name), "metric": metric and str(metric)}
     if isinstance(value, np.random.RandomState | np.random.Generator):
-        return None  # What it drew is saved.
+        return None  # A generator is not saved, but all that was drawn from it is.
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         return {"array": value.tolist()}
-    if isinstance(value, Mapping):  # As pairs, since JSON would turn a numeric label into text.
+    if isinstance(value, Mapping):  # It is saved as pairs, since JSON would turn a numeric key into text.
         return {"pairs": [[export_parameter(part, name) for part in pair] for pair in value.items()]}
     if np.iterable(value) and not isinstance(value, bytes):
         items = [
@@ -74,6 +87,7 @@ def export_parameter(value: Any, name: str) -> Any:
 
 
 def restore_parameter(value: Any) -> Any:
+    """The inverse of :func:`export_parameter`."""
     match value:
         case {"percentile": alpha}:
             return Percentile(alpha)
@@ -88,9 +102,6 @@ def restore_parameter(value: Any) -> Any:
         case list():
             return list(map(restore_parameter, value))
     return value
-
-
-_FIELDS = {"names", "n_inputs", "kinds", "left_out", "numbered", "cased", "infinite", "usable", "embedders"}
 
 
 def export_schema(schema: Schema) -> dict[str, Any]:
@@ -110,7 +121,7 @@ def export_schema(schema: Schema) -> dict[str, Any]:
 
 def restore_schema(data: Any) -> Schema:
     """The inverse of `export_schema`. Anything inconsistent raises a ValueError."""
-    if not isinstance(data, dict) or set(data) != _FIELDS:
+    if not isinstance(data, dict) or set(data) != _SCHEMA_FIELDS:
         raise ValueError("the schema lacks its fields")
     names, n_inputs, kinds, left_out = data["names"], data["n_inputs"], data["kinds"], data["left_out"]
     if type(n_inputs) is not int or not 0 < n_inputs <= MAX_COLUMNS:

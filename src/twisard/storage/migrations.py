@@ -1,4 +1,4 @@
-"""Bringing the contents of older files up to today's format."""
+"""Bringing the contents of older files up to the current format."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -35,7 +35,7 @@ def migrate(contents: Contents) -> Contents:
 
 
 def _from_format_1(contents: Contents) -> Contents:
-    """Format 1 has model and state in one file. It has no ledger, and no calibration but tWiSARD's."""
+    """Format 1 has model and state in one file. It has no row hashes, and no calibration but tWiSARD's."""
     header, arrays = dict(contents.header), dict(contents.arrays)
     fields = header.pop("state")
     header["classes"] = fields["classes"]

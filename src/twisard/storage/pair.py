@@ -34,18 +34,13 @@ def check_state_path(path: str | os.PathLike[str]) -> None:
 
 @contextmanager
 def updating(source: str | os.PathLike[str], target: str | os.PathLike[str]) -> Iterator[None]:
-    """Around loading a model, changing it and saving it: refuse to save over another process's update."""
+    """Guard a model's load, change and save, so that they can't overwrite another process's update."""
     same = Path(source).is_file() and Path(source).resolve() == Path(target).resolve()
     token = _replacing.set(_checksum_of(source) if same else None)
     try:
         yield
     finally:
         _replacing.reset(token)
-
-
-def _checksum_of(path: str | os.PathLike[str]) -> str | None:
-    stamp = read_stamp(Path(path))
-    return stamp and stamp[0]
 
 
 def write_pair(path: str | os.PathLike[str], model: Contents, state: Contents) -> None:
@@ -90,10 +85,15 @@ def read_pair(path: str | os.PathLike[str], with_state: bool) -> tuple[Contents,
 
 
 def find_state(path: str | os.PathLike[str], checksum: str | None = None) -> Path | None:
-    """The file that says that it is the state of the model at ``path``, if there is one."""
+    """The state file whose stated checksum matches the model at ``path``, if there is one."""
     checksum = checksum or (read_stamp(Path(path)) or ("", {}))[1].get("state_checksum")
     stamps = ((target, read_stamp(target)) for target in reversed(_state_paths(path)))
     return next((target for target, stamp in stamps if stamp and stamp[0] == checksum), None)
+
+
+def _checksum_of(path: str | os.PathLike[str]) -> str | None:
+    stamp = read_stamp(Path(path))
+    return stamp and stamp[0]
 
 
 def _state_paths(path: str | os.PathLike[str]) -> tuple[Path, Path]:
@@ -101,7 +101,7 @@ def _state_paths(path: str | os.PathLike[str]) -> tuple[Path, Path]:
 
 
 def _settle(path: str | os.PathLike[str]) -> None:
-    """Put a new state in its place if the model file is its own, and otherwise drop it."""
+    """Rename a pending state file to its final name if it belongs to the model file, or else delete it."""
     final, new = _state_paths(path)
     if new.exists() and find_state(path) == new:
         new.replace(final)

@@ -1,4 +1,4 @@
-"""A plan as named arrays."""
+"""A plan as named arrays, and the check that two models have the same plan."""
 
 import json
 from dataclasses import asdict
@@ -21,8 +21,9 @@ from twisard.table.sampling import ALL
 from twisard.table.schema import Schema
 
 _WIDEST_MAP = 1024
+"""The most outputs that a saved affine map may have."""
 _RECIPE_SLACK = 16
-"""A saved constant past this many times today's is damage, and could ask for any amount of work."""
+"""A saved constant of over this many times its default counts as damage, as it could cause unbounded work."""
 _STORED_NAMES = {
     "centroid_rows": "profile_rows",
     "most_centroids": "most_profiles",
@@ -62,9 +63,9 @@ def restore_plan(stored: CheckedArrays, schema: Schema) -> Plan:
     size = len(channels.columns)
     if maps := stored.section("encoding.views"):
         scaler = restore_scaler(maps.section("warp"), size)
-        linear = restore_affine(maps.section("linear"), size)
-        landmarks = restore_affine(maps.section("landmarks"), len(linear.bias))
-        views = Views(scaler, linear, landmarks, restore_affine(maps.section("mixing"), len(landmarks.bias)))
+        linear = _restore_affine(maps.section("linear"), size)
+        landmarks = _restore_affine(maps.section("landmarks"), len(linear.bias))
+        views = Views(scaler, linear, landmarks, _restore_affine(maps.section("mixing"), len(landmarks.bias)))
         size = sum(views.widths)
     cuts, wires = stored.section("encoding.cuts"), stored.section("wiring")
     low, span = cuts.take("low", np.float64, size), cuts.take("span", np.float64, size, low=1e-300)
@@ -84,9 +85,24 @@ def restore_plan(stored: CheckedArrays, schema: Schema) -> Plan:
 
 
 def export_recipe(recipe: Recipe) -> dict[str, np.ndarray]:
-    """As JSON in an array, which unlike the header is compressed."""
+    """The recipe as JSON. It goes in an array, because arrays are compressed and the header is not."""
     fields = {_STORED_NAMES.get(name, name): value for name, value in asdict(recipe).items()}
     return {"recipe": np.frombuffer(json.dumps(fields, separators=(",", ":")).encode(), np.uint8)}
+
+
+def restore_scaler(stored: CheckedArrays, n_channels: int) -> Scaler:
+    return Scaler(*(stored.take(name, np.float64, n_channels) for name in Scaler._fields))
+
+
+def check_same_encoding(schema: Schema, plan: Plan, other_schema: Schema, other_plan: Plan) -> None:
+    """Raise a ValueError unless two models read and encode rows alike, so that they can be merged."""
+    for ours, theirs in zip(identities(schema).values(), identities(other_schema).values(), strict=False):
+        if not ours.matches(theirs):
+            raise ValueError(f"can't merge models with different embedders: {ours} and {theirs}")
+    first, second = ((each.columns, each.kinds, each.usable) for each in (schema, other_schema))
+    if reason := _plan_difference(plan, other_plan) if first == second else "their columns differ":
+        advice = option_name("on blank() of one model", "with --like and one model")
+        raise ValueError(f"can't merge models with different encodings: {reason}. Train each part {advice}")
 
 
 def _restore_recipe(stored: CheckedArrays) -> Recipe:
@@ -103,11 +119,7 @@ def _restore_recipe(stored: CheckedArrays) -> Recipe:
     return Recipe(**fields)
 
 
-def restore_scaler(stored: CheckedArrays, n_channels: int) -> Scaler:
-    return Scaler(*(stored.take(name, np.float64, n_channels) for name in Scaler._fields))
-
-
-def restore_affine(stored: CheckedArrays, n_inputs: int) -> Affine:
+def _restore_affine(stored: CheckedArrays, n_inputs: int) -> Affine:
     weights = stored.take("weights", np.float32, n_inputs, None)
     require(weights.shape[1] % WIDTH == 0 and weights.shape[1] <= _WIDEST_MAP, "a map has the wrong width")
     return Affine(weights, stored.take("bias", np.float32, weights.shape[1]))
@@ -121,17 +133,6 @@ def _restore_channels(stored: CheckedArrays, schema: Schema) -> Channels:
     centroids = stored.take("profiles", NARROW, None, n_channels).astype(np.float64)
     require(0 < len(centroids) <= MOST_CENTROIDS, "the number of profiles is out of range")
     return Channels(categorical, flagged, centroids, most_gaps, schema.widths)
-
-
-def check_same_encoding(schema: Schema, plan: Plan, other_schema: Schema, other_plan: Plan) -> None:
-    """Raise a ValueError unless two models read and encode rows alike, so that they can be merged."""
-    for ours, theirs in zip(identities(schema).values(), identities(other_schema).values(), strict=False):
-        if not ours.matches(theirs):
-            raise ValueError(f"can't merge models with different embedders: {ours} and {theirs}")
-    first, second = ((each.columns, each.kinds, each.usable) for each in (schema, other_schema))
-    if reason := _plan_difference(plan, other_plan) if first == second else "their columns differ":
-        advice = option_name("on blank() of one model", "with --like and one model")
-        raise ValueError(f"can't merge models with different encodings: {reason}. Train each part {advice}")
 
 
 def _plan_difference(first: Plan, second: Plan) -> str | None:

@@ -9,7 +9,7 @@ from twisard.model.class_index import ClassIndex
 from twisard.model.kept_rows import KeptRows
 from twisard.model.plan import Plan
 from twisard.model.row_hashes import RowHashes
-from twisard.model.state import Absent, ModelState
+from twisard.model.state import MissingState, ModelState
 from twisard.storage.arrays import NARROW, CheckedArrays, narrowest, require, section
 from twisard.table.sampling import ALL
 
@@ -20,19 +20,19 @@ def export_counts(state: ModelState) -> dict[str, np.ndarray]:
     Classes are saved by number, so the result doesn't tell in which order they were learned.
     """
     index = state.class_index
-    shipped = {
+    public = {
         "counts": index.counts,
         "grouped": np.array(state.by_group is not None),
         "n_kept_rows": np.array(state.n_kept_rows, np.int64),
         "declared": np.array(sorted(state.declared), np.float64),
     }
     if not state.absent or state.absent.has_sums:
-        shipped["level_sums"] = state.level_sums[index.ids[:-1]]
-    return shipped | section("memory", state.memory.entries(index.number_of_id)._asdict())
+        public["level_sums"] = state.level_sums[index.ids[:-1]]
+    return public | section("memory", state.memory.entries(index.number_of_id)._asdict())
 
 
 def export_private(state: ModelState, in_order: bool) -> dict[str, np.ndarray]:
-    """The other arrays. They tell in which order rows were learned only if these are kept ``in_order``."""
+    """The arrays that only the state file has. They reveal the order of learning only if ``in_order``."""
     index = state.class_index
     sums, n_classes = state.level_sums[index.ids[index.counts > 0]], len(index.classes)
     private = {
@@ -52,9 +52,9 @@ def export_private(state: ModelState, in_order: bool) -> dict[str, np.ndarray]:
 
 
 def restore_state(
-    stored: CheckedArrays, plan: Plan, classes: np.ndarray, keeps_rows: bool, absent: Absent | None
+    stored: CheckedArrays, plan: Plan, classes: np.ndarray, keeps_rows: bool, absent: MissingState | None
 ) -> ModelState:
-    """The inverse of the two above. Raises a ValueError unless all the parts agree."""
+    """Undo :func:`export_counts` and :func:`export_private`. Raises a ValueError unless the parts agree."""
     state = ModelState(
         plan, sampled=keeps_rows, grouped=keeps_rows and bool(stored.take("grouped", np.bool_))
     )

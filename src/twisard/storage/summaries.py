@@ -12,7 +12,7 @@ from twisard.storage.plan import restore_scaler
 
 
 def export_summaries(summaries: Summaries, state: ModelState) -> dict[str, np.ndarray]:
-    """All but the names of categories, which go in the header."""
+    """The summaries' arrays. The names of categories are left out, and go in the header."""
     arrays = {name: array for name, array in summaries._asdict().items() if isinstance(array, np.ndarray)}
     symbols, arrays["centre_symbols"] = np.unique(summaries.centre_symbols, return_inverse=True)
     own_scaler = {} if state.plan.encoder.views else section("scaler", summaries.scaler._asdict())
