@@ -103,3 +103,8 @@ def test_the_command_line_starts_without_the_servers_libraries():
         "import sys, twisard.cli.app; print({'fastapi', 'starlette', 'uvicorn', 'numpy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_the_server_does_not_import_matplotlib():
+    code = "import sys, twisard.server.app; assert 'matplotlib' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)

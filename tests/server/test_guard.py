@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.server.parts import records
-from twisard.server.requests import RowCounter
+from twisard.server.protocol import RowCounter
 from twisard.server.settings import Settings
 
 BODY = {"rows": records(bolt=1)}

@@ -10,7 +10,7 @@ import pytest
 from tests.server.parts import belt, records
 from twisard import LatentClassifier, NoveltyDetector, OpenSetClassifier, TWiSARD, WiSARD
 from twisard.server.answers import Extras
-from twisard.server.requests import Sent
+from twisard.server.protocol import RequestRows
 
 ROWS = records(bolt=5, nut=5, washer=3, spring=3)
 
@@ -125,7 +125,7 @@ def test_requests_share_a_call_and_only_the_one_at_fault_fails(serve, model, mon
         return decide(bound)
 
     async def together(rows):
-        asked = (service.recognizer.answer(served, Sent([row]), Extras()) for row in rows)
+        asked = (service.recognizer.answer(served, RequestRows([row]), Extras()) for row in rows)
         return await asyncio.gather(*asked, return_exceptions=True)
 
     monkeypatch.setattr(served.model, "decide", fussy)

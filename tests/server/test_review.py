@@ -12,7 +12,7 @@ from twisard import NoveltyDetector, OpenSetClassifier, TWiSARD, WiSARD, load
 from twisard.io.tables import Table
 from twisard.server.review import queue as queue_module
 from twisard.server.review.queue import Queue
-from twisard.server.review.tables import queue_table
+from twisard.server.traffic import queue_table
 
 TODAY = records(bolt=100, nut=100, washer=60, spring=40)
 WASHERS, SPRINGS = TODAY[200:260], TODAY[260:]
@@ -246,11 +246,11 @@ def test_the_queue_and_the_history_are_bounded(serve, monkeypatch):
     client = serve(review=True, queue_rows=50)
     client.answers(WASHERS + SPRINGS + SPRINGS[-1:] * 500)
     assert sizes(client) == [40, 10] and client.metrics()["twisard_waiting_rows"] == 50
-    monkeypatch.setattr(queue_module, "MOST_CHANGES", 2)
+    monkeypatch.setattr(queue_module, "MAX_CHANGES", 2)
     changes = [client.change("discard", [id])["change"] for id in groups(client)[0]["ids"][:3]]
     assert [each["id"] for each in client.ok("/review/changes")["changes"]] == changes[:0:-1]
     assert client.service.review.queue.taken(changes[:1]) == []
-    monkeypatch.setattr(queue_module, "MOST_BYTES", 25_000)
+    monkeypatch.setattr(queue_module, "_MAX_BYTES", 25_000)
     client.answers([row | {"finish": "x" * 10_000} for row in records(3, nut=5)])
     assert client.metrics()["twisard_waiting_rows"] == 2
 

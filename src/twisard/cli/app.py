@@ -16,7 +16,6 @@ from typing import Annotated, Any
 
 import typer
 
-from twisard.cli import serve
 from twisard.cli.demo import demo
 from twisard.cli.discover import discover
 from twisard.cli.evaluate import evaluate
@@ -27,11 +26,12 @@ from twisard.cli.inspect import inspect
 from twisard.cli.monitor import monitor
 from twisard.cli.options import with_reading_options
 from twisard.cli.predict import predict
+from twisard.cli.serve import review, serve
 from twisard.cli.terminal import say
 from twisard.cli.update import forget, learn, merge, recalibrate, refit
 from twisard.parameters import naming_options
 
-COMMANDS: tuple[Callable[..., None], ...] = (
+_COMMANDS: tuple[Callable[..., None], ...] = (
     demo,
     fit,
     predict,
@@ -47,15 +47,20 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     inspect,
     export,
     warm_up,
+    serve,
+    review,
 )
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
-"""More than the imports make. Tables are in arrays, which leave no garbage."""
+"""The garbage collector's threshold. It is more objects than the imports make, and tables are held in arrays,
+which leave no garbage.
+"""
 _LIST_OPTIONS = ("--ignore", "--keep", "--categorical", "--text", "--images")
+"""The options that may be followed by several values."""
 
-# Plain help: drawing it with Rich would take longer than the rest of start-up.
+# The help is plain text, since drawing it with Rich would take longer than the rest of start-up.
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in COMMANDS + serve.COMMANDS:
+for command in _COMMANDS:
     app.command()(with_reading_options(command))
 
 
@@ -81,7 +86,7 @@ def _root(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status: 0, 1 for bad input, 2 for bad usage, or 3 for drift."""
-    if arguments is None:  # The process is ours.
+    if arguments is None:  # This is the program itself, so process-wide settings may change.
         # Python would search the libraries for garbage while they are imported, and again at the exit.
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         atexit.register(gc.freeze)
@@ -102,7 +107,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (KeyboardInterrupt, typer.Abort):
         return 130
     except OSError as error:
-        if _is_closed_pipe(error):  # the reader has all it wants; keep the exit from flushing into the pipe
+        if _is_closed_pipe(error):
+            # The reader has all that it wants. Redirect the output, so that exiting doesn't flush into it.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 0
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error)
@@ -131,13 +137,16 @@ def _is_closed_pipe(error: OSError) -> bool:
 
 
 def _expand_wildcards(words: Sequence[str]) -> list[str]:
-    """Windows' shells leave `~` and `*.twisard` to the program. A word that matches no file stays."""
+    """Expand `~` and `*.twisard`, which Windows' shells don't. A word that matches no file is kept."""
     patterns = map(os.path.expanduser, words)
     return [match for word in patterns for match in sorted(glob.glob(word)) or [word]]  # noqa: PTH207
 
 
 def _spread_lists(words: list[str]) -> list[str]:
-    """Read `fit TABLE --ignore a b` as `--ignore a --ignore b`. After the table, nothing else fits."""
+    """Rewrite `fit TABLE --ignore a b` as `--ignore a --ignore b`.
+
+    This is done only if the table comes first, since a later bare word can then mean nothing else.
+    """
     if len(words) < 2 or (words[1].startswith("-") and words[1] != "-"):
         return words
     spread: list[str] = []
@@ -150,6 +159,7 @@ def _spread_lists(words: list[str]) -> list[str]:
 
 @contextmanager
 def _warnings_as_lines() -> Iterator[None]:
+    """Print each distinct warning once, as a plain line on standard error."""
     said = set()
 
     def show_warning(message: Any, *_: Any, **__: Any) -> None:
@@ -165,7 +175,7 @@ def _warnings_as_lines() -> Iterator[None]:
 
 @contextmanager
 def _unwinding_on_terminate() -> Iterator[None]:
-    """Let `kill` or a closed terminal unwind the stack as Ctrl-C does, so that no draft is left behind."""
+    """Let `kill` or a closed terminal unwind the stack as Ctrl-C does, so that no temporary file is left."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

@@ -1,4 +1,4 @@
-"""Turning a command's arguments into the tables, models, clusters and output files that they name."""
+"""Turning a command's arguments into the tables, models, output files, class rates and cluster they name."""
 
 from __future__ import annotations
 
@@ -70,7 +70,11 @@ def open_table_for(
 def open_model(
     path: Path, jobs: int = -1, false_reject_rate: float | None = None, state: WithState = False
 ) -> Model:
-    """Load a model, set to the command's threads and rejection rate."""
+    """Load a model, and set the command's threads and false rejection rate on it.
+
+    ``state`` says whether to read the state file too. If it is a function, the model file is read first, and
+    the function decides from its contents.
+    """
     from twisard.storage import files
 
     saved = files.read(path, state is True)
@@ -79,22 +83,8 @@ def open_model(
     return as_estimator(saved, path, jobs, false_reject_rate)
 
 
-def is_bounded(saved: SavedModel) -> bool:
-    """Whether the model has a `max_size`, and so may have left parts to its state."""
-    return saved.parameters.get("max_size") is not None
-
-
-def lacks_summaries(saved: SavedModel) -> bool:
-    return saved.summaries is None
-
-
-def explains_from_state(saved: SavedModel) -> bool:
-    """The state has the examples of text and photos, and the rows that summaries are made from."""
-    return bool(saved.schema.widths) or lacks_summaries(saved)
-
-
 def as_estimator(saved: SavedModel, path: Path, jobs: int, false_reject_rate: float | None) -> Model:
-    """`open_model`, from what has been read already."""
+    """Build the estimator from a model file that has been read already."""
     from twisard.estimators.default import set_false_reject_rate
     from twisard.estimators.loading import restore
 
@@ -108,7 +98,7 @@ def as_estimator(saved: SavedModel, path: Path, jobs: int, false_reject_rate: fl
 def open_changeable(
     path: Path, job: str, jobs: int, false_reject_rate: float | None = None, state: WithState = True
 ) -> RamModel:
-    """`open_model`, for a ``job`` that only the models on RAMs can do, by default with their state."""
+    """Load a model that counts rows in RAMs, by default with its state. Errors name the ``job``."""
     from twisard.estimators.ram_model import RamModel, require_state
 
     if not isinstance(model := open_model(path, jobs, false_reject_rate, state), RamModel):
@@ -121,7 +111,7 @@ def open_changeable(
 def open_rejecting(
     path: Path, job: str, jobs: int, false_reject_rate: float | None, state: WithState = False
 ) -> RejectingModel:
-    """`open_model`, for a ``job`` that only the models which reject by matching can do."""
+    """Load a model that rejects rows by how well they match. Errors name the ``job``."""
     from twisard.estimators.rejecting import RejectingModel
 
     if not isinstance(model := open_model(path, jobs, false_reject_rate, state), RejectingModel):
@@ -132,7 +122,7 @@ def open_rejecting(
 def open_default(
     path: Path, job: str, jobs: int, state: WithState = False, false_reject_rate: float | None = None
 ) -> DefaultModel:
-    """`open_model`, for a ``job`` that needs the p-values of a default model."""
+    """Load an OpenSetClassifier or a NoveltyDetector, which have p-values. Errors name the ``job``."""
     from twisard.estimators.default import DefaultModel
 
     if not isinstance(model := open_model(path, jobs, false_reject_rate, state), DefaultModel):
@@ -142,6 +132,21 @@ def open_default(
 
 def _wrong_kind(path: Path, model: Model, job: str) -> ValueError:
     return ValueError(f"{path} holds a {type(model).__name__}, which cannot {job}")
+
+
+def is_bounded(saved: SavedModel) -> bool:
+    """Whether the model has a `max_size`, in which case some of its parts may be only in the state file."""
+    return saved.parameters.get("max_size") is not None
+
+
+def lacks_summaries(saved: SavedModel) -> bool:
+    """Whether the model file has no class summaries, which must then be computed from the state."""
+    return saved.summaries is None
+
+
+def explains_from_state(saved: SavedModel) -> bool:
+    """Whether explaining needs the state, for examples of text and photos or to compute the summaries."""
+    return bool(saved.schema.widths) or lacks_summaries(saved)
 
 
 def check_report_output(report: Path | None, inputs: Iterable[str | Path]) -> None:
@@ -167,7 +172,7 @@ def check_table_output(output: Path | None, inputs: Iterable[str | Path]) -> Non
 
     if output is None or not names_a_file(output):
         if sys.stdout is sys.__stdout__ and Path("/dev/stdout").is_file():
-            check_output("/dev/stdout", with_standard_input(inputs))  # appending to an input would never end
+            check_output("/dev/stdout", with_standard_input(inputs))  # Appending to an input never ends.
     else:
         output_format(output)
         check_output(output, with_standard_input(inputs))
@@ -187,7 +192,7 @@ def check_model_output(output: Path, inputs: Iterable[str | Path]) -> None:
 
 
 def save_model(model: Model, output: Path) -> str:
-    """Save, and return the words that say which file is which."""
+    """Save the model, and return a sentence that names the files that were written."""
     from twisard.storage.pair import find_state
 
     model.save(output)
@@ -197,16 +202,15 @@ def save_model(model: Model, output: Path) -> str:
 
 
 def with_standard_input(inputs: Iterable[str | Path]) -> list[str | Path]:
-    """Standard input may be redirected from the very file that is to be written."""
+    """Replace "-" with /dev/stdin, which may be redirected from the very file that is to be written."""
     return ["/dev/stdin" if str(path) == "-" and sys.stdin is sys.__stdin__ else path for path in inputs]
 
 
-if TYPE_CHECKING:
-    from twisard.estimators.base import Model
-
-
 def parse_class_rates(entries: list[str] | None, classes: Sequence[Any] | None = None) -> Any:
-    """The parameter ``class_rates``. Without ``classes``, only the form is checked and labels stay text."""
+    """Turn ``--class-rate`` entries into the parameter ``class_rates``.
+
+    Without ``classes``, only the form is checked, and the labels stay text.
+    """
     if not entries:
         return None
     from twisard.io.labels import find_class
@@ -231,7 +235,7 @@ def parse_class_rates(entries: list[str] | None, classes: Sequence[Any] | None =
 
 
 def set_class_rates(model: Model, entries: list[str] | None) -> None:
-    """Replace a fitted model's class rates, if any are given, and tell of those that can't be kept."""
+    """Replace a fitted model's class rates, if any are given, and warn of those that can't be met."""
     from twisard import OpenSetClassifier
 
     if entries:
@@ -243,7 +247,7 @@ def set_class_rates(model: Model, entries: list[str] | None) -> None:
 
 @contextmanager
 def connected(scheduler: str) -> Iterator[Any]:
-    """A client of the scheduler, with the cluster's failures as plain errors."""
+    """Connect to a Dask scheduler, and turn the cluster's failures into ValueErrors."""
     try:
         import twisard.distributed  # noqa: F401
     except ImportError as error:
@@ -255,7 +259,7 @@ def connected(scheduler: str) -> Iterator[Any]:
     except (OSError, ValueError) as error:
         raise ValueError(f"no Dask scheduler answers at {scheduler!r} ({error})") from None
     with client, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")  # it is the model, which is sent once
+        warnings.filterwarnings("ignore", "Sending large graph")  # That is the model, which is sent once.
         if not client.nthreads():
             say(f"Waiting for a worker to join {scheduler}.")
         try:

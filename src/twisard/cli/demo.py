@@ -10,6 +10,7 @@ from twisard.cli import options
 from twisard.cli.terminal import progress, show, show_table
 
 _INK = " .:+#"
+"""The characters that draw a digit's pixels, from blank to darkest."""
 
 
 class Subject(StrEnum):

@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from twisard.io.frames import ModelColumns
     from twisard.io.parts import Chunk
 
-_MOST_DESCRIBED = 30
-_MOST_CELLS = 6
-_LONGEST_CELL, _LONGEST_TEXT = 40, 160
-_MOST_THUMBNAILS = 16
+_MAX_DESCRIBED = 30
+_MAX_CELLS = 6
+_MAX_CELL_LENGTH, _MAX_TEXT_LENGTH = 40, 160
+_MAX_THUMBNAILS = 16
 
 
 def discover(
@@ -54,7 +54,7 @@ def discover(
         decision = fitted.decide(X)
         groups = fitted.discover(X, decision=decision)
         described = fitted.describe_groups(
-            X, np.where(groups < _MOST_DESCRIBED, groups, -1), decision=decision
+            X, np.where(groups < _MAX_DESCRIBED, groups, -1), decision=decision
         )
     added = {
         GROUP_COLUMN: pa.array(groups, mask=groups < 0),
@@ -81,12 +81,13 @@ def discover(
 
 
 def _write_sheet(path: Path, described: list[Group], groups: np.ndarray, photos: list[Any]) -> None:
+    """Write a contact sheet with some photos of each group, the typical ones first."""
     from twisard.report.contact_sheet import contact_sheet
     from twisard.storage.atomic import atomic_write
 
     def shown(group: Group) -> list[Any]:
         rows = dict.fromkeys([*group.typical_rows, *(groups == group.number).nonzero()[0].tolist()])
-        return [photos[row] for row in list(rows)[:_MOST_THUMBNAILS]]
+        return [photos[row] for row in list(rows)[:_MAX_THUMBNAILS]]
 
     with atomic_write(path) as stream:
         contact_sheet([(group.lines()[0], shown(group)) for group in described], stream)
@@ -94,11 +95,15 @@ def _write_sheet(path: Path, described: list[Group], groups: np.ndarray, photos:
 
 
 def _show_group(group: Group, columns: ModelColumns, chunk: Chunk) -> None:
-    """Typical rows show the telling columns, then those that the model doesn't use, such as IDs."""
+    """Print a group's description and its typical rows.
+
+    Only a few cells of a row fit. The columns that set the group apart are chosen first, and then those that
+    the model doesn't use, such as IDs.
+    """
     positions, names = {field.name: field.position for field in columns.fields}, columns.table.names
     unused = sorted({*range(len(names))} - {*positions.values()})
     telling = [positions[contrast.column] for contrast in group.contrasts]
-    shown = sorted(list(dict.fromkeys([*telling, *unused, *positions.values()]))[:_MOST_CELLS])
+    shown = sorted(list(dict.fromkeys([*telling, *unused, *positions.values()]))[:_MAX_CELLS])
     long = {field.position for field in columns.fields if field.kind in ("text", "image")}
     for line in group.lines():
         show(line)
@@ -114,5 +119,5 @@ def _show_group(group: Group, columns: ModelColumns, chunk: Chunk) -> None:
 
 def _cell(value: Any, is_long: bool) -> str:
     text = "(empty)" if value is None or value == "" else str(value)
-    longest = _LONGEST_TEXT if is_long else _LONGEST_CELL
+    longest = _MAX_TEXT_LENGTH if is_long else _MAX_CELL_LENGTH
     return text if len(text) <= longest else f"{text[: longest - 3]}..."

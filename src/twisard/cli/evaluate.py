@@ -17,7 +17,7 @@ from twisard.parameters import check_rate
 if TYPE_CHECKING:
     from twisard.evaluation import Evaluation
 
-CLASSES_SHOWN = 10
+_MAX_CLASSES_SHOWN = 10
 
 Compare = Annotated[bool, typer.Option("--compare", help="Also rank the classic methods. This takes longer.")]
 MaxRows = Annotated[
@@ -92,7 +92,7 @@ def evaluate(
         say("Without --label, all rows are taken as one class.")
     if compare and not result.comparison:
         say("No methods were compared, since no class could be hidden.")
-    # Before the printing, which a closed pipe would cut short.
+    # The report is written before anything is printed, since a closed pipe would end the command.
     if report is not None:
         from twisard.report.page import write_report
 
@@ -112,8 +112,8 @@ def _show(result: Evaluation) -> None:
     if len(result.classes) > 1:
         classes = wording.classes_table(result)
         show()
-        show_table(classes.header, classes.rows[:CLASSES_SHOWN], classes.n_word_columns)
-        if len(classes.rows) > CLASSES_SHOWN:
+        show_table(classes.header, classes.rows[:_MAX_CLASSES_SHOWN], classes.n_word_columns)
+        if len(classes.rows) > _MAX_CLASSES_SHOWN:
             show(f"These are the hardest to catch; --json and --report give all {len(classes.rows):,}.")
     for table in (wording.rates_table(result), wording.comparison_table(result)):
         if table.rows:

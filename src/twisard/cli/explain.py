@@ -82,7 +82,7 @@ def explain(
 def _explain_chunks(
     model: RejectingModel, columns: ModelColumns, wanted: list[int] | None, top: int, only_unknown: bool
 ) -> Iterator[tuple[list[int], Chunk, Explanations]]:
-    """The numbers of some rows, the rows, and their explanations."""
+    """Yield, for each chunk, the numbers of the rows to explain, those rows, and their explanations."""
     n_rows = 0
     for chunk in columns.table.chunks():
         first, n_rows = n_rows + 1, n_rows + len(chunk)
@@ -103,6 +103,7 @@ def _explain_chunks(
 
 
 def _show(explained: Iterator[tuple[list[int], Chunk, Explanations]]) -> int:
+    """Print the explanations, and return their number."""
     n_shown = 0
     for numbers, _, explanations in explained:
         n_shown += len(numbers)

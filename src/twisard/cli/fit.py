@@ -21,9 +21,9 @@ from twisard.cli.arguments import (
     save_model,
     set_class_rates,
 )
-from twisard.cli.notes import describe_threshold
+from twisard.cli.notes import describe_threshold, note_non_targeted
 from twisard.cli.options import option
-from twisard.cli.terminal import count, note_non_targeted, progress, say
+from twisard.cli.terminal import count, progress, say
 from twisard.parameters import check_rate, check_size
 
 if TYPE_CHECKING:
@@ -37,8 +37,12 @@ class Method(StrEnum):
     LATENT = "latent"
 
 
-_MEMORY = {"--n-rams": "n_rams", "--address-bits": "address_bits", "--resolution": "resolution"}
-_MEMORY["--feature-range"] = "feature_range"
+_MEMORY = {
+    "--n-rams": "n_rams",
+    "--address-bits": "address_bits",
+    "--resolution": "resolution",
+    "--feature-range": "feature_range",
+}
 _METHODS = {
     Method.OPEN_SET: (
         "OpenSetClassifier",
@@ -187,7 +191,7 @@ def _report(model: Model, n_rows: int, wrote: str) -> None:
         say(f"Read as categories: {list_names(list(compress(schema.sources, schema.categorical)))}.")
     for name, vectorizer in schema.vectorizers.items():
         say(f"Embedded the {schema.fields[name]} column {name!r} with {vectorizer}.")
-    if schema.widths and isinstance(model, DefaultModel):  # Empty rows were passed over.
+    if schema.widths and isinstance(model, DefaultModel):  # Empty rows were skipped, so count again.
         n_rows = require_state(model, "report").n_rows
     if schema.usable:
         names = list_names(list(schema.usable))

@@ -8,14 +8,14 @@ from twisard.cli.arguments import open_model
 from twisard.cli.notes import describe_threshold, note_outgrown
 from twisard.cli.terminal import show, show_table
 
-_MOST_SHOWN = 30
+_MAX_SHOWN = 30
 _TABLES: dict[str, tuple[tuple[str, ...], int]] = {
     "classes": (("class", "rows"), 1),
     "columns": (("column", "kind"), 2),
     "embedders": (("column", "embedder"), 2),
     "left_out": (("left out", "reason"), 2),
 }
-"""The entries of a summary that are tables: each one's header, and how many of its columns are text."""
+"""For each entry of a summary that is shown as a table: its header, and how many columns hold text."""
 
 
 def inspect(model: options.ModelArgument, as_json: options.Json = False) -> None:
@@ -49,9 +49,9 @@ def inspect(model: options.ModelArgument, as_json: options.Json = False) -> None
                 header += ("own rate", "expected rate", "from rows")
                 lines = [(*line, *_rate_cells(**rates[line[0]])) for line in lines]
             show()
-            show_table(header, lines[:_MOST_SHOWN], n_texts)
-        if len(entries) > _MOST_SHOWN:
-            show(f"and {len(entries) - _MOST_SHOWN:,} more, which --json lists")
+            show_table(header, lines[:_MAX_SHOWN], n_texts)
+        if len(entries) > _MAX_SHOWN:
+            show(f"and {len(entries) - _MAX_SHOWN:,} more, which --json lists")
 
 
 def _rate_cells(asked: float | None, expected: float | None, rows: int) -> tuple[str, ...]:
@@ -70,8 +70,8 @@ def _brief(value: Any) -> str:
     if isinstance(value, dict):
         value = [f"{key}: {_brief(item)}" for key, item in value.items()]
     if isinstance(value, list):
-        more = f" and {len(value) - _MOST_SHOWN:,} more" if len(value) > _MOST_SHOWN else ""
-        return ", ".join(map(_brief, value[:_MOST_SHOWN])) + more if value else "none"
+        more = f" and {len(value) - _MAX_SHOWN:,} more" if len(value) > _MAX_SHOWN else ""
+        return ", ".join(map(_brief, value[:_MAX_SHOWN])) + more if value else "none"
     if type(value) is int:
         return f"{value:,}"
     return f"{value:.4g}" if isinstance(value, float) else "none" if value is None else str(value)

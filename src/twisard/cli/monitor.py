@@ -20,8 +20,8 @@ from twisard.cli.arguments import (
 from twisard.cli.options import option
 from twisard.cli.terminal import progress, say, show
 
-DRIFT_STATUS = 3
-"""1 is bad input and 2 bad usage."""
+_DRIFT_STATUS = 3
+"""The exit status for drift. Status 1 already means bad input, and 2 bad usage."""
 
 
 def monitor(
@@ -58,30 +58,33 @@ def monitor(
         if state is not None:
             check_monitor_path(state)
         if state is not None and state.is_file() and state.stat().st_size and not restart:
-            watcher = Monitor.load(state, fitted)
-            if false_alarm_chance not in (None, watcher.false_alarm_chance):
+            drift_monitor = Monitor.load(state, fitted)
+            if false_alarm_chance not in (None, drift_monitor.false_alarm_chance):
                 raise ValueError(
-                    f"{state} began with --false-alarm-chance {watcher.false_alarm_chance:g}: "
+                    f"{state} began with --false-alarm-chance {drift_monitor.false_alarm_chance:g}: "
                     "pass --restart to change it"
                 )
         else:
-            watcher = Monitor(fitted) if false_alarm_chance is None else Monitor(fitted, false_alarm_chance)
+            drift_monitor = (
+                Monitor(fitted) if false_alarm_chance is None else Monitor(fitted, false_alarm_chance)
+            )
         opened = open_table_for(fitted, table, reading, advance, single_pass=True)
         columns = ModelColumns(opened, fitted)
         for chunk in opened.chunks():
-            watcher.update(columns.frame(chunk))
+            drift_monitor.update(columns.frame(chunk))
     if report is not None:
         from twisard.report.page import write_drift_report
 
-        write_drift_report(watcher, report, Path(opened.name).name)
+        write_drift_report(drift_monitor, report, Path(opened.name).name)
         say(f"Wrote {report}")
-    if state is not None:  # After all that can fail, so that a second try doesn't count the rows twice.
-        watcher.save(state)
+    # The state is saved after all that can fail, so that a second try doesn't count the rows twice.
+    if state is not None:
+        drift_monitor.save(state)
     with suppress(BrokenPipeError):  # A reader that leaves early must not turn drift into status 0.
         if as_json:
-            print(json.dumps(watcher.summary(), indent=2, allow_nan=False))
+            print(json.dumps(drift_monitor.summary(), indent=2, allow_nan=False))
         else:
-            for sentence in findings(watcher):
+            for sentence in findings(drift_monitor):
                 show(sentence)
-    if watcher.drifted:
-        raise typer.Exit(DRIFT_STATUS)
+    if drift_monitor.drifted:
+        raise typer.Exit(_DRIFT_STATUS)

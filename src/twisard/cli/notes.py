@@ -1,4 +1,4 @@
-"""What commands tell of a model's threshold, and of answers that don't keep to it."""
+"""The notes that commands print about a model's threshold, its encoding, its rejections and its alarms."""
 
 from collections import Counter
 from typing import Any
@@ -10,15 +10,16 @@ _LEFT_OUT_WITH = {
     "near copies": "its near copies",
     "stretches of time": "its neighbours in time",
 }
-_FAR_MORE = 3, 0.15
-"""A share of rejections is far past the rate if it is so many times as high, and so much higher."""
-_FEWEST_ROWS = 20
-"""In fewer rows, that can be chance."""
-_MOST_BLAMED, _LEAST_BLAME = 3, 0.1
+_EXCESS = 3, 0.15
+"""A share of rejections is far above the rate if it exceeds it both by this factor and by this margin."""
+_MIN_ROWS = 20
+"""The fewest rows for a note on rejections. In fewer, a high share can be due to chance."""
+_MAX_BLAMED, _MIN_BLAME = 3, 0.1
+"""A note names at most this many columns, each the least familiar in at least this share of rows."""
 
 
 def describe_threshold(summary: dict[str, Any]) -> str:
-    """What a default model's threshold rests on, from its summary."""
+    """Say what a default model's threshold was computed from, given the model's summary."""
     rests_on, rate = summary["threshold_rests_on"], f"{100 * summary['false_reject_rate']:g}%"
     rows = count(summary["calibration_rows"], "recent row" if summary["recalibrated"] else "row")
     if not summary["recalibrated"] and summary["calibrated_on"] in _LEFT_OUT_WITH:
@@ -36,6 +37,7 @@ def describe_threshold(summary: dict[str, Any]) -> str:
 
 
 def note_outgrown(summary: dict[str, Any]) -> None:
+    """Advise refitting if the model has learned far more rows than its encoding was chosen for."""
     if summary.get("encoding_outgrown"):
         chosen_for, rows = summary["encoding_chosen_for_rows"], summary["rows"]
         say(
@@ -44,15 +46,20 @@ def note_outgrown(summary: dict[str, Any]) -> None:
         )
 
 
-def is_far_past(rate: float, n_unknown: int, n_rows: int) -> bool:
-    return n_rows >= _FEWEST_ROWS and n_unknown / n_rows > max(_FAR_MORE[0] * rate, rate + _FAR_MORE[1])
+def far_exceeds_rate(rate: float, n_unknown: int, n_rows: int) -> bool:
+    """Whether far more rows were rejected than the false rejection rate would explain."""
+    return n_rows >= _MIN_ROWS and n_unknown / n_rows > max(_EXCESS[0] * rate, rate + _EXCESS[1])
 
 
 def note_rejections(rate: float, share: float, blamed: Counter[str] | None) -> None:
-    """``blamed`` counts the least familiar column of some unknown rows. It is None if none can be."""
+    """Say that many rows were rejected, and which columns caused it.
+
+    ``blamed`` counts how often each column is the least familiar one in a sample of the unknown rows. It is
+    None if the model can't single out a column.
+    """
     counts = blamed or Counter()
-    shares = [(name, rows / counts.total()) for name, rows in counts.most_common(_MOST_BLAMED)]
-    named = ", ".join(f"{name!r} ({part:.0%} of them)" for name, part in shares if part >= _LEAST_BLAME)
+    shares = [(name, rows / counts.total()) for name, rows in counts.most_common(_MAX_BLAMED)]
+    named = ", ".join(f"{name!r} ({part:.0%} of them)" for name, part in shares if part >= _MIN_BLAME)
     blame = f" Most to blame: {named}." if named else " No one column is to blame." * (blamed is not None)
     say(
         f"{share:.0%} of the rows are unknown, where {100 * rate:g}% of known rows would be: there are new "
@@ -61,9 +68,16 @@ def note_rejections(rate: float, share: float, blamed: Counter[str] | None) -> N
 
 
 def note_alarms(n_alarms: int, fewest: int, share: float, low: float, high: float) -> None:
+    """Say how many alarms were raised, and what share of the rows is estimated to be new."""
     say(
         f"Raised {count(n_alarms, 'alarm')}. An estimated {share:.1%} of the rows are new (95% interval "
         f"{low:.1%} to {high:.1%}), and more if some new rows look familiar."
     )
     if not n_alarms and fewest > 1:
         say(f"With this model and this many rows, it takes {fewest:,} strange rows to raise any.")
+
+
+def note_non_targeted(n_rows: int) -> None:
+    """Say that rows labelled unknown, if there were any, did not become a class."""
+    if n_rows:
+        say(f"Took {count(n_rows, 'row')} labelled 'unknown' as examples of what to reject.")

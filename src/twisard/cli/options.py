@@ -50,49 +50,6 @@ ExactLabels = Annotated[
 ]
 
 
-class Reading(NamedTuple):
-    """How to read a table. A command that takes this gets an option for each field."""
-
-    header: Annotated[
-        bool | None,
-        typer.Option("--header/--no-header", help="Whether a row names the columns.", show_default=False),
-    ] = None
-    sheet: Annotated[str | None, option("NAME", "The sheet of a workbook.")] = None
-    delimiter: Annotated[
-        str | None, option("CHAR", "One character, 'tab', or 'space' for any run of spaces.")
-    ] = None
-    decimal: Annotated[str | None, option("CHAR", "The decimal mark: . or ,")] = None
-    encoding: Annotated[str | None, option("NAME", "Such as cp1251 or shift_jis.")] = None
-    embedder: Annotated[
-        list[str] | None,
-        option("NAME", "For text or photos: a model on the Hugging Face hub, or a folder. Also COLUMN=NAME."),
-    ] = None
-
-    @property
-    def embedder_parameter(self) -> str | dict[str, str] | None:
-        """``--embedder`` as the estimators take it."""
-        given = self.embedder or []
-        if len(given) <= 1 and not any("=" in entry and not Path(entry).is_dir() for entry in given):
-            return given[0] if given else None
-        if not all("=" in entry for entry in given):
-            raise ValueError("to name several embedders, give each as --embedder COLUMN=NAME")
-        return dict(entry.split("=", 1) for entry in given)
-
-
-def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The command as Typer needs it: with the fields of its parameter ``reading`` in its place."""
-    parameters = dict(inspect.signature(command, eval_str=True).parameters)
-    if parameters.pop("reading", None) is None:
-        return command
-
-    def run(**values: Any) -> None:
-        command(reading=Reading(*map(values.pop, Reading._fields)), **values)
-
-    parameters |= inspect.signature(Reading).parameters
-    vars(run)["__signature__"] = inspect.Signature(list(parameters.values()))
-    return update_wrapper(run, command, assigned=("__name__", "__doc__"))
-
-
 FalseRejectRate = Annotated[
     float | None,
     option("RATE", "The share of known rows that may be called unknown: 0.05 unless the model has its own."),
@@ -116,3 +73,46 @@ Scheduler = Annotated[
     str | None, option("ADDRESS", "Share a folder's parts among the workers of this Dask scheduler.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+
+
+class Reading(NamedTuple):
+    """How to read a table. A command that takes this gets an option for each field."""
+
+    header: Annotated[
+        bool | None,
+        typer.Option("--header/--no-header", help="Whether a row names the columns.", show_default=False),
+    ] = None
+    sheet: Annotated[str | None, option("NAME", "The sheet of a workbook.")] = None
+    delimiter: Annotated[
+        str | None, option("CHAR", "One character, 'tab', or 'space' for any run of spaces.")
+    ] = None
+    decimal: Annotated[str | None, option("CHAR", "The decimal mark: . or ,")] = None
+    encoding: Annotated[str | None, option("NAME", "Such as cp1251 or shift_jis.")] = None
+    embedder: Annotated[
+        list[str] | None,
+        option("NAME", "For text or photos: a model on the Hugging Face hub, or a folder. Also COLUMN=NAME."),
+    ] = None
+
+    @property
+    def embedder_parameter(self) -> str | dict[str, str] | None:
+        """The value of ``--embedder``, in the form that the estimators take."""
+        given = self.embedder or []
+        if len(given) <= 1 and not any("=" in entry and not Path(entry).is_dir() for entry in given):
+            return given[0] if given else None
+        if not all("=" in entry for entry in given):
+            raise ValueError("to name several embedders, give each as --embedder COLUMN=NAME")
+        return dict(entry.split("=", 1) for entry in given)
+
+
+def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Wrap a command for Typer, replacing its parameter ``reading`` with an option for each field."""
+    parameters = dict(inspect.signature(command, eval_str=True).parameters)
+    if parameters.pop("reading", None) is None:
+        return command
+
+    def run(**values: Any) -> None:
+        command(reading=Reading(*map(values.pop, Reading._fields)), **values)
+
+    parameters |= inspect.signature(Reading).parameters
+    vars(run)["__signature__"] = inspect.Signature(list(parameters.values()))
+    return update_wrapper(run, command, assigned=("__name__", "__doc__"))

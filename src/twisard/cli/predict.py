@@ -13,7 +13,7 @@ from twisard.cli.arguments import (
     open_table_for,
     set_class_rates,
 )
-from twisard.cli.notes import is_far_past, note_alarms, note_rejections
+from twisard.cli.notes import far_exceeds_rate, note_alarms, note_rejections
 from twisard.cli.terminal import count, progress, say
 from twisard.parameters import check_rate
 
@@ -56,7 +56,7 @@ def predict(
         saved = files.read(model, with_state=False)
         if false_reject_rate is not None and "false_reject_rate" in saved.parameters:
             saved.parameters["false_reject_rate"] = check_rate(false_reject_rate)
-        # Importing an estimator takes longer than most tables do.
+        # The estimator is built only if needed: importing scikit-learn takes longer than most predictions.
         estimator = cache(partial(as_estimator, saved, model, jobs, false_reject_rate))
         plain = not (class_rate or reading.embedder) and scheduler is None and false_discovery_rate is None
         fitted: Model | FittedModel
@@ -84,9 +84,9 @@ def predict(
 
                 tally = distributed.predict_table(estimator(), opened, output, client=client)
     rate = saved.parameters.get("false_reject_rate")
-    if rate is not None and is_far_past(rate, tally[UNKNOWN], tally.total()):
+    if rate is not None and far_exceeds_rate(rate, tally[UNKNOWN], tally.total()):
         can_blame = len(saved.schema.columns) > 1 and saved.summaries is not None
-        blamed = tally.blame(cast("RejectingModel", estimator())) if can_blame else None
+        blamed = tally.count_top_columns(cast("RejectingModel", estimator())) if can_blame else None
         note_rejections(rate, tally[UNKNOWN] / tally.total(), blamed)
     if alarms is not None:
         note_alarms(alarms.n_alarms, alarms.fewest, *alarms.share)

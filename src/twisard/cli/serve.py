@@ -98,7 +98,7 @@ def review(
     """
 
     def fill(service: Service) -> None:
-        from twisard.server.review.tables import queue_table
+        from twisard.server.traffic import queue_table
 
         assert service.review is not None
         served, traffic = service.file.served, service.traffic
@@ -125,7 +125,10 @@ def review(
 
 
 def _token(file: Path | None) -> str | None:
-    """No option takes the token itself, since every user of a machine can read a command line."""
+    """Read the token from a file or the environment.
+
+    No option takes the token itself, since every user of a machine can read a command line.
+    """
     token = os.environ.get(TOKEN_VARIABLE) if file is None else file.read_text("utf-8-sig", "replace")
     return None if token is None else token.strip()
 
@@ -142,8 +145,9 @@ def _require_extra() -> None:
 
 
 def _run(settings: Settings, prepare: Callable[[Service], None]) -> None:
+    """Open the port and the service, call ``prepare``, and serve until the process is stopped."""
     from twisard.server.app import address, listen, run
-    from twisard.server.replies import log
+    from twisard.server.protocol import log
     from twisard.server.service import Service
 
     logging.basicConfig(format="%(message)s")
@@ -154,6 +158,3 @@ def _run(settings: Settings, prepare: Callable[[Service], None]) -> None:
         say(f"Warming up at {url}. The first time on a machine, kernels are compiled.")
         page = f"Review at {url}/" if settings.queue else f"The API is described at {url}/docs"
         run(service, listener, lambda: say(f"Ready. {page} (Ctrl-C stops the server)"))
-
-
-COMMANDS: tuple[Callable[..., None], ...] = (serve, review)

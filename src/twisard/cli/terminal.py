@@ -13,22 +13,22 @@ Progress = Callable[[int, float | None], None]
 
 
 def printable(text: object) -> str:
-    """Text on one line, with control characters spelt out so that they cannot drive the terminal."""
+    """Put text on one line, with control characters escaped so that they cannot drive the terminal."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(text))
 
 
 def say(message: object) -> None:
-    """One line on standard error, which leaves standard output to the data."""
+    """Print one line on standard error, which leaves standard output to the data."""
     print(printable(message), file=sys.stderr)
 
 
 def show(line: object = "") -> None:
-    """One line of a command's result, on standard output."""
+    """Print one line of a command's result on standard output."""
     print(printable(line))
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
-    """Aligned columns on standard output: the first ``left`` of them to the left, the rest to the right."""
+    """Print a table on standard output. The first ``left`` columns align left, and the others right."""
     from rich.cells import cell_len
 
     lines = [[printable(cell) for cell in row] for row in (header, *rows)]
@@ -42,7 +42,7 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: in
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
-    """Such as "1 row" and "1,200 rows"."""
+    """Format a number with its noun, such as "1 row" or "1,200 rows"."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
@@ -99,9 +99,3 @@ def _display(activity: str, bar: bool) -> Iterator[Callable[..., None]]:
 @cache
 def _announce_compiling() -> None:
     say("Compiling kernels for this machine. They are kept, so later runs start sooner.")
-
-
-def note_non_targeted(n_rows: int) -> None:
-    """Say that rows labelled unknown, if there were any, did not become a class."""
-    if n_rows:
-        say(f"Took {count(n_rows, 'row')} labelled 'unknown' as examples of what to reject.")

@@ -17,8 +17,8 @@ from twisard.cli.arguments import (
     open_table_for,
     save_model,
 )
-from twisard.cli.notes import describe_threshold, note_outgrown
-from twisard.cli.terminal import count, note_non_targeted, progress, say
+from twisard.cli.notes import describe_threshold, note_non_targeted, note_outgrown
+from twisard.cli.terminal import count, progress, say
 from twisard.parameters import check_size
 
 if TYPE_CHECKING:

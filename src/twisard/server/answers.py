@@ -1,4 +1,4 @@
-"""What the library says of rows, as JSON values."""
+"""A model's decisions, reasons and candidate classes as JSON values."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -13,8 +13,8 @@ from twisard.model.decision import Decision
 from twisard.streaming.predicting import KNOWN, UNKNOWN
 from twisard.table.schema import Bound
 
-MOST_EXTRAS = 100
-"""Reasons or candidates for one row. This bounds a reply's size as the limits bound a request's."""
+MAX_EXTRAS = 100
+"""The most reasons or candidates for one row. This bounds the size of a reply."""
 
 
 class Extras(NamedTuple):
@@ -25,25 +25,25 @@ class Extras(NamedTuple):
 
     @classmethod
     def offered(cls, model: Model) -> "Extras":
-        """1 for each that this model has."""
+        """Return 1 for each extra that the model can give, and 0 for the others."""
         explains = isinstance(model, RejectingModel) and can_explain(model)
         return cls(int(explains), int(isinstance(model, OpenSetClassifier)))
 
     @classmethod
     def asked(cls, options: Mapping[str, str], model: Model) -> "Extras":
-        """From the options in a request's address."""
+        """Parse a request's query parameters. Raises a ValueError for one that the model doesn't support."""
         for name, value in options.items():
             if name not in cls._fields:
                 raise ValueError(f"there is no option {name!r}, only {' and '.join(cls._fields)}")
-            if not value.isdecimal() or int(value) > MOST_EXTRAS:
-                raise ValueError(f"{name} must be a whole number from 0 to {MOST_EXTRAS}, such as {name}=3")
+            if not value.isdecimal() or int(value) > MAX_EXTRAS:
+                raise ValueError(f"{name} must be a whole number from 0 to {MAX_EXTRAS}, such as {name}=3")
             if int(value) and not getattr(cls.offered(model), name):
                 raise ValueError(f"this {type(model).__name__} has no option {name}")
         return cls(**{name: int(value) for name, value in options.items()})
 
 
 def answer_fields(model: Model, decision: Decision) -> dict[str, list[Any]]:
-    """What each kind of model says of every row. Labels keep their type."""
+    """The fields that every answer of this kind of model has, as lists. Labels keep their type."""
     if isinstance(model, NoveltyDetector):
         words = [KNOWN if accepted else UNKNOWN for accepted in decision.accepted.tolist()]
         return {"prediction": words, "p_value": decision.p_value.tolist()}
@@ -55,7 +55,7 @@ def answer_fields(model: Model, decision: Decision) -> dict[str, list[Any]]:
 
 
 def to_answers(model: Model, rows: Bound, decision: Decision, extras: Extras) -> list[dict[str, Any]]:
-    """An object for each row, with the extras that were asked for."""
+    """Build the JSON object for each row, with the extras that were asked for."""
     columns = answer_fields(model, decision)
     if extras.explain and isinstance(model, RejectingModel):
         explained = model.explain(rows, extras.explain, decision=decision)

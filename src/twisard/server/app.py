@@ -20,20 +20,21 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from twisard.server import openapi
 from twisard.server.answers import Extras
 from twisard.server.guard import Guard
-from twisard.server.replies import Json, Refusal, log_failure, refuse, refusing_bad_input
-from twisard.server.requests import read_rows
+from twisard.server.protocol import Json, Refusal, log_failure, read_rows, refuse, refusing_bad_input
 from twisard.server.review.routes import review_routes
 from twisard.server.service import Service
 from twisard.table.media import IMAGE
 
 _MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
-"""Stated, since Python asks the system, and on Windows may be told that a script is plain text."""
+"""The types of the static files. Python would ask the system, and Windows may call a script plain text."""
 _CLIENT_LEFT = 499
 """Nginx's status for a request whose sender hung up."""
+_GRACE_SECONDS = 25
+"""How long running requests may take to finish at shutdown. Kubernetes kills a process after 30 seconds."""
 
 
 def create_app(service: Service) -> ASGIApp:
-    """The whole application, behind its guard."""
+    """Build the ASGI application, wrapped in the `Guard` that checks every request."""
     settings, file = service.settings, service.file
     # FastAPI's own /docs loads its scripts from the internet.
     app = FastAPI(openapi_url=None, redirect_slashes=False)
@@ -74,7 +75,7 @@ def create_app(service: Service) -> ASGIApp:
         app.add_route(path, _static(name))
 
     async def route(scope: Scope, receive: Receive, send: Send) -> None:
-        # FastAPI's layers cost as much as answering a row, and would read the body whole.
+        # /recognize bypasses FastAPI, whose layers cost as much as answering a row and read the body whole.
         if scope["path"] == "/recognize":
             await (await _recognize(service, Request(scope, receive)))(scope, receive, send)
         else:
@@ -83,6 +84,59 @@ def create_app(service: Service) -> ASGIApp:
                 await app(scope, receive, send)
 
     return Guard(route, settings, public={"/health", *pages})
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Open a listening socket. Port 0 takes any free port."""
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        reason = (error.strerror or str(error)).partition(" (while")[0]
+        raise ValueError(f"cannot listen on {host}, port {port}: {reason}. See --host and --port") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Otherwise each reply's body waits 40 ms.
+    return listener
+
+
+def address(listener: socket.socket) -> str:
+    """The URL of a listening socket."""
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def make_server(app: ASGIApp) -> uvicorn.Server:
+    """Configure a Uvicorn server that logs no requests."""
+    logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # It quotes bytes of malformed bodies.
+    config = uvicorn.Config(
+        app,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        timeout_graceful_shutdown=_GRACE_SECONDS,
+    )
+    return uvicorn.Server(config)
+
+
+def run(service: Service, listener: socket.socket, on_ready: Callable[[], None]) -> None:
+    """Serve until stopped. /health answers during the warm-up, and an error in the warm-up is raised here."""
+    server = make_server(create_app(service))
+
+    def start() -> None:
+        try:
+            service.start()
+        except BaseException:
+            server.should_exit = True
+            raise
+        on_ready()
+
+    with ThreadPoolExecutor(1) as thread:
+        starting = thread.submit(copy_context().run, start)
+        server.run([listener])
+        starting.result()
 
 
 async def _recognize(service: Service, request: Request) -> Response:
@@ -121,60 +175,3 @@ def _static(name: str) -> Callable[[Request], Awaitable[Response]]:
         return Response(content, media_type=_MEDIA_TYPES[name.rpartition(".")[2]])
 
     return send
-
-
-_GRACE_SECONDS = 25
-"""For requests under way at a stop. Kubernetes kills after 30."""
-
-
-def listen(host: str, port: int) -> socket.socket:
-    """A listening socket. Port 0 takes any free one."""
-    try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
-    except OSError as error:
-        reason = (error.strerror or str(error)).partition(" (while")[0]
-        raise ValueError(f"cannot listen on {host}, port {port}: {reason}. See --host and --port") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each reply's body waits 40 ms
-    return listener
-
-
-def address(listener: socket.socket) -> str:
-    """Where a browser finds it."""
-    host, port = listener.getsockname()[:2]
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-def make_server(app: ASGIApp) -> uvicorn.Server:
-    """Uvicorn, with no log of requests."""
-    logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # It quotes bytes of malformed bodies.
-    config = uvicorn.Config(
-        app,
-        lifespan="off",
-        ws="none",
-        log_config=None,
-        access_log=False,
-        server_header=False,
-        proxy_headers=False,
-        timeout_graceful_shutdown=_GRACE_SECONDS,
-    )
-    return uvicorn.Server(config)
-
-
-def run(service: Service, listener: socket.socket, on_ready: Callable[[], None]) -> None:
-    """Serve. /health answers from the start, and if the model can't be warmed up, that error is raised."""
-    server = make_server(create_app(service))
-
-    def start() -> None:
-        try:
-            service.start()
-        except BaseException:
-            server.should_exit = True
-            raise
-        on_ready()
-
-    with ThreadPoolExecutor(1) as thread:
-        starting = thread.submit(copy_context().run, start)
-        server.run([listener])
-        starting.result()

@@ -1,4 +1,4 @@
-"""What every request passes first: who sent it, from which site, and how large it is."""
+"""The checks that every request passes first: its token, its origin and its size."""
 
 import hashlib
 import hmac
@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from twisard.server.replies import Refusal, refuse
+from twisard.server.protocol import Refusal, refuse
 from twisard.server.settings import Settings, is_loopback
 
 _POLICY = (
@@ -24,7 +24,10 @@ _HEADERS = [
 
 
 class Guard:
-    """Wraps the whole application. ``public`` paths hold no data, and are open to links and probes."""
+    """ASGI middleware that checks each request, and adds security headers to each response.
+
+    The ``public`` paths hold no data, so they need no token, and other sites may link to them.
+    """
 
     def __init__(self, app: ASGIApp, settings: Settings, public: Collection[str]) -> None:
         self._app, self._public, self._megabytes = app, public, settings.max_megabytes
@@ -54,7 +57,7 @@ class Guard:
     def _check(self, scope: Scope) -> None:
         headers = dict(scope["headers"])
         host = headers.get(b"host", b"")
-        # A site can point its own name at this machine. With a token that gains it nothing.
+        # This stops DNS rebinding, in which a site points its own name at this machine. So does a token.
         if not self._digest and not _names_loopback(host):
             raise Refusal(403, "without a token, this server answers only to localhost and its addresses")
         if scope["path"] in self._public:
@@ -83,7 +86,10 @@ def _names_loopback(host: bytes) -> bool:
 
 
 def _is_from_another_site(headers: dict[bytes, bytes], host: bytes) -> bool:
-    """Browsers send Sec-Fetch-Site only to HTTPS and loopback, and Origin with every POST."""
+    """Whether a browser sent the request on behalf of another site.
+
+    Browsers send Sec-Fetch-Site only to HTTPS and loopback addresses, but send Origin with every POST.
+    """
     if (site := headers.get(b"sec-fetch-site")) is not None:
         return site not in (b"same-origin", b"none")
     return (origin := headers.get(b"origin")) is not None and origin.partition(b"://")[2] != host

@@ -18,8 +18,7 @@ from twisard.monitoring.monitor import Monitor
 from twisard.native.simd import LANES
 from twisard.native.threads import count_threads
 from twisard.server.answers import Extras, to_answers
-from twisard.server.replies import log, log_failure
-from twisard.server.requests import Columns, Row
+from twisard.server.protocol import Columns, Row, log, log_failure
 from twisard.server.settings import Settings
 from twisard.storage.container import read_stamp
 from twisard.storage.pair import state_path
@@ -28,12 +27,13 @@ from twisard.table.media import IMAGE, TEXT
 from twisard.table.schema import Bound
 
 _VERSION_DIGITS = 16
-"""Of the file's checksum: too many for two versions to share by chance."""
+"""A version is this many digits of the file's checksum: too many for two versions to share by chance."""
 _FAR_VALUES = (-1e30, 1e30)
-"""Outside any training range, where rows take kernels of their own."""
+"""Values outside any training range. Rows with such values use kernels of their own, which need warming too.
+"""
 
 
-class Served(NamedTuple):
+class ServedModel(NamedTuple):
     """One version of the model. It is never changed, so a request can finish on it after a reload."""
 
     model: Model
@@ -41,28 +41,31 @@ class Served(NamedTuple):
     columns: Columns
 
     def new_monitor(self) -> Monitor | None:
-        """None for a model of another kind, or with too few rows to tell what is usual."""
+        """Make a drift monitor, or return None if the model is of the wrong kind or has too few rows."""
         with suppress(ValueError):
             return Monitor(self.model) if isinstance(self.model, DefaultModel) else None
         return None
 
 
-class Judged(NamedTuple):
-    """Rows that were answered."""
+class ScoredRows(NamedTuple):
+    """A batch of rows with the model's decision on them, waiting to be recorded."""
 
-    served: Served
+    served: ServedModel
     bound: Bound
     decision: Decision
     row: Callable[[int], Row]
-    """The cells at a position. Few are ever needed."""
+    """Returns the cells of the row at a position. It is a function because few rows are ever needed."""
     source: Callable[[int], str] | None = None
-    """Words that tell where the row came from, such as a file's name."""
+    """Returns where the row at a position came from, such as a file's name."""
     is_repeat: bool = False
     """Whether these very rows were reviewed before, so that they must not count twice."""
 
 
 class ModelFile:
-    """``served`` is the last version of the file that loaded, and ``problem`` why a later one didn't."""
+    """Loads the model, and reloads it when its file changes.
+
+    ``served`` is the last version that loaded. If a later version failed to load, ``problem`` says why.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._lock = settings, threading.Lock()
@@ -72,8 +75,8 @@ class ModelFile:
         self.problem: str | None = None
         self.n_reloads = 0
 
-    def read(self) -> Served:
-        """A new copy of what the file holds now, with the server's settings."""
+    def read(self) -> ServedModel:
+        """Load a new copy of the model from its file, with the server's threads and embedder."""
         settings = self._settings
         while True:  # The version must be that of the bytes that were loaded.
             stamp, model = read_stamp(self.path), load(self.path, state=settings.queue is not None)
@@ -88,14 +91,14 @@ class ModelFile:
         if settings.embedder:
             use_embedder(model, settings.embedder)
         version = stamp[0][:_VERSION_DIGITS] if stamp else ""
-        return Served(model, version, Columns(model.schema_, model.n_jobs))
+        return ServedModel(model, version, Columns(model.schema_, model.n_jobs))
 
     def set_rate(self, model: Model) -> None:
-        """Give a model the server's own rate. This is apart from `read`, since it must never be saved."""
+        """Set the server's false rejection rate on a model. `read` doesn't, as it must never be saved."""
         if (rate := self._settings.false_reject_rate) is not None:
             set_false_reject_rate(model, rate, self.path)
 
-    def warm(self, served: Served) -> None:
+    def warm(self, served: ServedModel) -> None:
         """Compile the kernels and open the embedders, so that no request waits for them."""
         model, monitor, photo = served.model, served.new_monitor(), io.BytesIO()
         Image.new("RGB", (8, 8)).save(photo, "PNG")
@@ -111,7 +114,7 @@ class ModelFile:
                 monitor.update(bound, decision=decision)
 
     def refresh(self) -> None:
-        """Serve the file if it has changed. If it doesn't load, go on with the model at hand."""
+        """Reload the file if it has changed. If it doesn't load, keep serving the current model."""
         with self._lock:
             if (signature := _signature(self.path)) == self._seen:
                 return
@@ -131,7 +134,10 @@ class ModelFile:
 
 
 def _signature(path: Path) -> list[tuple[int, ...] | None]:
-    """What changes when either file is written, replaced or made readable. Polling works on any mount."""
+    """File metadata that changes when the model or its state is written, replaced or made readable.
+
+    Polling this works on any file system, which change notifications don't.
+    """
 
     def of(file: Path) -> tuple[int, ...] | None:
         try:

@@ -3,8 +3,8 @@
 from typing import Any
 
 from twisard.estimators.base import empty_decision
-from twisard.server.answers import MOST_EXTRAS, Extras, answer_fields
-from twisard.server.model_file import Served
+from twisard.server.answers import MAX_EXTRAS, Extras, answer_fields
+from twisard.server.model_file import ServedModel
 from twisard.server.settings import Settings
 from twisard.table.kinds import CATEGORY, NUMBER, TIME
 from twisard.table.media import IMAGE, TEXT
@@ -49,8 +49,8 @@ _ERRORS = {
 }
 
 
-def describe(served: Served, settings: Settings) -> Part:
-    """The document for /openapi.json."""
+def describe(served: ServedModel, settings: Settings) -> Part:
+    """Build the document that /openapi.json returns."""
     model, schema = served.model, served.columns.schema
     offered = [name for name, has in Extras.offered(model)._asdict().items() if has]
     row = _object({name: _CELLS[kind] for name, kind in schema.fields.items()})
@@ -60,7 +60,7 @@ def describe(served: Served, settings: Settings) -> Part:
     if schema.kinds == (IMAGE,):
         photos = _list({"type": "string", "contentMediaType": "application/octet-stream"})
         bodies["multipart/form-data"] = {"schema": _object({"photos": photos})}
-    count = {"type": "integer", "minimum": 0, "maximum": MOST_EXTRAS, "default": 0}
+    count = {"type": "integer", "minimum": 0, "maximum": MAX_EXTRAS, "default": 0}
     answers = _content(_object({"answers": _list(_reference("Answer"))}))
     recognize = {
         "operationId": "recognize",
@@ -104,7 +104,7 @@ def describe(served: Served, settings: Settings) -> Part:
     }
 
 
-def _answer(served: Served, offered: list[str]) -> Part:
+def _answer(served: ServedModel, offered: list[str]) -> Part:
     classes = _LABEL | {"enum": served.model.classes_.tolist()}
     types = {"prediction": _LABEL, "nearest": classes, "p_value": _NUMBER, "code": _list(_NUMBER)}
     always = {name: types[name] for name in answer_fields(served.model, empty_decision(served.model))}

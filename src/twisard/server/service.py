@@ -1,35 +1,46 @@
-"""A server's parts, and the work that goes on behind its requests."""
+"""The running service: its parts, its background threads, and the batching of small requests."""
 
+import asyncio
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from typing import Self
+from itertools import accumulate
+from typing import Any, NamedTuple, Self
 
 from threadpoolctl import threadpool_limits
 
-from twisard.server.model_file import ModelFile
-from twisard.server.recognizer import Recognizer
-from twisard.server.replies import Refusal
+from twisard.server.answers import Extras, to_answers
+from twisard.server.model_file import ModelFile, ScoredRows, ServedModel
+from twisard.server.protocol import Refusal, RequestRows, Row
 from twisard.server.review.changes import Review
 from twisard.server.review.queue import Queue
 from twisard.server.settings import Settings
 from twisard.server.traffic import Metrics, Traffic
 
 _THREADS = 4
-"""So that a long request doesn't hold up all others. More would only share the same cores."""
+"""The number of threads for large requests. With several, a long request doesn't hold up the others, and more
+would only share the same cores.
+"""
 _FLUSH_SECONDS, _POLL_SECONDS = 0.25, 1.0
-"""How far the queue may lag behind the answers, and the model behind its file."""
+"""How often answered rows are recorded, and how often the model file is checked for changes."""
+_MAX_INLINE_CELLS = 2048
+"""Requests of up to this many cells are answered on the event loop. Handing one to a thread would cost about
+as much as answering it.
+"""
+_MAX_BATCH_REQUESTS = 64
+"""A batch closes at this many requests. A larger one saves little more, and delays its first request."""
+Answers = list[dict[str, Any]]
 
 
 class Service:
-    """Loads the model and opens the queue. A context manager, which finishes all recording at its end."""
+    """Loads the model and opens the queue. As a context manager, it finishes all recording when it exits."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings, self.file = settings, ModelFile(settings)
         self._ready, self._stopping = threading.Event(), threading.Event()
         with ExitStack() as stack:
-            # The library sets this limit for a while and then restores it, which threads do out of turn.
+            # The library sets and restores this limit, and threads would race to do so. Hold it throughout.
             stack.enter_context(threadpool_limits(1, user_api="blas"))
             queue = None
             if settings.queue is not None:
@@ -49,7 +60,7 @@ class Service:
         self._stack.close()
 
     def start(self) -> None:
-        """Warm the model up, and from then on answer requests, record them, and follow the file."""
+        """Warm the model up, and then start answering requests, recording them and polling the file."""
         self.file.warm(self.file.served)
         self._repeat(self.traffic.flush, _FLUSH_SECONDS)
         self._repeat(self.file.refresh, _POLL_SECONDS)
@@ -67,3 +78,73 @@ class Service:
         thread = threading.Thread(target=loop, daemon=True)
         thread.start()
         self._stack.callback(thread.join)
+
+
+class _PendingRequest(NamedTuple):
+    rows: list[Row]
+    answers: "asyncio.Future[Answers]"
+
+
+class Recognizer:
+    """Answers requests: small ones in batches on the event loop, and the others on threads.
+
+    A call to the model costs about the same for one row as for dozens, so small requests share one. A batch
+    closes when a turn of the event loop brings no new request, so none waits on a timer.
+    """
+
+    def __init__(self, traffic: Traffic, threads: Executor) -> None:
+        self._traffic, self._threads = traffic, threads
+        self._batch: tuple[ServedModel, list[_PendingRequest]] | None = None
+
+    async def answer(self, served: ServedModel, sent: RequestRows, extras: Extras) -> Answers:
+        """Return the answer for each row. A bad row raises a CellError or a Refusal."""
+        if not sent.rows:
+            return []
+        loop, columns = asyncio.get_running_loop(), served.columns
+        if (
+            any(extras)
+            or columns.schema.vectorizers
+            or len(sent.rows) * len(columns.names) > _MAX_INLINE_CELLS
+        ):
+            return await loop.run_in_executor(self._threads, self._answer_alone, served, sent, extras)
+        waiting = _PendingRequest(columns.check(sent.rows), loop.create_future())
+        if self._batch is None or self._batch[0] is not served:
+            self._batch = served, []
+            loop.call_soon(self._close_batch, *self._batch, 0)
+        self._batch[1].append(waiting)
+        return await waiting.answers
+
+    def _answer_alone(self, served: ServedModel, sent: RequestRows, extras: Extras) -> Answers:
+        answers = self._score(served, served.columns.check(sent.rows), extras, sent.names)
+        self._traffic.flush()  # Flushing now keeps photos from piling up faster than they are recorded.
+        return answers
+
+    def _close_batch(self, served: ServedModel, batch: list[_PendingRequest], n_before: int) -> None:
+        if n_before < len(batch) < _MAX_BATCH_REQUESTS:
+            asyncio.get_running_loop().call_soon(self._close_batch, served, batch, len(batch))
+        else:
+            self._batch = None
+            self._answer_together(served, [each for each in batch if not each.answers.cancelled()])
+
+    def _answer_together(self, served: ServedModel, batch: list[_PendingRequest]) -> None:
+        try:
+            answers = self._score(served, [row for waiting in batch for row in waiting.rows], Extras())
+        except Exception as error:
+            for waiting in batch:  # Retry each alone, so that only the request at fault fails.
+                if len(batch) == 1:
+                    waiting.answers.set_exception(error)
+                else:
+                    self._answer_together(served, [waiting])
+        else:
+            for waiting, stop in zip(batch, accumulate(len(each.rows) for each in batch), strict=True):
+                waiting.answers.set_result(answers[stop - len(waiting.rows) : stop])
+
+    def _score(
+        self, served: ServedModel, rows: list[Row], extras: Extras, names: list[str] | None = None
+    ) -> Answers:
+        bound = served.columns.bind(rows)
+        decision = served.model.decide(bound)
+        answers = to_answers(served.model, bound, decision, extras)
+        source = None if names is None else names.__getitem__
+        self._traffic.note(ScoredRows(served, bound, decision, rows.__getitem__, source))
+        return answers

@@ -1,4 +1,4 @@
-"""What the person who starts a server chooses. Nothing heavy is imported here."""
+"""The settings of a server. Nothing heavy is imported here, since `twisard --help` reads the defaults."""
 
 from dataclasses import dataclass, field
 from ipaddress import ip_address
@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 TOKEN_VARIABLE = "TWISARD_TOKEN"
-SHORTEST_TOKEN = 16
-"""Guesses are not throttled, so the token must be out of their reach."""
+_MIN_TOKEN_LENGTH = 16
+"""Failed attempts are not throttled, so the token must be too long to guess."""
 
 
 @dataclass(frozen=True)
@@ -19,12 +19,12 @@ class Settings:
     port: int = 8000
     token: str | None = field(default=None, repr=False)
     max_rows: int = 1000
-    """In one request. So many sentences take seconds, and photos minutes."""
+    """The most rows in one request. A thousand sentences take seconds, and as many photos take minutes."""
     max_megabytes: int = 32
-    """Of one request: a few photos from a phone, or the most rows of a table with 1,500 columns."""
+    """The largest request. It fits a few photos from a phone, or ``max_rows`` rows of 1,500 columns."""
     queue: Path | None = None
     queue_rows: int = 5000
-    """About as many as `discover` groups directly, in a few seconds."""
+    """The most rows that wait for review: about as many as `discover` groups directly, in a few seconds."""
     false_reject_rate: float | None = None
     embedder: Any = None
     jobs: int = -1
@@ -36,10 +36,11 @@ class Settings:
                 f"set {TOKEN_VARIABLE} or pass --token-file"
             )
         if self.token is not None and (
-            len(self.token) < SHORTEST_TOKEN or not all("!" <= character <= "~" for character in self.token)
+            len(self.token) < _MIN_TOKEN_LENGTH
+            or not all("!" <= character <= "~" for character in self.token)
         ):
             raise ValueError(
-                f"the token must be at least {SHORTEST_TOKEN} ASCII characters with no spaces, "
+                f"the token must be at least {_MIN_TOKEN_LENGTH} ASCII characters with no spaces, "
                 "such as `openssl rand -hex 24` prints"
             )
 

@@ -1,47 +1,58 @@
-"""What is kept of answered rows: counts and metrics, the drift monitor and, for review, the rejected rows."""
+"""Recording answered rows, from requests or from a table: counts, metrics, drift and the review queue."""
 
+import hashlib
 import threading
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import groupby
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from prometheus_client import CollectorRegistry, Histogram, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from twisard.io.frames import ModelColumns
+from twisard.io.tables import Table
 from twisard.model.decision import Decision
 from twisard.monitoring.monitor import Monitor
-from twisard.server.model_file import Judged, ModelFile, Served
-from twisard.server.replies import log_failure
+from twisard.server.model_file import ModelFile, ScoredRows, ServedModel
+from twisard.server.protocol import Row, log_failure
 from twisard.server.review.queue import Queue, to_entries
+from twisard.table.cells import CellError
 from twisard.table.rows import ArrayRows
 from twisard.table.schema import Bound
 
 _RECENT_MINUTES = 15
-"""Long enough to smooth a slow stream, and short enough to show a change."""
+"""The window of the rejected share. It is long enough to smooth a slow stream, and still shows a change."""
+_LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
+"""The histogram's bounds in seconds. They span from one row of a table to a batch of photos."""
 
 
 class Traffic:
-    """Requests only note their rows. The work is done for many at once, in `flush`, off the event loop."""
+    """Counts answered rows, gives them to the drift monitor, and queues the rejected ones for review.
+
+    A request only calls `note`. The work is done for many requests at once by `flush`, off the event loop.
+    """
 
     def __init__(self, queue: Queue | None) -> None:
         self._queue, self._lock = queue, threading.Lock()
-        self._noted: deque[Judged] = deque()
+        self._noted: deque[ScoredRows] = deque()
         self._recent: dict[int, tuple[int, int]] = {}
-        self._watched: tuple[str, Monitor | None] | None = None
+        self._current_monitor: tuple[str, Monitor | None] | None = None
         self.n_rows = self.n_rejected = self.n_failures = 0
 
-    def note(self, judged: Judged) -> None:
-        self._noted.append(judged)
+    def note(self, scored: ScoredRows) -> None:
+        self._noted.append(scored)
 
     def flush(self) -> None:
-        """Record what was noted. A failure, such as a full disk, is logged and costs no one an answer."""
+        """Record the noted rows. A failure, such as a full disk, is logged and fails no request."""
         with self._lock:
             noted = [self._noted.popleft() for _ in range(len(self._noted))]
-            for _, batches in groupby(noted, lambda judged: id(judged.served)):
+            for _, batches in groupby(noted, lambda scored: id(scored.served)):
                 try:
                     self._record(list(batches))
                 except Exception as error:
@@ -49,27 +60,27 @@ class Traffic:
                     log_failure("Recording rows", error)
 
     def rejected_share(self) -> float:
-        """Among the rows of the last minutes, or NaN if there were none."""
-        counts = list(self._since_lately().values())
+        """The share of the recent rows that were rejected, or NaN if there were none."""
+        counts = list(self._recent_counts().values())
         n_rows = sum(rows for rows, _ in counts)
         return sum(rejected for _, rejected in counts) / n_rows if n_rows else float("nan")
 
-    def drift(self, served: Served) -> dict[str, Any] | None:
+    def drift(self, served: ServedModel) -> dict[str, Any] | None:
         """The monitor's summary of the rows that this version has answered, if it can be monitored."""
         with self._lock:
             monitor = self._monitor(served)
         return None if monitor is None else monitor.summary()
 
-    def _record(self, batches: Sequence[Judged]) -> None:
+    def _record(self, batches: Sequence[ScoredRows]) -> None:
         served, minute = batches[0].served, int(time.time() // 60)
-        fields = zip(*(judged.decision[:-1] for judged in batches), strict=True)
+        fields = zip(*(scored.decision[:-1] for scored in batches), strict=True)
         decision = Decision(*map(np.concatenate, fields))
         n_rows, n_rejected = len(decision.accepted), int(np.count_nonzero(~decision.accepted))
         self.n_rows, self.n_rejected = self.n_rows + n_rows, self.n_rejected + n_rejected
         rows, rejected = self._recent.get(minute, (0, 0))
-        self._recent = self._since_lately() | {minute: (rows + n_rows, rejected + n_rejected)}
+        self._recent = self._recent_counts() | {minute: (rows + n_rows, rejected + n_rejected)}
         if self._queue is not None:
-            entries = [entry for judged in batches for entry in to_entries(judged, self._queue.most_rows)]
+            entries = [entry for scored in batches for entry in to_entries(scored, self._queue.max_rows)]
             if batches[0].is_repeat:
                 self._queue.add_missing(entries)
             else:
@@ -78,23 +89,19 @@ class Traffic:
             block = np.concatenate([each.bound.rows.block(0, len(each.bound.rows)) for each in batches])
             monitor.update(Bound(served.columns.schema, ArrayRows(block)), decision=decision)
 
-    def _since_lately(self) -> dict[int, tuple[int, int]]:
+    def _recent_counts(self) -> dict[int, tuple[int, int]]:
         first = time.time() // 60 - _RECENT_MINUTES
         return {minute: counts for minute, counts in self._recent.items() if minute > first}
 
-    def _monitor(self, served: Served) -> Monitor | None:
+    def _monitor(self, served: ServedModel) -> Monitor | None:
         """A monitor compares rows with one calibration, so each version of the model gets a new one."""
-        if self._watched is None or self._watched[0] != served.version:
-            self._watched = served.version, served.new_monitor()
-        return self._watched[1]
-
-
-_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
-"""From one row of a table to a batch of photos."""
+        if self._current_monitor is None or self._current_monitor[0] != served.version:
+            self._current_monitor = served.version, served.new_monitor()
+        return self._current_monitor[1]
 
 
 class Metrics(Collector):
-    """Requests are timed as they end. All else is read when Prometheus asks."""
+    """The Prometheus metrics. Requests are timed as they end, and all else is read at each scrape."""
 
     def __init__(self, file: ModelFile, traffic: Traffic, queue: Queue | None) -> None:
         self._file, self._traffic, self._queue = file, traffic, queue
@@ -105,7 +112,7 @@ class Metrics(Collector):
             "Requests to /recognize, by HTTP status.",
             ["status"],
             registry=self._registry,
-            buckets=_SECONDS,
+            buckets=_LATENCY_BUCKETS,
         )
 
     def observe(self, status: int, seconds: float) -> None:
@@ -139,3 +146,28 @@ class Metrics(Collector):
             yield moved
         if self._queue is not None:
             yield GaugeMetricFamily("twisard_waiting_rows", "Rows that wait for review.", self._queue.count())
+
+
+def queue_table(table: Table, served: ServedModel, traffic: Traffic, queue: Queue) -> None:
+    """Answer and record a table's rows. A table given again adds only the rows that the queue lacks."""
+    model, schema = served.model, served.columns.schema
+    columns = ModelColumns(table, model)
+    for chunk in table.chunks():
+        frame = columns.frame(chunk)
+        try:
+            bound = Bound(schema, schema.bind(frame, model.n_jobs or 1))
+        except CellError as error:
+            raise chunk.explain(error) from None
+        is_repeat = queue.record_chunk(hashlib.sha256(bound.rows.block(0, len(frame)).tobytes()).digest())
+        row = partial(_row, frame[list(schema.columns)])
+        traffic.note(ScoredRows(served, bound, model.decide(bound), row, chunk.where, is_repeat))
+        traffic.flush()
+        if traffic.n_failures:
+            raise ValueError("the rows could not be queued")
+
+
+def _row(frame: pd.DataFrame, position: int) -> Row:
+    return [
+        None if pd.isna(cell) else cell.timestamp() if isinstance(cell, pd.Timestamp) else cell
+        for cell in frame.iloc[position].tolist()
+    ]

@@ -1,4 +1,7 @@
-"""Write a table with a model's answers, and the alarms among them."""
+"""Writing a table with a model's answers and its alarms.
+
+This is apart from `predicting` because it imports scikit-learn, which plain prediction must not.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,20 +19,22 @@ from twisard.streaming.predicting import Answered, Tally, answer_chunks, write_a
 
 
 class Alarms(NamedTuple):
+    """What `alarm_table` found."""
+
     tally: Tally
     n_alarms: int
     share: UnknownShare
     fewest: int
-    """No smaller number of rows could have been alarms, however strange they were."""
+    """The smallest number of alarms that could be raised, however unfamiliar the rows were."""
 
 
 def alarm_table(model: DefaultModel, table: Table, output: str | Path | None, rate: float) -> Alarms:
-    """`predict_table` with an ``alarm`` column. Each alarm depends on every row, so they are read twice."""
-    rate, known, columns = (
-        check_discovery_rate(rate),
-        known_scores(fitted_model(model)),
-        ModelColumns(table, model),
-    )
+    """Write what `predict_table` does, and an ``alarm`` column.
+
+    Each alarm depends on all the rows, so the table is read twice.
+    """
+    rate = check_discovery_rate(rate)
+    known, columns = known_scores(fitted_model(model)), ModelColumns(table, model)
     if not (parts := [model.score_samples(columns.frame(chunk)) for chunk in table.chunks()]):
         raise table.no_rows()
     scores = np.concatenate(parts)

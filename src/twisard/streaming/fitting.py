@@ -1,4 +1,4 @@
-"""Handing a table's rows to an estimator in batches, and fitting a new model on a table of any size."""
+"""Fitting a new model on a table of any size, and handing a table's rows to an estimator in batches."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -21,58 +21,47 @@ from twisard.io.tables import Table
 from twisard.parameters import option_name
 from twisard.table.rows import Labelled, TableSample
 
-BATCH_CELLS = 2**22
-
-
-def learn(model: RamModel, rows: Labelled) -> None:
-    """``partial_fit``, with the labels and groups that these rows have."""
-    if rows.groups is None:
-        model.partial_fit(rows.X, rows.y)
-    else:
-        taking_groups(model).partial_fit(rows.X, rows.y, groups=rows.groups)
-
-
-def forget(model: RamModel, rows: Labelled) -> None:
-    """``forget``, likewise."""
-    if rows.groups is None:
-        model.forget(rows.X, rows.y)
-    else:
-        taking_groups(model).forget(rows.X, rows.y, rows.groups)
-
-
-def taking_groups(model: Model) -> OpenSetClassifier | NoveltyDetector:
-    """The model, if it is of a kind that takes groups."""
-    if not isinstance(model, OpenSetClassifier | NoveltyDetector):
-        raise ValueError(f"{option_name('groups', '--group')} does not apply to a {type(model).__name__}")
-    return model
-
-
-def batches(chunks: Iterable[Chunk], model: Model) -> Iterator[Chunk]:
-    """Chunks joined into larger ones, over which an update's fixed cost is spread."""
-    held: list[Chunk] = []
-    for chunk in chunks:
-        held.append(chunk)
-        if sum(map(len, held)) * (chunk.cells.num_columns + sum(model.schema_.widths)) >= BATCH_CELLS:
-            yield join_chunks(list(drain(held)))
-    if held:
-        yield join_chunks(held)
-
-
-def drain(chunks: list[Chunk]) -> Iterator[Chunk]:
-    """Hand over the chunks and let go of each."""
-    while chunks:
-        yield chunks.pop(0)
-
-
 IN_MEMORY_CELLS = 2**24
 """A table of up to this many cells is fitted in one piece."""
 
+BATCH_CELLS = 2**22
+"""Chunks are joined into batches of about this many cells."""
+
 
 def fit_table(model: Model, table: Table, roles: Roles) -> int:
-    """Fit ``model`` on a table of any size, and return the number of rows.
+    """Fit a model on a table of any size.
 
     A large table is read twice: once for a sample of the whole, which fixes the encoding whatever the order
     of the rows, and once to count every row.
+
+    Parameters
+    ----------
+    model : estimator
+        The model to fit, in place. A LatentClassifier needs the whole table in memory.
+    table : twisard.io.tables.Table
+        The training rows.
+    roles : twisard.io.frames.Roles
+        Which column holds the labels, and how to treat the others.
+
+    Returns
+    -------
+    int
+        The number of rows in the table.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from pathlib import Path
+    >>> import pandas as pd
+    >>> from twisard.streaming import predict_table
+    >>> model = OpenSetClassifier()
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = Path(folder, "rows.csv")
+    ...     pd.DataFrame({"size": [1.5, 9.5] * 20, "kind": ["small", "large"] * 20}).to_csv(path, index=False)
+    ...     fit_table(model, Table(path), Roles(label="kind"))
+    ...     predict_table(model, Table(path), Path(folder, "answers.csv")).total()
+    40
+    40
     """
     columns, chunks, held, n_rows = TrainingColumns(table, roles), table.chunks(), [], 0
     width = 0
@@ -98,7 +87,11 @@ def fit_table(model: Model, table: Table, roles: Roles) -> int:
 
 @contextmanager
 def fitting(model: Model, columns: TrainingColumns) -> Iterator[None]:
-    """Around a fit: give the model the table's roles, and then what it must know to read more tables."""
+    """Wrap a fit on a table.
+
+    The columns' roles are set as the model's parameters, and are restored if the fit fails. After a fit, the
+    model gets the metadata that it needs to read more tables.
+    """
     if columns.group is not None:
         taking_groups(model)
     roles = {"keep": columns.keep, "categorical": columns.categorical}
@@ -123,7 +116,11 @@ def fit_sampled(
     sampler: Sampler,
     count: Callable[[list[Field], RamModel], RamModel],
 ) -> int:
-    """Fit on a table that ``sampler`` has been through. ``count`` learns those fields into a blank model."""
+    """Fit on a table that ``sampler`` has read, and return the number of rows.
+
+    The sample fixes the encoding. ``count(fields, blank)`` must then return a model like ``blank`` that has
+    learned those fields of every row.
+    """
     if not sampler.n_rows:
         raise columns.table.no_rows()
     sample = sampler.sample(columns.table)
@@ -131,7 +128,7 @@ def fit_sampled(
     row_numbers = [columns.features.index(position) for position in sampler.row_counts()]
 
     def count_used(blank: RamModel) -> RamModel:
-        pa.default_memory_pool().release_unused()  # or Arrow keeps the room that the first reading took
+        pa.default_memory_pool().release_unused()  # Otherwise Arrow keeps the memory of the first pass.
         return count([field for field in fields if field.name not in blank.schema_.left_out], blank)
 
     fit_in_parts(model, TableSample(columns.parse(sample, fields), sampler.n_rows, row_numbers), count_used)
@@ -141,8 +138,48 @@ def fit_sampled(
 def count_chunks(
     columns: TrainingColumns, chunks: Iterable[Chunk], fields: list[Field], blank: RamModel
 ) -> RamModel:
-    """A model like ``blank`` that has learned these rows of the table."""
+    """Return a new model like ``blank`` that has learned these chunks of the table."""
     model = blank.blank()
     for batch in batches(chunks, model):
         learn(model, columns.parse(batch, fields))
     return model
+
+
+def learn(model: RamModel, rows: Labelled) -> None:
+    """Call ``partial_fit`` with the rows' labels, and with their groups if they have any."""
+    if rows.groups is None:
+        model.partial_fit(rows.X, rows.y)
+    else:
+        taking_groups(model).partial_fit(rows.X, rows.y, groups=rows.groups)
+
+
+def forget(model: RamModel, rows: Labelled) -> None:
+    """Call ``forget`` with the rows' labels, and with their groups if they have any."""
+    if rows.groups is None:
+        model.forget(rows.X, rows.y)
+    else:
+        taking_groups(model).forget(rows.X, rows.y, rows.groups)
+
+
+def taking_groups(model: Model) -> OpenSetClassifier | NoveltyDetector:
+    """Return the model if it accepts groups, and otherwise raise a ValueError."""
+    if not isinstance(model, OpenSetClassifier | NoveltyDetector):
+        raise ValueError(f"{option_name('groups', '--group')} does not apply to a {type(model).__name__}")
+    return model
+
+
+def batches(chunks: Iterable[Chunk], model: Model) -> Iterator[Chunk]:
+    """Join chunks into larger ones, to spread the fixed cost of an update over more rows."""
+    held: list[Chunk] = []
+    for chunk in chunks:
+        held.append(chunk)
+        if sum(map(len, held)) * (chunk.cells.num_columns + sum(model.schema_.widths)) >= BATCH_CELLS:
+            yield join_chunks(list(drain(held)))
+    if held:
+        yield join_chunks(held)
+
+
+def drain(chunks: list[Chunk]) -> Iterator[Chunk]:
+    """Yield the chunks, removing each from the list so that its memory can be freed."""
+    while chunks:
+        yield chunks.pop(0)

@@ -26,34 +26,49 @@ if TYPE_CHECKING:
     from twisard.estimators.rejecting import RejectingModel
 
 KNOWN, UNKNOWN = "known", "unknown"
-_SAMPLED = 100
-"""Unknown rows that are kept to be explained: enough to tell a column's share to within a tenth."""
+_SAMPLE_SIZE = 100
+"""How many unknown rows are kept to be explained. This tells a column's share to within a tenth."""
 
 
 class Answered(NamedTuple):
-    """Rows as `twisard predict` writes them."""
+    """A chunk of rows with their answers, as `twisard predict` writes them."""
 
     cells: pa.Table
     n_unknown: int
     unknown_rows: pd.DataFrame
-    """A few of them, as the model takes them."""
+    """A random sample of the unknown rows, in the form that the model takes."""
 
 
 class Tally(Counter[str]):
     """How many rows were "known" and "unknown"."""
 
     unknown_rows: pd.DataFrame | None = None
-    """A random sample of the latter, indexed by their random keys."""
+    """A random sample of the unknown rows, indexed by their random keys."""
 
-    def blame(self, model: RejectingModel) -> Counter[str]:
-        """How many of the sampled rows have each column as their least familiar."""
+    def count_top_columns(self, model: RejectingModel) -> Counter[str]:
+        """Count how often each column is the least familiar one in the sampled rows."""
         with unremarked():
             explained = [] if self.unknown_rows is None else model.explain(self.unknown_rows, 1)
         return Counter(explanation.columns[0] for explanation in explained if explanation.columns)
 
 
 def predict_table(model: Model | FittedModel, table: Table, output: str | Path | None) -> Tally:
-    """Write the table's columns and the model's answers. Returns how many rows were known and unknown."""
+    """Write a table's columns with a model's answers beside them, a chunk at a time.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        The model that answers.
+    table : twisard.io.tables.Table
+        The rows to answer.
+    output : str, path or None
+        The file to write, in the format of its suffix. None writes CSV to standard output.
+
+    Returns
+    -------
+    collections.Counter
+        How many rows were "known", and how many "unknown".
+    """
     columns = ModelColumns(table, model)
     return write_answers(model, columns, answer_chunks(model, columns, table.chunks()), output)
 
@@ -61,13 +76,13 @@ def predict_table(model: Model | FittedModel, table: Table, output: str | Path |
 def answer_chunks(
     model: Model | FittedModel, columns: ModelColumns, chunks: Iterable[Chunk]
 ) -> Iterator[Answered]:
-    """Each chunk with the model's answers beside it."""
+    """Yield each chunk with the model's answers beside it."""
     for chunk in chunks:
         decision = model.decide(frame := columns.frame(chunk))
-        cells = add_columns(columns.passed_through(chunk), answer_columns(model, decision))
+        cells = add_columns(columns.passed_through(chunk), _answer_columns(model, decision))
         unknown = np.flatnonzero(~decision.accepted)
         keys = np.random.default_rng(len(unknown)).random(len(unknown))
-        first = np.argsort(keys)[:_SAMPLED]
+        first = np.argsort(keys)[:_SAMPLE_SIZE]
         yield Answered(cells, len(unknown), frame.iloc[unknown[first]].set_axis(keys[first]))
 
 
@@ -80,26 +95,26 @@ def write_answers(
     def answered() -> Iterator[pa.Table]:
         for cells, n_unknown, rows in chunks:
             if n_unknown:
-                tally.unknown_rows = pd.concat([tally.unknown_rows, rows]).sort_index().head(_SAMPLED)
+                tally.unknown_rows = pd.concat([tally.unknown_rows, rows]).sort_index().head(_SAMPLE_SIZE)
             tally.update({KNOWN: len(cells) - n_unknown, UNKNOWN: n_unknown})
             yield cells
         if not tally:
             nothing = pa.array([], pa.large_string())
             header = pa.table([nothing] * len(table.names), names=table.names)
-            yield add_columns(header, answer_columns(model, _empty_decision(model)))
+            yield add_columns(header, _answer_columns(model, _empty_decision(model)))
 
     write_table(output, answered(), columns.number_positions)
     return tally
 
 
-def answer_columns(model: Model | FittedModel, decision: Decision) -> dict[str, np.ndarray | pa.Array]:
+def _answer_columns(model: Model | FittedModel, decision: Decision) -> dict[str, np.ndarray | pa.Array]:
     """The columns that `twisard predict` adds."""
     label, nearest, _, p_value, accepted, code = decision
     if _kind(model) == "NoveltyDetector":
         return {"prediction": pa.array([UNKNOWN, KNOWN]).take(accepted.astype(np.int8)), "p_value": p_value}
     if _kind(model) == "WiSARD":
         return {"prediction": _label_column(label)}
-    if nearest.dtype == bool:  # beside -1 for unknown, the predictions spell them 0 and 1
+    if nearest.dtype == bool:  # Match the predictions, which are 0 and 1 beside -1 for unknown.
         nearest = nearest.astype(label.dtype)
     columns = {"prediction": _label_column(label), "nearest": _label_column(nearest)}
     if code is None:
@@ -109,6 +124,7 @@ def answer_columns(model: Model | FittedModel, decision: Decision) -> dict[str, 
 
 
 def _kind(model: Model | FittedModel) -> str:
+    """The name of the estimator, which for a FittedModel is inferred from its labels."""
     if isinstance(model, FittedModel):
         return "NoveltyDetector" if isinstance(model.labels, NoLabels) else "OpenSetClassifier"
     return estimator_name(type(model))
@@ -117,7 +133,7 @@ def _kind(model: Model | FittedModel) -> str:
 def _empty_decision(model: Model | FittedModel) -> Decision:
     if isinstance(model, FittedModel):
         return model.empty_decision()
-    from twisard.estimators.base import empty_decision  # Only an estimator is worth importing scikit-learn.
+    from twisard.estimators.base import empty_decision  # This imports scikit-learn.
 
     return empty_decision(model)
 

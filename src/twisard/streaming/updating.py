@@ -1,4 +1,4 @@
-"""Add a table's rows to a fitted model, or take them out."""
+"""Updating a fitted model from a table: learning its rows, forgetting them, or recalibrating on them."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,28 +24,56 @@ from twisard.table.labels import UNKNOWN, non_targeted_label
 from twisard.table.rows import Labelled
 from twisard.thresholds import OneClassError
 
-_CLEAR_DROP, _FEWEST_LOST = 0.1, 4
-"""A class is clearly worse when it loses this share of its rows, and so many: by chance, 1 time in 16."""
+_CLEAR_DROP, _MIN_LOST = 0.1, 4
+"""A class is clearly worse if its recall drops by this much, and by at least this many rows. Four changed
+rows would all go the wrong way by chance 1 time in 16.
+"""
 
 
 @dataclass
 class Update:
-    """What `learn_table` or `forget_table` did."""
+    """What `learn_table` or `forget_table` did.
+
+    Attributes
+    ----------
+    n_rows : int
+        How many rows were learned or forgotten.
+    n_skipped : int
+        How many rows were skipped because they are in no named group.
+    n_non_targeted : int
+        How many rows were labelled unknown. They are examples of what to reject, and form no class.
+    names_column : str or None
+        The column that the names came from, if `discover` wrote the table.
+    worse : dict
+        For each class that learning made clearly worse, its recall before and after.
+    """
 
     n_rows: int = 0
     n_skipped: int = 0
     n_non_targeted: int = 0
-    """How many of the rows were labelled unknown: examples of what to reject, and no class."""
     names_column: str | None = None
-    """The column that the names came from, if the table was one that `discover` wrote."""
     worse: dict[Any, tuple[float, float]] = field(default_factory=dict)
-    """The classes that learning made clearly worse: the share of rows named rightly, before and after."""
 
 
 def learn_table(model: RamModel, table: Table, roles: Roles) -> Update:
-    """Add the rows of a labelled table, or the named groups of a table that `discover` wrote."""
+    """Add the rows of a labelled table, or the named groups of a table that `discover` wrote.
+
+    Parameters
+    ----------
+    model : fitted OpenSetClassifier, NoveltyDetector, TWiSARD or WiSARD
+        The model to change, in place. It must have its state.
+    table : twisard.io.tables.Table
+        The rows to learn.
+    roles : twisard.io.frames.Roles
+        The columns of labels and groups. By default, they are those that the model was fitted with.
+
+    Returns
+    -------
+    Update
+        How many rows were learned, and which classes got worse.
+    """
     require_state(model, "learn")
-    # Recent rows and training rows can't be compared.
+    # A recalibrated model's recalls come from recent rows, and can't be compared with those of training rows.
     before = {} if isinstance(model, DefaultModel) and is_recalibrated(model) else class_recalls(model)
     update = _update(model, learn, table, roles)
     for label, after in class_recalls(model).items():
@@ -54,28 +82,32 @@ def learn_table(model: RamModel, table: Table, roles: Roles) -> Update:
     return update
 
 
-def is_clearly_worse(before: tuple[float, int], after: tuple[float, int]) -> bool:
-    """For one class, from two results of ``class_recalls``."""
-    return before[0] - after[0] >= max(_CLEAR_DROP, _FEWEST_LOST / min(before[1], after[1])) - 1e-9
-
-
-@reads
-def class_recalls(model: RamModel) -> dict[Any, tuple[float, int]]:
-    """For each class with calibration rows: the share named rightly when left out, and their number."""
-    with suppress(NotFittedError, OneClassError):
-        return fitted_model(model).class_recalls()
-    return {}
-
-
 def forget_table(model: RamModel, table: Table, roles: Roles) -> Update:
-    """Remove rows that were learned. After an error the chunks before it stay forgotten: do not save."""
+    """Remove a table's rows from a model that has learned them.
+
+    After an error, the batches before it stay forgotten, so do not save the model.
+
+    Parameters
+    ----------
+    model : fitted OpenSetClassifier, NoveltyDetector, TWiSARD or WiSARD
+        The model to change, in place. It must have its state.
+    table : twisard.io.tables.Table
+        The rows, as they were learned.
+    roles : twisard.io.frames.Roles
+        The columns of labels and groups. By default, they are those that the model was fitted with.
+
+    Returns
+    -------
+    Update
+        How many rows were forgotten.
+    """
     return _update(model, forget, table, roles)
 
 
 def recalibrate_table(
     model: DefaultModel, table: Table, roles: Roles, learn: bool = True
 ) -> tuple[int, bool]:
-    """``recalibrate`` on a table, which is read whole. Returns its rows, and whether they had labels."""
+    """Recalibrate on a table, which is read whole. Return the number of rows, and whether they had labels."""
     aside = [] if roles.label is None else [table.position(roles.label)]
     columns = ModelColumns(table, model, aside)
     label, group, _ = _find_targets(model, columns, roles, label_needed=False)
@@ -87,8 +119,24 @@ def recalibrate_table(
     return len(chunk), y is not None
 
 
+@reads
+def class_recalls(model: RamModel) -> dict[Any, tuple[float, int]]:
+    """For each class with calibration rows: its leave-one-out recall, and the number of those rows."""
+    with suppress(NotFittedError, OneClassError):
+        return fitted_model(model).class_recalls()
+    return {}
+
+
+def is_clearly_worse(before: tuple[float, int], after: tuple[float, int]) -> bool:
+    """Whether a class's recall has clearly dropped, given its entries in two results of `class_recalls`."""
+    return before[0] - after[0] >= max(_CLEAR_DROP, _MIN_LOST / min(before[1], after[1])) - 1e-9
+
+
 class _Targets(NamedTuple):
-    """Where a table says what its rows are: positions of columns, or the names typed into its groups."""
+    """The positions of the columns that say what a table's rows are.
+
+    ``named`` holds those of the group and name columns, if `discover` wrote the table.
+    """
 
     label: int | None
     group: int | None

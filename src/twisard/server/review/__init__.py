@@ -1,1 +1,1 @@
-"""The rejected rows that wait for a person, and what that person does with them."""
+"""The review page's back end: the queue of rejected rows, their display, and changes to the model."""

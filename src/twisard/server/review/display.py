@@ -15,19 +15,58 @@ from twisard.estimators.rejecting import RejectingModel
 from twisard.explanation.results import Reason
 from twisard.explanation.usual import show_values, to_value
 from twisard.model.decision import Decision
-from twisard.server.model_file import Served
-from twisard.server.review.queue import Entry, Queue, fitting, thumbnail, to_bound
+from twisard.server.model_file import ServedModel
+from twisard.server.review.queue import Entry, Queue, compatible_entries, thumbnail_url, to_bound
 from twisard.table.kinds import NUMBER, TIME
 from twisard.table.media import IMAGE, TEXT
 from twisard.table.rows import ChosenRows
 from twisard.table.schema import Bound
 
 _NEIGHBOURS = 25
-"""Learned rows that are searched for an example of the nearest class."""
+"""How many similar learned rows are searched for an example of the nearest class."""
+_MAX_COPIES = 10
+"""The most copies of a row that `discover` is given, which is enough to show that the row recurs."""
+_MAX_ACCEPTED = 1_000_000
+"""The most accepted rows that `discover` is told of, which bounds the memory. At any usual rate, this many
+already explain a full queue as false rejections.
+"""
+_MAX_COMPARED = 20
+"""A group's words are contrasted with this many learned neighbours of each of this many of its rows."""
 
 
-def show_rows(served: Served, entries: Sequence[Entry]) -> list[dict[str, Any]]:
-    """Each row's cells as text, its odd columns with their usual values, and a known row that is like it."""
+def find_groups(served: ServedModel, queue: Queue) -> dict[str, Any]:
+    """Group the waiting rows, largest group first, and list those in none. Rows now accepted are left out."""
+    model = cast(RejectingModel, served.model)
+    waiting = compatible_entries(everything := queue.waiting(), served)
+    found: dict[str, Any] = {"groups": [], "loners": [], "n_recognised": 0}
+    found |= {"n_waiting": len(everything), "n_unfit": len(everything) - len(waiting)}
+    if not waiting:
+        return found
+    # Rows that were marked to go on rejecting take part, to show which new ones are like them.
+    marked = queue.taken([change.id for change in queue.changes() if change.action == "reject"])
+    entries = waiting + compatible_entries(marked, served)
+    rows, waits = to_bound(entries, served), np.arange(len(entries)) < len(waiting)
+    ids, copies = np.array([(entry.id, entry.copies) for entry in entries]).T
+    decision = model.decide(rows)
+    numbers = _discover(model, rows, decision, np.minimum(copies, _MAX_COPIES), queue.accepted_meanwhile())
+    for group in model.describe_groups(rows, np.where(waits, numbers, LONER), decision=decision):
+        members = np.flatnonzero(waits & (numbers == group.number)).tolist()
+        in_order = list(dict.fromkeys([*group.typical_rows, *members]))
+        is_marked = np.count_nonzero(~waits & (numbers == group.number)) >= SMALLEST_CLUSTER
+        words = _words(model, rows, members)
+        found["groups"].append(
+            _described(group) | {"ids": ids[in_order].tolist(), "words": words, "is_marked": bool(is_marked)}
+        )
+    found["groups"].sort(key=lambda group: (group["is_marked"], -len(group["ids"])))
+    loners = np.flatnonzero(waits & (numbers == LONER) & ~decision.accepted)
+    return found | {
+        "loners": ids[loners[np.argsort(decision.score[loners], kind="stable")]].tolist(),
+        "n_recognised": int(np.count_nonzero(waits & decision.accepted)),
+    }
+
+
+def show_rows(served: ServedModel, entries: Sequence[Entry]) -> list[dict[str, Any]]:
+    """Describe each row: its cells as text, its unusual columns, and a similar learned text or photo."""
     if not entries:
         return []
     model, schema, rows = cast(RejectingModel, served.model), served.columns.schema, to_bound(entries, served)
@@ -58,7 +97,7 @@ def show_rows(served: Served, entries: Sequence[Entry]) -> list[dict[str, Any]]:
 
 
 def why_unchangeable(model: RejectingModel) -> str | None:
-    """Why the model can't learn, if it can't."""
+    """The reason why the model can't learn, or None if it can."""
     try:
         require_state(model, "learn")
     except ValueError as error:
@@ -73,7 +112,7 @@ def _text(cell: Any, kind: str) -> str | None:
 
 
 def _usual(reason: Reason) -> str:
-    """The library's sentence, less the column and value that the table shows anyway."""
+    """The end of the reason's sentence, without the column and the value, which the page shows anyway."""
     sentence = str(reason)
     return sentence[sentence.rindex(f"usually {reason.usual}") :]
 
@@ -87,58 +126,19 @@ def _add_examples(model: RejectingModel, rows: Bound, shown: list[dict[str, Any]
         )
         if example := next(filter(None, alike), None):
             with suppress(ValueError):  # A training photo may have moved since.
-                row["example"] = thumbnail(example) if rows.schema.fields[name] == IMAGE else example
-
-
-_MOST_COPIES = 10
-"""Enough for `discover` to see that a row keeps coming back."""
-_MOST_ACCEPTED = 1_000_000
-"""Bounds the memory. At any usual rate, so many explain a full queue as false rejections already."""
-_MOST_COMPARED = 20
-"""A group's words are told from those of so many known neighbours of as many of its rows."""
-
-
-def find_groups(served: Served, queue: Queue) -> dict[str, Any]:
-    """The groups, largest first, and the rows in none. Rows that the model now accepts are left out."""
-    model = cast(RejectingModel, served.model)
-    waiting = fitting(everything := queue.waiting(), served)
-    found: dict[str, Any] = {"groups": [], "loners": [], "n_recognised": 0}
-    found |= {"n_waiting": len(everything), "n_unfit": len(everything) - len(waiting)}
-    if not waiting:
-        return found
-    # Rows that were marked to go on rejecting take part, to show which new ones are like them.
-    marked = queue.taken([change.id for change in queue.changes() if change.action == "reject"])
-    entries = waiting + fitting(marked, served)
-    rows, waits = to_bound(entries, served), np.arange(len(entries)) < len(waiting)
-    ids, copies = np.array([(entry.id, entry.copies) for entry in entries]).T
-    decision = model.decide(rows)
-    numbers = _discover(model, rows, decision, np.minimum(copies, _MOST_COPIES), queue.accepted_meanwhile())
-    for group in model.describe_groups(rows, np.where(waits, numbers, LONER), decision=decision):
-        members = np.flatnonzero(waits & (numbers == group.number)).tolist()
-        in_order = list(dict.fromkeys([*group.typical_rows, *members]))
-        is_marked = np.count_nonzero(~waits & (numbers == group.number)) >= SMALLEST_CLUSTER
-        words = _words(model, rows, members)
-        found["groups"].append(
-            _described(group) | {"ids": ids[in_order].tolist(), "words": words, "is_marked": bool(is_marked)}
-        )
-    found["groups"].sort(key=lambda group: (group["is_marked"], -len(group["ids"])))
-    loners = np.flatnonzero(waits & (numbers == LONER) & ~decision.accepted)
-    return found | {
-        "loners": ids[loners[np.argsort(decision.score[loners], kind="stable")]].tolist(),
-        "n_recognised": int(np.count_nonzero(waits & decision.accepted)),
-    }
+                row["example"] = thumbnail_url(example) if rows.schema.fields[name] == IMAGE else example
 
 
 def _discover(
     model: RejectingModel, rows: Bound, decision: Decision, copies: np.ndarray, accepted: dict[str, float]
 ) -> np.ndarray:
-    """`discover`, as if on the whole stream.
+    """Run `discover` as if on the whole stream, and return the group of each row.
 
     It needs the accepted rows to know how many false rejections to expect, but reads only their classes and
-    p-values. They aren't kept, so stand-ins take their place, with p-values spread as known rows' are.
+    p-values. Those rows aren't kept, so placeholders are added, with uniform p-values as known rows have.
     """
     counts = np.array([accepted.get(str(label), 0.0) for label in model.classes_.tolist()])
-    counts = np.round(counts * min(1, _MOST_ACCEPTED / max(counts.sum(), 1))).astype(np.int64)
+    counts = np.round(counts * min(1, _MAX_ACCEPTED / max(counts.sum(), 1))).astype(np.int64)
     real = np.repeat(np.arange(len(copies)), copies)
     positions = np.append(real, np.full(counts.sum(), real[-1]))
     stream, least = decision.where(positions), decision.p_value[~decision.accepted].max(initial=0)
@@ -158,13 +158,16 @@ def _described(group: Group) -> dict[str, Any]:
 
 
 def _words(model: RejectingModel, rows: Bound, members: list[int]) -> list[str]:
-    """The words that mark a group. The queue may hold nothing else, and then "the" would be the first."""
+    """The words that distinguish a group of texts.
+
+    Learned texts are compared too: the queue may hold only this group, and "the" would then rank first.
+    """
     name = next((name for name, kind in rows.schema.fields.items() if kind == TEXT), None)
     if name is None:
         return []
     texts, inside = rows.rows.items()[name], set(members)
     others = [text for position, text in enumerate(texts) if position not in inside]
     if why_unchangeable(model) is None:
-        some = Bound(rows.schema, ChosenRows(rows.rows, np.array(members[:_MOST_COMPARED])))
-        others += {cells[name] for near in model.similar(some, _MOST_COMPARED).rows for cells in near}
+        some = Bound(rows.schema, ChosenRows(rows.rows, np.array(members[:_MAX_COMPARED])))
+        others += {cells[name] for near in model.similar(some, _MAX_COMPARED).rows for cells in near}
     return telling_words([texts[position] for position in members], others)

@@ -21,120 +21,25 @@ import numpy as np
 
 from twisard.embedding.photos import upright
 from twisard.model.decision import Decision
-from twisard.server.model_file import Judged, Served
-from twisard.server.requests import Row
+from twisard.server.model_file import ScoredRows, ServedModel
+from twisard.server.protocol import Row
 from twisard.storage.header import identities
 from twisard.table.media import IMAGE, TEXT
 from twisard.table.rows import Rows, take_rows
 from twisard.table.schema import Bound, Schema
 
 _THUMBNAIL_SIDE = 224
-"""What the default embedder sees."""
-_LONGEST_TEXT = 2000
-"""Characters: more than a reviewer or the default embedder reads."""
-
-
-class Entry(NamedTuple):
-    """One distinct row."""
-
-    key: bytes
-    """The same for rows that the model can't tell apart."""
-    cells: dict[str, Any]
-    """A photo's cell is its path if it has one, and otherwise None."""
-    thumbnails: dict[str, str]
-    vectors: bytes
-    embedders: str
-    """What made the vectors."""
-    source: str
-    copies: int
-    id: int = 0
-
-
-def to_entries(judged: Judged, most: int) -> list[Entry]:
-    """The distinct rejected rows, or the last ``most`` of them."""
-    positions, schema = np.flatnonzero(~judged.decision.accepted), judged.bound.schema
-    if not len(positions):
-        return []
-    block, embedders = take_rows(judged.bound.rows, positions), _embedders(schema)
-    layout = repr((schema.columns, embedders)).encode()
-    keys = [hashlib.blake2b(layout + numbers.tobytes(), digest_size=16).digest() for numbers in block]
-    entries, copies, places = [], Counter(keys), {key: place for place, key in enumerate(keys)}
-    for key, place in list(places.items())[-most:]:
-        position = int(positions[place])
-        cells, thumbnails = dict(zip(schema.columns, judged.row(position), strict=True)), {}
-        for name in schema.vectorizers:
-            if schema.fields[name] == TEXT:
-                cells[name] = cells[name] and cells[name][:_LONGEST_TEXT]
-            elif cells[name]:
-                thumbnails[name] = thumbnail(cells[name])
-                cells[name] = cells[name] if isinstance(cells[name], str) else None
-        vectors = block[place, len(schema.plain) :].astype("<f4").tobytes()
-        source = judged.source(position)[:_LONGEST_TEXT] if judged.source else ""
-        entries.append(Entry(key, cells, thumbnails, vectors, embedders, source, copies[key]))
-    return entries
-
-
-def thumbnail(photo: str | bytes) -> str:
-    """A small JPEG as a data URL. It is encoded anew, so it has none of the file's metadata."""
-    picture, content = upright(photo, _THUMBNAIL_SIDE), io.BytesIO()
-    picture.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-    picture.info.clear()
-    picture.save(content, "JPEG")
-    return "data:image/jpeg;base64," + base64.b64encode(content.getvalue()).decode()
-
-
-def fitting(entries: Sequence[Entry], served: Served) -> list[Entry]:
-    """Those that this model can take. One that replaced another may have other columns or embedders."""
-    embedders, found = _embedders(served.columns.schema), []
-    for entry in entries:
-        with suppress(ValueError):
-            if entry.embedders == embedders and _plain_row(entry, served):
-                found.append(entry)
-    return found
-
-
-def to_bound(entries: Sequence[Entry], served: Served) -> Bound:
-    """Entries that fit, with the very numbers that they had when they were rejected."""
-    schema = served.columns.schema
-    plain = served.columns.bind([_plain_row(entry, served) for entry in entries]).rows
-    block = plain.block(0, len(entries)).astype(np.float64)
-    block[:, len(schema.plain) :] = [np.frombuffer(entry.vectors, "<f4") for entry in entries]
-    items = {name: [entry.cells[name] for entry in entries] for name in schema.vectorizers}
-    for name in (name for name in items if schema.fields[name] == IMAGE):  # An upload is data, not a gap.
-        items[name] = [entry.cells[name] or (b"?" if name in entry.thumbnails else None) for entry in entries]
-    return Bound(schema, _Restored(block, plain.category_names(), items))
-
-
-def _plain_row(entry: Entry, served: Served) -> Row:
-    return served.columns.check([entry.cells | dict.fromkeys(served.columns.schema.vectorizers)])[0]
-
-
-def _embedders(schema: Schema) -> str:
-    return hashlib.sha256(repr(identities(schema)).encode()).hexdigest()
-
-
-class _Restored(Rows):
-    def __init__(self, block: np.ndarray, names: dict[int, str], items: dict[str, list[Any]]) -> None:
-        self._block, self._names, self._items = block, names, items
-
-    def __len__(self) -> int:
-        return len(self._block)
-
-    def block(self, start: int, stop: int) -> np.ndarray:
-        return self._block[start:stop].copy()
-
-    def category_names(self) -> dict[int, str]:
-        return self._names
-
-    def items(self) -> Mapping[str, Sequence[Any]]:
-        return self._items
-
-
-MOST_CHANGES = 50
-"""That can be undone: a long sitting's worth."""
-MOST_BYTES = 256_000_000
-"""Of waiting rows, and as much again of taken ones. Only very wide rows or very long categories reach it."""
+"""The side of a thumbnail in pixels, which is the size that the default embedder sees."""
+_MAX_TEXT_LENGTH = 2000
+"""The most characters kept of a text, which is more than a reviewer or the default embedder reads."""
+MAX_CHANGES = 50
+"""How many changes can be undone. This is enough for a long spell of reviewing."""
+_MAX_BYTES = 256_000_000
+"""The limit on the size of the waiting rows, and separately on that of the rows in changes. Only very wide
+rows or very long categories reach it.
+"""
 _KEPT_MINUTES = 30 * 24 * 60
+"""How long the counts for each minute are kept: 30 days."""
 _APPLICATION_ID = int.from_bytes(b"twq1")
 """Marks the file as a queue with these tables."""
 _TABLES = f"""
@@ -157,6 +62,22 @@ COMMIT;
 _AMONG = "IN (SELECT value FROM json_each(?))"
 
 
+class Entry(NamedTuple):
+    """One distinct rejected row, as the queue stores it."""
+
+    key: bytes
+    """A hash that is the same for rows that the model can't tell apart."""
+    cells: dict[str, Any]
+    """A photo's cell is its path if it has one, and otherwise None."""
+    thumbnails: dict[str, str]
+    vectors: bytes
+    embedders: str
+    """A hash of the embedders that made the vectors."""
+    source: str
+    copies: int
+    id: int = 0
+
+
 class Change(NamedTuple):
     """What a reviewer did with some rows."""
 
@@ -174,10 +95,13 @@ class GoneError(Exception):
 
 
 class Queue:
-    """One process holds the file at a time, and its threads take turns. The oldest rows make room."""
+    """The SQLite file of rejected rows. When it is full, the oldest rows are dropped.
 
-    def __init__(self, path: Path, most_rows: int) -> None:
-        self.most_rows, self._lock = most_rows, threading.Lock()
+    One process holds the file at a time, and its threads share a lock.
+    """
+
+    def __init__(self, path: Path, max_rows: int) -> None:
+        self.max_rows, self._lock = max_rows, threading.Lock()
         if not path.exists():  # SQLite gives its log the same permissions.
             os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
         try:
@@ -208,25 +132,25 @@ class Queue:
             database.execute("DELETE FROM minutes WHERE minute < ?", (minute - _KEPT_MINUTES,))
 
     def add_missing(self, entries: Sequence[Entry]) -> None:
-        """Queue those that aren't here yet, and count nothing."""
+        """Queue the entries that aren't here yet, without changing any count."""
         with self._transaction():
             self._insert(entries, "NOTHING")
 
-    def has_met(self, digest: bytes) -> bool:
-        """Whether a chunk of a table was given before. From now on it was."""
+    def record_chunk(self, digest: bytes) -> bool:
+        """Record the digest of a table's chunk, and return whether it had been recorded before."""
         with self._transaction() as database:
             return not database.execute("INSERT OR IGNORE INTO chunks VALUES (?)", (digest,)).rowcount
 
     def count(self) -> int:
         """How many rows wait."""
-        return int(self._ask("SELECT count(*) FROM rows WHERE change IS NULL")[0][0])
+        return int(self._query("SELECT count(*) FROM rows WHERE change IS NULL")[0][0])
 
     def last_id(self) -> int:
-        """It rises with each new row, also while the queue is full."""
-        return int(self._ask("SELECT coalesce(max(id), 0) FROM rows")[0][0])
+        """The ID of the newest row. Unlike the count, it keeps rising while the queue is full."""
+        return int(self._query("SELECT coalesce(max(id), 0) FROM rows")[0][0])
 
     def waiting(self, ids: Collection[int] | None = None) -> list[Entry]:
-        """The rows that wait, oldest first. Only if ``ids`` chooses some do they come with thumbnails."""
+        """The waiting rows, oldest first. Thumbnails are included only if ``ids`` is given."""
         if ids is None:
             return self._entries("change IS NULL", thumbnails="'{}'")
         return self._entries(f"change IS NULL AND id {_AMONG}", json.dumps(list(ids)))
@@ -237,22 +161,22 @@ class Queue:
 
     def accepted_meanwhile(self) -> dict[str, float]:
         """About how many rows of each class were accepted since the oldest waiting row came."""
-        counts = dict(self._ask("SELECT label, n_rows FROM accepted"))
-        before = self._ask("SELECT coalesce(min(accepted_before), 0) FROM rows WHERE change IS NULL")[0][0]
+        counts = dict(self._query("SELECT label, n_rows FROM accepted"))
+        before = self._query("SELECT coalesce(min(accepted_before), 0) FROM rows WHERE change IS NULL")[0][0]
         total = sum(counts.values())
         return {label: count * max(1 - before / total, 0) for label, count in counts.items()}
 
     def minutes(self) -> list[tuple[int, int, int]]:
-        """For each minute since 1970 that had rows: itself, their number, and how many were rejected."""
-        return self._ask("SELECT * FROM minutes ORDER BY minute")
+        """For each minute that had rows: the minute since 1970, the rows, and how many were rejected."""
+        return self._query("SELECT * FROM minutes ORDER BY minute")
 
     def changes(self) -> list[Change]:
-        """Those that can be undone, the latest first."""
-        found = map(Change._make, self._ask("SELECT * FROM changes ORDER BY rowid DESC"))
+        """The changes that can be undone, the latest first."""
+        found = map(Change._make, self._query("SELECT * FROM changes ORDER BY rowid DESC"))
         return [each._replace(label=json.loads(each.label), in_model=bool(each.in_model)) for each in found]
 
     def take(self, change: str, action: str, label: Any, in_model: bool, ids: Collection[int]) -> None:
-        """Give rows to a new change: all of them or, if any no longer waits, none."""
+        """Assign rows to a new change. If any of them no longer waits, raise GoneError and assign none."""
         with self._transaction() as database:
             values = change, action, json.dumps(label), in_model, time.time(), len(ids)
             database.execute("INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?)", values)
@@ -264,7 +188,7 @@ class Queue:
                 raise GoneError
 
     def release(self, change: str) -> None:
-        """Drop a change, and let its rows wait again. They make no room until new rows come."""
+        """Drop a change, and let its rows wait again. The queue may exceed its limit until new rows come."""
         with self._transaction() as database:
             database.execute("UPDATE rows SET change = NULL WHERE change = ?", (change,))
             database.execute("DELETE FROM changes WHERE id = ?", (change,))
@@ -278,7 +202,7 @@ class Queue:
                         sum((SELECT sum(size) FROM rows WHERE change = changes.id)) OVER later AS size
                     FROM changes WINDOW later AS (ORDER BY rowid DESC)
                 ) WHERE place > 1 AND (place > ? OR n_rows > ? OR size > ?))""",
-                (MOST_CHANGES, self.most_rows, MOST_BYTES),
+                (MAX_CHANGES, self.max_rows, _MAX_BYTES),
             )
 
     def _insert(self, entries: Sequence[Entry], on_conflict: str) -> None:
@@ -297,15 +221,15 @@ class Queue:
                 SELECT id, row_number() OVER later AS place, sum(size) OVER later AS size
                 FROM rows WHERE change IS NULL WINDOW later AS (ORDER BY id DESC)
             ) WHERE place > ? OR size > ?)""",
-            (self.most_rows, MOST_BYTES),
+            (self.max_rows, _MAX_BYTES),
         )
 
     def _entries(self, where: str, *values: Any, thumbnails: str = "thumbnails") -> list[Entry]:
         columns = f"key, cells, {thumbnails}, vectors, embedders, source, copies, id"
-        found = self._ask(f"SELECT {columns} FROM rows WHERE {where} ORDER BY id", *values)
+        found = self._query(f"SELECT {columns} FROM rows WHERE {where} ORDER BY id", *values)
         return [Entry(key, json.loads(cells), json.loads(small), *rest) for key, cells, small, *rest in found]
 
-    def _ask(self, query: str, *values: Any) -> list[Any]:
+    def _query(self, query: str, *values: Any) -> list[Any]:
         with self._lock:
             return self._database.execute(query, values).fetchall()
 
@@ -323,7 +247,7 @@ def _connect(path: Path) -> sqlite3.Connection:
         if not is_new and database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
             raise ValueError(f"{path} is some other database, not a review queue. See --queue")
         path.chmod(0o600)
-        # A log that is synced only now and then survives a kill, and spares each request a wait for the disk.
+        # A write-ahead log that is seldom synced survives a kill, and no request has to wait for the disk.
         settings = "journal_mode = WAL", "synchronous = NORMAL", "foreign_keys = ON", "secure_delete = ON"
         database.executescript(
             "".join(f"PRAGMA {setting};" for setting in (*settings, "temp_store = MEMORY"))
@@ -333,3 +257,89 @@ def _connect(path: Path) -> sqlite3.Connection:
         database.close()
         raise
     return database
+
+
+def to_entries(scored: ScoredRows, most: int) -> list[Entry]:
+    """Make an entry for each distinct rejected row, or for the last ``most`` of them."""
+    positions, schema = np.flatnonzero(~scored.decision.accepted), scored.bound.schema
+    if not len(positions):
+        return []
+    block, embedders = take_rows(scored.bound.rows, positions), _embedders(schema)
+    layout = repr((schema.columns, embedders)).encode()
+    keys = [hashlib.blake2b(layout + numbers.tobytes(), digest_size=16).digest() for numbers in block]
+    entries, copies, places = [], Counter(keys), {key: place for place, key in enumerate(keys)}
+    for key, place in list(places.items())[-most:]:
+        position = int(positions[place])
+        cells, thumbnails = dict(zip(schema.columns, scored.row(position), strict=True)), {}
+        for name in schema.vectorizers:
+            if schema.fields[name] == TEXT:
+                cells[name] = cells[name] and cells[name][:_MAX_TEXT_LENGTH]
+            elif cells[name]:
+                thumbnails[name] = thumbnail_url(cells[name])
+                cells[name] = cells[name] if isinstance(cells[name], str) else None
+        vectors = block[place, len(schema.plain) :].astype("<f4").tobytes()
+        source = scored.source(position)[:_MAX_TEXT_LENGTH] if scored.source else ""
+        entries.append(Entry(key, cells, thumbnails, vectors, embedders, source, copies[key]))
+    return entries
+
+
+def thumbnail_url(photo: str | bytes) -> str:
+    """A small JPEG of a photo as a data URL. It is encoded anew, so it has none of the file's metadata."""
+    picture, content = upright(photo, _THUMBNAIL_SIDE), io.BytesIO()
+    picture.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    picture.info.clear()
+    picture.save(content, "JPEG")
+    return "data:image/jpeg;base64," + base64.b64encode(content.getvalue()).decode()
+
+
+def compatible_entries(entries: Sequence[Entry], served: ServedModel) -> list[Entry]:
+    """The entries that this model can read.
+
+    A model that replaced another may have other columns or embedders.
+    """
+    embedders, found = _embedders(served.columns.schema), []
+    for entry in entries:
+        with suppress(ValueError):
+            if entry.embedders == embedders and _plain_row(entry, served):
+                found.append(entry)
+    return found
+
+
+def to_bound(entries: Sequence[Entry], served: ServedModel) -> Bound:
+    """Convert compatible entries to the very numbers that they had when they were rejected."""
+    schema = served.columns.schema
+    plain = served.columns.bind([_plain_row(entry, served) for entry in entries]).rows
+    block = plain.block(0, len(entries)).astype(np.float64)
+    block[:, len(schema.plain) :] = [np.frombuffer(entry.vectors, "<f4") for entry in entries]
+    items = {name: [entry.cells[name] for entry in entries] for name in schema.vectorizers}
+    # An uploaded photo has no path. It gets a placeholder, so that it isn't taken for a missing value.
+    for name in (name for name in items if schema.fields[name] == IMAGE):
+        items[name] = [entry.cells[name] or (b"?" if name in entry.thumbnails else None) for entry in entries]
+    return Bound(schema, _QueuedRows(block, plain.category_names(), items))
+
+
+def _plain_row(entry: Entry, served: ServedModel) -> Row:
+    return served.columns.check([entry.cells | dict.fromkeys(served.columns.schema.vectorizers)])[0]
+
+
+def _embedders(schema: Schema) -> str:
+    return hashlib.sha256(repr(identities(schema)).encode()).hexdigest()
+
+
+class _QueuedRows(Rows):
+    """Rows that were rebuilt from the queue's entries, with their stored vectors."""
+
+    def __init__(self, block: np.ndarray, names: dict[int, str], items: dict[str, list[Any]]) -> None:
+        self._block, self._names, self._items = block, names, items
+
+    def __len__(self) -> int:
+        return len(self._block)
+
+    def block(self, start: int, stop: int) -> np.ndarray:
+        return self._block[start:stop].copy()
+
+    def category_names(self) -> dict[int, str]:
+        return self._names
+
+    def items(self) -> Mapping[str, Sequence[Any]]:
+        return self._items

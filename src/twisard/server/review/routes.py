@@ -9,46 +9,46 @@ from pydantic import BaseModel, Field
 from twisard.estimators.default import DefaultModel
 from twisard.estimators.novelty import NoveltyDetector
 from twisard.estimators.rejecting import RejectingModel
-from twisard.server.model_file import Served
-from twisard.server.replies import Json, refusing_bad_input
+from twisard.server.model_file import ServedModel
+from twisard.server.protocol import Json, refusing_bad_input
 from twisard.server.review.changes import Action, Review
 from twisard.server.review.display import find_groups, show_rows, why_unchangeable
-from twisard.server.review.queue import fitting
+from twisard.server.review.queue import compatible_entries
 from twisard.server.service import Service
 
-_MOST_SHOWN = 100
-"""Rows in one reply: more than a screenful."""
-_LONGEST_NAME = 200
-_MOST_BARS = 60
+_MAX_SHOWN = 100
+"""The most rows in one reply, which is more than a screenful."""
+_MAX_NAME_LENGTH = 200
+_MAX_BARS = 60
 _BAR_MINUTES = (1, 5, 15, 60, 6 * 60, 24 * 60)
-"""The chart takes the finest of these that fits the whole history in its bars."""
+"""The possible widths of the chart's bars. The narrowest that fits the whole history is used."""
 
 
-class Shown(BaseModel):
-    ids: Annotated[list[int], Field(max_length=_MOST_SHOWN)]
+class _RowIds(BaseModel):
+    ids: Annotated[list[int], Field(max_length=_MAX_SHOWN)]
 
 
-class Proposal(BaseModel):
+class _Proposal(BaseModel):
     action: Action
-    name: Annotated[str, Field(max_length=_LONGEST_NAME)] = ""
+    name: Annotated[str, Field(max_length=_MAX_NAME_LENGTH)] = ""
     ids: Annotated[set[int], Field(min_length=1)]
 
 
-class Versioned(BaseModel):
+class _Versioned(BaseModel):
     version: str
-    """Of the model that the reviewer saw."""
+    """The version of the model that the reviewer saw."""
 
 
-class Decided(Proposal, Versioned):
+class _Confirmation(_Proposal, _Versioned):
     """A proposal whose preview the reviewer has seen."""
 
 
 def review_routes(service: Service, review: Review) -> APIRouter:
-    """FastAPI runs each of these on a thread, so none holds up /recognize."""
+    """Build the page's routes. FastAPI runs each on a thread, so none holds up /recognize."""
     router = APIRouter(prefix="/review", dependencies=[Depends(service.require_ready)])
     queue, traffic = review.queue, service.traffic
 
-    def state(served: Served) -> dict[str, Any]:
+    def state(served: ServedModel) -> dict[str, Any]:
         model = cast(RejectingModel, served.model)
         counts = zip(model.classes_.tolist(), model.class_counts_.tolist(), strict=True)
         return {
@@ -58,7 +58,7 @@ def review_routes(service: Service, review: Review) -> APIRouter:
             "classes": [{"label": label, "n_rows": count} for label, count in counts],
             "is_detector": isinstance(model, NoveltyDetector),
             "cannot_learn": review.file.problem or why_unchangeable(model),
-            "most_waiting": queue.most_rows,
+            "most_waiting": queue.max_rows,
         }
 
     @router.get("/status")
@@ -73,26 +73,26 @@ def review_routes(service: Service, review: Review) -> APIRouter:
         return Json(state(served) | {"last_row": queue.last_id()} | find_groups(served, queue))
 
     @router.post("/rows")
-    def rows(shown: Shown) -> Response:
-        entries = fitting(queue.waiting(shown.ids), served := review.file.served)
+    def rows(shown: _RowIds) -> Response:
+        entries = compatible_entries(queue.waiting(shown.ids), served := review.file.served)
         return Json({"rows": show_rows(served, sorted(entries, key=lambda each: shown.ids.index(each.id)))})
 
     @router.post("/preview")
-    def preview(proposal: Proposal) -> Response:
+    def preview(proposal: _Proposal) -> Response:
         with refusing_bad_input():
             return Json(review.preview(proposal.action, proposal.name, proposal.ids))
 
     @router.post("/changes")
-    def change(decided: Decided) -> Response:
+    def change(confirmed: _Confirmation) -> Response:
         with refusing_bad_input():
-            return Json(review.apply(decided.action, decided.name, decided.ids, decided.version))
+            return Json(review.apply(confirmed.action, confirmed.name, confirmed.ids, confirmed.version))
 
     @router.get("/changes")
     def changes() -> Response:
         return Json(state(review.current()) | {"changes": [each._asdict() for each in queue.changes()]})
 
     @router.post("/changes/{change}/undo")
-    def undo(change: str, seen: Versioned) -> Response:
+    def undo(change: str, seen: _Versioned) -> Response:
         with refusing_bad_input():
             return Json(review.undo(change, seen.version))
 
@@ -108,11 +108,11 @@ def review_routes(service: Service, review: Review) -> APIRouter:
 
 
 def _history(minutes: list[tuple[int, int, int]]) -> dict[str, Any]:
-    """Equal stretches of time, from the first row to the last."""
+    """Sum the counts for each minute into bars of equal width, from the first row to the last."""
     if not minutes:
         return {"bars": []}
     times, n_rows, n_rejected = np.array(minutes).T
-    step = next((step for step in _BAR_MINUTES if np.ptp(times // step) < _MOST_BARS), _BAR_MINUTES[-1])
+    step = next((step for step in _BAR_MINUTES if np.ptp(times // step) < _MAX_BARS), _BAR_MINUTES[-1])
     first = int(times[0] // step)
     sums = (np.bincount(times // step - first, each).astype(int).tolist() for each in (n_rows, n_rejected))
     bars = [

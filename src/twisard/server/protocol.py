@@ -1,0 +1,249 @@
+"""The server's side of HTTP: JSON replies and errors, and reading a request's rows within the limits.
+
+Each cell is converted to its column's type before it is batched with other requests, so that no answer
+depends on its batch. A photo is converted to bytes, since a string would be taken for a path on this machine.
+"""
+
+import base64
+import logging
+import math
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pydantic_core import from_json, to_json
+from starlette.datastructures import UploadFile
+from starlette.exceptions import HTTPException
+from starlette.formparsers import MultiPartException, MultiPartParser
+from starlette.requests import Request
+from starlette.responses import Response
+
+from twisard.table.cells import CellError, cell_text, to_numbers, to_seconds
+from twisard.table.kinds import CATEGORY, NUMBER, TIME
+from twisard.table.media import IMAGE, TEXT
+from twisard.table.names import find_columns, list_names
+from twisard.table.schema import Bound, Schema, positional_names
+
+log = logging.getLogger("twisard.server")
+_ROW_DEPTH = 2
+"""The nesting depth of the commas between rows, which are inside the body's object and its list."""
+_DEPTH_STEPS = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
+"""For each byte, how it changes the nesting depth of JSON."""
+
+Row = list[Any]
+"""A cell for each column in use: a float (seconds for a time), a string, a photo's bytes, or None."""
+
+
+class Json(Response):
+    """A JSON response in which floats keep all their digits, and NaN becomes null."""
+
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return to_json(content, inf_nan_mode="null")
+
+
+class Refusal(HTTPException):
+    """An HTTP error with a message for the client. ``place`` may name the row and column at fault."""
+
+    def __init__(self, status: int, message: str, **place: Any) -> None:
+        super().__init__(status, message)
+        self.place = place
+
+
+def refuse(error: HTTPException) -> Json:
+    """Build the response for any error: ``error``, and also ``row`` and ``column`` if they are known."""
+    place = error.place if isinstance(error, Refusal) else {}
+    asked = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(error.status_code)
+    return Json({"error": error.detail, **place}, error.status_code, error.headers or asked)
+
+
+@contextmanager
+def refusing_bad_input() -> Iterator[None]:
+    """Turn a ValueError, which the library raises for bad input, into status 422 with its message."""
+    try:
+        yield
+    except CellError as error:
+        raise Refusal(422, str(error), row=int(error.row), column=error.column) from None
+    except ValueError as error:
+        raise Refusal(422, str(error)) from None
+
+
+def log_failure(job: str, error: BaseException) -> None:
+    """Log an error's type and traceback. Its message is left out, since it may quote a row."""
+    cause = getattr(error, "sqlite_errorname", None) or getattr(error, "strerror", None)
+    frames = "".join(traceback.format_tb(error.__traceback__)).rstrip()
+    log.error("%s failed with %s%s\n%s", job, type(error).__name__, f" ({cause})" if cause else "", frames)
+
+
+class RequestRows(NamedTuple):
+    """Rows as they were sent, and the file names of uploaded photos."""
+
+    rows: list[Any]
+    names: list[str] | None = None
+
+
+async def read_rows(request: Request, max_rows: int) -> RequestRows:
+    """Read the rows of a JSON body, or the photos of a form."""
+    kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if kind == "application/json":
+        sent = RequestRows(await _read_json(request, max_rows))
+    elif kind == "multipart/form-data":
+        sent = await _read_uploads(request, max_rows)
+    else:
+        raise Refusal(415, "send Content-Type: application/json, or photos as multipart/form-data")
+    _check_count(len(sent.rows), max_rows)
+    return sent
+
+
+async def _read_json(request: Request, max_rows: int) -> list[Any]:
+    body, counter, n_counted = bytearray(), RowCounter(), 0
+    async for piece in request.stream():
+        body += piece
+        if len(body) > max(max_rows, n_counted):  # A row takes a byte at least, so small bodies skip this.
+            counter.feed(bytes(body[n_counted:]))
+            n_counted = len(body)
+            _check_count(counter.n_rows, max_rows)
+    try:
+        content = from_json(body)
+    except ValueError as error:
+        raise Refusal(400, f"the body is not JSON: {error}") from None
+    if not isinstance(content, dict) or list(content) != ["rows"] or not isinstance(content["rows"], list):
+        raise Refusal(422, 'the body must be {"rows": [...]}, with any options in the address')
+    return content["rows"]
+
+
+async def _read_uploads(request: Request, max_rows: int) -> RequestRows:
+    parser = _UploadParser(request.headers, request.stream(), max_files=max_rows, max_fields=0)
+    try:
+        form = await parser.parse()
+    except MultiPartException as error:
+        _check_count(len(parser.items) + error.message.startswith("Too many files"), max_rows)
+        raise Refusal(400, f"the form must hold files and nothing else. {error.message}") from None
+    files = [file for _, file in form.multi_items() if isinstance(file, UploadFile)]
+    sent = RequestRows([await file.read() for file in files], [file.filename or "" for file in files])
+    await form.close()
+    return sent
+
+
+def _check_count(n_rows: int, max_rows: int) -> None:
+    if n_rows > max_rows:
+        raise Refusal(413, f"the body has over {max_rows:,} rows, which is the limit; send them in parts")
+
+
+class RowCounter:
+    """Counts the rows of a JSON body as its pieces arrive, by the commas between them."""
+
+    def __init__(self) -> None:
+        self.n_rows, self._depth, self._in_text, self._escape = 1, 0, False, b""
+
+    def feed(self, piece: bytes) -> None:
+        piece = (self._escape + piece).replace(b"\\\\", b"").replace(b'\\"', b"")
+        self._escape = b"\\" if piece.endswith(b"\\") else b""
+        parts = piece.split(b'"')
+        outside = np.frombuffer(b"".join(parts[self._in_text :: 2]), np.uint8)
+        self._in_text ^= len(parts) % 2 == 0
+        if len(outside):
+            depths = self._depth + np.cumsum(_DEPTH_STEPS[outside], dtype=np.int64)
+            self.n_rows += int(np.count_nonzero(depths[outside == ord(",")] == _ROW_DEPTH))
+            self._depth = int(depths[-1])
+
+
+class _UploadParser(MultiPartParser):
+    spool_max_size = sys.maxsize  # No photo goes to a temporary file. The body's limit bounds the memory.
+
+
+class Columns:
+    """Converts the rows of requests to the columns that a model uses."""
+
+    def __init__(self, schema: Schema, threads: int) -> None:
+        self.schema, self.names, self._threads = schema, schema.columns, threads
+        self._converters = [_CONVERTERS[kind] for kind in schema.kinds]
+        self._inputs = schema.names or positional_names(schema.n_inputs)
+        self._positions = [place for place, name in enumerate(self._inputs) if name in schema.fields]
+        self._are_floats = set(schema.kinds) <= {NUMBER, TIME}
+
+    def check(self, rows: Sequence[Any]) -> list[Row]:
+        """Convert each cell to its column's type. An error names the first bad row and column."""
+        return [self._convert(number, self._cells(number, row)) for number, row in enumerate(rows)]
+
+    def bind(self, rows: Sequence[Row]) -> Bound:
+        """Convert checked rows to numbers. This is where text and photos are embedded, once."""
+        return Bound(self.schema, self.schema.bind(self._as_table(rows), self._threads))
+
+    def _as_table(self, rows: Sequence[Row]) -> Any:
+        """Build a table with all input columns, even unused ones, since a model may match by position."""
+        if self._are_floats:
+            array = np.zeros((len(rows), len(self._inputs)))
+            array[:, self._positions] = rows
+            if not np.isinf(array).any():  # An array is many times quicker, but may hold no infinity.
+                return array
+        blank = dict.fromkeys(self._inputs)
+        return [blank | dict(zip(self.names, row, strict=True)) for row in rows]
+
+    def _cells(self, number: int, row: Any) -> list[Any]:
+        if isinstance(row, dict):
+            try:
+                return [row[name] for name in self.names]
+            except KeyError:
+                return [self._find(number, row, name) for name in self.names]
+        if isinstance(row, list) and len(row) == len(self._inputs):
+            return self._cells(number, dict(zip(self._inputs, row, strict=True)))
+        if not isinstance(row, list) and len(self.names) == 1:
+            return [row]
+        expected = f"an object with {list_names(self.names)}, or a list of {len(self._inputs)} values"
+        raise Refusal(422, f"row {number} (counting from 0): expected {expected}", row=number)
+
+    def _find(self, number: int, row: dict[str, Any], name: str) -> Any:
+        try:
+            return list(row.values())[find_columns([name], list(row), known=self._inputs)[0]]
+        except ValueError as error:
+            raise CellError(name, number, f"{error} (an empty cell is null)") from None
+
+    def _convert(self, number: int, cells: list[Any]) -> Row:
+        row: Row = []
+        try:
+            for convert, cell in zip(self._converters, cells, strict=True):
+                row.append(convert(cell))
+        except (ValueError, OverflowError) as error:
+            problem = error.problem if isinstance(error, CellError) else str(error)
+            raise CellError(self.names[len(row)], number, problem) from None
+        return row
+
+
+def _number(cell: Any, parse: Callable[[Any, str], np.ndarray] = to_numbers) -> float:
+    if isinstance(cell, float | int):
+        return float(cell)
+    return math.nan if cell is None else float(parse(pa.array([_text(cell)]), "")[0])
+
+
+def _time(cell: Any) -> float:
+    return _number(cell, to_seconds)
+
+
+def _text(cell: Any) -> str | None:
+    if isinstance(cell, list | dict | bytes):
+        raise ValueError("expected one number or string")
+    return None if cell is None or cell != cell else cell_text(cell)
+
+
+def _photo(cell: Any) -> bytes | None:
+    if cell is None or isinstance(cell, bytes):
+        return cell
+    try:
+        return base64.b64decode("".join(_text(cell).split()), validate=True)  # type: ignore[union-attr]
+    except (ValueError, AttributeError):
+        raise ValueError("expected a photo's bytes in base64. Paths and addresses are not opened") from None
+
+
+_CONVERTERS: dict[str, Callable[[Any], Any]] = {
+    NUMBER: _number,
+    TIME: _time,
+    CATEGORY: _text,
+    TEXT: _text,
+    IMAGE: _photo,
+}
