@@ -1,4 +1,5 @@
 import json
+import zlib
 
 import numpy as np
 import pandas as pd
@@ -127,3 +128,36 @@ def test_bad_input_is_refused_and_loses_nothing(model, tmp_path):
         with pytest.raises(ValueError, match=words):
             action()
     assert monitor.summary()["rows"] == 300
+
+
+def test_loading_builds_one_monitor(model, tmp_path, monkeypatch):
+    Monitor(model, 0.05).save(path := tmp_path / "monitor")
+    built, against = [], Bets.against
+    monkeypatch.setattr(Bets, "against", lambda known, chance: built.append(chance) or against(known, chance))
+    Monitor.load(path, model)
+    assert built == [0.05]
+    with pytest.raises(ValueError, match=r"^a monitor needs"):
+        Monitor.load(path, WiSARD())
+
+
+def test_with_a_decision_text_is_embedded_only_if_a_row_is_unfamiliar():
+    embedded = []
+
+    def embed(texts):
+        embedded.extend(texts)
+        seeds = [zlib.crc32(text.encode()) for text in texts]
+        noise = np.array([np.random.default_rng(seed).normal(size=8) for seed in seeds])
+        return noise + [[-5 if "odd" in text else 5] for text in texts]
+
+    def notes(word, size):
+        return pd.DataFrame({"note": [f"{word} note number {number}" for number in range(size)]})
+
+    model = NoveltyDetector(text=["note"], embedder=embed).fit(notes("old", 300))
+    usual, odd = notes("new", 60), notes("odd", 60)
+    usual = usual[model.p_values(usual) > 0.3]
+    on_usual, on_odd = model.decide(usual), model.decide(odd)
+    embedded.clear()
+    monitor = Monitor(model).update(usual, decision=on_usual)
+    assert not embedded and monitor.summary()["rows"] == len(usual) > 0
+    assert monitor.update(odd, decision=on_odd).columns == ["note"] and embedded
+    assert monitor.summary() == Monitor(model).update(usual).update(odd).summary()

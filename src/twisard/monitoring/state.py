@@ -1,4 +1,4 @@
-"""All that a monitor remembers of its stream, which is counts and never a row, and its file."""
+"""A monitor's state, which holds counts and never a row, and its file."""
 
 import os
 from pathlib import Path
@@ -12,22 +12,28 @@ from twisard.monitoring.diagnosis import BANDS, Tallies
 from twisard.storage.arrays import CheckedArrays, require, section
 from twisard.storage.container import Contents, is_model_file, read_model, read_stamp, write_model
 
-FIRST_WIDTH, MOST_STRETCHES = 25, 256
-"""Enough rows for a share to mean something, and enough points for a plot."""
+_FIRST_WIDTH, _MAX_STRETCHES = 25, 256
+"""The history's stretches start at 25 rows, enough for a share to mean something. There are at most 256 of
+them, enough for a plot.
+"""
+_LOG_ZERO = -1e6
+"""Stands for the logarithm of zero wealth, since a file can hold only finite numbers."""
+_MAX_ROWS = 2**53
+"""The most rows that a file may claim. Some counts are floats, which are exact only up to here."""
 
 
 class History(NamedTuple):
-    """Each array has one element for each stretch. The last stretch may be short."""
+    """The stream in equal stretches of rows, with one array element for each. The last may be short."""
 
     n_rows: int
     unknown: np.ndarray
-    """How many of its rows were rejected."""
+    """How many rows of each stretch were rejected."""
     evidence: np.ndarray
-    """The highest logarithm of the bets' mean wealth."""
+    """The highest logarithm of the bets' mean wealth in each stretch."""
 
     @property
     def width(self) -> int:
-        return width_for(self.n_rows)
+        return _stretch_width(self.n_rows)
 
     @property
     def sizes(self) -> np.ndarray:
@@ -37,7 +43,7 @@ class History(NamedTuple):
         """The history after some more rows."""
         n_rows = self.n_rows + len(rejected)
         firsts = np.append(self.width * np.arange(len(self.unknown)), np.arange(self.n_rows, n_rows))
-        starts = np.flatnonzero(np.diff(firsts // width_for(n_rows), prepend=-1))
+        starts = np.flatnonzero(np.diff(firsts // _stretch_width(n_rows), prepend=-1))
         return History(
             n_rows,
             np.add.reduceat(np.append(self.unknown, rejected), starts),
@@ -45,23 +51,14 @@ class History(NamedTuple):
         )
 
 
-def width_for(n_rows: int) -> int:
-    """Stretches double, so that each new one is made of whole old ones."""
-    return FIRST_WIDTH << (max(n_rows - 1, 0) // (FIRST_WIDTH * MOST_STRETCHES)).bit_length()
-
-
-_BROKE = -1e6
-"""The logarithm of no wealth, as a number that a file can hold."""
-
-
-class Observed(NamedTuple):
-    """Some rows of the stream."""
+class Observations(NamedTuple):
+    """What the monitor needs to know of a batch of rows."""
 
     p_values: np.ndarray
     nearest: np.ndarray
     rejected: np.ndarray
     unusual: np.ndarray
-    """(strange rows, input columns), bool."""
+    """Whether each cell is unusual, of shape (unfamiliar rows, input columns)."""
 
     def tally(self, start: int, n_classes: int) -> Tallies:
         """The counts of the rows from ``start`` on."""
@@ -73,33 +70,37 @@ class Observed(NamedTuple):
         )
 
 
-class Watch(NamedTuple):
-    """A monitor's state. An update makes a new one, so one that fails changes nothing."""
+class MonitorState(NamedTuple):
+    """A monitor's state. An update makes a new one, so an update that fails changes nothing.
+
+    The names of the fields are the names of the arrays in the file.
+    """
 
     history: History
     wealth: np.ndarray
-    """(bets,): its logarithm."""
+    """The logarithm of each bet's wealth."""
     leads: np.ndarray
-    """(bets,): what each has gained since its likeliest start."""
+    """Each bet's log-likelihood ratio since its likeliest start."""
     tallies: Tallies
-    """Of each bet's rows since that start, which stays fixed once there is an alarm."""
+    """For each bet, the counts of the rows since that start, which stays fixed once there is an alarm."""
     alarm_row: int = 0
     """The row that raised the alarm, counted from 1, or 0."""
     winner: int = 0
-    """The bet that was richest then."""
+    """The bet that had the most wealth at the alarm."""
 
     @classmethod
-    def empty(cls, n_bets: int, n_classes: int, n_columns: int) -> "Watch":
+    def empty(cls, n_bets: int, n_classes: int, n_columns: int) -> "MonitorState":
         sizes = len(BANDS) + 1, n_classes, n_columns
         tallies = Tallies._make(np.zeros((n_bets, size), np.int64) for size in sizes)
         history = History(0, np.empty(0, np.int64), np.empty(0))
-        return cls(history, np.full(n_bets, _BROKE), np.zeros(n_bets), tallies)
+        return cls(history, np.full(n_bets, _LOG_ZERO), np.zeros(n_bets), tallies)
 
     @property
     def since_drift(self) -> Tallies:
         return Tallies(*(counts[self.winner] for counts in self.tallies))
 
-    def after(self, rows: Observed, bets: Bets) -> "Watch":
+    def after(self, rows: Observations, bets: Bets) -> "MonitorState":
+        """Return the state after these rows."""
         gains, n_before = bets.gains(rows.p_values), self.history.n_rows
         wealth = log_wealth(self.wealth, gains, n_before)
         evidence = logsumexp(wealth, axis=1) - np.log(wealth.shape[1])
@@ -116,24 +117,20 @@ class Watch(NamedTuple):
             for counts, more in zip(tallies, rows.tally(first, tallies.classes.shape[1]), strict=True):
                 counts[firsts == first] += more
         history = self.history.extended(rows.rejected, evidence)
-        return Watch(history, wealth[-1], leads, tallies, alarm_row, winner)
-
-
-_MOST_ROWS = 2**53
-"""Rows are counted in floats in places."""
+        return MonitorState(history, wealth[-1], leads, tallies, alarm_row, winner)
 
 
 def check_monitor_path(path: str | os.PathLike[str]) -> None:
-    """Refuse to write over a model, its state or any other file that is no monitor's."""
+    """Refuse to write over a model, its state, or any other file that is not a monitor's."""
     if Path(path).is_file() and Path(path).stat().st_size:
         stamp = read_stamp(Path(path))
         if stamp is None or "monitor" not in stamp[1]:
             raise ValueError(f"{path} is not a monitor's file, and would be replaced; choose another name")
 
 
-def write_watch(path: str | os.PathLike[str], watch: Watch, settings: dict[str, object]) -> None:
+def write_state(path: str | os.PathLike[str], state: MonitorState, settings: dict[str, object]) -> None:
     check_monitor_path(path)
-    fields = watch._asdict()
+    fields = state._asdict()
     arrays = section("history", fields.pop("history")._asdict())
     arrays |= section("tallies", fields.pop("tallies")._asdict())
     write_model(path, {"monitor": settings}, arrays | section("watch", fields))
@@ -146,11 +143,11 @@ def read_contents(path: str | os.PathLike[str]) -> Contents:
     return contents
 
 
-def restore_watch(contents: Contents, like: Watch) -> Watch:
-    """The saved state, if it has the shapes of ``like`` and its counts agree."""
+def restore_state(contents: Contents, like: MonitorState) -> MonitorState:
+    """Rebuild a saved state, checking that it has the shapes of ``like`` and that its counts agree."""
     take, n_bets = CheckedArrays(contents.arrays).take, len(like.wealth)
-    n_rows = int(take("history.n_rows", np.int64, low=0, high=_MOST_ROWS))
-    size = -(-n_rows // width_for(n_rows))
+    n_rows = int(take("history.n_rows", np.int64, low=0, high=_MAX_ROWS))
+    size = -(-n_rows // _stretch_width(n_rows))
     history = History(
         n_rows, take("history.unknown", np.int64, size, low=0), take("history.evidence", np.float64, size)
     )
@@ -162,7 +159,7 @@ def restore_watch(contents: Contents, like: Watch) -> Watch:
         (history.unknown <= history.sizes).all() and (tallies.bands.sum(axis=1) <= n_rows).all(),
         "it counts more rows than it has seen",
     )
-    return Watch(
+    return MonitorState(
         history,
         take("watch.wealth", np.float64, n_bets),
         take("watch.leads", np.float64, n_bets, low=0),
@@ -170,3 +167,8 @@ def restore_watch(contents: Contents, like: Watch) -> Watch:
         int(take("watch.alarm_row", np.int64, low=0, high=n_rows)),
         int(take("watch.winner", np.int64, low=0, high=n_bets - 1)),
     )
+
+
+def _stretch_width(n_rows: int) -> int:
+    """The rows in each stretch. The width doubles, so that each new stretch is made of whole old ones."""
+    return _FIRST_WIDTH << (max(n_rows - 1, 0) // (_FIRST_WIDTH * _MAX_STRETCHES)).bit_length()
