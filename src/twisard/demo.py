@@ -1,4 +1,4 @@
-"""Train on some handwritten digits or support messages, then meet others."""
+"""The demos: train on some classes of handwritten digits or support messages, and test on all classes."""
 
 from importlib.resources import files
 from typing import NamedTuple
@@ -13,8 +13,8 @@ from twisard.discovery.description import Group
 from twisard.estimators.open_set import OpenSetClassifier
 
 TAUGHT = (0, 1, 2, 3, 4, 5)
-TEXT_RATE = 0.1
-"""The rate that the docs advise for messages, whose intents lie close together."""
+_TEXT_RATE = 0.1
+"""The false rejection rate that the docs advise for messages, whose intents lie close together."""
 
 
 class Demo(NamedTuple):
@@ -47,13 +47,14 @@ def run_demo(seed: int = 0) -> Demo:
 
 
 class TextDemo(NamedTuple):
-    """What a model made of support messages.
+    """A model's answers and discovered groups for support messages.
 
     Attributes
     ----------
     taught, new : data frames
-        The ``text`` and ``intent`` of each message. The new ones also have its ``answer`` and ``group``.
+        The ``text`` and ``intent`` of each message. The new ones also have an ``answer`` and a ``group``.
     groups : list of Group
+        The groups that were found among the rejected messages.
     """
 
     taught: pd.DataFrame
@@ -69,7 +70,7 @@ def run_text_demo(seed: int = 0) -> TextDemo:
     with files("twisard").joinpath("demo_messages.csv").open(encoding="utf-8") as stream:
         messages = pd.read_csv(stream)
     taught, new = (messages[messages["split"] == part] for part in ("train", "test"))
-    model = OpenSetClassifier(TEXT_RATE, random_state=seed).fit(taught[["text"]], taught["intent"])
+    model = OpenSetClassifier(_TEXT_RATE, random_state=seed).fit(taught[["text"]], taught["intent"])
     decision = model.decide(new)
     groups = model.discover(new, decision=decision)
     described = model.describe_groups(new, groups, decision=decision)

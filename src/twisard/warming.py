@@ -14,10 +14,10 @@ from twisard.estimators.rejecting import RejectingModel
 from twisard.thresholds import Optimal
 
 _ROWS, _COLUMNS = 480, 56
-"""Enough for every view and penalty."""
+"""The size of the tables. It is large enough for fitting to try every view and penalty."""
 _FEW_CLASSES, _MANY_CLASSES = 4, 80
-_FINE = 300
-"""A resolution whose levels don't fit a byte."""
+_FINE_RESOLUTION = 300
+"""A resolution with more levels than a byte holds, which needs kernels for a wider type."""
 
 
 def compile_kernels() -> None:
@@ -28,24 +28,29 @@ def compile_kernels() -> None:
     frame = pd.DataFrame(np.where(random.random((_ROWS, 3)) < 0.1, np.nan, X[:, :3])).add_prefix("x")
     frame["kind"] = np.where(few, "some", "none")
     tables = [X, X.astype(np.float32), (10 * X).astype(np.uint8), (X > 10).astype(np.uint8), frame]
-    papers: tuple[Any, ...] = WiSARD(resolution=1), WiSARD(resolution=_FINE), TWiSARD(threshold=Optimal())
+    classic: tuple[Any, ...] = (
+        WiSARD(resolution=1),
+        WiSARD(resolution=_FINE_RESOLUTION),
+        TWiSARD(threshold=Optimal()),
+    )
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         path = Path(folder, "model")
-        for table, model in product(tables, (OpenSetClassifier(), NoveltyDetector(), *papers)):
+        for table, model in product(tables, (OpenSetClassifier(), NoveltyDetector(), *classic)):
             _use(model.fit(table, few), table, few, path)
-        for model in (OpenSetClassifier(), *papers):
+        for model in (OpenSetClassifier(), *classic):
             _use(model.fit(X, many), X, many, path)
         OpenSetClassifier().fit(X, few, groups=many // _FEW_CLASSES)
-        for resolution in (1, _FINE):  # Classes with the same rows tie.
+        for resolution in (1, _FINE_RESOLUTION):  # Classes with the same rows tie, which compiles bleaching.
             WiSARD(resolution=resolution).fit(np.ones((2, 1)), [0, 1]).predict(np.ones((1, 1)))
 
 
 def _use(model: Any, X: Any, y: np.ndarray, path: Path) -> None:
+    """Update, save, load and apply a fitted model, so that each of those steps compiles its kernels."""
     model.forget(X[:2], y[:2]).partial_fit(X[:2], y[:2]).save(path)
-    strange = X[:, ::-1] * 2 if isinstance(X, np.ndarray) else X.assign(x0=X["x0"] + 100)
+    unfamiliar = X[:, ::-1] * 2 if isinstance(X, np.ndarray) else X.assign(x0=X["x0"] + 100)
     load(path, state=False).predict(X)
-    for rows in (X[:1], strange[:1], strange):
+    for rows in (X[:1], unfamiliar[:1], unfamiliar):
         model.predict(rows)
     if isinstance(model, RejectingModel):
-        model.explain(strange[:2])
-        model.discover(strange)
+        model.explain(unfamiliar[:2])
+        model.discover(unfamiliar)

@@ -9,7 +9,7 @@ from typing import Any
 
 import dask
 
-from twisard.distributed.tasks import merge_counts, merge_samplers, mergeable, ship
+from twisard.distributed.tasks import broadcast, merge_counts, merge_samplers, mergeable
 from twisard.estimators.base import Model, empty_decision
 from twisard.estimators.ram_model import RamModel
 from twisard.io.frames import Field, ModelColumns, Roles, TrainingColumns
@@ -21,12 +21,29 @@ from twisard.streaming.predicting import Answered, Tally, answer_chunks, write_a
 
 
 def fit_table(model: Model, table: Table, roles: Roles, *, client: Any = None) -> int:
-    """`twisard.streaming.fit_table` on a cluster. Returns the number of rows."""
+    """Fit a model on a folder of files, as `twisard.streaming.fit_table` does, with a task for each file.
+
+    Parameters
+    ----------
+    model : OpenSetClassifier, NoveltyDetector, TWiSARD or WiSARD
+        The model to fit, in place.
+    table : twisard.io.tables.Table
+        The training rows. Workers must see the files under the same paths.
+    roles : twisard.io.frames.Roles
+        Which column holds the labels, and how to treat the others.
+    client : dask.distributed.Client, optional
+        The cluster to use. By default it is the current client or, without one, Dask's threads.
+
+    Returns
+    -------
+    int
+        The number of rows in the table.
+    """
     model, columns = mergeable(model), TrainingColumns(table.portable(), roles)
     run, parts = dask.delayed(_run, pure=False), range(len(table.paths))
 
     def count(fields: list[Field], blank: RamModel) -> RamModel:
-        job, shipped = _pack(_count, columns, fields), ship(blank)
+        job, shipped = _pack(_count, columns, fields), broadcast(blank)
         return merge_counts([run(job, index, shipped) for index in parts], client)
 
     with fitting(model, columns):
@@ -37,14 +54,30 @@ def fit_table(model: Model, table: Table, roles: Roles, *, client: Any = None) -
 
 
 def predict_table(model: Model, table: Table, output: str | Path | None, *, client: Any) -> Tally:
-    """`twisard.streaming.predict_table` on a cluster. This process writes the answers, in the rows' order."""
+    """Answer a folder of files, as `twisard.streaming.predict_table` does, with a task for each file.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        The model that answers.
+    table : twisard.io.tables.Table
+        The rows to answer. Workers must see the files under the same paths.
+    output : str, path or None
+        The file that this process writes, in the order of the rows. None writes CSV to standard output.
+    client : dask.distributed.Client
+        The cluster to use.
+
+    Returns
+    -------
+    collections.Counter
+        How many rows were "known", and how many "unknown".
+    """
     columns = ModelColumns(table.portable(), model)
-    for chunk in islice(
-        columns.table.chunks(), 1
-    ):  # The first rows settle the decimal marks for all workers.
+    # Parsing the first rows here fixes the decimal marks for all workers.
+    for chunk in islice(columns.table.chunks(), 1):
         columns.frame(chunk)
-    empty_decision(model)  # Calibrates here, and not on each worker.
-    shipped, job = client.compute([ship(model), _pack(_answer, columns)])
+    empty_decision(model)  # This calibrates the model once, so that the workers need not.
+    shipped, job = client.compute([broadcast(model), _pack(_answer, columns)])
 
     def answered() -> Iterator[Answered]:
         # Only a few files are under way at once, so that answers do not pile up ahead of the writer.
@@ -62,7 +95,7 @@ def predict_table(model: Model, table: Table, output: str | Path | None, *, clie
 
 
 def _pack(task: Callable[..., Any], *arguments: object) -> Any:
-    """Readers remember what they have seen, so each task unpickles a copy of its own."""
+    """Pickle a task and its arguments. Table readers keep state, so each task unpickles a copy of its own."""
     return dask.delayed(bytes, pure=False)(pickle.dumps((on_command_line.get(), task, arguments)))
 
 

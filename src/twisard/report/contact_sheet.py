@@ -12,13 +12,13 @@ from twisard.embedding.embedder import is_missing
 from twisard.embedding.photos import upright
 from twisard.limits import check_limit
 
-SIDE, GAP, COLUMNS = 128, 8, 8
-FONT_SIZE, TITLE_HEIGHT = 16, 32
-MAX_LINES = 400
-"""Of thumbnails on a sheet, which is then some 60,000 pixels high: about the most that viewers open."""
+_SIDE, _GAP, _COLUMNS = 128, 8, 8
+_FONT_SIZE, _TITLE_HEIGHT = 16, 32
+_MAX_LINES = 400
+"""The most lines of thumbnails. A sheet is then some 60,000 pixels high, about the most that viewers open."""
 
 
-def thumbnail(item: Any, size: int = SIDE) -> Image.Image:
+def thumbnail(item: Any, size: int = _SIDE) -> Image.Image:
     """The whole photo, upright and in RGB, shrunk to fit a square of ``size`` pixels."""
     picture = upright(item, size)
     picture.thumbnail((size, size))
@@ -26,22 +26,22 @@ def thumbnail(item: Any, size: int = SIDE) -> Image.Image:
 
 
 def contact_sheet(groups: Iterable[tuple[str, Sequence[Any]]], stream: IO[bytes]) -> None:
-    """Write one PNG with each group's title above its photos, ``COLUMNS`` to a line. Gaps are skipped."""
+    """Write one PNG with each group's title above its photos. Missing photos are skipped."""
     shown = [(title, [item for item in items if not is_missing(item)]) for title, items in groups]
-    lines = [max(1, -(-len(items) // COLUMNS)) for _, items in shown]
-    check_limit("the number of lines of thumbnails", sum(lines), MAX_LINES)
-    pitch = SIDE + GAP
-    height = GAP + len(shown) * TITLE_HEIGHT + sum(lines) * pitch
-    sheet = Image.new("RGB", (GAP + COLUMNS * pitch, height), "white")
+    lines = [max(1, -(-len(items) // _COLUMNS)) for _, items in shown]
+    check_limit("the number of lines of thumbnails", sum(lines), _MAX_LINES)
+    pitch = _SIDE + _GAP
+    height = _GAP + len(shown) * _TITLE_HEIGHT + sum(lines) * pitch
+    sheet = Image.new("RGB", (_GAP + _COLUMNS * pitch, height), "white")
     # Matplotlib's font has far more scripts than Pillow's own.
-    pen, font = ImageDraw.Draw(sheet), ImageFont.truetype(str(findfont("DejaVu Sans")), FONT_SIZE)
+    pen, font = ImageDraw.Draw(sheet), ImageFont.truetype(str(findfont("DejaVu Sans")), _FONT_SIZE)
     top = 0
     for (title, items), n_lines in zip(shown, lines, strict=True):
-        pen.text((GAP, top + GAP), " ".join(title.split()), "black", font)
-        top += TITLE_HEIGHT
+        pen.text((_GAP, top + _GAP), " ".join(title.split()), "black", font)
+        top += _TITLE_HEIGHT
         for place, item in enumerate(items):
-            picture, (line, column) = thumbnail(item), divmod(place, COLUMNS)
-            across, down = (SIDE - picture.width) // 2, (SIDE - picture.height) // 2
-            sheet.paste(picture, (GAP + column * pitch + across, top + line * pitch + down))
+            picture, (line, column) = thumbnail(item), divmod(place, _COLUMNS)
+            across, down = (_SIDE - picture.width) // 2, (_SIDE - picture.height) // 2
+            sheet.paste(picture, (_GAP + column * pitch + across, top + line * pitch + down))
         top += n_lines * pitch
     sheet.save(stream, "PNG")
