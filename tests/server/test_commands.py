@@ -24,7 +24,12 @@ def step():
     if not next(steps):
         os.kill(os.getpid(), signal.SIGKILL)
 
-os.replace = lambda *paths: (step(), replace(*paths), step())[1]
+def counted(source, target):
+    if str(target).endswith((".nbi", ".nbc")):  # Numba renames files too, when it fills its cache.
+        return replace(source, target)
+    step(), replace(source, target), step()
+
+os.replace = counted
 main(sys.argv[2:])
 """
 STEPS_IN_A_SAVE = 6
