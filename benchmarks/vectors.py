@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from twisard.embedding import Identity, open_embedder, remembering
+from twisard.embedding import Identity, caching_vectors, open_embedder
 from twisard.embedding.columns import ColumnEmbedder
 from twisard.native.threads import count_threads
 from twisard.table.rows import ArrayRows
@@ -55,7 +55,7 @@ def load_part(data: Path, cache: Path, name: str, part: str, n_jobs: int = -1) -
     path = cache / f"{name}_{part}.npz"
     if not path.is_file():
         items, labels = read_items(data, name, part)
-        with remembering():
+        with caching_vectors():
             embedder = open_embedder("image" if name == PHOTOS else "text")
             vectors = embedder.embed(items, name, count_threads(n_jobs))
         cache.mkdir(parents=True, exist_ok=True)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.feature_extraction.text import HashingVectorizer
 
-from twisard.embedding import cache, open_embedder, remembering
+from twisard.embedding import cache, caching_vectors, open_embedder
 from twisard.table.cells import CellError
 
 
@@ -87,9 +87,9 @@ def test_a_nan_is_blamed_on_its_row():
 def test_a_block_remembers_across_calls_threads_and_inner_blocks(spied):
     (embedder, seen), reports = spied, []
     texts = [f"text {number}" for number in range(100)]
-    with remembering(lambda *report: reports.append(report)):
+    with caching_vectors(lambda *report: reports.append(report)):
         first = embedder.embed(texts, "text", 1)
-        with remembering(), ThreadPoolExecutor(1) as pool:
+        with caching_vectors(), ThreadPoolExecutor(1) as pool:
             assert (pool.submit(embedder.embed, texts, "text", 1).result() == first).all()
         embedder.embed(texts, "text", 1)
     assert seen == texts and reports == [(0, 100), (64, 100), (100, 100)]
@@ -98,7 +98,7 @@ def test_a_block_remembers_across_calls_threads_and_inner_blocks(spied):
 
 
 def test_embedders_do_not_share_vectors():
-    with remembering():
+    with caching_vectors():
         one = open_embedder("text", lengths).embed(["tree"], "text", 1)
         other = open_embedder("text", lambda texts: -np.array(lengths(texts))).embed(["tree"], "text", 1)
     assert (one == -other).all()
@@ -109,7 +109,7 @@ def test_past_the_cap_vectors_are_computed_again_and_cut_texts_still_count_once(
 ):
     monkeypatch.setattr(cache, "MAX_KEPT_BYTES", 8)
     embedder, seen = spied
-    with remembering() as kept:
+    with caching_vectors() as kept:
         for _ in range(2):
             assert embedder.embed(["a", "bb"], "text", 1).tolist() == [[1, 0], [2, 0]]
             sentences.embed(["word " * 300], "text", 1)

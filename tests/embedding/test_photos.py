@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image
 from sklearn.datasets import load_sample_image
 
-from twisard.embedding import open_embedder, remembering
-from twisard.embedding.photos import upright
-from twisard.report.contact_sheet import contact_sheet, thumbnail
+from twisard.embedding import caching_vectors, open_embedder
+from twisard.embedding.photos import thumbnail, upright
+from twisard.report.contact_sheet import contact_sheet
 from twisard.table.cells import CellError
 
 PHOTO = Image.fromarray(load_sample_image("china.jpg")).reduce(2)
@@ -96,7 +96,7 @@ def test_a_pipe_and_a_number_are_refused(tmp_path):
 
 def test_a_file_that_changes_is_read_again(tmp_path):
     embedder, path = open_embedder("image", mean_colours), tmp_path / "camera.bmp"
-    with remembering():
+    with caching_vectors():
         for side, colour in ((4, (1, 2, 3)), (8, (4, 5, 6))):
             Image.new("RGB", (side, side), colour).save(path)
             assert embedder.embed([path], "photo", 1).tolist() == [list(colour)]

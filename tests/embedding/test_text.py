@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from twisard import OpenSetClassifier
-from twisard.embedding import TextCutWarning, UnreadableTextWarning, open_embedder, remembering
+from twisard.embedding import TextCutWarning, UnreadableTextWarning, caching_vectors, open_embedder
 from twisard.embedding.flaws import is_placeholder
 from twisard.table.cells import CellError
 
@@ -87,7 +87,7 @@ def test_a_very_long_text_is_read_as_its_beginning(sentences):
 
 def test_unreadable_texts_are_marked_far_from_everything_and_unknown(sentences, messages):
     train = messages[messages["split"] == "train"]
-    with remembering() as cache:
+    with caching_vectors() as cache:
         x, new = (sentences.embed(texts, "text", 1) for texts in (train["text"], UNREADABLE))
     assert is_placeholder(new).all() and not is_placeholder(x).any()
     assert np.abs(new @ x.T).max() < 0.25 and new @ new.T == pytest.approx(np.eye(len(new)), abs=0.25)

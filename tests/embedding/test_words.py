@@ -1,12 +1,12 @@
 import pytest
 
-from twisard.embedding.words import MAX_VARIANTS, telling_words, without_each_word
+from twisard.embedding.words import MAX_VARIANTS, distinctive_words, without_each_word
 
 
 @pytest.mark.parametrize(("intent", "word"), [("reset_password", "password"), ("change_address", "address")])
 def test_an_intents_own_word_comes_first_and_common_words_do_not_come(messages, intent, word):
     own = messages["intent"] == intent
-    words = telling_words(messages["text"][own], messages["text"][~own], 3)
+    words = distinctive_words(messages["text"][own], messages["text"][~own], 3)
     assert words[0] == word and not {"the", "i", "a"} & set(words)
 
 
@@ -20,7 +20,7 @@ def test_an_intents_own_word_comes_first_and_common_words_do_not_come(messages, 
     ],
 )
 def test_words_are_found_in_any_script(texts, others, word):
-    assert telling_words(texts, others, 3) == [word]
+    assert distinctive_words(texts, others, 3) == [word]
 
 
 def test_each_word_is_removed_wherever_it_stands():

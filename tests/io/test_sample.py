@@ -61,12 +61,12 @@ def test_sampled_rows_know_their_lines(sampler_of, frame):
 
 def test_row_numbers_are_told_from_a_count_with_the_same_range(sampler_of, frame):
     frame.loc[[0, 1], "count"] = [0, N - 1]
-    assert sampler_of(frame.sample(frac=1, random_state=1)).row_counts() == [0]
+    assert sampler_of(frame.sample(frac=1, random_state=1)).row_number_columns() == [0]
 
 
 def test_samplers_of_parts_merge_into_the_sample_of_the_whole(sampler_of, frame):
     first, *rest = (pickle.loads(pickle.dumps(sampler_of(frame[a : a + 2000]))) for a in (0, 2000, 4000))
     whole = sampler_of(frame).sample(table())
     merged = first.merge(rest[0].merge(rest[1]))
-    assert merged.sample(table()).cells.equals(whole.cells) and merged.row_counts() == [0]
+    assert merged.sample(table()).cells.equals(whole.cells) and merged.row_number_columns() == [0]
     assert merged.sample(table()).where(9) == whole.where(9)

@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     from twisard.estimators.rejecting import RejectingModel
     from twisard.io.tables import Table
     from twisard.model.fitted import FittedModel
-    from twisard.storage.files import SavedModel
+    from twisard.storage.files import Outline, SavedModel
 
-    WithState = bool | Callable[[SavedModel], bool]
+    WithState = bool | Callable[[Outline], bool]
     """Whether to read the state file too, where it is at hand, or how to tell that from the model file."""
 
 
@@ -72,14 +72,12 @@ def open_model(
 ) -> Model:
     """Load a model, and set the command's threads and false rejection rate on it.
 
-    ``state`` says whether to read the state file too. If it is a function, the model file is read first, and
-    the function decides from its contents.
+    ``state`` says whether to read the state file too. If it is a function, that decides from the model file's
+    outline.
     """
     from twisard.storage import files
 
-    saved = files.read(path, state is True)
-    if callable(state) and state(saved):
-        saved = files.read(path, True)
+    saved = files.read(path, state(files.outline(path)) if callable(state) else state)
     return as_estimator(saved, path, jobs, false_reject_rate)
 
 
@@ -134,19 +132,19 @@ def _wrong_kind(path: Path, model: Model, job: str) -> ValueError:
     return ValueError(f"{path} holds a {type(model).__name__}, which cannot {job}")
 
 
-def is_bounded(saved: SavedModel) -> bool:
+def is_bounded(model: Outline) -> bool:
     """Whether the model has a `max_size`, in which case some of its parts may be only in the state file."""
-    return saved.parameters.get("max_size") is not None
+    return model.has_max_size
 
 
-def lacks_summaries(saved: SavedModel) -> bool:
+def lacks_summaries(model: Outline) -> bool:
     """Whether the model file has no class summaries, which must then be computed from the state."""
-    return saved.summaries is None
+    return not model.has_summaries
 
 
-def explains_from_state(saved: SavedModel) -> bool:
+def explains_from_state(model: Outline) -> bool:
     """Whether explaining needs the state, for examples of text and photos or to compute the summaries."""
-    return bool(saved.schema.widths) or lacks_summaries(saved)
+    return model.has_media or not model.has_summaries
 
 
 def check_report_output(report: Path | None, inputs: Iterable[str | Path]) -> None:

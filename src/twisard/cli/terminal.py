@@ -53,14 +53,14 @@ def progress(activity: str, bar: bool = True) -> Iterator[Progress]:
     Yields a function to call with the rows so far and the share that is done, if known. Turn ``bar`` off
     while data goes to the same terminal.
     """
-    from twisard.embedding.cache import remembering
+    from twisard.embedding.cache import caching_vectors
 
     with _display(activity, bar) as report:
 
         def embedded(done: int, total: int) -> None:
             report(done, done / total, "Embedding")
 
-        with remembering(embedded) as recall:  # Each text or photo is embedded once in a command.
+        with caching_vectors(embedded) as recall:  # Each text or photo is embedded once in a command.
             yield report
     for note in recall.notes():
         say(f"{note}.")

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from twisard.discovery.space import Space
-from twisard.embedding.words import telling_words
+from twisard.embedding.words import distinctive_words
 from twisard.explanation.known_rows import KnownRows
 from twisard.explanation.usual import Usual
 from twisard.model.decision import Scores
-from twisard.table.media import TEXT, shown
+from twisard.table.media import TEXT, display_text
 from twisard.table.rows import Rows, take_rows
 from twisard.table.schema import Schema
 
@@ -140,14 +140,14 @@ def describe(
                 if len(others) < len(seen):
                     others += known.examples(range(min(len(known.rows), _MOST_ROWS)), index)
                 contrasts.insert(
-                    0, WordContrast(name, here, usual, tuple(telling_words(_texts(items, seen), others)))
+                    0, WordContrast(name, here, usual, tuple(distinctive_words(_texts(items, seen), others)))
                 )
         described.append(Group(number, len(members), classes[class_number], tuple(contrasts), typical))
     return described
 
 
 def _texts(items: Sequence[Any], positions: Iterable[int]) -> tuple[str, ...]:
-    return tuple(filter(None, (shown(items[at]) for at in positions)))
+    return tuple(filter(None, (display_text(items[at]) for at in positions)))
 
 
 def _differences(known: KnownRows, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:

@@ -31,7 +31,7 @@ _EXPLAINED_SHARE = 0.75
 """A cluster is put down to false rejections if they can explain at least this share of its rows."""
 _MOST_COMPARED = 1000
 """The most rows of a known class that a cluster is compared with."""
-LONER = -1
+UNCLUSTERED = -1
 """The cluster number of a row that is in no cluster."""
 SMALLEST_CLUSTER = 3
 MOST_ANCHORS = 4000
@@ -62,7 +62,7 @@ class _Anchors(NamedTuple):
 
 def discover(known: KnownRows, rows: Rows, scores: Scores) -> np.ndarray:
     """Give each row's cluster, numbered from 0 for the largest, or -1 if it is accepted or in no cluster."""
-    clusters, rejected = np.full(len(rows), LONER), np.flatnonzero(~scores.accepted)
+    clusters, rejected = np.full(len(rows), UNCLUSTERED), np.flatnonzero(~scores.accepted)
     if len(rejected) < SMALLEST_CLUSTER:
         return clusters
     space = Space(known)
@@ -77,13 +77,13 @@ def discover(known: KnownRows, rows: Rows, scores: Scores) -> np.ndarray:
     anchors = _cluster_anchors(space, block)
 
     # A row that is unlike any other but keeps coming back is a cluster in itself.
-    found = np.append(anchors.clusters, LONER)[leaders]
-    repeated = (found == LONER) & (leaders >= 0) & (np.bincount(copy_of) >= _MANY_COPIES)
+    found = np.append(anchors.clusters, UNCLUSTERED)[leaders]
+    repeated = (found == UNCLUSTERED) & (leaders >= 0) & (np.bincount(copy_of) >= _MANY_COPIES)
     found[repeated] = len(chosen) + leaders[repeated]
     found, leaders = found[copy_of], leaders[copy_of]
 
     false_rejections, candidates = _FalseRejections(scores, known, space), []
-    for cluster in np.unique(found[found != LONER]):
+    for cluster in np.unique(found[found != UNCLUSTERED]):
         members, led_by = rejected[found == cluster], leaders[found == cluster]
         to_known = float(np.median(anchors.to_known[led_by]))
         to_peer = float(np.median(anchors.to_peer[led_by])) if cluster < len(chosen) else 0.0
@@ -133,7 +133,7 @@ def _choose_anchors(
 
 def _cluster_anchors(space: Space, block: np.ndarray) -> _Anchors:
     """Set aside the isolated anchors, and cluster the others."""
-    points, clusters = space.locate(block), np.full(len(block), LONER)
+    points, clusters = space.locate(block), np.full(len(block), UNCLUSTERED)
     to_known = nearest_rows(points, space.known, 1)[0][:, 0]
     if len(points) < SMALLEST_CLUSTER:
         return _Anchors(clusters, to_known, np.zeros(len(points)))

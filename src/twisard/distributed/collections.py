@@ -60,7 +60,7 @@ def fit(model: RamModelT, X: Any, y: Any = None, groups: Any = None, *, client: 
     )
     if not sampler.n_rows:
         raise ValueError("X has no rows")
-    sample = TableSample(sampler.sample(), sampler.n_rows, sampler.row_counts())
+    sample = TableSample(sampler.sample(), sampler.n_rows, sampler.row_number_columns())
     return fit_in_parts(model, sample, partial(_count_all, partitions, client))
 
 

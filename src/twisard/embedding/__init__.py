@@ -1,6 +1,6 @@
 """Text and photos to vectors. The libraries of the extras are imported only when a model is opened."""
 
-from twisard.embedding.cache import VectorCache, remembering
+from twisard.embedding.cache import VectorCache, caching_vectors
 from twisard.embedding.embedder import Embedder, Identity
 from twisard.embedding.flaws import MULTILINGUAL, TextCutWarning, UnreadableTextWarning
 from twisard.embedding.loading import Medium, Source, open_embedder
@@ -14,6 +14,6 @@ __all__ = [
     "TextCutWarning",
     "UnreadableTextWarning",
     "VectorCache",
+    "caching_vectors",
     "open_embedder",
-    "remembering",
 ]

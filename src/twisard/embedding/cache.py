@@ -18,7 +18,7 @@ MAX_KEPT_BYTES = 2**32
 """The cache's limit on disk, or 2.8 million vectors of the default width. Later ones are recomputed."""
 
 is_tracked = ContextVar("is_tracked", default=True)
-"""Whether embedded items are cached and their flaws reported. It is false inside `unremarked`."""
+"""Whether embedded items are cached and their flaws reported. It is false inside `untracked`."""
 _lock = threading.Lock()
 _in_use: list["VectorCache"] = []
 """The open cache, listed once for each block that uses it. A context variable would miss other threads."""
@@ -64,7 +64,7 @@ class VectorCache:
 
 
 @contextmanager
-def remembering(progress: Progress | None = None) -> Iterator[VectorCache]:
+def caching_vectors(progress: Progress | None = None) -> Iterator[VectorCache]:
     """Cache vectors within this block, in every thread, and count flaws instead of warning about them.
 
     Each call of ``embed`` that has new items reports ``progress(done, total)``, with ``done`` going from 0 to
@@ -77,15 +77,15 @@ def remembering(progress: Progress | None = None) -> Iterator[VectorCache]:
 
 @contextmanager
 def embedding_once() -> Iterator[None]:
-    """Like `remembering`, for a library call that reads its rows twice. It warns about flaws at its end."""
-    with current_cache() as outer, remembering() as cache:
+    """Like `caching_vectors`, for a library call that reads its rows twice. It then warns of any flaws."""
+    with current_cache() as outer, caching_vectors() as cache:
         yield
     for warning in () if outer else describe(cache.flaws):
         warnings.warn(warning, stacklevel=3)
 
 
 @contextmanager
-def unremarked() -> Iterator[None]:
+def untracked() -> Iterator[None]:
     """Neither cache vectors nor report flaws within this block. It is for texts that are not the user's."""
     token = is_tracked.set(False)
     try:
@@ -95,7 +95,7 @@ def unremarked() -> Iterator[None]:
 
 
 def current_cache() -> AbstractContextManager[VectorCache | None]:
-    """Give the cache of an open `remembering` block, or None, and keep it open until this block ends."""
+    """Give the cache of an open `caching_vectors` block, or None, and keep it open until this block ends."""
     return _using(lambda: None)
 
 

@@ -97,3 +97,10 @@ def _as_rgb(image: Image.Image) -> Image.Image:
     layer, page = image.convert("RGBA"), Image.new("RGB", image.size, "white")
     page.paste(layer, mask=layer)
     return page
+
+
+def thumbnail(item: Any, size: int) -> Image.Image:
+    """The whole photo, upright and in RGB, shrunk to fit a square of ``size`` pixels."""
+    picture = upright(item, size)
+    picture.thumbnail((size, size))
+    return picture

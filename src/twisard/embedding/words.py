@@ -28,7 +28,7 @@ class Variant(NamedTuple):
     text: str
 
 
-def telling_words(texts: Sequence[str | None], others: Sequence[str | None], count: int = 5) -> list[str]:
+def distinctive_words(texts: Sequence[str | None], others: Sequence[str | None], count: int = 5) -> list[str]:
     """Up to ``count`` words, in lower case, that distinguish ``texts`` from ``others``, the best first.
 
     A word's score is ``p log(p / q)``, where p and q are the shares of ``texts`` and ``others`` that have it.

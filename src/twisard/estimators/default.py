@@ -172,9 +172,11 @@ class DefaultModel(RejectingModel[Calibration]):
         check_size(self.max_size)  # Before the work of reading and embedding.
         return super()._start(sample)
 
-    def _planned(self, batch: Batch, n_rows: int, declared: frozenset[float]) -> tuple[Batch, ModelState]:
+    def _planned(
+        self, batch: Batch, n_rows: int, negative_classes: frozenset[float]
+    ) -> tuple[Batch, ModelState]:
         schema, rows = batch.schema.without_moving(batch.rows, batch.class_numbers, self.keep)
-        return super()._planned(batch._replace(schema=schema, rows=rows), n_rows, declared)
+        return super()._planned(batch._replace(schema=schema, rows=rows), n_rows, negative_classes)
 
     def _plan(self, batch: Batch, n_rows: int) -> Plan:
         random, threads = make_generator(self.random_state), count_threads(self.n_jobs)
@@ -214,7 +216,7 @@ class DefaultModel(RejectingModel[Calibration]):
         """The calibration, made again if metadata that was added since has left it too little space."""
         calibration, state = self._calibrated(), self._state
         saved = self._to_measure(self.schema_, self.metadata_, state)
-        if max_size.excess(saved, calibration) and not (state.absent or self._is_recalibrated()):
+        if max_size.excess(saved, calibration) and not (state.missing_state or self._is_recalibrated()):
             calibration = self._calibrate(self.schema_, self.metadata_, state)
             self._calibration = state.version, calibration
         max_size.check_fits(saved, calibration, job)

@@ -225,8 +225,8 @@ class RamModel(Model):
         """
         state = self._fitted_state()
         index = state.class_index
-        if state.absent and not state.absent.has_sums:
-            state.require_whole("give prototypes")
+        if state.missing_state and not state.missing_state.has_sums:
+            state.require_state_file("give prototypes")
         return state.plan.encoder.decode(state.level_sums[index.ids[:-1]] / index.counts[:-1, None])
 
     @reads
@@ -294,10 +294,10 @@ class RamModel(Model):
             state = state.count(batch, count_threads(self.n_jobs))
         else:
             state = count(copy.copy(self)._adopt(batch.schema, {}, state))._state
-            if state.n_places != sample.n_rows:
+            if state.next_position != sample.n_rows:
                 raise ValueError(
                     f"the data changed during the fit: it had {sample.n_rows:,} rows, "
-                    f"and then {state.n_places:,}"
+                    f"and then {state.next_position:,}"
                 )
         if state.by_group is not None and not state.in_several_groups()[state.class_index.ids[:-1]].any():
             raise ValueError(
@@ -320,11 +320,13 @@ class RamModel(Model):
             raise ValueError("every row is labelled as unknown, so there is no class to learn")
         return self._planned(batch, sample.n_rows, negative_labels(batch.classes))
 
-    def _planned(self, batch: Batch, n_rows: int, declared: frozenset[float]) -> tuple[Batch, ModelState]:
+    def _planned(
+        self, batch: Batch, n_rows: int, negative_classes: frozenset[float]
+    ) -> tuple[Batch, ModelState]:
         """The rows in the columns that will be used, and a state with their plan and no rows."""
         self._check_classes(len(batch.classes))
         state = ModelState(self._plan(batch, max(n_rows, len(batch.rows))), sampled=self._keeps_rows)
-        state.declared = declared
+        state.negative_classes = negative_classes
         return batch, state
 
     def _finish_fit(
@@ -343,19 +345,22 @@ class RamModel(Model):
 
     @writes
     def _learn(self, rows: Labelled, classes: Any = None) -> Self:
-        threads, declared = count_threads(self.n_jobs), negative_labels(classes)
+        threads, negative_classes = count_threads(self.n_jobs), negative_labels(classes)
         if not self.__sklearn_is_fitted__():
             batch, state = self._start(TableSample(rows))
-            state.provisional, state.declared = state.plan.n_rows > 0, state.declared | declared
+            state.provisional, state.negative_classes = (
+                state.plan.n_rows > 0,
+                state.negative_classes | negative_classes,
+            )
             return self._adopt(batch.schema, {}, state.count(batch, threads))
         state = self._whole_state("learn")
-        batch, declared = self._read(self.schema_, rows), state.declared | declared
-        self._labels().refuse_own_answer(self.classes_, batch.classes, declared)
+        batch, negative_classes = self._read(self.schema_, rows), state.negative_classes | negative_classes
+        self._labels().check_not_unknown_label(self.classes_, batch.classes, negative_classes)
         self._check_classes(state.class_index.count_with(batch.classes))
-        declared |= negative_labels(batch.classes)
+        negative_classes |= negative_labels(batch.classes)
         if (everything := batch_to_replan(state, batch)) is not None:
             check_finite(batch.rows, self.schema_.sources)  # So that an error counts rows as the user does.
-            batch, state = self._planned(everything, 0, declared)
+            batch, state = self._planned(everything, 0, negative_classes)
             state.provisional = True
         new = state.count(batch, threads)
         if everything is not None:
@@ -365,7 +370,7 @@ class RamModel(Model):
                 state.add(new, threads)
             else:
                 self._adopt(batch.schema, self.metadata_, new)
-            self._state.declared = declared
+            self._state.negative_classes = negative_classes
         return self
 
     @writes
@@ -383,12 +388,15 @@ class RamModel(Model):
                 f"can't merge models of two kinds: {type(other).__name__} into {type(self).__name__}"
             )
         theirs = other._fitted_state()
-        theirs.require_whole("merge")
+        theirs.require_state_file("merge")
         check_same_encoding(self.schema_, state.plan, other.schema_, theirs.plan)
         self._check_classes(state.class_index.count_with(theirs.class_index.classes))
         with self._changing():
             state.add(theirs, count_threads(self.n_jobs))
-            state.provisional, state.declared = False, state.declared | theirs.declared
+            state.provisional, state.negative_classes = (
+                False,
+                state.negative_classes | theirs.negative_classes,
+            )
         return self
 
     # The state, as far as each job needs it.
@@ -408,7 +416,7 @@ class RamModel(Model):
     def _whole_state(self, job: str) -> ModelState:
         """The state, if the model came with its state file and could be calibrated again after a change."""
         self._scorer()
-        self._fitted_state().require_whole(job)
+        self._fitted_state().require_state_file(job)
         return self._state
 
     def _answering_state(self) -> ModelState:

@@ -45,7 +45,7 @@ def recalibrate(
         discrete = bool((CalibrationRows.of(state).repeats > 1).any())
         state, scores = learn_and_hold_out(state, recent, units, discrete, judge, model.threads)
         calibration = calibrate(state)
-    elif state.absent is None and not (calibration.known.repeats > 1).any():
+    elif state.missing_state is None and not (calibration.known.repeats > 1).any():
         recent, scores, units = _never_learned(state, recent, scores, units)
     if (ruled_out := np.mean(scores.score < RULED_OUT)) > rate:
         warnings.warn(

@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 from threadpoolctl import threadpool_limits
 
 from twisard.discovery import description, grouping
-from twisard.embedding.cache import unremarked
+from twisard.embedding.cache import untracked
 from twisard.estimators.locking import reads, writes
 from twisard.estimators.ram_model import RamClassifier, RamModel
 from twisard.explanation.explain import explain_rows
@@ -82,7 +82,7 @@ class RejectingModel(RamModel, Generic[CalibrationT]):
                 "would lose the others. Fit again on the whole table, or pass "
                 f"{option_name('drop_rows=True', '--drop-rows')}"
             )
-        batch, blank = self._planned(batch, 0, state.declared)
+        batch, blank = self._planned(batch, 0, state.negative_classes)
         new = blank.count(batch, count_threads(self.n_jobs))
         new.examples = state.examples
         with self._changing():
@@ -119,7 +119,7 @@ class RejectingModel(RamModel, Generic[CalibrationT]):
 
         def rescore(block: np.ndarray, name: str, texts: Sequence[str]) -> np.ndarray:
             schema, threads = self.schema_, count_threads(self.n_jobs)
-            with unremarked():
+            with untracked():
                 block[:, schema.span(name)] = schema.vectorizers[name].embed(
                     texts, name, threads, self.embedder
                 )
@@ -144,7 +144,7 @@ class RejectingModel(RamModel, Generic[CalibrationT]):
         Similar
             The neighbours of each row, nearest first.
         """
-        self._trained_state().require_whole("find similar rows")
+        self._trained_state().require_state_file("find similar rows")
         known, count = KnownRows(self._state, self._class_summaries()), check_count("k", k, MAX_ROWS)
         with threadpool_limits(1):
             return similar_rows(known, self.classes_, self.schema_, self._bind(X), count)
@@ -216,7 +216,7 @@ class RejectingModel(RamModel, Generic[CalibrationT]):
     def _calibrated(self) -> CalibrationT:
         state = self._trained_state()
         if self._calibration is None or not self._is_current(*self._calibration):
-            state.require_whole("calibrate")
+            state.require_state_file("calibrate")
             self._calibration = state.version, self._calibrate(self.schema_, self.metadata_, state)
         return self._calibration[1]
 
@@ -250,13 +250,13 @@ class RejectingModel(RamModel, Generic[CalibrationT]):
     # The summaries behind explanations, discovery and the monitor.
 
     def _can_explain(self) -> bool:
-        return self._fitted_state().absent is None or self._summaries is not None
+        return self._fitted_state().missing_state is None or self._summaries is not None
 
     @reads
     def _class_summaries(self) -> Summaries:
         state = self._trained_state()
         if self._summaries is None or self._summaries[0] != state.version:
-            state.require_whole("explain or group rows")
+            state.require_state_file("explain or group rows")
             with threadpool_limits(1):
                 self._summaries = state.version, summarize(state)
         return self._summaries[1]

@@ -128,7 +128,7 @@ class TWiSARD(RejectingClassifier[Thresholds]):
             Shares of the RAMs, as ``matching`` gives them.
         """
         state = self._trained_state()
-        state.require_whole("leave rows out")
+        state.require_state_file("leave rows out")
         batch = self._read(self.schema_, Labelled(X, y))
         numbers = state.class_index.find(batch.classes)[batch.class_numbers]
         if (numbers < 0).any() or not state.class_index.counts[numbers].all():

@@ -14,7 +14,7 @@ from twisard.explanation.usual import Usual, to_value
 from twisard.model.clusters import squared_distances
 from twisard.model.decision import Scores
 from twisard.native.threads import spans
-from twisard.table.media import TEXT, shown
+from twisard.table.media import TEXT, display_text
 from twisard.table.rows import ArrayRows, Rows
 from twisard.table.schema import Schema
 
@@ -99,7 +99,7 @@ def _media_reasons(
         part = Scores(*(field[start:stop] for field in scores))
         for row, words in enumerate(_influential_words(block[start:stop], texts, name, part, rescore), start):
             examples = known.examples(nearest[row], index)
-            value = None if empty[row] else shown(items[row]) or ""
+            value = None if empty[row] else display_text(items[row]) or ""
             usual, score = Usual(None, None, examples, 0.0), float(column_scores[row])
             yield MediaReason(name, value, usual, None, score, words, not scores.accepted[row])
 

@@ -57,7 +57,7 @@ class KnownRows:
         self.views = state.plan.encoder.views or Views.of_columns(summaries.scaler)
         categorical, self.names, self._examples = self.channels.categorical, state.names, state.examples
         self._hashes = np.empty(0, np.int64)
-        if state.absent:
+        if state.missing_state:
             self.rows, self.class_numbers = (
                 np.empty((len(summaries.centres), len(categorical))),
                 summaries.centre_classes,

@@ -7,7 +7,7 @@ import numpy as np
 from twisard.encoding.channels import FEWEST_IN_MEAN, Channels
 from twisard.encoding.encoder import scaled_channels
 from twisard.encoding.scaler import Scaler
-from twisard.model.clusters import hiding_clusters
+from twisard.model.clusters import microaggregate
 from twisard.model.kept_rows import run_starts
 from twisard.model.planning.columns import fit_scaler, to_points, winsorize
 from twisard.model.state import ModelState
@@ -121,7 +121,7 @@ def summarize(state: ModelState) -> Summaries:
             empty[number] = np.average(np.isnan(rows[members]), axis=0, weights=copies[members])
             # A class gets centres in proportion to its rows, but never fewer than an equal share.
             count = max(most * len(members) // len(rows), most // n_classes)
-            clusters[members] = n_clusters + hiding_clusters(points[members], count)
+            clusters[members] = n_clusters + microaggregate(points[members], count)
             n_clusters = int(clusters[members].max()) + 1
     centres = means_by(scaled, clusters)
     noise = np.square(winsorize(scaled) - winsorize(centres)[clusters]).sum(axis=0) / max(

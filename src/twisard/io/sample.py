@@ -121,7 +121,7 @@ class HashSampler(ABC, Generic[Rows]):
         rows, numbers = self._prune(), self._keys[0][2]
         return self._take(rows, np.argsort(numbers)), np.sort(numbers)
 
-    def row_counts(self) -> list[int]:
+    def row_number_columns(self) -> list[int]:
         """The positions of the columns that are row numbers, which the sample alone could not show."""
         return [position for position, run in self._ranges.items() if run.is_complete(self.n_rows)]
 

@@ -11,7 +11,7 @@ import scipy
 
 from twisard.encoding.channels import FEWEST_IN_MEAN
 from twisard.latent.features import Features
-from twisard.model.clusters import hiding_clusters
+from twisard.model.clusters import microaggregate
 from twisard.table.means import means_by
 
 N_ANCHORS = 500
@@ -148,7 +148,7 @@ def kernel_projection(
     ``gamma=None`` takes the inverse of the mean squared distance between two rows.
     """
     shuffled = values[random.permutation(len(values))[: 2 * FEWEST_IN_MEAN * N_ANCHORS]]
-    anchors = means_by(shuffled, hiding_clusters(shuffled, N_ANCHORS))
+    anchors = means_by(shuffled, microaggregate(shuffled, N_ANCHORS))
     if gamma is None:
         gamma = 1 / (2 * values.var(axis=0).sum() or 1.0)
     terms = _gaussian_kernel(values, anchors, gamma)

@@ -19,6 +19,9 @@ _CACHED_LEVELS = 2**21
 """A block of more levels than this doesn't fit in cache. Wires read it in an order that the processor can't
 predict, so it is prefetched."""
 
+_Wires = tuple[np.ndarray, np.ndarray, np.ndarray, int]
+"""Where each RAM's wires start, each wire's channel and cut, and how many low bits of a key are zeroed."""
+
 
 def key_width(n_rows: int) -> int:
     """The length of a RAM's row of keys: whole tiles, plus a cache line to spread RAMs over the cache."""
@@ -28,9 +31,9 @@ def key_width(n_rows: int) -> int:
 def compute_keys(levels: Levels, wiring: Wiring, first: int, keys: np.ndarray) -> None:
     """Write each row's key in the RAMs from ``first`` on to ``keys``: uint64, (RAMs, key_width)."""
     wires = wiring.starts[first:], wiring.channels, wiring.cuts, 64 - wiring.key_bits
-    (_key_row if levels.n_rows == 1 else _key_tiles)(levels.tiles, *wires, keys)
+    (_key_row if levels.n_rows == 1 else _key_tiles)(levels.tiles, wires, keys)
     if len(levels.outside):
-        _continue_cuts(levels.outside_starts, levels.outside, *wires, keys)
+        _continue_cuts(levels.outside_starts, levels.outside, wires, keys)
 
 
 @kernel
@@ -42,15 +45,9 @@ def salt_keys(keys: np.ndarray, salts: np.ndarray) -> None:
 
 
 @kernel
-def _key_tiles(
-    tiles: np.ndarray,
-    starts: np.ndarray,
-    channels: np.ndarray,
-    cuts: np.ndarray,
-    dropped: int,
-    keys: np.ndarray,
-) -> None:
-    """Compute the keys of 64 rows at a time. ``dropped`` is the number of low bits that are set to zero."""
+def _key_tiles(tiles: np.ndarray, wires: _Wires, keys: np.ndarray) -> None:
+    """Compute the keys of 64 rows at a time."""
+    starts, channels, cuts, dropped = wires
     mask, step = ~np.uint64(0) << np.uint64(dropped), tiles.shape[1] * LANES
     for ram in range(len(keys)):
         start, end = peek(starts, ram), peek(starts, ram + 1)
@@ -68,15 +65,9 @@ def _key_tiles(
 
 
 @kernel
-def _key_row(
-    tiles: np.ndarray,
-    starts: np.ndarray,
-    channels: np.ndarray,
-    cuts: np.ndarray,
-    dropped: int,
-    keys: np.ndarray,
-) -> None:
+def _key_row(tiles: np.ndarray, wires: _Wires, keys: np.ndarray) -> None:
     """Compute the keys of a single row, for which :func:`_key_tiles` would do the work of a whole tile."""
+    starts, channels, cuts, dropped = wires
     for ram in range(len(keys)):
         key, end = np.uint64(0), peek(starts, ram + 1)
         for wire in range(peek(starts, ram), end, 64):
@@ -88,20 +79,13 @@ def _key_row(
 
 
 @kernel
-def _continue_cuts(
-    outside_starts: np.ndarray,
-    outside: np.ndarray,
-    starts: np.ndarray,
-    channels: np.ndarray,
-    cuts: np.ndarray,
-    dropped: int,
-    keys: np.ndarray,
-) -> None:
+def _continue_cuts(outside_starts: np.ndarray, outside: np.ndarray, wires: _Wires, keys: np.ndarray) -> None:
     """Correct the keys of rows with a level out of range.
 
     A wire tells apart the cells ``floor((level - cut) / resolution)``. Cells -1 and 0 are the paper's bit,
     which the key has already; any further cell is hashed into it.
     """
+    starts, channels, cuts, dropped = wires
     mask = ~np.uint64(0) << np.uint64(dropped)
     for ram in range(len(keys)):
         for wire in range(peek(starts, ram), peek(starts, ram + 1)):

@@ -20,7 +20,7 @@ def cluster(points: np.ndarray, count: int) -> np.ndarray:
     return squared_distances(points, points[:count]).argmin(axis=1)
 
 
-def hiding_clusters(points: np.ndarray, count: int) -> np.ndarray:
+def microaggregate(points: np.ndarray, count: int) -> np.ndarray:
     """Split shuffled rows into up to ``count`` clusters of at least three, so that no mean reveals a row.
 
     Each cluster starts from a row and its nearest unassigned neighbours, and the other rows join the cluster

@@ -62,9 +62,9 @@ class KeptRows:
         cutoffs[new_ids[new_ids >= 0]] = self.cutoffs[: len(new_ids)][new_ids >= 0]
         return replace(kept, ids=new_ids[kept.ids], cutoffs=cutoffs)
 
-    def after(self, n_places: int) -> "KeptRows":
-        """The same rows, with positions as if ``n_places`` other rows had been learned first."""
-        return replace(self, places=np.where(self.places < 0, -1, self.places + n_places))
+    def after(self, next_position: int) -> "KeptRows":
+        """The same rows, with positions as if ``next_position`` other rows had been learned first."""
+        return replace(self, places=np.where(self.places < 0, -1, self.places + next_position))
 
     def negated(self) -> "KeptRows":
         """The same rows with negative counts. Combining with them takes these rows away."""

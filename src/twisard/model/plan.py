@@ -13,7 +13,7 @@ class Plan(NamedTuple):
 
     encoder: Encoder
     wiring: Wiring
-    held_out: int = ALL
+    held_out_below: int = ALL
     """Rows with a fingerprint below this had no part in choosing the encoder, and can calibrate."""
     recipe: Recipe = Recipe()
     n_rows: int = 0

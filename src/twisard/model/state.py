@@ -18,7 +18,7 @@ from twisard.model.plan import Plan
 from twisard.model.recipe import Recipe
 from twisard.model.row_hashes import RowHashes
 from twisard.native.threads import in_threads, spans
-from twisard.table.media import shown
+from twisard.table.media import display_text
 from twisard.table.rows import naming_infinities
 from twisard.table.sampling import ALL, fingerprints
 from twisard.table.schema import Schema
@@ -62,19 +62,19 @@ class ModelState:
         """(class ids, numeric columns): the mental images of DRASiW."""
         self.samples = [KeptRows.empty(len(channels.categorical))] if sampled else []
         """The sample of kept rows, followed by pending changes that are applied when it is next needed."""
-        self.n_places = 0
+        self.next_position = 0
         """The position of the next row in the order of learning. Forgetting doesn't lower it."""
         self.names: dict[int, str] = {}
         """The text of the category codes in the sample."""
         self.examples: dict[int, tuple[str | None, ...]] = {}
         """Maps a kept row's hash to its text, or the path of its photo, for each embedded column."""
         self.row_hashes = RowHashes()
-        self.absent: MissingState | None = None
+        self.missing_state: MissingState | None = None
         """Set if the state file was not loaded. The memory then has addresses but no true counts, and there
         are no kept rows and no row hashes."""
         self.provisional = False
         """Whether the plan is chosen again as the rows grow."""
-        self.declared: frozenset[float] = frozenset()
+        self.negative_classes: frozenset[float] = frozenset()
         """Negative labels that the user has shown to be classes, although they look like "unknown"."""
         self.version = 0
         """A counter that rises with each change, so that an outdated calibration can be recognised."""
@@ -86,7 +86,7 @@ class ModelState:
 
     def blank(self) -> "ModelState":
         blank = ModelState(self.plan, sampled=bool(self.samples), grouped=self.by_group is not None)
-        blank.declared = self.declared
+        blank.negative_classes = self.negative_classes
         return blank
 
     def first(self, n_rams: int, recipe: Recipe | None = None) -> "ModelState":
@@ -98,10 +98,10 @@ class ModelState:
         )
         return part
 
-    def require_whole(self, job: str) -> None:
+    def require_state_file(self, job: str) -> None:
         """Refuse a ``job`` that needs counts or rows, if the model came without them."""
-        if self.absent is not None:
-            raise ValueError(f"can't {job} without the model's state: {self.absent.reason}")
+        if self.missing_state is not None:
+            raise ValueError(f"can't {job} without the model's state: {self.missing_state.reason}")
 
     @property
     def n_rows(self) -> int:
@@ -110,7 +110,13 @@ class ModelState:
     @property
     def n_kept_rows(self) -> int:
         """How many distinct rows the state holds, here or in its file."""
-        return self.absent.n_kept_rows if self.absent else len(self.kept_rows) if self.samples else 0
+        return (
+            self.missing_state.n_kept_rows
+            if self.missing_state
+            else len(self.kept_rows)
+            if self.samples
+            else 0
+        )
 
     @property
     def n_rows_not_kept(self) -> int:
@@ -123,9 +129,9 @@ class ModelState:
             raise ValueError("this model was fitted without groups, so it can't take them now")
         grouped = self.by_group is not None or batch.groups is not None
         new = ModelState(self.plan, sampled=bool(self.samples), grouped=grouped)
-        new.provisional, new.declared, new.n_places = (
+        new.provisional, new.negative_classes, new.next_position = (
             self.provisional,
-            self.declared,
+            self.negative_classes,
             len(batch.rows) + batch.n_skipped,
         )
         counts = np.bincount(batch.class_numbers, minlength=len(batch.classes) + 1)
@@ -158,7 +164,7 @@ class ModelState:
                     new.samples = [new.samples[0].combined(part.rows)]
         if (items := batch.rows.items()) and not to_forget:
             for key, place in zip(new.kept_rows.hashes.tolist(), new.kept_rows.places.tolist(), strict=True):
-                new.examples[key] = tuple(shown(column[place]) for column in items.values())
+                new.examples[key] = tuple(display_text(column[place]) for column in items.values())
         return new
 
     def _prepare(self, batch: Batch, span: tuple[int, int]) -> _Block:
@@ -225,7 +231,7 @@ class ModelState:
             sums = np.pad(sums, ((0, class_index.size - len(sums)), (0, 0)))
         samples, names = self.samples, self.names
         if samples:
-            extra = other.kept_rows.relabel(ids, class_index.size).after(self.n_places)
+            extra = other.kept_rows.relabel(ids, class_index.size).after(self.next_position)
             samples = [*samples, extra]
             if len(samples) > 256 or sum(map(len, samples[1:])) > extra.budget:
                 samples = [samples[0].combined(*samples[1:])]
@@ -247,7 +253,10 @@ class ModelState:
         sums[ids[used]] += extra_sums
         self.class_index, self.level_sums, self.samples, self.names = class_index, sums, samples, names
         self.by_group, self.row_hashes, self.version = by_group, row_hashes, self.version + 1
-        self.n_places, self.examples = self.n_places + other.n_places, other.examples | self.examples
+        self.next_position, self.examples = (
+            self.next_position + other.next_position,
+            other.examples | self.examples,
+        )
         if self.examples and len(self.samples) == 1:
             self.examples = self.sampled_examples()
 
@@ -300,10 +309,10 @@ class ModelState:
         new = self.blank()
         new.class_index = ClassIndex.in_order(rest.classes, rest.counts)
         ids = new.class_index.ids_for(self.class_index)
-        new.row_hashes, new.provisional, new.n_places = (
+        new.row_hashes, new.provisional, new.next_position = (
             self.row_hashes.relabel(ids),
             self.provisional,
-            self.n_places,
+            self.next_position,
         )
         new.memory.add(self.memory.entries(ids))
         if self.by_group is not None and new.by_group is not None:

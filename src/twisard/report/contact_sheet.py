@@ -1,4 +1,4 @@
-"""Photos for people to look at: thumbnails, and a sheet of them in titled groups."""
+"""A sheet of thumbnails in titled groups, for people to look at."""
 
 from __future__ import annotations
 
@@ -9,20 +9,13 @@ from matplotlib.font_manager import findfont
 from PIL import Image, ImageDraw, ImageFont
 
 from twisard.embedding.embedder import is_missing
-from twisard.embedding.photos import upright
+from twisard.embedding.photos import thumbnail
 from twisard.limits import check_limit
 
 _SIDE, _GAP, _COLUMNS = 128, 8, 8
 _FONT_SIZE, _TITLE_HEIGHT = 16, 32
 _MAX_LINES = 400
 """The most lines of thumbnails. A sheet is then some 60,000 pixels high, about the most that viewers open."""
-
-
-def thumbnail(item: Any, size: int = _SIDE) -> Image.Image:
-    """The whole photo, upright and in RGB, shrunk to fit a square of ``size`` pixels."""
-    picture = upright(item, size)
-    picture.thumbnail((size, size))
-    return picture
 
 
 def contact_sheet(groups: Iterable[tuple[str, Sequence[Any]]], stream: IO[bytes]) -> None:
@@ -40,7 +33,7 @@ def contact_sheet(groups: Iterable[tuple[str, Sequence[Any]]], stream: IO[bytes]
         pen.text((_GAP, top + _GAP), " ".join(title.split()), "black", font)
         top += _TITLE_HEIGHT
         for place, item in enumerate(items):
-            picture, (line, column) = thumbnail(item), divmod(place, _COLUMNS)
+            picture, (line, column) = thumbnail(item, _SIDE), divmod(place, _COLUMNS)
             across, down = (_SIDE - picture.width) // 2, (_SIDE - picture.height) // 2
             sheet.paste(picture, (_GAP + column * pitch + across, top + line * pitch + down))
         top += n_lines * pitch

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -18,7 +19,14 @@ from twisard.model.state import MissingState, ModelState
 from twisard.parameters import option_name
 from twisard.storage.arrays import CheckedArrays, require, section
 from twisard.storage.calibration import export_calibration, restore_calibration, restore_thresholds
-from twisard.storage.container import BLANK_CHECKSUM, FORMAT_VERSION, Contents, serialize, write_model
+from twisard.storage.container import (
+    BLANK_CHECKSUM,
+    FORMAT_VERSION,
+    Contents,
+    read_stamp,
+    serialize,
+    write_model,
+)
 from twisard.storage.header import (
     export_classes,
     export_parameter,
@@ -81,8 +89,8 @@ def write(path: str | os.PathLike[str], model: SavedModel) -> None:
     header, public = _model_file_contents(model, whole, with_extras=True)
     if calibration and calibration.max_size and _file_bytes(header, public) > calibration.max_size:
         header, public = _model_file_contents(model, whole, with_extras=False)
-    if state.absent:
-        write_model(path, header | {"state_checksum": state.absent.checksum}, public)
+    if state.missing_state:
+        write_model(path, header | {"state_checksum": state.missing_state.checksum}, public)
         return
     # The state file gets the arrays that the model file has only in part, or not at all.
     private = {
@@ -96,6 +104,24 @@ def write(path: str | os.PathLike[str], model: SavedModel) -> None:
     names: dict[str, Any] = {"kept_categories": state.sampled_names() if state.samples else {}}
     names["kept_examples"] = state.sampled_examples() if state.examples else {}
     write_pair(path, Contents(FORMAT_VERSION, header, public), Contents(FORMAT_VERSION, names, private))
+
+
+class Outline(NamedTuple):
+    """What a model file's header tells, without the work of reading the model."""
+
+    has_max_size: bool = False
+    has_summaries: bool = False
+    has_media: bool = False
+
+
+def outline(path: str | os.PathLike[str]) -> Outline:
+    """The outline of a model file. Whatever is wrong with the file is left for :func:`read` to report."""
+    match (read_stamp(Path(path)) or ("", {}))[1]:
+        case {"parameters": dict(parameters), "schema": dict(schema)} as header:
+            return Outline(
+                parameters.get("max_size") is not None, "categories" in header, bool(schema.get("embedders"))
+            )
+    return Outline()
 
 
 def read(path: str | os.PathLike[str], with_state: bool) -> SavedModel:

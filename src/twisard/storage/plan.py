@@ -51,7 +51,7 @@ def export_plan(plan: Plan) -> dict[str, np.ndarray]:
         arrays
         | section("wiring", plan.wiring._asdict())
         | {
-            "held_out": np.array(plan.held_out, np.int64),
+            "held_out": np.array(plan.held_out_below, np.int64),
             "chosen_for": np.array([plan.n_rows, plan.n_classes], np.int64),
         }
     )
@@ -131,7 +131,7 @@ def _restore_channels(stored: CheckedArrays, schema: Schema) -> Channels:
     most_gaps = stored.take("most_gaps", np.int64, low=0)
     n_channels = len(Channels(categorical, flagged, np.empty((0, 0)), most_gaps).columns)
     centroids = stored.take("profiles", NARROW, None, n_channels).astype(np.float64)
-    require(0 < len(centroids) <= MOST_CENTROIDS, "the number of profiles is out of range")
+    require(0 < len(centroids) <= MOST_CENTROIDS, "the number of imputation centroids is out of range")
     return Channels(categorical, flagged, centroids, most_gaps, schema.widths)
 
 

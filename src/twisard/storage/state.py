@@ -24,9 +24,9 @@ def export_counts(state: ModelState) -> dict[str, np.ndarray]:
         "counts": index.counts,
         "grouped": np.array(state.by_group is not None),
         "n_kept_rows": np.array(state.n_kept_rows, np.int64),
-        "declared": np.array(sorted(state.declared), np.float64),
+        "declared": np.array(sorted(state.negative_classes), np.float64),
     }
-    if not state.absent or state.absent.has_sums:
+    if not state.missing_state or state.missing_state.has_sums:
         public["level_sums"] = state.level_sums[index.ids[:-1]]
     return public | section("memory", state.memory.entries(index.number_of_id)._asdict())
 
@@ -58,11 +58,11 @@ def restore_state(
     state = ModelState(
         plan, sampled=keeps_rows, grouped=keeps_rows and bool(stored.take("grouped", np.bool_))
     )
-    channels, state.absent = plan.encoder.channels, absent
+    channels, state.missing_state = plan.encoder.channels, absent
     counts = stored.take("counts", np.int64, len(classes) + 1, low=0, high=MAX_ROWS)
     require(counts[:-1].all(), "a class has no rows")
     index = state.class_index = ClassIndex.in_order(classes, counts)
-    state.declared = frozenset(stored.take("declared", np.float64, None).tolist())
+    state.negative_classes = frozenset(stored.take("declared", np.float64, None).tolist())
     state.level_sums = np.zeros((index.size, channels.n_numeric), np.int64)
     if not absent or absent.has_sums:
         state.level_sums[: len(classes)] = stored.take(
@@ -77,13 +77,13 @@ def restore_state(
     state.row_hashes = RowHashes((stored.take("ledger", np.uint64, None),))
     require(
         (state.row_hashes.class_counts(index.size) <= counts[: index.size]).all(),
-        "the ledger has too many rows",
+        "there are more row hashes than rows",
     )
     if state.by_group is not None:
         state.by_group = _restore_memory(stored.section("by_group"), state)
     if keeps_rows:
         state.samples = [_restore_rows(stored.section("sample"), len(channels.categorical), counts)]
-        state.n_places = max(state.n_rows, int(state.kept_rows.places.max(initial=-1)) + 1)
+        state.next_position = max(state.n_rows, int(state.kept_rows.places.max(initial=-1)) + 1)
     return state
 
 

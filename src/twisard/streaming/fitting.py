@@ -125,7 +125,7 @@ def fit_sampled(
         raise columns.table.no_rows()
     sample = sampler.sample(columns.table)
     fields = columns.infer_fields(sample)
-    row_numbers = [columns.features.index(position) for position in sampler.row_counts()]
+    row_numbers = [columns.features.index(position) for position in sampler.row_number_columns()]
 
     def count_used(blank: RamModel) -> RamModel:
         pa.default_memory_pool().release_unused()  # Otherwise Arrow keeps the memory of the first pass.

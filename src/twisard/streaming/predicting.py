@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from twisard.embedding.cache import unremarked
+from twisard.embedding.cache import untracked
 from twisard.io.frames import ModelColumns
 from twisard.io.parts import Chunk
 from twisard.io.tables import Table
@@ -47,7 +47,7 @@ class Tally(Counter[str]):
 
     def count_top_columns(self, model: RejectingModel) -> Counter[str]:
         """Count how often each column is the least familiar one in the sampled rows."""
-        with unremarked():
+        with untracked():
             explained = [] if self.unknown_rows is None else model.explain(self.unknown_rows, 1)
         return Counter(explanation.columns[0] for explanation in explained if explanation.columns)
 

@@ -25,10 +25,12 @@ class ClosedLabels:
         """The answer for each class number. A model that can reject adds its answer for "unknown" last."""
         return classes
 
-    def refuse_own_answer(self, known: np.ndarray, new: np.ndarray, declared: frozenset[float]) -> None:
+    def check_not_unknown_label(
+        self, known: np.ndarray, new: np.ndarray, negative_classes: frozenset[float]
+    ) -> None:
         """Refuse a ``new`` class that is the answer for "unknown" of a model with the ``known`` classes.
 
-        Labels in ``declared`` are allowed. A model that never rejects has nothing to refuse.
+        Labels in ``negative_classes`` are allowed. A model that never rejects has nothing to refuse.
         """
 
 
@@ -43,9 +45,11 @@ class OpenLabels(NamedTuple):
     def answers(self, classes: np.ndarray) -> np.ndarray:
         return with_unknown(classes, choose_unknown(classes, self.unknown_label))
 
-    def refuse_own_answer(self, known: np.ndarray, new: np.ndarray, declared: frozenset[float]) -> None:
+    def check_not_unknown_label(
+        self, known: np.ndarray, new: np.ndarray, negative_classes: frozenset[float]
+    ) -> None:
         answer = choose_unknown(known, self.unknown_label)
-        if answer in negative_labels(new) - declared:
+        if answer in negative_labels(new) - negative_classes:
             raise ValueError(
                 f"some rows are labelled {answer}, which is this model's answer for unknown rows. Leave them "
                 f"out, or set unknown_label={answer} to take them as examples of what to reject, or pass "

@@ -90,7 +90,7 @@ def _is_photo(item: Any) -> bool:
     return not isinstance(item, str | os.PathLike) or str(item).lower().rstrip().endswith(PHOTO_SUFFIXES)
 
 
-def shown(item: Any) -> str | None:
+def display_text(item: Any) -> str | None:
     """A text or a photo's path, cut for display. None for a missing item, or a photo given as data."""
     return str(item).strip()[:_MAX_SHOWN_LENGTH] or None if isinstance(item, str | os.PathLike) else None
 

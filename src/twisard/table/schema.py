@@ -24,7 +24,7 @@ from twisard.table.rows import ArrayRows, ColumnRows, FiniteRows, MatrixRows, Na
 class Schema:
     """The columns that a model uses, and the kind of each. A fitted model holds it as ``schema_``.
 
-    Users can rely on ``kinds`` and ``left_out``. The other attributes and all the methods are internal.
+    Users can rely on ``columns``, ``kinds`` and ``left_out``. The rest, and all the methods, are internal.
     To *bind* a table is to match its columns to the schema and convert its rows to numbers.
 
     Attributes

@@ -58,7 +58,7 @@ def calibrate(state: ModelState, threads: int) -> Calibration:
     bound = OuterBound.fit(kept.rows[targeted], numbers[targeted], plan.encoder.channels.categorical, recipe)
     penalties, row_penalties = Penalties.fit(rows, state, has_head)
     # Rows that shaped the views look closer than new rows will, and must not calibrate.
-    cutoff, most = plan.held_out, min(len(kept), recipe.most_calibration_rows)
+    cutoff, most = plan.held_out_below, min(len(kept), recipe.most_calibration_rows)
     if has_head and most >= recipe.fewest_to_spare and rows.kin is None:
         cutoff = min(cutoff, int(kept.hashes[most // 2]))
     elif len(kept) > most:
@@ -156,7 +156,7 @@ def _further_hashes(state: ModelState, rows: CalibrationRows, cutoff: int) -> ra
     if len(rows.kept) == len(state.kept_rows) or (rows.repeats > 1).any():
         return range(0)
     start = max(int(rows.kept.hashes[most - 1]) + 1, cutoff)
-    return range(start, min(state.plan.held_out, int(rows.kept.cutoffs.min())))
+    return range(start, min(state.plan.held_out_below, int(rows.kept.cutoffs.min())))
 
 
 def _with_further(found: Calibration, state: ModelState, rows: CalibrationRows, hashes: range) -> Calibration:

@@ -8,8 +8,8 @@ from typing import Any, cast
 import numpy as np
 
 from twisard.discovery.description import Contrast, Group
-from twisard.discovery.grouping import LONER, SMALLEST_CLUSTER
-from twisard.embedding.words import telling_words
+from twisard.discovery.grouping import SMALLEST_CLUSTER, UNCLUSTERED
+from twisard.embedding.words import distinctive_words
 from twisard.estimators.ram_model import require_state
 from twisard.estimators.rejecting import RejectingModel
 from twisard.explanation.results import Reason
@@ -49,7 +49,7 @@ def find_groups(served: ServedModel, queue: Queue) -> dict[str, Any]:
     ids, copies = np.array([(entry.id, entry.copies) for entry in entries]).T
     decision = model.decide(rows)
     numbers = _discover(model, rows, decision, np.minimum(copies, _MAX_COPIES), queue.accepted_meanwhile())
-    for group in model.describe_groups(rows, np.where(waits, numbers, LONER), decision=decision):
+    for group in model.describe_groups(rows, np.where(waits, numbers, UNCLUSTERED), decision=decision):
         members = np.flatnonzero(waits & (numbers == group.number)).tolist()
         in_order = list(dict.fromkeys([*group.typical_rows, *members]))
         is_marked = np.count_nonzero(~waits & (numbers == group.number)) >= SMALLEST_CLUSTER
@@ -58,7 +58,7 @@ def find_groups(served: ServedModel, queue: Queue) -> dict[str, Any]:
             _described(group) | {"ids": ids[in_order].tolist(), "words": words, "is_marked": bool(is_marked)}
         )
     found["groups"].sort(key=lambda group: (group["is_marked"], -len(group["ids"])))
-    loners = np.flatnonzero(waits & (numbers == LONER) & ~decision.accepted)
+    loners = np.flatnonzero(waits & (numbers == UNCLUSTERED) & ~decision.accepted)
     return found | {
         "loners": ids[loners[np.argsort(decision.score[loners], kind="stable")]].tolist(),
         "n_recognised": int(np.count_nonzero(waits & decision.accepted)),
@@ -170,4 +170,4 @@ def _words(model: RejectingModel, rows: Bound, members: list[int]) -> list[str]:
     if why_unchangeable(model) is None:
         some = Bound(rows.schema, ChosenRows(rows.rows, np.array(members[:_MAX_COMPARED])))
         others += {cells[name] for near in model.similar(some, _MAX_COMPARED).rows for cells in near}
-    return telling_words([texts[position] for position in members], others)
+    return distinctive_words([texts[position] for position in members], others)

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from twisard.embedding.photos import upright
+from twisard.embedding.photos import thumbnail
 from twisard.model.decision import Decision
 from twisard.server.model_file import ScoredRows, ServedModel
 from twisard.server.protocol import Row
@@ -285,8 +285,7 @@ def to_entries(scored: ScoredRows, most: int) -> list[Entry]:
 
 def thumbnail_url(photo: str | bytes) -> str:
     """A small JPEG of a photo as a data URL. It is encoded anew, so it has none of the file's metadata."""
-    picture, content = upright(photo, _THUMBNAIL_SIDE), io.BytesIO()
-    picture.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    picture, content = thumbnail(photo, _THUMBNAIL_SIDE), io.BytesIO()
     picture.info.clear()
     picture.save(content, "JPEG")
     return "data:image/jpeg;base64," + base64.b64encode(content.getvalue()).decode()

@@ -9,7 +9,7 @@ import scipy
 from twisard.encoding.affine import Affine
 from twisard.encoding.channels import FEWEST_IN_MEAN
 from twisard.encoding.rounding import grid_step, to_grid
-from twisard.model.clusters import hiding_clusters, squared_distances
+from twisard.model.clusters import microaggregate, squared_distances
 from twisard.model.default.head.head import Head, LeftOut, similarity
 from twisard.model.default.head.metric import fit_metric
 from twisard.model.planning.columns import winsorize_by_class
@@ -141,5 +141,5 @@ def _choose_clusters(
     )
     for members, quota, first in zip(by_class, quotas, np.cumsum(quotas) - quotas, strict=True):
         members = members[: recipe.rows_per_landmark * quota] if quota > 1 else members
-        clusters[members] = first + hiding_clusters(points[members], quota)
+        clusters[members] = first + microaggregate(points[members], quota)
     return clusters, quotas

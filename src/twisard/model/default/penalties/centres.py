@@ -9,7 +9,7 @@ import numpy as np
 
 from twisard.encoding.channels import FEWEST_IN_MEAN
 from twisard.encoding.rounding import to_grid
-from twisard.model.clusters import hiding_clusters
+from twisard.model.clusters import microaggregate
 from twisard.model.default.rows import CalibrationRows
 from twisard.model.kept_rows import run_starts
 from twisard.model.plan import Plan
@@ -42,7 +42,7 @@ class Centres(NamedTuple):
         def means_of(chosen: np.ndarray) -> np.ndarray:
             points = features[chosen & distinct, first : first + width].clip(-_LARGEST, _LARGEST)
             count = min(len(points) // recipe.rows_per_landmark, recipe.most_centres)
-            means = np.ascontiguousarray(means_by(points, hiding_clusters(points, count)).T, np.float16)
+            means = np.ascontiguousarray(means_by(points, microaggregate(points, count)).T, np.float16)
             return to_grid(means) if recipe.compact else means
 
         folds = np.abs(rows.units) % max(recipe.folds, _MOST_FOLD_ROWS // len(features))
@@ -51,7 +51,7 @@ class Centres(NamedTuple):
             if (rest := folds != fold)[distinct].any():
                 distances[~rest] = _least_distances(features[~rest], first, means_of(rest).astype(np.float32))
         # Where these rows set the scales, new rows lie further out, as Student's t does.
-        if plan.held_out == ALL and plan.n_rows >= recipe.fewest_for_ranges:
+        if plan.held_out_below == ALL and plan.n_rows >= recipe.fewest_for_ranges:
             distances *= np.sqrt(plan.n_rows / (plan.n_rows - 2))
         usual = float(np.median(distances))
         if distinct.sum() < FEWEST_IN_MEAN or not 0 < usual < np.inf:
