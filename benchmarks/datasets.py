@@ -19,6 +19,10 @@ wals            2,662 x 192. The label is the WALS code, and one code is "nan". 
                 holds the number of its value; 85% of the cells are empty.
 everyday/*      101 to 5,472 rows. IDs, and columns that restate the label, are dropped from penguins, ecoli,
                 glass, mpg and olive.
+mixed/*         93 to 12,000 rows of business and survey tables, in their published order, with one column
+                chosen as the class. Classes of under five rows, IDs, and columns that restate the class are
+                dropped, and longer tables are sampled. Text columns are loaded as categories, since some are
+                empty in all the rows of a few classes.
 cifar100_lbp59  10,000 x 59. For each image in grey, counts of the uniform local binary patterns
                 (scikit-image's nri_uniform, P=8, R=1) over the inner 30 by 30 pixels. It has the shape of
                 the tWiSARD paper's LBP88, but is not that table, and its features are weak.
@@ -68,7 +72,12 @@ EMBEDDINGS = ("clinc150_minilm", "banking77_minilm", "grocery_dinov2")
 ARCHIVES = (*EMBEDDINGS, "mnist")
 _SMALL = "ames automobile dermatology ecoli glass hpc mpg olive page_blocks penguins tissue zoo"
 EVERYDAY = tuple(f"everyday/{name}" for name in _SMALL.split())
-NAMES = tuple(sorted((*EXTRA_COLUMNS, *ARCHIVES, *EVERYDAY)))
+_BUSINESS = (
+    "anneal attrition authorship car cars93 churn collins cps crime eucalyptus fert flights halloffame hotel "
+    "krvsk loans mlb planes produc so storms tumor wage weather"
+)
+MIXED = tuple(f"mixed/{name}" for name in _BUSINESS.split())
+NAMES = tuple(sorted((*EXTRA_COLUMNS, *ARCHIVES, *EVERYDAY, *MIXED)))
 
 OPENML_IDS = {
     "har46": 1478,
@@ -138,6 +147,8 @@ def _read_table(name: str, path: Path) -> Dataset:
     labels = table["label"]
     y = labels.to_numpy() if pd.api.types.is_numeric_dtype(labels) else labels.to_numpy(dtype=str)
     X = table.drop(columns=["label", *extra])
+    if name in MIXED:
+        X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
     return Dataset(name, X, y, table[extra])
 
 

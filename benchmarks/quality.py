@@ -8,6 +8,7 @@ open_set    Each seed draws 60% of the classes as known, at most 6,000 training 
             2,000 test rows. A draw with fewer than 50 known or 50 unknown test rows (a tenth, in a small
             table) is drawn again. CLINC150 keeps its own split, with all its rows and classes.
 everyday    The same, on twelve small, mixed or lopsided tables. Some have only 30 to 100 test rows.
+mixed       The same, on 24 business and survey tables.
 one_class   Each seed draws three classes with at least ten training rows. A detector trains on at most 6,000
             rows of one, and is tested on at most 500 of its rows among 2,000 in all.
 intrusions  Trains on all of NSL-KDD's KDDTrain+, and tests on all of KDDTest+.
@@ -28,7 +29,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import quality_runs, quality_tables
-from benchmarks.datasets import EVERYDAY, Dataset, DatasetUnavailableError, load
+from benchmarks.datasets import EVERYDAY, MIXED, Dataset, DatasetUnavailableError, load
 from benchmarks.quality_runs import CLASSIFIER, DETECTOR, fingerprint, remembered
 from benchmarks.trials import TABLES, Trial, one_class_trials, open_set_trial
 from twisard.evaluation.baselines import CLASSIFIERS, DETECTORS, METHODS
@@ -36,8 +37,15 @@ from twisard.evaluation.baselines import CLASSIFIERS, DETECTORS, METHODS
 PARTS = {
     "open_set": (CLASSIFIER, *CLASSIFIERS, "LightGBM"),
     "everyday": (CLASSIFIER, *CLASSIFIERS, "LightGBM"),
+    "mixed": (CLASSIFIER, *CLASSIFIERS, "LightGBM"),
     "one_class": (DETECTOR, *DETECTORS),
     "intrusions": (CLASSIFIER, "random_forest"),
+}
+PART_OF = {
+    **dict.fromkeys(TABLES, ("open_set", "one_class")),
+    "nslkdd_train": ("open_set", "one_class", "intrusions"),
+    **dict.fromkeys(EVERYDAY, ("everyday",)),
+    **dict.fromkeys(MIXED, ("mixed",)),
 }
 
 
@@ -48,7 +56,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     methods = [CLASSIFIER, DETECTOR, *METHODS, "LightGBM"]
     parser.add_argument("--data", type=Path, help="folder of data sets (docs/data.md); without it, OpenML")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--tables", nargs="+", choices=TABLES + EVERYDAY, default=TABLES + EVERYDAY)
+    parser.add_argument("--tables", nargs="+", choices=PART_OF, default=list(PART_OF))
     parser.add_argument("--methods", nargs="+", choices=methods, default=methods)
     parser.add_argument("--seeds", type=int, default=5, help="how many seeds, counted from 0 (default: 5)")
     parser.add_argument("--reuse-baselines", action="store_true", help="read baseline results that are kept")
@@ -100,8 +108,7 @@ def main(arguments: list[str] | None = None) -> None:
     records: dict[str, list[dict]] = {part: [] for part in options.parts}
     missing: set[str] = set()
     for name in dict.fromkeys(options.tables):
-        parts = [part for part in records if part != "intrusions" or name == "nslkdd_train"]
-        parts = [part for part in parts if (part == "everyday") == (name in EVERYDAY)]
+        parts = [part for part in records if part in PART_OF[name]]
         if parts and (data := available(name, options, missing)):
             for part in parts:
                 records[part] += run_part(part, data, options, missing)

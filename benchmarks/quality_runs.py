@@ -60,6 +60,7 @@ def open_set(
         answers, nearest, scores, *_ = model.fit(rows, labels).decide(X)
         figures["known_rejected"] = evaluation.false_rejection_rate(y, answers, classes)
         figures["unknown_rejected"] = evaluation.rejection_recall(y, answers, classes)
+    figures["named"] = float(np.mean((nearest == y)[np.isin(y, classes)]))
     figures["oscr"] = evaluation.oscr(y, nearest, scores, classes)
     figures["auroc"] = evaluation.open_set_auroc(y, scores, classes)
     return figures

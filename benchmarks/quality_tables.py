@@ -125,3 +125,22 @@ def intrusions(runs: pd.DataFrame) -> str:
     first = runs.iloc[0]
     heading = f"## NSL-KDD: {first['unseen_types']} unseen attack types, {first['unseen_rows']:,} rows"
     return f"{heading}\n\n{markdown(['method', *columns.values()], rows)}"
+
+
+def mixed(runs: pd.DataFrame) -> str:
+    """OSCR on business and survey tables, and the share of known rows whose nearest class is right."""
+    means, named = _by_table(runs, "oscr"), _by_table(runs, "named").mean()
+    parts = ["## Business and survey tables: OSCR", comparison(means, CLASSIFIER)]
+    rows = [[_title(method), f"{share:.2%}"] for method, share in named.items()]
+    parts.append(markdown(["method", "known rows named rightly"], rows))
+    if {CLASSIFIER, "random_forest"} <= {*means}:
+        gap = (means[CLASSIFIER] - means.drop(columns=CLASSIFIER).max(axis=1)).mean()
+        lead = named[CLASSIFIER] - named["random_forest"]
+        verdicts = [
+            verdict(f"Mean against each table's best baseline: {gap:+.3f}. Target, -0.01", gap >= -0.01),
+            verdict(f"Rows named rightly, against the forest: {lead:+.2%}. Target, 0", lead >= 0),
+        ]
+        parts.append("\n".join(verdicts))
+    if CLASSIFIER in means:
+        parts += _rejections(runs[runs["method"] == CLASSIFIER])
+    return "\n\n".join(parts)
