@@ -55,6 +55,16 @@ def check_rate(value: object) -> float:
     return float(value)
 
 
+def check_error_rate(value: object) -> float | None:
+    """``max_error_rate`` as a float, if it is a share, or None if there is no bound."""
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, (float, Real)) or not 0 < float(value) < 1:
+        name = option_name("max_error_rate")
+        raise ValueError(f"{name} must be a share above 0 and below 1, such as 0.02, got {value!r}")
+    return float(value)
+
+
 def check_size(value: object) -> int | None:
     """``max_size`` in bytes, from a number of them or a text such as "78KiB" or "1.5 MB"."""
     if value is None:

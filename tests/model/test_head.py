@@ -7,7 +7,7 @@ from sklearn.datasets import make_blobs
 
 from twisard import OpenSetClassifier
 from twisard.estimators.ram_model import require_state
-from twisard.model.default.head.fitting import fit_head
+from twisard.model.score.head_fitting import fit_head
 
 
 def literal_totals(head, scaled, hits):

@@ -27,9 +27,10 @@ _SPARE = 256
 error names has the same margin, since the plan for that size can take a few bytes more than the smallest."""
 _SLACK = 0.01
 """If no more than this share of ``max_size`` is unused, filling it is not worth another calibration."""
-_RAM_SHARE_BESIDE_CENTRES = 0.8
-"""The RAMs' share of the byte budget in a detector that has centres. Its score is mostly its matching, and a
-few centres do nearly as well as many."""
+_DETECTOR_RAM_SHARE = 0.8
+"""The RAMs' share of the byte budget in a detector, whose score is mostly its matching."""
+_FOREST_SHARE = 0.25
+"""The forest's share of what the RAMs leave, if a forest of that size helps. The head has the rest."""
 _SCORE_BYTES, _RAM_BYTES, _THRESHOLD_BYTES = 8, 8, 4
 """The exported bytes of a score with its p-value, of a RAM's offsets, and of a class's own threshold."""
 
@@ -78,11 +79,13 @@ def calibrate_within(
         return int(np.flatnonzero(costs <= budget)[-1]) + 1
 
     @cache
-    def attempt(budget: float, n_rams: int) -> _Attempt:
+    def attempt(budget: float, n_rams: int, forest_share: float) -> _Attempt:
         """Calibrate within a byte budget. RAMs beyond their share of the budget come on top of it."""
         n_scores = scores_within(budget)
         taken = costs[rams_within(ram_share * budget) - 1] + _SCORE_BYTES * (n_scores - FEWEST_SCORES)
-        found = calibrate(state.first(n_rams, recipe_within(state, n_rams, max(budget - taken, 0))))
+        found = calibrate(
+            state.first(n_rams, recipe_within(state, n_rams, max(budget - taken, 0), forest_share))
+        )
         found = thinned(found, n_scores)._replace(max_size=max_size, n_rams=n_rams)
         return _Attempt(found, _size(model, found, _SPARE), budget, n_rams)
 
@@ -96,12 +99,18 @@ def calibrate_within(
         return found if extra > slack else start
 
     def with_more_rams(start: _Attempt, extra: float) -> _Attempt:
-        return attempt(start.budget, rams_within(costs[start.n_rams - 1] + extra))
+        return attempt(start.budget, rams_within(costs[start.n_rams - 1] + extra), forest_share)
 
-    best = attempt(0, 1)
-    parts = best.calibration
-    ram_share = RAM_SHARE if parts.head else _RAM_SHARE_BESIDE_CENTRES if parts.penalties.centres else 1
-    best = filled(best, lambda budget: attempt(budget, rams_within(ram_share * budget)))
+    def with_budget(budget: float) -> _Attempt:
+        return attempt(budget, rams_within(ram_share * budget), forest_share)
+
+    best, forest_share = attempt(0, 1, 0.0), _FOREST_SHARE
+    classifier = best.calibration.classifier
+    ram_share = _DETECTOR_RAM_SHARE if classifier is None else RAM_SHARE if classifier.head else 0.5
+    if classifier is not None and best.size < max_size:
+        trial = with_budget(float(max_size - best.size)).calibration.classifier
+        forest_share *= trial is not None and trial.forest is not None
+    best = filled(best, with_budget)
     # The head gains more from each byte, but can use only so many. The rest go to the RAMs.
     return filled(best, partial(with_more_rams, best)).calibration
 

@@ -8,11 +8,15 @@ from sklearn.base import OutlierMixin
 from twisard.embedding.cache import embedding_once
 from twisard.estimators.default import DefaultModel
 from twisard.estimators.locking import reads
-from twisard.model.default.evidence import RULED_OUT
+from twisard.model.batch import Batch
 from twisard.model.default.scorer import PValueScorer, leave_one_out_scores
+from twisard.model.score.evidence import RULED_OUT
+from twisard.model.score.suspects import find_suspects
+from twisard.model.state import ModelState
 from twisard.parameters import check_rate
 from twisard.table.labels import NoLabels
 from twisard.table.rows import ChosenRows, Labelled, TableSample
+from twisard.table.schema import Schema
 
 
 class NoveltyDetector(OutlierMixin, DefaultModel):
@@ -250,6 +254,12 @@ class NoveltyDetector(OutlierMixin, DefaultModel):
         with embedding_once():
             scores = self.fit(X, groups=groups).leave_one_out_scores(X, groups)
         return np.where(scores >= self.offset_, 1, -1)
+
+    def _finish_fit(
+        self, schema: Schema, metadata: dict[str, Any], state: ModelState, batch: Batch | None
+    ) -> Self:
+        state.plan = state.plan._replace(suspects=find_suspects(state))
+        return super()._finish_fit(schema, metadata, state, batch)
 
     def _scorer(self) -> PValueScorer:
         return PValueScorer.checked(self.false_reject_rate)

@@ -3,14 +3,16 @@
 from functools import partial
 from typing import Any, Self
 
+import numpy as np
+
 from twisard.estimators.default import DefaultModel
 from twisard.estimators.locking import reads
 from twisard.estimators.rejecting import RejectingClassifier
 from twisard.limits import MAX_CLASSES
 from twisard.model.decision import Candidates
 from twisard.model.default.calibration import Calibration
-from twisard.model.default.candidates import rank_classes
-from twisard.model.default.rates import describe_rates
+from twisard.model.default.candidates import class_probabilities, rank_classes
+from twisard.model.default.rates import describe_rates, require_confidence
 from twisard.model.default.scorer import PValueScorer
 from twisard.parameters import check_count
 from twisard.table.rows import Labelled, TableSample
@@ -30,6 +32,10 @@ class OpenSetClassifier(RejectingClassifier[Calibration], DefaultModel):
     class_rates : dict or "each", optional
         Holds the named classes to rates of their own, or each class to ``false_reject_rate``. Otherwise that
         rate holds only on average over the classes. It too can be changed on a fitted model.
+    max_error_rate : float, optional
+        A bound on the share of wrong answers, among the known rows that get a class. A row whose classes are
+        too hard to tell apart is then answered "unknown" too, on top of ``false_reject_rate``. It can be
+        changed on a fitted model.
     unknown_label : text or number, default="auto"
         The answer for a rejected row: by default "unknown" among text, and the first free of -1, -2, ...
         among numbers. Training rows labelled "unknown", or with a label given here, are non-targeted: they
@@ -87,6 +93,7 @@ class OpenSetClassifier(RejectingClassifier[Calibration], DefaultModel):
         false_reject_rate: float = 0.05,
         *,
         class_rates: Any = None,
+        max_error_rate: float | None = None,
         unknown_label: Any = "auto",
         max_size: int | str | None = None,
         categorical: Any = None,
@@ -99,6 +106,7 @@ class OpenSetClassifier(RejectingClassifier[Calibration], DefaultModel):
     ) -> None:
         self.false_reject_rate = false_reject_rate
         self.class_rates = class_rates
+        self.max_error_rate = max_error_rate
         self.unknown_label = unknown_label
         self.max_size = max_size
         self.categorical = categorical
@@ -200,6 +208,26 @@ class OpenSetClassifier(RejectingClassifier[Calibration], DefaultModel):
         return self._forget(Labelled(X, y, groups))
 
     @reads
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Give each row's probability of each class, supposing that it is of a known one.
+
+        The probabilities are calibrated on held-out rows. They say nothing of whether the row is known: the
+        p-value does that. The highest is the ``confidence`` that ``decide`` gives.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns), or a dict for one row
+            The rows to answer.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            Probabilities that add up to 1 in each row, with columns in the order of ``classes_``.
+        """
+        require_confidence(calibration := self._calibrated(), "predict_proba")
+        return self._map(X, partial(class_probabilities, calibration, self._answering_state()))[0]
+
+    @reads
     def candidates(self, X: Any, k: int = 3) -> Candidates:
         """Find each row's best few classes, and its p-value in each.
 
@@ -222,4 +250,4 @@ class OpenSetClassifier(RejectingClassifier[Calibration], DefaultModel):
         return Candidates(self.classes_[numbers], p_values)
 
     def _scorer(self) -> PValueScorer:
-        return PValueScorer.checked(self.false_reject_rate, self.class_rates)
+        return PValueScorer.checked(self.false_reject_rate, self.class_rates, self.max_error_rate)

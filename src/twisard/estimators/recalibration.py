@@ -6,13 +6,13 @@ from collections.abc import Callable
 import numpy as np
 
 from twisard.model.batch import Batch, learnable
+from twisard.model.calibration_rows import CalibrationRows
 from twisard.model.decision import Scores
 from twisard.model.default.calibration import Calibration
-from twisard.model.default.evidence import RULED_OUT
 from twisard.model.default.recent import dependent_units, learn_and_hold_out, row_hash_keys, with_recent
-from twisard.model.default.rows import CalibrationRows
 from twisard.model.default.scorer import PValueScorer
 from twisard.model.fitted import FittedModel
+from twisard.model.score.evidence import RULED_OUT
 from twisard.model.state import ModelState
 from twisard.table.labels import hash_groups
 from twisard.table.rows import ColumnRows, Labelled

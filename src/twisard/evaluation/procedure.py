@@ -27,8 +27,8 @@ from twisard.evaluation.rounds import (
 from twisard.evaluation.splitters import Split
 from twisard.limits import check_limit
 from twisard.model.batch import learnable
+from twisard.model.calibration_rows import Basis
 from twisard.model.class_rates import check_class_rates, rates_of
-from twisard.model.default.rows import Basis
 from twisard.native.threads import count_threads
 from twisard.parameters import check_rate, option_name
 from twisard.table.labels import check_labels, non_targeted_label, number_labels

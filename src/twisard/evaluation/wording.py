@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from twisard.evaluation.results import Evaluation
 from twisard.evaluation.rounds import MOST_HIDING_ROUNDS, TEST_SIZE
-from twisard.model.default.rows import Basis
+from twisard.model.calibration_rows import Basis
 from twisard.table.columns import describe_left_out
 from twisard.table.names import list_names
 

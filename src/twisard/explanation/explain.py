@@ -75,7 +75,7 @@ def explain_rows(
                 )
         explanations += (
             Explanation(classes[nearest], float(p_value), not accepted, tuple(own[:count]))
-            for own, nearest, _, p_value, accepted in zip(reasons, *part, strict=True)
+            for own, nearest, _, p_value, accepted, *_ in zip(reasons, *part, strict=True)
         )
     return explanations
 

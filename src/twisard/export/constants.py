@@ -12,15 +12,19 @@ from twisard.encoding.channels import CATEGORY_CHANNELS
 from twisard.encoding.encoder import Encoder
 from twisard.encoding.rounding import smallest_exact
 from twisard.export.rams import class_bits, ram_arrays
+from twisard.memory.rams import Memory
 from twisard.model.default.calibration import Calibration
-from twisard.model.default.evidence import HIGHEST, RULED_OUT
-from twisard.model.default.head.head import Head
-from twisard.model.default.penalties import centres, invariants, marginals
-from twisard.model.default.penalties.penalties import Penalties
 from twisard.model.default.scorer import PValueScorer
 from twisard.model.fitted import FittedModel
 from twisard.model.paper_scorers import FARTHEST
 from twisard.model.plan import Plan
+from twisard.model.score import invariants, mahalanobis, marginals
+from twisard.model.score.evidence import HIGHEST, LEAD_WEIGHT, RULED_OUT
+from twisard.model.score.head import CANDIDATES, NEAR, SHARPNESS, Head
+from twisard.model.score.layer import LOWEST_LOGIT
+from twisard.model.score.penalties import Penalties
+from twisard.model.score.suspects import Suspects
+from twisard.model.score.terms import Classifier
 from twisard.model.state import ModelState
 from twisard.table.cells import cell_text
 from twisard.table.kinds import CATEGORY
@@ -81,9 +85,9 @@ def constants_of(model: FittedModel) -> Constants:
     found.texts["classes"] = [_utf8(label) for label in labels]
     cells = _add_columns(found, model.schema_)
     _add_encoder(found, state.plan.encoder, cells)
-    _add_rams(found, state)
-    if calibration.head is not None:
-        _add_head(found, calibration.head)
+    _add_rams(found, state, calibration.suspects)
+    if calibration.classifier is not None:
+        _add_classifier(found, calibration.classifier, state)
     elif len(state.class_index.classes) > 1:
         index = state.class_index
         found.add(
@@ -167,52 +171,72 @@ def _add_encoder(found: Constants, encoder: Encoder, cells: np.ndarray) -> None:
         found.add_map("mixing", views.mixing)
 
 
-def _add_rams(found: Constants, state: ModelState) -> None:
+def _add_rams(found: Constants, state: ModelState, suspects: Suspects | None) -> None:
     wiring, index = state.plan.wiring, state.class_index
-    n_ids = np.count_nonzero(index.counts)
+    n_ids, entries = int(np.count_nonzero(index.counts)), state.memory.entries(index.number_of_id)
+    if suspects is not None:  # Their addresses are listed again, as those of a second class.
+        both, n_ids = Memory.from_entries(wiring, entries), 2
+        both.add(suspects.addresses.entries(np.array([1])))
+        entries = both.entries()
     found.add(
         n_classes=len(index.classes),
         has_rival=index.counts[-1] > 0,
         n_rams=wiring.n_rams,
+        suspects_cap=suspects.cap if suspects else 0,
         dropped_bits=64 - wiring.key_bits,
-        class_bits=class_bits(int(n_ids)),
+        class_bits=class_bits(n_ids),
         wire_starts=wiring.starts,
         wire_features=wiring.channels,
         wire_cuts=wiring.cuts,
-        **ram_arrays(state.memory.entries(index.number_of_id), wiring.key_bits, int(n_ids)),
+        **ram_arrays(entries, wiring.key_bits, n_ids),
     )
+
+
+def _add_classifier(found: Constants, classifier: Classifier, state: ModelState) -> None:
+    head, forest, layer = classifier
+    found.add(
+        n_landmarks=0 if head is None else len(head.landmarks),
+        n_trees=0 if forest is None else len(forest.roots),
+        logit_weights=layer.logit_weights,
+        class_biases=layer.class_biases,
+        score_weights=layer.score_weights,
+        confidence_weight=layer.confidence_weight,
+        has_probabilities=layer.has_probabilities,
+        lowest_logit=LOWEST_LOGIT,
+        rival_has_landmark=classifier.rival(state) > 1,
+    )
+    if head is not None:
+        _add_head(found, head)
+    if forest is not None:
+        found.add(**{f"tree_{name}": nodes for name, nodes in forest._asdict().items()})
 
 
 def _add_head(found: Constants, head: Head) -> None:
     found.add_map("metric", head.metric)
     found.add_map("landmarks", head.distances)
     found.add(
-        n_landmarks=len(head.landmarks),
         n_directions=head.landmarks.shape[1],
-        n_candidates=head.n_candidates,
+        n_candidates=min(CANDIDATES, len(head.weights)),
         landmark_starts=head.starts,
         weights=head.weights,
-        handicaps=head.handicaps,
-        per_hit=head.per_hit,
-        closeness_weight=head.closeness_weight,
-        near=head.recipe.near,
-        ridge_weight=head.recipe.ridge_weight,
-        sharpness=head.recipe.sharpness,
+        near=NEAR,
+        sharpness=SHARPNESS,
     )
 
 
 def _add_penalties(found: Constants, penalties: Penalties, plan: Plan, cells: np.ndarray) -> None:
-    constant, bins, means = penalties
+    constant, bins, distance, means = penalties
     found.add(
         rounding=invariants.ROUNDING,
         shortest=constant.lengths[0],
         longest=constant.lengths[1],
-        length_penalty=plan.recipe.invariant_penalty,
+        length_penalty=constant.length_penalty,
         change_penalty=constant.change_penalty,
         n_constants=len(constant.columns),
         constant_cells=cells[constant.columns],
         constant_values=constant.values,
         n_bins=marginals.BINS if bins else 0,
+        n_components=distance.components.shape[1] if distance else 0,
         n_centres=means.means.shape[1] if means else 0,
     )
     if bins:
@@ -220,16 +244,24 @@ def _add_penalties(found: Constants, penalties: Penalties, plan: Plan, cells: np
             used_bins=bins.used,
             bin_scales=bins.scales,
             farthest_bin=marginals.FARTHEST,
-            marginal_weight=plan.recipe.marginal_weight,
-            usual_marginal=marginals.usual_ratios(plan),
+            marginal_weight=bins.weight,
+            usual_marginal=marginals.NOISE * len(bins.scales),
+        )
+    if distance:
+        found.add(
+            column_means=distance.means,
+            column_scales=distance.scales,
+            components=distance.components,
+            precisions=distance.precisions,
+            farthest_deviation=mahalanobis.FARTHEST,
+            mahalanobis_weight=distance.weight,
         )
     if means:
-        first, width = centres.centre_features(plan)
         found.add(
             centres=means.means.T,
-            centre_first=first,
-            centre_width=width,
-            centre_weight=centres.centre_weight(plan),
+            centre_first=means.features_of(plan).start,
+            centre_width=len(means.means),
+            centre_weight=means.weight,
             usual_centre=means.usual,
         )
 
@@ -242,12 +274,13 @@ def _add_decision(
         bound_low=calibration.bound.low[numeric],
         bound_high=calibration.bound.high[numeric],
         offsets=calibration.offsets,
-        lead_weight=state.plan.recipe.lead_weight,
+        lead_weight=LEAD_WEIGHT,
         lead_cap=calibration.lead_cap,
         lowest=RULED_OUT,
         highest=HIGHEST,
         n_scores=len(calibration.reference.scores),
         false_reject_rate=scorer.false_reject_rate,
+        least_confidence=scorer.least_confidence(calibration, state),
         has_class_rates=bool(scorer.class_rates),
         **calibration.reference._asdict(),
     )

@@ -24,8 +24,10 @@ def write_header(constants: Constants, path: str | os.PathLike[str], name: str) 
     """Write the C header. Every name in it begins with ``name``, and every macro with that in capitals."""
     check_name(name)
     categories = ["hash", "categories"] if constants.numbers["n_categories"] else []
-    head = "head" if "n_landmarks" in constants.numbers else "no_head"
-    parts = ["arithmetic", *categories, "encoding", "matching", head, "penalties", "deciding"]
+    evidence = ["matching_alone"]
+    if "n_trees" in constants.numbers:
+        evidence = [*["head"] * bool(constants.numbers["n_landmarks"]), "layer"]
+    parts = ["arithmetic", *categories, "encoding", "matching", *evidence, "penalties", "deciding"]
     with atomic_write(path) as stream:
         for text in chain(
             [_runtime("opening", name)], _constants(constants, name), (_runtime(part, name) for part in parts)

@@ -93,7 +93,7 @@ def expected_rates(
 def _sizes(known: KnownScores) -> tuple[np.ndarray, np.ndarray]:
     """Each class's number of rows, and the weight of a new row in it, which groups can raise above one."""
     sizes = np.bincount(known.classes, known.repeats, len(known.weights))
-    return sizes, np.maximum(sizes * known.least_p / (1 - known.least_p), 1)
+    return sizes, np.maximum(sizes * known.least_p / (1 - known.least_p), 1 / known.stride)
 
 
 def _rejected(known: KnownScores, thresholds: np.ndarray, among: np.ndarray | bool) -> np.ndarray:
@@ -123,5 +123,5 @@ def _lower_thresholds(
         nearest = int(known.nearest[row])
         thresholds[nearest] = min(thresholds[nearest], known.scores[row])
         # The row that sets a threshold would be rejected had it been new, so each such row still counts.
-        excess -= known.repeats[row] - (nearest not in lowered)
+        excess -= known.repeats[row] - (nearest not in lowered) / known.stride
         lowered.add(nearest)

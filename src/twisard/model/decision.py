@@ -1,12 +1,23 @@
 """What a model concludes about rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 
-class Decision(NamedTuple):
+class _Unpacked(NamedTuple):
+    label: np.ndarray
+    nearest: np.ndarray
+    score: np.ndarray
+    p_value: np.ndarray
+    accepted: np.ndarray
+    code: np.ndarray | None = None
+
+
+class Decision(_Unpacked):
     """All that a model says of some rows, as ``decide`` gives it.
+
+    It is a named tuple of its first six attributes, which unpack in this order.
 
     Attributes
     ----------
@@ -19,17 +30,33 @@ class Decision(NamedTuple):
     p_value : ndarray of shape (rows,)
         The share of known rows that look at most as familiar. It is NaN if the model has no p-values.
     accepted : ndarray of bool of shape (rows,)
-        Whether the row is taken to be of a known class.
+        Whether the row is given a known class.
     code : ndarray of shape (rows, directions), or None
         A latent classifier's code for each row. Other models give None.
+    confidence : ndarray of shape (rows,)
+        The chance that ``nearest`` is right, if the row is of a known class. Only an ``OpenSetClassifier``
+        has it, and it is NaN from other classifiers.
+    doubtful : ndarray of bool of shape (rows,)
+        Whether the row is familiar, but gets no class because of a ``max_error_rate``.
     """
 
-    label: np.ndarray
-    nearest: np.ndarray
-    score: np.ndarray
-    p_value: np.ndarray
-    accepted: np.ndarray
-    code: np.ndarray | None = None
+    confidence: np.ndarray
+    doubtful: np.ndarray
+
+    def __new__(
+        cls,
+        *fields: Any,
+        confidence: np.ndarray | None = None,
+        doubtful: np.ndarray | None = None,
+        **named: Any,
+    ) -> Self:
+        decision = super().__new__(cls, *fields, **named)
+        decision.confidence = np.full(len(decision.label), np.nan) if confidence is None else confidence
+        decision.doubtful = np.zeros(len(decision.label), bool) if doubtful is None else doubtful
+        return decision
+
+    def _replace(self, **changes: Any) -> Self:  # type: ignore[misc]
+        return type(self)(**self._asdict() | vars(self) | changes)
 
     def where(self, rows: np.ndarray | slice) -> "Decision":
         """Select the decision on some of the rows.
@@ -44,7 +71,8 @@ class Decision(NamedTuple):
         Decision
             The same fields, for those rows only.
         """
-        return Decision._make(None if field is None else field[rows] for field in self)
+        fields = self._asdict() | vars(self)
+        return Decision(**{name: None if field is None else field[rows] for name, field in fields.items()})
 
 
 class Recognition(NamedTuple):
@@ -87,20 +115,36 @@ class Scores(NamedTuple):
     score: np.ndarray
     p_value: np.ndarray
     accepted: np.ndarray
+    confidence: np.ndarray
+    doubtful: np.ndarray
+
+    @classmethod
+    def plain(
+        cls, nearest: np.ndarray, score: np.ndarray, p_value: np.ndarray, accepted: np.ndarray
+    ) -> "Scores":
+        """The results of a model that has no probabilities."""
+        return cls(nearest, score, p_value, accepted, np.full(len(score), np.nan), np.zeros(len(score), bool))
 
     def labelled(self, classes: np.ndarray, answers: np.ndarray) -> Decision:
         """Make a decision. ``answers`` has the answer for each class, and then the one for a rejected row."""
-        nearest, score, p_value, accepted = self
+        nearest, score, p_value, accepted, confidence, doubtful = self
         numbers = nearest.copy()
         numbers[~accepted] = -1
-        return Decision(answers[numbers], classes[nearest], score, p_value, accepted)
+        return Decision(
+            answers[numbers],
+            classes[nearest],
+            score,
+            p_value,
+            accepted,
+            confidence=confidence,
+            doubtful=doubtful,
+        )
 
     @classmethod
     def of(cls, decision: Decision, classes: np.ndarray) -> "Scores":
         """The inverse of :meth:`labelled`."""
-        return cls(
-            np.searchsorted(classes, decision.nearest), decision.score, decision.p_value, decision.accepted
-        )
+        nearest = np.searchsorted(classes, decision.nearest)
+        return cls(nearest, *decision[2:5], decision.confidence, decision.doubtful)
 
 
 def is_accepted(p_value: np.ndarray, false_reject_rate: float) -> np.ndarray:

@@ -112,16 +112,21 @@ class FittedModel(NamedTuple):
 
     def empty_decision(self) -> Decision:
         """A decision on no rows, from which a caller can read the types of its arrays."""
-        nothing = Scores(np.empty(0, np.int64), np.empty(0), np.empty(0), np.empty(0, bool))
+        nothing = Scores.plain(np.empty(0, np.int64), np.empty(0), np.empty(0), np.empty(0, bool))
         return nothing.labelled(self.state.class_index.classes, self.answers)
 
     def scores(self, X: Any, decision: Decision | None = None) -> Scores:
-        """The scores of rows. If their ``decision`` is given, they are read from it."""
+        """The scores of rows, with the doubtful ones accepted, since they are no sign of a new class.
+
+        If their ``decision`` is at hand, the rows are only counted.
+        """
         if decision is None:
-            return self.judge(X)
-        if (n_rows := self.schema_.count_rows(X)) != len(decision.nearest):
+            scores = self.judge(X)
+        elif (n_rows := self.schema_.count_rows(X)) != len(decision.nearest):
             raise ValueError(f"decision is for {len(decision.nearest):,} rows, and X has {n_rows:,}")
-        return Scores.of(decision, self.state.class_index.classes)
+        else:
+            scores = Scores.of(decision, self.state.class_index.classes)
+        return scores._replace(accepted=scores.accepted | scores.doubtful)
 
     def rows_and_scores(self, X: Any, decision: Decision | None = None) -> tuple[Rows, Scores]:
         """The rows as numbers, and their scores. Text is embedded only once."""

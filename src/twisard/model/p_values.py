@@ -81,11 +81,13 @@ class ReferenceScores(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class KnownScores:
-    """The observed scores of known rows, with no fitted tail. The first five arrays have one entry a row."""
+    """The observed scores of known rows, with no fitted tail. The first six arrays have one entry a row."""
 
     scores: np.ndarray
     """The scores in float32, which halves their size in the file. New scores are rounded alike, so ties stay
     ties."""
+    confidences: np.ndarray
+    """The probability of the nearest class, in float32 too, or 0 if the model has none."""
     classes: np.ndarray
     """The number of the row's true class."""
     nearest: np.ndarray
@@ -102,11 +104,14 @@ class KnownScores:
     """The lag, in rows, up to which rows of a series stay alike, or 0 if the rows are not a series."""
     recent: bool = False
     """Whether the rows were given to ``recalibrate``, and are not the training rows."""
+    stride: float = 1.0
+    """How many observed rows each one stands for, where a ``max_size`` has thinned them."""
 
     @classmethod
     def none(cls, n_classes: int, autocorrelation_length: int = 0) -> "KnownScores":
         nothing = np.empty(0, np.int64)
         return cls(
+            rounded(nothing),
             rounded(nothing),
             nothing,
             nothing,
@@ -117,11 +122,14 @@ class KnownScores:
             autocorrelation_length,
         )
 
-    def plus(self, scores: np.ndarray, classes: np.ndarray, nearest: np.ndarray) -> "KnownScores":
+    def plus(
+        self, scores: np.ndarray, confidences: np.ndarray, classes: np.ndarray, nearest: np.ndarray
+    ) -> "KnownScores":
         """Add more pooled rows, each observed once."""
         return replace(
             self,
             scores=np.append(self.scores, rounded(scores)),
+            confidences=np.append(self.confidences, rounded(confidences)),
             classes=np.append(self.classes, classes),
             nearest=np.append(self.nearest, nearest),
             repeats=np.append(self.repeats, np.ones_like(classes)),

@@ -39,7 +39,7 @@ class ClosedScorer(NamedTuple):
 
     def judge(self, calibration: tuple[()], state: ModelState, block: np.ndarray, encoded: Encoded) -> Scores:
         nearest, best = self.choose(state, block, encoded)
-        return Scores(nearest, best / state.plan.wiring.n_rams, best * np.nan, best >= 0)
+        return Scores.plain(nearest, best / state.plan.wiring.n_rams, best * np.nan, best >= 0)
 
     def choose(self, state: ModelState, block: np.ndarray, encoded: Encoded) -> tuple[np.ndarray, np.ndarray]:
         """Each row's best class and its hits: all that a prediction needs."""
@@ -99,7 +99,7 @@ class ThresholdScorer(NamedTuple):
         if encoded.too_empty is not None:
             best[encoded.too_empty] = 0
         p_value = (best > 0) * (1 + reached[nearest, best]) / (1 + reached[nearest, -1])
-        return Scores(
+        return Scores.plain(
             nearest, best / state.plan.wiring.n_rams, p_value, (best >= least_hits[nearest]) & (best > 0)
         )
 

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from twisard.encoding.encoder import Encoder
 from twisard.memory.wiring import Wiring
 from twisard.model.recipe import Recipe
@@ -19,6 +21,8 @@ class Plan(NamedTuple):
     n_rows: int = 0
     n_classes: int = 0
     """How many rows and classes a default plan was chosen for. The paper's plans have 0."""
+    suspects: np.ndarray = np.empty(0, np.int64)
+    """The fingerprints of the most isolated rows of a detector's fit. Only the state file has them."""
 
     def is_outgrown(self, n_rows: int, n_classes: int, growth: float) -> bool:
         """Whether the rows or the classes have grown by this factor since the plan was chosen."""

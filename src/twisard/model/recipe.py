@@ -147,18 +147,17 @@ class Recipe:
     """Of the mean variance, added to each: standardising must not blow up a column that hardly varies."""
     relevance_floor: float = 0.1
     """Of the mean relevance, added to each: an unknown class may differ where the known ones don't."""
+    chooses_shrinkage: bool = True
     metric_shrinkage: float = 0.8
     """Of the mean variance within classes, added in each direction before whitening; more with few rows."""
 
     # The head.
     most_landmarks: int = 1024
-    """Fitting costs their square. Each class needs one, so a model of more classes has no head."""
+    """Fitting the regression costs their square. A model of more classes has one each, and no regression."""
     landmark_cells: int = 2**16
     """Landmarks times directions: so many multiplications for each row."""
     rows_per_landmark: int = 16
     """On average, at most. More rows would cost time, and move the means little."""
-    sharpness: float = 2.3
-    """The kernel is about ``exp(-sharpness * d**2)``, where the mean ``d**2`` between rows is 1."""
     ridge_penalty: float = 0.025
     """From 0.01 to 0.3 makes little difference."""
     ridge_jitter: float = 1e-3
@@ -167,24 +166,41 @@ class Recipe:
     """A row weighs as its class's size to minus this power, so that a small class is not regressed away."""
     most_regressed: int = 8192
     """The Gram matrix of these rows is the cost of fitting."""
-    candidates: int = 4
-    """The regression chooses among so many classes of most support. Two do nearly as well."""
 
-    # The score with a head.
+    # The forest.
+    has_forest: bool = True
+    n_trees: int = 32
+    """A hundred trees gain 0.002 in OSCR on business tables, at three times the time for each row."""
+    tree_leaves: int = 256
+    tree_rows: int = 2048
+    """The most leaves of a tree, and rows that it is grown on. Twice as many of either gain nothing."""
+    most_tried: int = 16
+    """A split tries a quarter of the columns, up to so many, or their square root if that is more."""
+    tree_focus: float = 0.3
+    """This share of those are drawn by their gain in earlier trees, to find the few columns that decide."""
+    least_forest_gain: float = 0.02
+    """The forest is left out of the model unless it lowers the held-out loss by this share."""
+
+    # The layer. The first five are the weights of the score.
     matching_weight: float = 1.0
     """The unit of the score."""
-    trusted_width: float = 8.0
-    """Matching says little of few rows in many columns, and has half its weight at (columns / this)**2."""
-    small_quantile: float = 0.25
-    """Those rows are counted as if every class were this small, among the classes' sizes."""
-    closeness_weight: float = 0.3
+    closeness_weight: float = 0.35
     """About what matching loses when the distance grows e-fold, so that the two have an equal say."""
-    near: float = 0.01
-    """A row is no more familiar for being nearer to a landmark than this squared distance."""
-    ridge_weight: float = 0.8
-    """Small tables would like a little less, and large ones a little more."""
-    handicap: float = 0.16
-    """Times the logarithm of a class's rows, in naming only: more rows are nearer by chance alone."""
+    ridge_weight: float = 0.3
+    votes_weight: float = 0.15
+    """These two are sure of a class even far from its rows, so they count mostly through the probability."""
+    confidence_weight: float = 0.28
+    """For each halving of the probability. Rows of a new class often fall between two known ones."""
+    trusted_width: float = 6.0
+    """Matching says little of few rows in many columns, and has half its weight at (columns / this)**2."""
+    prior_logits: float = 9.0
+    """Before they are fitted, the logits are about so many times the score, as is usual afterwards."""
+    layer_penalty: float = 0.5
+    """How firmly the logits' weights are drawn toward those. It matters only among a few dozen rows."""
+    small_class: int = 32
+    """A smaller class counts in the layer as if it had so many rows, and has its bias raised."""
+    matching_alone: bool = False
+    """Whether there is no layer, as in format 1."""
 
     # Penalties.
     invariant_penalty: float = 2.0
@@ -203,39 +219,33 @@ class Recipe:
     """With fewer rows, the used bins would come close to listing them."""
     marginal_prior: float = 20.0
     """Mean steps added to a column's held-out distances: the next whole number is no surprise in a count."""
-    marginal_noise: float = 3.0
-    """Known rows have a mean ratio of about 1. Up to this is noise, and should cost little."""
-    centre_weight: float = 1.5
-    """For one class in a wide table, where RAMs measure coarsely: the cost of distance from centres."""
-    narrow: int = 48
-    """With up to so many numeric columns the RAMs follow the rows better than centres can."""
-    most_centres: int = 32
-    """One is enough for a compact class, but a mixture gains from more."""
+    mahalanobis_weight: float = 0.2
+    """For one class, the cost of each doubling of the squared distance. Spectra need at least this."""
+    most_components: int = 64
+    """Enough for all the columns of a chemical process, and they bound the time for each row."""
+    covariance_ridge: float = 1e-4
+    """Added to each variance of standardised columns. Below it, a direction is rounding and not a law."""
+    suspect_share: float = 0.025
+    """Of a detector's training rows: half the usual rate, so that what resembles them is still rejected."""
 
     # Calibration.
     most_calibration_rows: int = 16_384
     """Of the kept rows: with a head, half calibrate and half shape it."""
     assured_rows: int = 64
-    """Rows of each class that are used whatever their hashes. The handicap stops growing here."""
-    small_class: int = 12
+    """Rows of each class that are used whatever their hashes."""
+    fewest_shaping: int = 12
     """A class with fewer calibration rows is judged by all its rows, and with fewer others spares none."""
     fewest_to_spare: int = 2000
     """A smaller table needs all its rows for landmarks, and is cheap to fit several times."""
     folds: int = 5
     """Each fold's head has four fifths of the landmarks' rows, which errs a little on the safe side."""
-    lead_weight: float = 0.75
-    """The lead over the non-targeted rows or, without a head, over any rival, counts for this much..."""
     lead_cap: float = 1.5
-    """...up to so many standard deviations of matching, or a row would pass because no rival is near."""
-    class_weight: float = 0.75
-    """The share of a class's typical support that is made up for. All of it would favour loose classes."""
+    """With matching alone, the lead over a rival counts up to so many standard deviations."""
+    class_weight: float = 1.0
+    """The share of a class's typical support that is taken off its scores. Format 1 had less."""
     prior_rows: int = 5
     """A small class's typical support is drawn toward that of all, by the weight of so many rows."""
     usual_rate: float = 0.05
-    worst_class_rate: float = 0.25
-    """A class that would lose more of its rows at the usual rate is lifted, so that it can still be named."""
-    fewest_to_lift: int = 5
-    """Fewer scores can't tell a loose class from an unlucky one."""
     tail_rows_fitted: int = 20
     """The lowest scores, whose spread tells how p-values fall below the least of them."""
     tail_prior: float = 0.05
@@ -288,8 +298,10 @@ FOR_VECTORS = Recipe(
     landmark_cells=2**19,
     relevance_floor=3.0,
     metric_shrinkage=3.0,
+    chooses_shrinkage=False,
     closeness_weight=0.5,
+    has_forest=False,
 )
 """For rows of nothing but text and photos. An embedder makes all directions count, and a new class differs
 most in those that the known ones don't use. So the head keeps them all and bends them little, at a cost that
-is small beside the embedder's."""
+is small beside the embedder's. No single direction decides a class, so trees would find nothing."""

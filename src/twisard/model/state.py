@@ -278,7 +278,7 @@ class ModelState:
             removals.append((self.by_group, other.by_group.entries(ids)))
             if not self.by_group.holds(removals[1][1]):
                 raise ValueError("can't forget these rows without the groups that they were learned with")
-        class_index, samples = self.class_index.with_counts(counts), self.samples
+        class_index, samples, plan = self.class_index.with_counts(counts), self.samples, self.plan
         # Other rows may have all of a row's addresses. So each forgotten row must be among the row hashes,
         # unless its class has rows that were never listed there, as in a model from format 1.
         row_hashes = self.row_hashes.minus(other.row_hashes.relabel(ids))
@@ -290,6 +290,11 @@ class ModelState:
             if sample.copies.sum() != sum(part.copies.sum() for part in (self.kept_rows, *gone)):
                 raise ValueError(not_learned)
             samples = [_without_empty_classes(sample, class_index)]
+            plan = (
+                plan._replace(suspects=np.intersect1d(plan.suspects, sample.hashes))
+                if len(plan.suspects)
+                else plan
+            )
         sums = other.level_sums[ids >= 0]
         try:
             for memory, entries in removals:
@@ -299,7 +304,7 @@ class ModelState:
             self.level_sums[np.setdiff1d(np.arange(len(self.level_sums)), class_index.ids)] = 0
             self.class_index, self.samples, self.version = class_index, samples, self.version + 1
             self.row_hashes, self.names = row_hashes, self.sampled_names() if self.names else {}
-            self.examples = self.sampled_examples() if self.examples else {}
+            self.examples, self.plan = self.sampled_examples() if self.examples else {}, plan
 
     def without(self, class_number: int) -> "ModelState":
         """A copy with nothing left of one class, and each other class given its number as its id."""

@@ -20,7 +20,7 @@ import safetensors.numpy
 from twisard.encoding.rounding import smallest_exact
 from twisard.storage.atomic import atomic_write
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 BLANK_CHECKSUM = "0" * 64
 _MAGIC = b'{"__metadata__":{"twisard":"'
 _START = 8 + len(_MAGIC)  # A safetensors file opens with the length of its table of contents.

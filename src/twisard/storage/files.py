@@ -11,8 +11,8 @@ import numpy as np
 
 from twisard.explanation.summaries import Summaries
 from twisard.latent.fitting import Parts
+from twisard.model.calibration_rows import Basis
 from twisard.model.default.calibration import Calibration
-from twisard.model.default.rows import Basis
 from twisard.model.default.scorer import PValueScorer
 from twisard.model.fitted import FittedModel
 from twisard.model.state import MissingState, ModelState
@@ -62,7 +62,9 @@ class SavedModel(NamedTuple):
     def fitted(self, threads: int = 1) -> FittedModel:
         """A :class:`FittedModel` that predicts as this model does. It must be a calibrated default model."""
         given = self.parameters
-        scorer = PValueScorer.checked(given["false_reject_rate"], given.get("class_rates"))
+        scorer = PValueScorer.checked(
+            given["false_reject_rate"], given.get("class_rates"), given.get("max_error_rate")
+        )
         labels = NoLabels() if self.estimator == "NoveltyDetector" else OpenLabels(given["unknown_label"])
         state = cast(ModelState, self.learned)
         return FittedModel(self.schema, self.metadata, state, scorer, self.calibration, labels, threads)
@@ -220,6 +222,6 @@ def _model_file_contents(
     if with_extras and model.summaries is not None:
         arrays |= section("summaries", export_summaries(model.summaries, state))
         header["categories"] = model.summaries.names
-    if not with_extras and (cast(Calibration, calibration).head or len(model.classes) == 1):
+    if not with_extras and (cast(Calibration, calibration).classifier or len(model.classes) == 1):
         arrays.pop("level_sums", None)  # Other models need them to classify a row that matches nothing.
     return header, arrays

@@ -1,26 +1,25 @@
 """Bringing the contents of older files up to the current format."""
 
+import json
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from twisard.model.recipe import Recipe
+from twisard.model.recipe import FOR_VECTORS, Recipe
+from twisard.storage.arrays import section
 from twisard.storage.container import FORMAT_VERSION, Contents
+from twisard.storage.header import restore_schema
 from twisard.storage.plan import export_recipe
 
-_FORMAT_1_RECIPE = replace(
-    Recipe(),
-    key_bits=64,
-    closeness_weight=0.0,
-    ridge_weight=0.0,
+_FORMAT_1_RECIPE = Recipe(
+    matching_alone=True,
     invariant_penalty=0.0,
     marginal_weight=0.0,
-    centre_weight=0.0,
+    mahalanobis_weight=0.0,
     most_calibration_rows=2**18,
     class_weight=0.25,
-    worst_class_rate=0.2,
-    fewest_to_lift=9,
     tail_prior=0.0,
     strangers_rejected=0.0,
     kin_doubt=0.0,
@@ -50,7 +49,8 @@ def _from_format_1(contents: Contents) -> Contents:
         header["kept_categories"] = fields.get("categories", {})
         labels, counts, sums = fields["classes"]["values"], arrays["counts"], arrays["level_sums"]
         planned = "encoding.views.warp.low" in arrays  # The rows that it was chosen for are not recorded.
-        arrays |= export_recipe(_FORMAT_1_RECIPE) | {
+        arrays |= {
+            "recipe": np.frombuffer(b'{"compact":false,"ridge_weight":0}', np.uint8),
             "wiring.key_bits": np.array(64, np.int64),
             "chosen_for": np.array([counts.sum(), len(labels)], np.int64) * planned,
             "grouped": np.array("by_group.keys" in arrays),
@@ -66,5 +66,48 @@ def _from_format_1(contents: Contents) -> Contents:
     return Contents(2, header, arrays)
 
 
-_STEPS: dict[int, Callable[[Contents], Contents]] = {1: _from_format_1}
+def _from_format_2(contents: Contents) -> Contents:
+    """Format 2 lists all the constants of its score, and has no layer, forest or probabilities.
+
+    The weights that its calibration was made with move into that calibration, which answers as it did. The
+    recipe becomes today's, so the next change to the model moves it to today's score.
+    """
+    arrays = dict(contents.arrays)
+    if "recipe" not in arrays:
+        return Contents(3, contents.header, arrays)
+    old = json.loads(arrays["recipe"].tobytes())
+    if not old["ridge_weight"]:
+        recipe = _FORMAT_1_RECIPE
+    else:
+        recipe = FOR_VECTORS if old["relevance_floor"] == FOR_VECTORS.relevance_floor else Recipe()
+    arrays |= export_recipe(replace(recipe, compact=old["compact"]))
+    if "calibration.offsets" not in arrays:
+        return Contents(3, contents.header, arrays)
+
+    def take(name: str) -> np.ndarray:
+        return arrays.pop(f"calibration.{name}")
+
+    added = {
+        "known.autocorrelation_length": take("known.reach"),
+        "known.confidences": np.zeros_like(arrays["calibration.known.scores"]),
+        "known.stride": 1.0,
+        "invariants.length_penalty": old["invariant_penalty"],
+    }
+    if "calibration.head.landmarks" in arrays:
+        weights = [take("head.per_hit"), old["closeness_weight"] * np.log(2) / 2, old["ridge_weight"], 0.0]
+        layer: dict[str, Any] = {
+            "logit_weights": weights,
+            "class_biases": -take("head.handicaps"),
+            "score_weights": weights,
+        }
+        added |= section("layer", layer | {"confidence_weight": 0.0, "has_probabilities": False})
+    if "calibration.marginals.used" in arrays:
+        added["marginals.weight"] = old["marginal_weight"]
+    if "calibration.centres.means" in arrays:
+        n_numeric = np.count_nonzero(~restore_schema(contents.header["schema"]).categorical)
+        added["centres.weight"] = old["centre_weight"] * (1 - old["narrow"] / n_numeric)
+    return Contents(3, contents.header, arrays | section("calibration", added))
+
+
+_STEPS: dict[int, Callable[[Contents], Contents]] = {1: _from_format_1, 2: _from_format_2}
 """For each earlier format, the step to the next."""

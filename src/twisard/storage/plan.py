@@ -24,12 +24,6 @@ _WIDEST_MAP = 1024
 """The most outputs that a saved affine map may have."""
 _RECIPE_SLACK = 16
 """A saved constant of over this many times its default counts as damage, as it could cause unbounded work."""
-_STORED_NAMES = {
-    "centroid_rows": "profile_rows",
-    "most_centroids": "most_profiles",
-    "rows_per_centroid": "rows_per_profile",
-}
-"""The recipe's fields that have another name in a file."""
 
 
 def export_plan(plan: Plan) -> dict[str, np.ndarray]:
@@ -85,8 +79,9 @@ def restore_plan(stored: CheckedArrays, schema: Schema) -> Plan:
 
 
 def export_recipe(recipe: Recipe) -> dict[str, np.ndarray]:
-    """The recipe as JSON. It goes in an array, because arrays are compressed and the header is not."""
-    fields = {_STORED_NAMES.get(name, name): value for name, value in asdict(recipe).items()}
+    """The constants that differ from the defaults, as JSON. Arrays are compressed, and the header is not."""
+    usual = asdict(Recipe())
+    fields = {name: value for name, value in asdict(recipe).items() if value != usual[name]}
     return {"recipe": np.frombuffer(json.dumps(fields, separators=(",", ":")).encode(), np.uint8)}
 
 
@@ -107,10 +102,7 @@ def check_same_encoding(schema: Schema, plan: Plan, other_schema: Schema, other_
 
 def _restore_recipe(stored: CheckedArrays) -> Recipe:
     fields, usual = json.loads(stored.take("recipe", np.uint8, None).tobytes()), asdict(Recipe())
-    require(
-        fields.keys() == {_STORED_NAMES.get(name, name) for name in usual}, "the recipe has the wrong fields"
-    )
-    fields = {name: fields[_STORED_NAMES.get(name, name)] for name in usual}
+    require(fields.keys() <= usual.keys(), "the recipe has the wrong fields")
     for name, value in fields.items():
         in_range = type(value) is type(usual[name]) and 0 <= value <= _RECIPE_SLACK * max(usual[name], 1)
         require(

@@ -40,6 +40,8 @@ def export_private(state: ModelState, in_order: bool) -> dict[str, np.ndarray]:
         "ledger": state.row_hashes.relabel(index.number_of_id).entries(),
     }
     private |= {"provisional": np.array(state.provisional)}
+    if len(state.plan.suspects):
+        private["suspects"] = np.intersect1d(state.plan.suspects, state.kept_rows.hashes)
     if state.by_group is not None:
         private |= section("by_group", state.by_group.entries(index.number_of_id)._asdict())
     if state.samples:
@@ -82,6 +84,8 @@ def restore_state(
     if state.by_group is not None:
         state.by_group = _restore_memory(stored.section("by_group"), state)
     if keeps_rows:
+        if "suspects" in stored:
+            state.plan = plan._replace(suspects=stored.take("suspects", np.int64, None))
         state.samples = [_restore_rows(stored.section("sample"), len(channels.categorical), counts)]
         state.next_position = max(state.n_rows, int(state.kept_rows.places.max(initial=-1)) + 1)
     return state

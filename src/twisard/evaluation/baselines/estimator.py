@@ -182,7 +182,7 @@ class Baseline(ClassifierMixin, BaseEstimator):
             p_value = self.calibration_.p_values(scores)
             accepted = is_accepted(p_value, self.false_reject_rate)
         answers = with_unknown(self.classes_, self.unknown_label_)
-        return Scores(nearest, scores, p_value, accepted).labelled(self.classes_, answers)
+        return Scores.plain(nearest, scores, p_value, accepted).labelled(self.classes_, answers)
 
     def rank(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """Give each row's nearest class and score. This needs no threshold.

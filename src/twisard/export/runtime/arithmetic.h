@@ -39,6 +39,16 @@ TWISARD_FUNCTION double twisard_greater(double first, double second) {
     return second > first ? second : first;
 }
 
+/* The class with the highest value, and the first of them if there are several. */
+TWISARD_FUNCTION size_t twisard_first_highest(const double *values) {
+    double highest = -HUGE_VAL;
+    size_t at, first = 0;
+    for (at = 0; at < TWISARD_N_CLASSES; at++)
+        if (values[at] > highest)
+            highest = values[at], first = at;
+    return first;
+}
+
 TWISARD_FUNCTION uint64_t twisard_bits(double value) {
     uint64_t bits;
     memcpy(&bits, &value, sizeof bits);

@@ -44,6 +44,9 @@ TWISARD_FUNCTION twisard_answer twisard_decide(const double *numbers, const char
 #if TWISARD_N_BINS
     penalty += twisard_marginal_penalty(cells, features);
 #endif
+#if TWISARD_N_COMPONENTS
+    penalty += twisard_mahalanobis_penalty(cells);
+#endif
 #if TWISARD_N_CENTRES
     penalty += twisard_centre_penalty(features);
 #endif
@@ -66,6 +69,8 @@ TWISARD_FUNCTION twisard_answer twisard_decide(const double *numbers, const char
 #else
     answer.known = answer.p_value > TWISARD_FALSE_REJECT_RATE;
 #endif
+    answer.confidence = evidence.confidence;
+    answer.known &= !((float)answer.confidence < (float)TWISARD_LEAST_CONFIDENCE);
     return answer;
 }
 

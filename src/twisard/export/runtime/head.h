@@ -36,9 +36,10 @@ TWISARD_FUNCTION double twisard_closeness(const float *distances, size_t number)
         least = bits < least ? bits : least;
     }
     memcpy(&distance, &least, sizeof distance);
-    return -TWISARD_CLOSENESS_WEIGHT * twisard_log2p((double)distance / TWISARD_NEAR);
+    return -twisard_log2p((double)distance / TWISARD_NEAR);
 }
 
+#if TWISARD_N_CANDIDATES
 TWISARD_FUNCTION double twisard_regress(const float *similarities, const float *slopes, size_t number) {
     const size_t first = number * (TWISARD_N_LANDMARKS + TWISARD_N_DIRECTIONS);
     float sums[32] = {0};
@@ -48,14 +49,13 @@ TWISARD_FUNCTION double twisard_regress(const float *similarities, const float *
                          TWISARD_FLOAT(twisard_weights, first + TWISARD_N_LANDMARKS + term));
     return (double)twisard_total(sums);
 }
+#endif
 
-/* A class's support is its matching and its closeness. The regression chooses among the few that have most.
- */
-TWISARD_FUNCTION twisard_evidence twisard_weigh(const float *features, const uint16_t *hits) {
-    float point[TWISARD_N_DIRECTIONS], terms[TWISARD_N_LANDMARKS], sums[32] = {0}, norm, fading;
-    double closeness[TWISARD_N_CLASSES + 1], support[TWISARD_N_CLASSES], best = -HUGE_VAL, best_support = 0.0;
-    twisard_evidence evidence = {0, 0.0, 0.0};
-    size_t at, turn;
+/* Fills each class's closeness, and the regression of the few classes that match best and lie closest. */
+TWISARD_FUNCTION void twisard_head(const float *features, const uint16_t *hits, double *closeness,
+                                   double *regression) {
+    float point[TWISARD_N_DIRECTIONS], terms[TWISARD_N_LANDMARKS], sums[32] = {0}, norm;
+    size_t at;
     TWISARD_MAP(twisard_metric, twisard_metric_bias, features, TWISARD_N_CHANNELS, point,
                 TWISARD_N_DIRECTIONS);
     TWISARD_MAP(twisard_landmarks, twisard_landmarks_bias, point, TWISARD_N_DIRECTIONS, terms,
@@ -66,34 +66,27 @@ TWISARD_FUNCTION twisard_evidence twisard_weigh(const float *features, const uin
         terms[at] = fabsf(terms[at] + norm);
     for (at = 0; at <= TWISARD_N_CLASSES; at++)
         closeness[at] = twisard_closeness(terms, at);
-    for (at = 0; at < TWISARD_N_CLASSES; at++)
-        support[at] = TWISARD_PER_HIT * hits[at] + closeness[at];
-    for (at = 0; at < TWISARD_N_LANDMARKS; at++)
-        terms[at] = twisard_similarity(terms[at]);
-    fading = twisard_similarity(norm) * sqrtf(2.0f * (float)TWISARD_SHARPNESS);
-    for (at = 0; at < TWISARD_N_DIRECTIONS; at++)
-        point[at] *= fading;
-
-    for (turn = 0; turn < TWISARD_N_CANDIDATES; turn++) {
-        size_t number = 0;
-        double most = -HUGE_VAL, total, handicap;
-        for (at = 0; at < TWISARD_N_CLASSES; at++)
-            if (support[at] > most)
-                most = support[at], number = at;
-        support[number] = -HUGE_VAL;
-        handicap = TWISARD_DOUBLE(twisard_handicaps, number);
-        if (most + TWISARD_RIDGE_WEIGHT - handicap <=
-            best) /* An output counts up to 1, so it can't catch up. */
-            continue;
-        total = most + TWISARD_RIDGE_WEIGHT * twisard_lesser(twisard_regress(terms, point, number), 1.0);
-        if (total - handicap > best)
-            best = total - handicap, best_support = most, evidence.nearest = number, evidence.total = total;
+#if TWISARD_N_CANDIDATES
+    {
+        const float fading = twisard_similarity(norm) * sqrtf(2.0f * (float)TWISARD_SHARPNESS);
+        double support[TWISARD_N_CLASSES];
+        size_t turn;
+        for (at = 0; at < TWISARD_N_CLASSES; at++) {
+            support[at] = TWISARD_DOUBLE(twisard_score_weights, 0) * hits[at] +
+                          TWISARD_DOUBLE(twisard_score_weights, 1) * closeness[at];
+            regression[at] = TWISARD_HAS_PROBABILITIES ? 0.0 : -HUGE_VAL;
+        }
+        for (at = 0; at < TWISARD_N_LANDMARKS; at++)
+            terms[at] = twisard_similarity(terms[at]);
+        for (at = 0; at < TWISARD_N_DIRECTIONS; at++)
+            point[at] *= fading;
+        for (turn = 0; turn < TWISARD_N_CANDIDATES; turn++) {
+            at = twisard_first_highest(support);
+            support[at] = -HUGE_VAL;
+            regression[at] = twisard_lesser(twisard_regress(terms, point, at), 1.0);
+        }
     }
-    if (TWISARD_HAS_RIVAL) { /* The examples of what to reject, which may be too few for a landmark. */
-        at = twisard_landmark_starts[TWISARD_N_CLASSES] < TWISARD_N_LANDMARKS ? TWISARD_N_CLASSES
-                                                                              : evidence.nearest;
-        evidence.lead =
-            twisard_lesser(best_support - TWISARD_PER_HIT * hits[TWISARD_N_CLASSES] - closeness[at], 0.0);
-    }
-    return evidence;
+#else
+    (void)hits, (void)regression;
+#endif
 }

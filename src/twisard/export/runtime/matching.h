@@ -75,10 +75,14 @@ TWISARD_FUNCTION void twisard_match(const float *features, uint16_t *hits) {
             uint16_t *count = hits + (record & ((1U << TWISARD_CLASS_BITS) - 1));
             *count = (uint16_t)(*count + (record >> TWISARD_CLASS_BITS == wanted[ram]));
         }
+#if TWISARD_SUSPECTS_CAP /* Addresses that only a detector's suspects have are listed again, under class 1. */
+    hits[0] = (uint16_t)twisard_greater(hits[0] - hits[1], twisard_lesser(hits[0], TWISARD_SUSPECTS_CAP));
+    hits[1] = 0;
+#endif
 }
 
 /* What speaks for a row's best class. */
 typedef struct {
     size_t nearest;
-    double total, lead;
+    double total, lead, confidence;
 } twisard_evidence;

@@ -41,7 +41,8 @@
 typedef struct {
     int32_t
         nearest; /* The best known class, whether or not the row is accepted: an index of twisard_classes. */
-    int known; /* 1 if the row is accepted, and 0 if it is unknown. */
+    int known; /* 1 if the row is given that class, and 0 if it is unknown or its class is in doubt. */
     double p_value; /* The share of known rows that look at most as familiar. */
     double score; /* Higher is more familiar. */
+    double confidence; /* The chance that nearest is right, if the row is of a known class. */
 } twisard_answer;

@@ -45,8 +45,33 @@ TWISARD_FUNCTION double twisard_marginal_penalty(const double *cells, const floa
 }
 #endif
 
+#if TWISARD_N_COMPONENTS
+/* For the Mahalanobis distance from the one class. A row with a gap pays nothing. */
+TWISARD_FUNCTION double twisard_mahalanobis_penalty(const double *cells) {
+    double projected[TWISARD_N_COMPONENTS] = {0}, residual = 0.0, distance = 0.0;
+    size_t column, at;
+    for (column = 0; column < TWISARD_N_NUMBERS; column++) {
+        const double scale = TWISARD_DOUBLE(twisard_column_scales, column);
+        double value = (cells[column] - TWISARD_DOUBLE(twisard_column_means, column)) * scale;
+        if (isnan(cells[column]))
+            return 0.0;
+        value = twisard_lesser(TWISARD_FARTHEST_DEVIATION, twisard_greater(-TWISARD_FARTHEST_DEVIATION, value));
+        value *= scale > 0.0;
+        residual += value * value;
+        for (at = 0; at < TWISARD_N_COMPONENTS; at++)
+            projected[at] += value * TWISARD_DOUBLE(twisard_components, column * TWISARD_N_COMPONENTS + at);
+    }
+    for (at = 0; at < TWISARD_N_COMPONENTS; at++) {
+        distance += TWISARD_DOUBLE(twisard_precisions, at) * (projected[at] * projected[at]);
+        residual -= projected[at] * projected[at];
+    }
+    distance += TWISARD_DOUBLE(twisard_precisions, TWISARD_N_COMPONENTS) * twisard_greater(residual, 0.0);
+    return TWISARD_MAHALANOBIS_WEIGHT * twisard_log2p(twisard_greater(distance - 1.0, 0.0));
+}
+#endif
+
 #if TWISARD_N_CENTRES
-/* For the distance to the nearest of a few cluster means. */
+/* For the distance to the nearest of a few cluster means, in a detector from format 2. */
 TWISARD_FUNCTION double twisard_centre_penalty(const float *features) {
     float least = HUGE_VALF;
     size_t centre, at;

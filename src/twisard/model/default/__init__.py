@@ -1,1 +1,1 @@
-"""The score of the default models, and its calibration."""
+"""Calibrating the default models' score on held-out rows, and deciding from it."""

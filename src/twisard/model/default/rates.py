@@ -1,4 +1,4 @@
-"""A classifier's thresholds for its ``class_rates``, worked out once for each calibration and setting."""
+"""A classifier's thresholds for its rates, worked out once for each calibration and setting."""
 
 import warnings
 import weakref
@@ -8,12 +8,17 @@ import numpy as np
 
 from twisard.model.class_rates import class_thresholds, expected_rates, rates_of
 from twisard.model.default.calibration import Calibration
-from twisard.model.default.evidence import RULED_OUT
+from twisard.model.error_rate import UNREACHABLE, least_confidence
 from twisard.model.p_values import KnownScores
+from twisard.model.score.evidence import RULED_OUT
+from twisard.parameters import option_name
 from twisard.table.names import list_names
 
 # Kept apart from the model, which predicting must not change.
 _latest: "weakref.WeakKeyDictionary[KnownScores, tuple[Any, np.ndarray]]" = weakref.WeakKeyDictionary()
+_latest_confidence: "weakref.WeakKeyDictionary[KnownScores, tuple[np.ndarray, float, float]]" = (
+    weakref.WeakKeyDictionary()
+)
 
 
 class ClassRateWarning(UserWarning):
@@ -48,6 +53,41 @@ def thresholds_for(
         )
     _latest[known] = setting, thresholds
     return thresholds
+
+
+def require_confidence(calibration: Calibration, job: str) -> None:
+    """Raise a ValueError that names the ``job`` if the calibration has no probabilities."""
+    if not calibration.has_confidence:
+        raise ValueError(
+            f"{job} needs probabilities, which a model from before version 0.3.0 doesn't have: "
+            f"{option_name('refit()', '`twisard refit`')} gives it them"
+        )
+
+
+def confidence_for(known: KnownScores, thresholds: np.ndarray, bound: float) -> float:
+    """The confidence that holds wrong answers to the ``bound``. Warns once if the rows show none."""
+    if (
+        (latest := _latest_confidence.get(known)) is not None
+        and latest[0] is thresholds
+        and latest[1] == bound
+    ):
+        return latest[2]
+    least, name = least_confidence(known, thresholds, bound), option_name("max_error_rate")
+    if least is None:
+        least = 1 - bound
+        warnings.warn(
+            f"There are too few calibration rows to check a {name} of {bound:g}. Rows get a class only at a "
+            f"confidence of {least:g} or more, so the bound is an estimate. Learn more rows to make it hold.",
+            stacklevel=2,
+        )
+    elif least == UNREACHABLE:
+        warnings.warn(
+            f"Even the model's surest answers are wrong more often than a {name} of {bound:g} allows, so no "
+            "row gets a class. Raise it, or learn more rows.",
+            stacklevel=2,
+        )
+    _latest_confidence[known] = thresholds, bound, least
+    return least
 
 
 def describe_rates(

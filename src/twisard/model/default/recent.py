@@ -6,13 +6,13 @@ from collections.abc import Callable
 import numpy as np
 
 from twisard.model.batch import Batch
+from twisard.model.calibration_rows import Basis
 from twisard.model.class_index import keep_present
 from twisard.model.decision import Scores
 from twisard.model.default.calibration import Calibration, doubt_from_groups
-from twisard.model.default.evidence import RULED_OUT
-from twisard.model.default.rows import Basis
 from twisard.model.p_values import KnownScores, ReferenceScores, rounded
 from twisard.model.recipe import Recipe
+from twisard.model.score.evidence import RULED_OUT
 from twisard.model.state import ModelState
 from twisard.table.rows import ArrayRows
 from twisard.table.sampling import fingerprints
@@ -35,7 +35,16 @@ def with_recent(
         named=named[np.argsort(scores.score, kind="stable")],
         basis=Basis.ROWS if calibration.basis == Basis.STRANGERS else calibration.basis,
         known=KnownScores(
-            rounded(scores.score), numbers, scores.nearest, ones, ones > 0, weights, least_p, reach, True
+            rounded(scores.score),
+            rounded(np.nan_to_num(scores.confidence)),
+            numbers,
+            scores.nearest,
+            ones,
+            ones > 0,
+            weights,
+            least_p,
+            reach,
+            True,
         ),
     )
 
@@ -84,7 +93,9 @@ def learn_and_hold_out(
 
     units = (np.arange(len(block)) if discrete else hashes) if units is None else units
     folds = np.unique(units, return_inverse=True)[1] % _FOLDS
-    found = Scores(np.zeros(len(block), np.int64), np.zeros(len(block)), np.zeros(len(block)), fresh & False)
+    found = Scores.plain(
+        np.zeros(len(block), np.int64), np.zeros(len(block)), np.zeros(len(block)), fresh & False
+    )
     for fold in np.unique(folds):
         rows = np.flatnonzero(folds == fold)
         leaving, numbers = rows, recent.class_numbers[rows]

@@ -7,31 +7,46 @@ from threadpoolctl import threadpool_limits
 
 from twisard.encoding.encoder import Encoded
 from twisard.model.batch import Batch
+from twisard.model.calibration_rows import Basis, CalibrationRows
 from twisard.model.class_rates import check_class_rates
 from twisard.model.decision import Scores, is_accepted
-from twisard.model.default.calibration import Calibration, calibrate, score_rows
-from twisard.model.default.penalties.penalties import Penalties
-from twisard.model.default.rates import thresholds_for
-from twisard.model.default.rows import Basis, CalibrationRows
+from twisard.model.default.calibration import Calibration, calibrate, held_out_hits, score_rows
+from twisard.model.default.rates import confidence_for, require_confidence, thresholds_for
+from twisard.model.error_rate import doubtful_share
 from twisard.model.p_values import rounded
 from twisard.model.recipe import Recipe
+from twisard.model.score.penalties import Penalties
+from twisard.model.score.suspects import Suspects
 from twisard.model.state import ModelState
 from twisard.native.threads import spans
-from twisard.parameters import check_rate
+from twisard.parameters import check_error_rate, check_rate, option_name
 from twisard.table.sampling import fingerprints
 
 
 class PValueScorer(NamedTuple):
-    """Rejects a row whose p-value is at most the rate or, with class rates, by its class's threshold."""
+    """Rejects a row whose p-value is at most the rate or, with class rates, by its class's threshold.
+
+    With a ``max_error_rate``, it also gives no class to a familiar row whose confidence is too low.
+    """
 
     false_reject_rate: float
     class_rates: Any = None
+    max_error_rate: float | None = None
 
     @classmethod
-    def checked(cls, false_reject_rate: Any, class_rates: Any = None) -> "PValueScorer":
+    def checked(
+        cls, false_reject_rate: Any, class_rates: Any = None, max_error_rate: Any = None
+    ) -> "PValueScorer":
         """From a model's parameters."""
         check_class_rates(class_rates)
-        return cls(check_rate(false_reject_rate), class_rates)
+        return cls(check_rate(false_reject_rate), class_rates, check_error_rate(max_error_rate))
+
+    def least_confidence(self, calibration: Calibration, state: ModelState) -> float:
+        """The confidence that a familiar row needs to be given its class. It is rounded to float32 first."""
+        if self.max_error_rate is None:
+            return 0.0
+        require_confidence(calibration, option_name("max_error_rate"))
+        return confidence_for(calibration.known, self.thresholds(calibration, state), self.max_error_rate)
 
     def thresholds(self, calibration: Calibration, state: ModelState) -> np.ndarray:
         """The least accepted score in each nearest class, as float32, to which scores are rounded first."""
@@ -50,15 +65,17 @@ class PValueScorer(NamedTuple):
         self, calibration: Calibration, state: ModelState, block: np.ndarray, encoded: Encoded
     ) -> Scores:
         penalties = calibration.penalties.of(block, encoded.features, state.plan)
-        nearest, score, ruled_out = score_rows(
-            calibration, state, state.hits(encoded.levels), block, encoded, penalties
-        )
-        p_value = calibration.reference.p_values(score, ruled_out)
+        hits = calibration.hits(state, encoded)
+        evidence, score, ruled_out = score_rows(calibration, state, hits, block, encoded, penalties)
+        nearest, p_value = evidence.nearest, calibration.reference.p_values(score, ruled_out)
         if self.class_rates:
-            return Scores(
-                nearest, score, p_value, rounded(score) >= self.thresholds(calibration, state)[nearest]
-            )
-        return Scores(nearest, score, p_value, is_accepted(p_value, self.false_reject_rate))
+            familiar = rounded(score) >= self.thresholds(calibration, state)[nearest]
+        else:
+            familiar = is_accepted(p_value, self.false_reject_rate)
+        if self.max_error_rate is None:
+            return Scores(nearest, score, p_value, familiar, evidence.confidence, np.zeros(len(score), bool))
+        doubtful = familiar & (rounded(evidence.confidence) < self.least_confidence(calibration, state))
+        return Scores(nearest, score, p_value, familiar & ~doubtful, evidence.confidence, doubtful)
 
     def held_out(self, calibration: Calibration, state: ModelState) -> tuple[np.ndarray, np.ndarray]:
         named, reference = calibration.named, calibration.ranked
@@ -77,8 +94,22 @@ class PValueScorer(NamedTuple):
             "encoding_outgrown": state.plan.is_outgrown(
                 state.n_rows, len(state.class_index.classes), state.plan.recipe.outgrowing_growth
             ),
+            **self._describe_extras(calibration, state),
             **({"max_size": calibration.max_size} if calibration and calibration.max_size else {}),
         }
+
+    def _describe_extras(self, calibration: Calibration | None, state: ModelState) -> dict[str, Any]:
+        if calibration is None:
+            return {}
+        if calibration.classifier is None:
+            return {"suspect_rows": calibration.suspects.n_rows if calibration.suspects else 0}
+        forest = calibration.classifier.forest
+        described: dict[str, Any] = {"n_trees": 0 if forest is None else len(forest.roots)}
+        if self.max_error_rate is not None:
+            least, thresholds = self.least_confidence(calibration, state), self.thresholds(calibration, state)
+            described["max_error_rate"], described["least_confidence"] = self.max_error_rate, min(least, 1.0)
+            described["expected_doubtful"] = doubtful_share(calibration.known, thresholds, least)
+        return described
 
     def _rests_on(self, calibration: Calibration) -> str:
         if calibration.basis == Basis.STRANGERS:
@@ -93,7 +124,8 @@ def leave_one_out_scores(calibration: Calibration, state: ModelState, batch: Bat
     plan, scores = state.plan, []
     with threadpool_limits(1):
         rows = CalibrationRows.of(state)
-        held_out = Penalties.fit(rows, state, has_head=False)[1]
+        held_out = Penalties.fit(rows, state, is_detector=True)[1]
+        doubted = _doubted_hits(calibration, state, rows)
     pieces = spans(len(batch.rows), plan.encoder.rows_to_read(1))
     hashes = np.concatenate([fingerprints(batch.rows.block(*span)) for span in pieces])
     kept, at = np.isin(hashes, rows.kept.hashes), rows.kept.hashes.searchsorted(hashes)
@@ -112,11 +144,23 @@ def leave_one_out_scores(calibration: Calibration, state: ModelState, batch: Bat
         else:
             hits = state.hits(encoded.levels)
             hits[:, 0] -= rows.hits_from_group(state, block, rows.kin.folds[at[part]])[len(rows.kept) :]
-        # A row that is not kept had no part in the penalties, and pays as a new one does.
+        # A row that is not kept had no part in the suspects or the penalties, and pays as a new one does.
+        if calibration.suspects is not None:
+            capped = calibration.suspects.capped(hits[:, 0], encoded.levels)
+            capped[kept[part]] = hits[kept[part], 0] - doubted[own].clip(max=hits[kept[part], 0])
+            hits[:, 0] = capped
         penalties = calibration.penalties.of(block, encoded.features, plan)
         penalties[kept[part]] = held_out[own]
         scores.append(score_rows(calibration, state, hits, block, encoded, penalties)[1])
     return np.concatenate(scores)
+
+
+def _doubted_hits(calibration: Calibration, state: ModelState, rows: CalibrationRows) -> np.ndarray:
+    """How many of its held-out hits each kept row loses for coming from suspects alone."""
+    if calibration.suspects is None:
+        return np.zeros(len(rows.numbers), np.int64)
+    hits = held_out_hits(state, rows)(np.arange(len(rows.numbers)))[:, 0]
+    return np.asarray(hits - Suspects.fit(state, rows, hits)[1], np.int64)
 
 
 def _copies_left_out(hashes: np.ndarray, rows: CalibrationRows, recipe: Recipe) -> np.ndarray:

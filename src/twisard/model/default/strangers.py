@@ -9,10 +9,12 @@ from collections.abc import Iterator
 import numpy as np
 import scipy
 
-from twisard.model.default.evidence import Evidence, matching_evidence
-from twisard.model.default.head.fitting import fit_head
-from twisard.model.default.rows import CalibrationRows
+from twisard.model.calibration_rows import CalibrationRows
 from twisard.model.p_values import ReferenceScores
+from twisard.model.score.evidence import Evidence, matching_evidence
+from twisard.model.score.head_fitting import fit_head
+from twisard.model.score.layer import CLOSENESS
+from twisard.model.score.terms import Classifier
 from twisard.model.state import ModelState
 from twisard.table.sampling import ranks_within
 
@@ -24,12 +26,15 @@ _FOLDS = 10
 """Each stranger then meets nearly as many classes as a real one will."""
 
 
-def stranger_reference(state: ModelState, rows: CalibrationRows, has_head: bool) -> ReferenceScores:
+def stranger_reference(state: ModelState, rows: CalibrationRows, classifier: Classifier) -> ReferenceScores:
     """P-values that reach the usual rate where most strangers' scores lie below."""
     recipe, n_classes = state.plan.recipe, len(state.class_index.classes)
     chosen = np.flatnonzero((ranks_within(rows.numbers) == 0) & (rows.numbers < n_classes))[:_MOST_STRANGERS]
-    found = _with_head(state, rows, chosen) if has_head else [_by_matching(state, rows, chosen)]
-    scores = np.concatenate([each.score(0 * each.total, 0.0, each.matched & False, recipe) for each in found])
+    if classifier.head is not None and classifier.layer.score_weights[CLOSENESS]:
+        found = list(_with_head(state, rows, chosen, classifier))
+    else:
+        found = [_by_matching(state, rows, chosen)]
+    scores = np.concatenate([each.score(0 * each.total, 0.0, each.matched & False) for each in found])
     variance = (np.sum(np.square(scores - scores.mean())) + recipe.tail_prior**2) / len(scores)
     below = (np.arange(_STEPS) + 0.5) / _STEPS
     power = np.log(recipe.usual_rate) / np.log(recipe.strangers_rejected)
@@ -39,15 +44,16 @@ def stranger_reference(state: ModelState, rows: CalibrationRows, has_head: bool)
     )
 
 
-def _with_head(state: ModelState, rows: CalibrationRows, chosen: np.ndarray) -> Iterator[Evidence]:
+def _with_head(
+    state: ModelState, rows: CalibrationRows, chosen: np.ndarray, classifier: Classifier
+) -> Iterator[Evidence]:
     """The head must not have seen a stranger, and is fitted again for each fold of them."""
     n_folds = min(_FOLDS, len(chosen))
     for part in (chosen[fold::n_folds] for fold in range(n_folds)):
         hits = state.hits(state.plan.encoder.encode(rows.kept.rows[part]).levels)
         hits[:, rows.numbers[part]], rest = 0, ~np.isin(rows.numbers, rows.numbers[part])
-        yield fit_head(state, rows.scaled, rows.numbers, rest, rest).head.weigh(
-            state, hits, rows.scaled[part]
-        )[0]
+        head = fit_head(state, rows.scaled, rows.numbers, rest, rest).head
+        yield Classifier(head, None, classifier.layer).weigh(state, hits, rows.scaled[part])
 
 
 def _by_matching(state: ModelState, rows: CalibrationRows, chosen: np.ndarray) -> Evidence:

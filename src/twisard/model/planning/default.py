@@ -76,7 +76,7 @@ def default_plan(
                 random,
             )
     if budget:
-        has_head = 1 < len(batch.classes) <= recipe.most_landmarks and not is_discrete
+        has_head = len(batch.classes) > 1 and not is_discrete
         linear, recipe = budget.for_view(linear), budget.for_rams(recipe, has_head)
     views = Views.of_columns(scaler, linear)
     features = views.apply(values)

@@ -10,10 +10,10 @@ from twisard.encoding.affine import Affine
 from twisard.encoding.channels import FEWEST_IN_MEAN
 from twisard.encoding.rounding import grid_step, to_grid
 from twisard.model.clusters import microaggregate, squared_distances
-from twisard.model.default.head.head import Head, LeftOut, similarity
-from twisard.model.default.head.metric import fit_metric
 from twisard.model.planning.columns import winsorize_by_class
 from twisard.model.recipe import Recipe
+from twisard.model.score.head import SHARPNESS, Head, LeftOut, similarity
+from twisard.model.score.metric import fit_metric
 from twisard.model.state import ModelState
 from twisard.table.means import means_by
 
@@ -34,9 +34,10 @@ class FittedHead(NamedTuple):
     ) -> LeftOut:
         """For the ``rows`` at some positions. One that is not ``leaving`` has copies that stay."""
         leverages = self.row_weights[rows] * leaving
-        terms = _terms(self.head, scaled[rows[leverages > 0]])
-        solved = scipy.linalg.solve_triangular(self.factor, terms.T, lower=True, check_finite=False)
-        leverages[leverages > 0] *= np.einsum("ij,ij->j", solved, solved)
+        if leverages.any():
+            terms = _regressors(self.head, scaled[rows[leverages > 0]])
+            solved = scipy.linalg.solve_triangular(self.factor, terms.T, lower=True, check_finite=False)
+            leverages[leverages > 0] *= np.einsum("ij,ij->j", solved, solved)
         own = self.clusters[rows]
         sizes = np.bincount(self.clusters + 1)[own + 1]
         stretches = np.where((own >= 0) & leaving, np.square(sizes / np.maximum(sizes - 1, 1)), 1)
@@ -44,13 +45,21 @@ class FittedHead(NamedTuple):
 
 
 def fit_head(
-    state: ModelState, scaled: np.ndarray, numbers: np.ndarray, shaping: np.ndarray, regressed: np.ndarray
+    state: ModelState,
+    scaled: np.ndarray,
+    numbers: np.ndarray,
+    shaping: np.ndarray,
+    regressed: np.ndarray,
+    shrinkage: float = 1.0,
 ) -> FittedHead:
-    """Choose the metric and landmarks from the distinct ``shaping`` rows, and fit the ``regressed``."""
+    """Choose the metric and landmarks from the distinct ``shaping`` rows, and fit the ``regressed``.
+
+    ``shrinkage`` is a factor on the recipe's shrinkage of the metric.
+    """
     plan, recipe, n_classes = state.plan, state.plan.recipe, len(state.class_index.classes)
     channels, own = plan.encoder.channels, numbers[shaping]
     winsorized = winsorize_by_class(scaled[shaping], own)
-    metric = fit_metric(winsorized, own, channels, recipe)
+    metric = fit_metric(winsorized, own, channels, recipe, shrinkage)
     if recipe.compact:
         weights = to_grid(metric.weights)
         metric = Affine.of(weights, -winsorized.mean(axis=0) @ weights)
@@ -60,29 +69,19 @@ def fit_head(
     landmarks = means_by(points[members], clusters[shaping][members]).astype(np.float16)
 
     landmarks = to_grid(landmarks) if recipe.compact else landmarks
-    sizes = np.bincount(numbers, minlength=n_classes)[:n_classes]
-    # Matching favours the larger of two classes, so it counts as in a table of only the smaller classes.
-    n_rows = n_classes * np.quantile(np.maximum(sizes, 1), recipe.small_quantile)
-    trust = float(n_rows / (n_rows + (len(channels.categorical) / recipe.trusted_width) ** 2))
-    head = Head(
-        metric,
-        landmarks,
-        np.cumsum([0, *quotas]),
-        np.empty((n_classes, 0), np.float32),
-        recipe.handicap * np.log(np.clip(sizes, 1, recipe.assured_rows)),
-        recipe.matching_weight * trust / plan.wiring.n_rams,
-        recipe,
-    )
+    head = Head(metric, landmarks, np.cumsum([0, *quotas]), np.empty((0, sum(landmarks.shape)), np.float32))
     labels, row_weights = numbers[regressed], np.zeros(len(scaled))
+    if n_classes > recipe.most_landmarks or not recipe.ridge_weight:
+        return FittedHead(head, np.empty((0, 0)), row_weights, clusters)
     weights = np.bincount(labels)[labels] ** -recipe.class_balance
     row_weights[regressed] = weights = weights / weights.mean()
-    terms = _terms(head, scaled[regressed]) * np.sqrt(weights)[:, None]
+    terms = _regressors(head, scaled[regressed]) * np.sqrt(weights)[:, None]
     # The penalty is the kernel's own norm, as in exact kernel ridge regression.
     exact, count = landmarks.astype(np.float64), len(landmarks)
     penalty = np.eye(terms.shape[1])
-    penalty[:count, :count] = similarity(
-        squared_distances(exact, exact), recipe.sharpness
-    ) + recipe.ridge_jitter * np.eye(count)
+    penalty[:count, :count] = similarity(squared_distances(exact, exact)) + recipe.ridge_jitter * np.eye(
+        count
+    )
     factor = scipy.linalg.cholesky(
         terms.T @ terms + recipe.ridge_penalty * penalty, lower=True, check_finite=False
     )
@@ -108,15 +107,15 @@ def _rounded(solution: np.ndarray, factor: np.ndarray) -> np.ndarray:
     return np.round((solution + errors) / step) * step
 
 
-def _terms(head: Head, scaled: np.ndarray) -> np.ndarray:
+def _regressors(head: Head, scaled: np.ndarray) -> np.ndarray:
     """What the regression reads: the similarity to each landmark, then linear terms that fade far away.
 
     A class of few rows has a single landmark, and the linear terms keep what else its rows have to say. They
     weigh as they do in the kernel's own Taylor series.
     """
-    points, sharpness = scaled @ head.metric.weights + head.metric.bias, np.float32(head.recipe.sharpness)
-    near = similarity(squared_distances(points, head.landmarks.astype(np.float32)), sharpness)
-    fading = similarity(np.square(points).sum(axis=1, keepdims=True), sharpness) * np.sqrt(2 * sharpness)
+    points = scaled @ head.metric.weights + head.metric.bias
+    near = similarity(squared_distances(points, head.landmarks.astype(np.float32)))
+    fading = similarity(np.square(points).sum(axis=1, keepdims=True)) * np.sqrt(np.float32(2 * SHARPNESS))
     return np.hstack([near, points * fading])
 
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from twisard.encoding.channels import FEWEST_IN_MEAN
-from twisard.model.default.outer_bound import trimmed_range
-from twisard.model.default.rows import CalibrationRows
+from twisard.model.calibration_rows import CalibrationRows
 from twisard.model.plan import Plan
 from twisard.model.recipe import Recipe
+from twisard.model.score.outer_bound import trimmed_range
 from twisard.native.jit import inline, kernel
 from twisard.native.simd import peek, poke
 from twisard.table.sampling import as_floats
@@ -37,6 +37,7 @@ class Invariants(NamedTuple):
     change_penalty: float
     lengths: np.ndarray
     """(2,): the shortest and longest Euclidean length of the numeric columns that costs nothing."""
+    length_penalty: float
 
     @classmethod
     def fit(cls, rows: CalibrationRows, plan: Plan) -> tuple["Invariants", np.ndarray]:
@@ -55,15 +56,16 @@ class Invariants(NamedTuple):
             usual[constant],
             float(change_penalty),
             _length_bounds(lengths, rows.numbers, recipe),
+            recipe.invariant_penalty,
         )
-        return fitted, fitted._penalties(changes, lengths, recipe)
+        return fitted, fitted._penalties(changes, lengths)
 
     def penalties(self, block: np.ndarray, plan: Plan) -> np.ndarray:
-        return self._penalties(*_measure(as_floats(block), plan, self.columns, self.values), plan.recipe)
+        return self._penalties(*_measure(as_floats(block), plan, self.columns, self.values))
 
-    def _penalties(self, changes: np.ndarray, lengths: np.ndarray, recipe: Recipe) -> np.ndarray:
+    def _penalties(self, changes: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         penalties, (shortest, longest) = changes * self.change_penalty, self.lengths.tolist()
-        penalties[(lengths < shortest) | (lengths > longest)] = recipe.invariant_penalty
+        penalties[(lengths < shortest) | (lengths > longest)] = self.length_penalty
         return penalties
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from twisard.encoding.channels import FEWEST_IN_MEAN
 from twisard.encoding.encoder import scaled_channels
 from twisard.model.kept_rows import KeptRows
 from twisard.model.kin.discrete import are_discrete
@@ -81,7 +82,7 @@ class CalibrationRows(NamedTuple):
         most = recipe.most_calibration_rows
         if kin is not None or len(kept) <= most:  # No kin may be overlooked.
             return rows
-        assured = min(recipe.assured_rows, max(most // len(index.counts), 1))
+        assured = min(recipe.assured_rows, max(most // len(index.counts), FEWEST_IN_MEAN + 1))
         return rows.select((np.arange(len(kept)) < most) | (ranks_within(numbers) < assured))
 
     def select(self, chosen: np.ndarray) -> "CalibrationRows":

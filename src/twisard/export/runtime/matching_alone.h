@@ -1,7 +1,7 @@
 /* ---- The evidence of the RAMs alone ---- */
 
 TWISARD_FUNCTION twisard_evidence twisard_weigh(const float *features, const uint16_t *hits) {
-    twisard_evidence evidence = {0, 0.0, 0.0};
+    twisard_evidence evidence = {0, 0.0, 0.0, TWISARD_N_CLASSES == 1 ? 1.0 : (double)NAN};
     double rival = 0.0;
     size_t number;
     for (number = 1; number <= TWISARD_N_CLASSES; number++) {

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from twisard.model.default.rows import CalibrationRows
+from twisard.model.calibration_rows import CalibrationRows
 from twisard.model.plan import Plan
 from twisard.native.jit import inline, kernel
 from twisard.native.simd import greater, lesser
@@ -19,6 +19,8 @@ BINS = 512
 """Half of them span a column's range, as finely as the thermometer does, and the rest lie beyond its ends."""
 FARTHEST = 255
 """Distances are capped at a column's range, and so fit a byte."""
+NOISE = 3.0
+"""Known rows have a mean ratio of about 1 in each column. Up to this is noise, and should cost little."""
 _EMPTY, _SHARED = -2, -1
 
 
@@ -33,21 +35,25 @@ class Marginals:
     """(numeric columns, BINS / 8), uint8: a bit for each bin in which a kept row has a value."""
     scales: np.ndarray
     """(numeric columns,), float32: one over the mean held-out distance."""
+    weight: float
 
     @classmethod
-    def fit(cls, rows: CalibrationRows, features: np.ndarray, plan: Plan) -> tuple["Marginals", np.ndarray]:
+    def fit(cls, rows: CalibrationRows, plan: Plan) -> tuple["Marginals", np.ndarray]:
         """Fit to the rows, and give their held-out penalties too."""
-        columns, ratios = _numeric_columns(plan), np.zeros(len(features))
+        columns, ratios = _numeric_columns(plan), np.zeros(len(rows.scaled))
         _bin_columns(
-            features,
+            rows.scaled,
             as_floats(rows.kept.rows),
             columns,
             bins := np.empty((len(columns), len(ratios)), np.int16),
         )
         owners, scales = np.full((len(columns), BINS), _EMPTY), np.zeros(len(columns), np.float32)
-        room = np.zeros(len(ratios)), *np.zeros((2, rows.units.max() + 2))
-        _hold_out(bins, rows.units, rows.repeats, plan.recipe.marginal_prior, *room, owners, scales, ratios)
-        return cls(np.packbits(owners != _EMPTY, axis=1), scales), _penalty(ratios, plan)
+        scratch = np.zeros(len(ratios)), *np.zeros((2, rows.units.max() + 2))
+        _hold_out(
+            bins, rows.units, rows.repeats, plan.recipe.marginal_prior, *scratch, owners, scales, ratios
+        )
+        fitted = cls(np.packbits(owners != _EMPTY, axis=1), scales, plan.recipe.marginal_weight)
+        return fitted, fitted._penalties(ratios)
 
     @cached_property
     def _distances(self) -> np.ndarray:
@@ -62,19 +68,14 @@ class Marginals:
         columns, ratios = _numeric_columns(plan), np.empty(len(block))
         bins = np.empty(len(columns), np.uint32)
         _sum_ratios(features, as_floats(block), columns, self._distances, self.scales, bins, ratios)
-        return _penalty(ratios, plan)
+        return self._penalties(ratios)
+
+    def _penalties(self, ratios: np.ndarray) -> np.ndarray:
+        return self.weight * np.log1p(ratios / (NOISE * len(self.scales)))
 
 
 def _numeric_columns(plan: Plan) -> np.ndarray:
     return plan.encoder.channels.columns[: plan.encoder.channels.n_numeric]
-
-
-def usual_ratios(plan: Plan) -> float:
-    return plan.recipe.marginal_noise * plan.encoder.channels.n_numeric
-
-
-def _penalty(ratios: np.ndarray, plan: Plan) -> np.ndarray:
-    return plan.recipe.marginal_weight * np.log1p(ratios / usual_ratios(plan))
 
 
 @inline
@@ -106,7 +107,7 @@ def _hold_out(
 ) -> None:
     """Find each bin's owner, the scales, and each row's sum of ratios had its unit set neither.
 
-    ``totals`` and ``sizes`` are room for each unit, and last for the rows of none, whose distance is 0.
+    ``totals`` and ``sizes`` are scratch for each unit, and last for the rows of none, whose distance is 0.
     """
     for column in range(len(bins)):
         owners, own, n_used = all_owners[column], bins[column], 0

@@ -1,1 +1,0 @@
-"""The parts of the score that come from a row's values alone."""

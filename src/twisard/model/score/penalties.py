@@ -1,0 +1,82 @@
+"""What a row loses from its score for its values alone, whatever its class."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from twisard.model.calibration_rows import CalibrationRows
+from twisard.model.plan import Plan
+from twisard.model.score.invariants import Invariants
+from twisard.model.score.mahalanobis import Mahalanobis
+from twisard.model.score.marginals import Marginals
+from twisard.model.state import ModelState
+
+
+class Centres(NamedTuple):
+    """A penalty of ``weight * log(1 + distance / usual)``, for the distance to the nearest cluster mean.
+
+    Only wide detectors from format 2 have it. Nothing fits it any more.
+    """
+
+    means: np.ndarray
+    """(features, centres), float16."""
+    usual: float
+    weight: float
+
+    @staticmethod
+    def features_of(plan: Plan) -> slice:
+        """The features that the centres read: the linear view or, without one, the numeric columns."""
+        n_channels, n_linear, _ = plan.encoder.views.widths if plan.encoder.views else (0, 0, 0)
+        return (
+            slice(n_channels, n_channels + n_linear)
+            if n_linear
+            else slice(0, plan.encoder.channels.n_numeric)
+        )
+
+    def penalties(self, features: np.ndarray, plan: Plan) -> np.ndarray:
+        squared = np.zeros((len(features), self.means.shape[1]), np.float32)
+        for values, means in zip(
+            features[:, self.features_of(plan)].T, self.means.astype(np.float32), strict=True
+        ):
+            squared += np.square(values[:, None] - means)
+        return self.weight * np.log1p(np.sqrt(squared.min(axis=1)).astype(np.float64) / self.usual)
+
+
+class Penalties(NamedTuple):
+    """All the penalties of a model. All but the first are for a model of one class."""
+
+    invariants: Invariants
+    marginals: Marginals | None = None
+    mahalanobis: Mahalanobis | None = None
+    centres: Centres | None = None
+
+    @classmethod
+    def fit(
+        cls, rows: CalibrationRows, state: ModelState, is_detector: bool
+    ) -> tuple["Penalties", np.ndarray]:
+        """Fit to the targeted rows, and give each row's penalty had it, or its group, not been learned."""
+        plan, recipe = state.plan, state.plan.recipe
+        targeted = rows.numbers < len(state.class_index.classes)
+        rows = rows if targeted.all() else rows.select(targeted)
+        (invariants, held_out), marginals, mahalanobis = Invariants.fit(rows, plan), None, None
+        if is_detector and plan.encoder.channels.n_numeric and len(held_out) >= recipe.fewest_for_marginals:
+            if recipe.marginal_weight:
+                marginals, extra = Marginals.fit(rows, plan)
+                held_out += extra
+            if recipe.mahalanobis_weight:
+                mahalanobis, extra = Mahalanobis.fit(rows, plan)
+                held_out += extra
+        by_row = np.zeros(len(targeted))
+        by_row[targeted] = held_out
+        return cls(invariants, marginals, mahalanobis), by_row
+
+    def of(self, block: np.ndarray, features: np.ndarray, plan: Plan) -> np.ndarray:
+        """The sum of the penalties of each new row."""
+        penalties = self.invariants.penalties(block, plan)
+        if self.marginals is not None:
+            penalties += self.marginals.penalties(block, features, plan)
+        if self.mahalanobis is not None:
+            penalties += self.mahalanobis.penalties(block, plan)
+        if self.centres is not None:
+            penalties += self.centres.penalties(features, plan)
+        return penalties
