@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from twisard.cli.options import Reading
 from twisard.cli.terminal import Progress, say
+from twisard.io.rates import OWN_RATES, Rates
 
 if TYPE_CHECKING:
     from twisard.estimators.base import Model
@@ -67,10 +68,8 @@ def open_table_for(
     return open_table(path, reading, ModelColumns.expected(model), on_progress, single_pass)
 
 
-def open_model(
-    path: Path, jobs: int = -1, false_reject_rate: float | None = None, state: WithState = False
-) -> Model:
-    """Load a model, and set the command's threads and false rejection rate on it.
+def open_model(path: Path, jobs: int = -1, rates: Rates = OWN_RATES, state: WithState = False) -> Model:
+    """Load a model, and set the command's threads and rates on it.
 
     ``state`` says whether to read the state file too. If it is a function, that decides from the model file's
     outline.
@@ -78,28 +77,26 @@ def open_model(
     from twisard.storage import files
 
     saved = files.read(path, state(files.outline(path)) if callable(state) else state)
-    return as_estimator(saved, path, jobs, false_reject_rate)
+    return as_estimator(saved, path, jobs, rates)
 
 
-def as_estimator(saved: SavedModel, path: Path, jobs: int, false_reject_rate: float | None) -> Model:
+def as_estimator(saved: SavedModel, path: Path, jobs: int, rates: Rates = OWN_RATES) -> Model:
     """Build the estimator from a model file that has been read already."""
-    from twisard.estimators.default import set_false_reject_rate
     from twisard.estimators.loading import restore
 
     model = restore(saved, path)
     model.n_jobs = jobs
-    if false_reject_rate is not None:
-        set_false_reject_rate(model, false_reject_rate, path)
+    rates.set_on(model, path)
     return model
 
 
 def open_changeable(
-    path: Path, job: str, jobs: int, false_reject_rate: float | None = None, state: WithState = True
+    path: Path, job: str, jobs: int, rates: Rates = OWN_RATES, state: WithState = True
 ) -> RamModel:
     """Load a model that counts rows in RAMs, by default with its state. Errors name the ``job``."""
     from twisard.estimators.ram_model import RamModel, require_state
 
-    if not isinstance(model := open_model(path, jobs, false_reject_rate, state), RamModel):
+    if not isinstance(model := open_model(path, jobs, rates, state), RamModel):
         raise _wrong_kind(path, model, job)
     if state is True:
         require_state(model, job)
@@ -107,23 +104,23 @@ def open_changeable(
 
 
 def open_rejecting(
-    path: Path, job: str, jobs: int, false_reject_rate: float | None, state: WithState = False
+    path: Path, job: str, jobs: int, rates: Rates = OWN_RATES, state: WithState = False
 ) -> RejectingModel:
     """Load a model that rejects rows by how well they match. Errors name the ``job``."""
     from twisard.estimators.rejecting import RejectingModel
 
-    if not isinstance(model := open_model(path, jobs, false_reject_rate, state), RejectingModel):
+    if not isinstance(model := open_model(path, jobs, rates, state), RejectingModel):
         raise _wrong_kind(path, model, job)
     return model
 
 
 def open_default(
-    path: Path, job: str, jobs: int, state: WithState = False, false_reject_rate: float | None = None
+    path: Path, job: str, jobs: int, state: WithState = False, rates: Rates = OWN_RATES
 ) -> DefaultModel:
     """Load an OpenSetClassifier or a NoveltyDetector, which have p-values. Errors name the ``job``."""
     from twisard.estimators.default import DefaultModel
 
-    if not isinstance(model := open_model(path, jobs, false_reject_rate, state), DefaultModel):
+    if not isinstance(model := open_model(path, jobs, rates, state), DefaultModel):
         raise _wrong_kind(path, model, job)
     return model
 

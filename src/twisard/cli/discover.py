@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from twisard.cli import options
 from twisard.cli.arguments import check_table_output, names_a_file, open_rejecting, open_table_for
 from twisard.cli.terminal import count, progress, say, show
+from twisard.io.rates import Rates
 
 if TYPE_CHECKING:
     import numpy as np
@@ -47,7 +48,7 @@ def discover(
         from twisard.io.named_groups import GROUP_COLUMN, NAME_COLUMN
         from twisard.io.writers import add_columns, write_table
 
-        fitted = open_rejecting(model, "discover", jobs, false_reject_rate, state=True)
+        fitted = open_rejecting(model, "discover", jobs, Rates(false_reject_rate), state=True)
         opened = open_table_for(fitted, table, reading, report, single_pass=True)
         columns, chunk = ModelColumns(opened, fitted), opened.read()
         X = columns.frame(chunk)

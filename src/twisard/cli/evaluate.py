@@ -12,7 +12,7 @@ import typer
 from twisard.cli import options
 from twisard.cli.arguments import check_report_output, open_table, parse_class_rates
 from twisard.cli.terminal import progress, say, show, show_table
-from twisard.parameters import check_rate
+from twisard.parameters import check_error_rate, check_rate
 
 if TYPE_CHECKING:
     from twisard.evaluation import Evaluation
@@ -43,6 +43,7 @@ def evaluate(
     exact_labels: options.ExactLabels = False,
     false_reject_rate: options.FalseRejectRate = None,
     class_rate: options.ClassRate = None,
+    max_error_rate: options.MaxErrorRate = None,
     compare: Compare = False,
     report: options.Report = None,
     as_json: options.Json = False,
@@ -56,6 +57,7 @@ def evaluate(
     from twisard.io.frames import Roles, TrainingColumns
 
     rate = check_rate(0.05 if false_reject_rate is None else false_reject_rate)
+    check_error_rate(max_error_rate)
     check_report_output(report, [table])
     parse_class_rates(class_rate)
     roles = Roles(
@@ -74,6 +76,7 @@ def evaluate(
             groups=groups,
             false_reject_rate=rate,
             class_rates=parse_class_rates(class_rate, None if y is None else sorted(set(y.tolist()))),
+            max_error_rate=max_error_rate,
             compare=compare,
             model=model(
                 text=columns.text,
@@ -115,7 +118,11 @@ def _show(result: Evaluation) -> None:
         show_table(classes.header, classes.rows[:_MAX_CLASSES_SHOWN], classes.n_word_columns)
         if len(classes.rows) > _MAX_CLASSES_SHOWN:
             show(f"These are the hardest to catch; --json and --report give all {len(classes.rows):,}.")
-    for table in (wording.rates_table(result), wording.comparison_table(result)):
+    for table in (
+        wording.rates_table(result),
+        wording.bounds_table(result),
+        wording.comparison_table(result),
+    ):
         if table.rows:
             show()
             show_table(table.header, table.rows)

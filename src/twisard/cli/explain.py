@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
@@ -17,7 +17,9 @@ from twisard.cli.arguments import (
     open_rejecting,
     open_table_for,
 )
+from twisard.cli.notes import describe_doubtful
 from twisard.cli.terminal import count, progress, say, show
+from twisard.io.rates import Rates
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -26,6 +28,18 @@ if TYPE_CHECKING:
     from twisard.explanation.results import Explanations
     from twisard.io.frames import ModelColumns
     from twisard.io.parts import Chunk
+    from twisard.model.decision import Decision
+
+
+class _Explained(NamedTuple):
+    """A chunk, and of the rows in it that were explained: their numbers, decision and explanations."""
+
+    numbers: list[int]
+    chunk: Chunk
+    decision: Decision
+    explanations: Explanations
+    n_doubtful: int
+    """How many rows of the chunk are doubtful, whether or not they were explained."""
 
 
 def explain(
@@ -48,77 +62,96 @@ def explain(
         typer.Option("--output", "-o", help="Write a table of every row instead: a file, or - for CSV."),
     ] = None,
     false_reject_rate: options.FalseRejectRate = None,
+    max_error_rate: options.MaxErrorRate = None,
     jobs: options.Jobs = -1,
     *,
     reading: options.Reading,
 ) -> None:
     """Say which columns make each unknown row unfamiliar.
 
-    With --output, writes the input columns, then nearest, p_value, and why_1, why_2 and so on.
+    With --output, writes the input columns, then nearest, p_value, and why_1, why_2 and so on. With a
+    bound on wrong answers, doubtful follows. A doubtful row is familiar, so no column is blamed for it.
     """
     check_table_output(output, [model, table])
     to_file = names_a_file(output)
     with progress("Explaining", bar=to_file or not sys.stdout.isatty()) as report:
         from twisard.io.frames import ModelColumns
         from twisard.io.writers import write_table
+        from twisard.streaming.predicting import confidence_fields
 
-        fitted = open_rejecting(model, "explain", jobs, false_reject_rate, explains_from_state)
+        rates = Rates(false_reject_rate, max_error_rate)
+        fitted = open_rejecting(model, "explain", jobs, rates, explains_from_state)
         opened = open_table_for(fitted, table, reading, report, single_pass=True)
         columns = ModelColumns(opened, fitted)
         explained = _explain_chunks(fitted, columns, rows, top, only_unknown=output is None and not rows)
         if output is not None:
-            top = min(top, len(columns.fields))
-            write_table(
-                output, (_as_table(columns, *part[1:], top) for part in explained), columns.number_positions
-            )
+            top, has_bound = min(top, len(columns.fields)), "doubtful" in confidence_fields(fitted)
+            tables = (_as_table(columns, part, top, has_bound) for part in explained)
+            write_table(output, tables, columns.number_positions)
         else:
-            n_shown = _show(explained)
+            n_shown, n_doubtful = _show(explained)
     if to_file:
         say(f"Wrote {output}.")
     elif output is None and not rows:
-        say(f"Found {count(n_shown, 'row')} of no known class.")
+        say(f"Found {count(n_shown, 'row')} of no known class.{describe_doubtful(n_doubtful)}")
 
 
 def _explain_chunks(
     model: RejectingModel, columns: ModelColumns, wanted: list[int] | None, top: int, only_unknown: bool
-) -> Iterator[tuple[list[int], Chunk, Explanations]]:
-    """Yield, for each chunk, the numbers of the rows to explain, those rows, and their explanations."""
+) -> Iterator[_Explained]:
+    """Explain the ``wanted`` rows of each chunk, or the unknown ones, or else all."""
+    from twisard.explanation.results import Explanations
+    from twisard.streaming.predicting import is_unknown
+
     n_rows = 0
     for chunk in columns.table.chunks():
         first, n_rows = n_rows + 1, n_rows + len(chunk)
-        numbers, decision = list(range(first, n_rows + 1)), None
+        numbers = list(range(first, n_rows + 1))
         if wanted:
             numbers = sorted({number for number in wanted if first <= number <= n_rows})
-        elif only_unknown:
-            decision = model.decide(columns.frame(chunk))
-            numbers = (first + (~decision.accepted).nonzero()[0]).tolist()
-            decision = decision.where(~decision.accepted)
-        if numbers:
-            chunk = chunk.take([number - first for number in numbers])
-            yield numbers, chunk, model.explain(columns.frame(chunk), top, decision=decision)
+            chunk = chunk.take([number - first for number in numbers]) if numbers else chunk
+        if not numbers:
+            continue
+        decision = model.decide(frame := columns.frame(chunk))
+        n_doubtful = int(decision.doubtful.sum())
+        if only_unknown:
+            unknown = is_unknown(decision).nonzero()[0]
+            numbers, decision, frame = (
+                (first + unknown).tolist(),
+                decision.where(unknown),
+                frame.iloc[unknown],
+            )
+        explanations = model.explain(frame, top, decision=decision) if numbers else Explanations()
+        yield _Explained(numbers, chunk, decision, explanations, n_doubtful)
     if not n_rows:
         raise columns.table.no_rows()
     if wanted and max(wanted) > n_rows:
         raise ValueError(f"{columns.table.name} has {count(n_rows, 'row')}, so there is no row {max(wanted)}")
 
 
-def _show(explained: Iterator[tuple[list[int], Chunk, Explanations]]) -> int:
-    """Print the explanations, and return their number."""
-    n_shown = 0
-    for numbers, _, explanations in explained:
-        n_shown += len(numbers)
-        for number, explanation in zip(numbers, explanations, strict=True):
+def _show(explained: Iterator[_Explained]) -> tuple[int, int]:
+    """Print the explanations. Return their number, and that of the doubtful rows."""
+    n_shown = n_doubtful = 0
+    for part in explained:
+        n_shown, n_doubtful = n_shown + len(part.numbers), n_doubtful + part.n_doubtful
+        for at, (number, explanation) in enumerate(zip(part.numbers, part.explanations, strict=True)):
             heading, *reasons = explanation.lines()
+            if part.decision.doubtful[at]:
+                heading = (
+                    f"doubtful: familiar (p-value {explanation.p_value:.3g}), but its confidence in "
+                    f"{explanation.nearest!r} is only {part.decision.confidence[at]:.3g}"
+                )
             for line in (f"row {number}: {heading}", *reasons):
                 show(line)
-    return n_shown
+    return n_shown, n_doubtful
 
 
-def _as_table(columns: ModelColumns, chunk: Chunk, explanations: Explanations, top: int) -> pa.Table:
+def _as_table(columns: ModelColumns, part: _Explained, top: int, has_bound: bool) -> pa.Table:
     import pyarrow as pa
 
     from twisard.io.writers import add_columns
 
+    explanations = part.explanations
     reasons = [explanation.main_reasons if explanation.rejected else [] for explanation in explanations]
     added = {
         "nearest": [explanation.nearest for explanation in explanations],
@@ -127,4 +160,5 @@ def _as_table(columns: ModelColumns, chunk: Chunk, explanations: Explanations, t
     for rank in range(top):
         texts = [str(found[rank]) if rank < len(found) else None for found in reasons]
         added[f"why_{rank + 1}"] = pa.array(texts, pa.large_string())
-    return add_columns(columns.passed_through(chunk), added)
+    doubtful = {"doubtful": part.decision.doubtful} if has_bound else {}
+    return add_columns(columns.passed_through(part.chunk), added | doubtful)

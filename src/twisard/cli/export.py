@@ -8,6 +8,7 @@ import typer
 from twisard.cli import options
 from twisard.cli.arguments import open_default, set_class_rates
 from twisard.cli.terminal import count, progress, say
+from twisard.io.rates import Rates
 
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".inc", ".c", ".cpp")
 
@@ -18,6 +19,7 @@ def export(
     name: Annotated[str, options.option("PREFIX", "What every name in the header begins with.")] = "twisard",
     false_reject_rate: options.FalseRejectRate = None,
     class_rate: options.ClassRate = None,
+    max_error_rate: options.MaxErrorRate = None,
 ) -> None:
     """Write a model as one C header, which needs no Python."""
     with progress("Exporting"):
@@ -26,7 +28,7 @@ def export(
         check_output(output, [model])
         if output.suffix.lower() not in _HEADER_SUFFIXES:
             raise ValueError(f"the output is a C header, so give it a name such as model.h, not {output}")
-        fitted = open_default(model, "be exported", 1, false_reject_rate=false_reject_rate)
+        fitted = open_default(model, "be exported", 1, rates=Rates(false_reject_rate, max_error_rate))
         set_class_rates(fitted, class_rate)
         n_bytes = fitted.export(output, name=name)
     schema = fitted.schema_

@@ -21,10 +21,11 @@ from twisard.cli.arguments import (
     save_model,
     set_class_rates,
 )
-from twisard.cli.notes import describe_threshold, note_non_targeted
+from twisard.cli.notes import describe_scoring, note_non_targeted
 from twisard.cli.options import option
 from twisard.cli.terminal import count, progress, say
-from twisard.parameters import check_rate, check_size
+from twisard.io.rates import Rates
+from twisard.parameters import check_error_rate, check_rate, check_size
 
 if TYPE_CHECKING:
     from twisard.estimators.base import Model
@@ -43,11 +44,9 @@ _MEMORY = {
     "--resolution": "resolution",
     "--feature-range": "feature_range",
 }
+_RATES = {"--false-reject-rate": "false_reject_rate", "--max-error-rate": "max_error_rate"}
 _METHODS = {
-    Method.OPEN_SET: (
-        "OpenSetClassifier",
-        {"--false-reject-rate": "false_reject_rate", "--max-size": "max_size", "--embedder": "embedder"},
-    ),
+    Method.OPEN_SET: ("OpenSetClassifier", {**_RATES, "--max-size": "max_size", "--embedder": "embedder"}),
     Method.TWISARD: ("TWiSARD", {**_MEMORY, "--percentile": "threshold", "--optimal": "threshold"}),
     Method.WISARD: ("WiSARD", {**_MEMORY, "--no-bleaching": "bleaching"}),
     Method.LATENT: (
@@ -64,6 +63,7 @@ def fit(
     label: options.Label = None,
     false_reject_rate: options.FalseRejectRate = None,
     class_rate: options.ClassRate = None,
+    max_error_rate: options.MaxErrorRate = None,
     max_size: options.MaxSize = None,
     group: options.Group = None,
     ignore: options.Ignore = None,
@@ -102,6 +102,7 @@ def fit(
     """Learn the classes of a table. Without --label, learn what its rows are like."""
     settings: dict[str, Any] = {
         "--false-reject-rate": false_reject_rate and check_rate(false_reject_rate),
+        "--max-error-rate": check_error_rate(max_error_rate),
         "--max-size": check_size(max_size),
         "--n-rams": n_rams,
         "--address-bits": address_bits,
@@ -148,9 +149,10 @@ def fit(
             fixed = {"--method": method, "--keep": keep, "--categorical": categorical, "--seed": seed}
             fixed |= {"--text": text, "--images": images}
             for name, value in (fixed | settings).items():
-                if value is not None and name != "--false-reject-rate":
+                if value is not None and name not in _RATES:
                     raise ValueError(f"{name} cannot be combined with --like, which takes it from {like}")
-            model = open_changeable(like, "be merged", jobs, false_reject_rate, is_bounded).blank()
+            rates = Rates(false_reject_rate, max_error_rate)
+            model = open_changeable(like, "be merged", jobs, rates, is_bounded).blank()
             opened = open_table_for(model, table, reading, report)
             n_rows = learn_table(model, opened, roles).n_rows
         set_class_rates(model, class_rate)
@@ -168,6 +170,8 @@ def _new_model(method: Method, labelled: bool, settings: dict[str, Any]) -> Mode
             raise ValueError(f"{given} needs --method {owners}")
     if not labelled and method != Method.OPEN_SET:
         raise ValueError(f"--method {method} needs --label")
+    if not labelled and "--max-error-rate" in settings:
+        raise ValueError("--max-error-rate needs --label: a novelty detector has no classes to confuse")
     if "--percentile" in settings and "--optimal" in settings:
         raise ValueError("give either --percentile or --optimal")
     parameters = {accepted[given]: value for given, value in settings.items()}
@@ -197,7 +201,8 @@ def _report(model: Model, n_rows: int, wrote: str) -> None:
         names = list_names(list(schema.usable))
         say(f"Values past those learned will be taken as empty in {names}, which may only move on.")
     if isinstance(model, DefaultModel):
-        say(describe_threshold(fitted_model(model).describe_scoring()))
+        for note in describe_scoring(fitted_model(model).describe_scoring()):
+            say(note)
     rows = f"{count(n_rows, 'row')} and {count(len(schema.columns), 'column')}"
     if is_classifier(model):
         note_non_targeted(n_rows - int(model.class_counts_.sum()))

@@ -5,7 +5,7 @@ from typing import Any
 
 from twisard.cli import options
 from twisard.cli.arguments import open_model
-from twisard.cli.notes import describe_threshold, note_outgrown
+from twisard.cli.notes import describe_scoring, note_outgrown
 from twisard.cli.terminal import show, show_table
 
 _MAX_SHOWN = 30
@@ -40,7 +40,8 @@ def inspect(model: options.ModelArgument, as_json: options.Json = False) -> None
         show(f"{_title(key) + ':':{width}}{_brief(value)}")
     if "threshold_rests_on" in summary:
         show()
-        show(describe_threshold(summary))
+        for note in describe_scoring(summary):
+            show(note)
     for key, entries in tables.items():
         if entries:
             header, n_texts = _TABLES[key]

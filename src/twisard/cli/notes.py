@@ -1,4 +1,4 @@
-"""The notes that commands print about a model's threshold, its encoding, its rejections and its alarms."""
+"""The notes that commands print about a model's threshold, bound, encoding, rejections and alarms."""
 
 from collections import Counter
 from typing import Any
@@ -18,7 +18,36 @@ _MAX_BLAMED, _MIN_BLAME = 3, 0.1
 """A note names at most this many columns, each the least familiar in at least this share of rows."""
 
 
-def describe_threshold(summary: dict[str, Any]) -> str:
+def describe_scoring(summary: dict[str, Any]) -> list[str]:
+    """Describe a default model's threshold, and its bound and suspect rows if it has any."""
+    notes = [_describe_threshold(summary)]
+    if "max_error_rate" in summary:
+        notes.append(_describe_bound(summary))
+    if n_suspects := summary.get("suspect_rows"):
+        notes.append(
+            f"Found {count(n_suspects, 'suspect training row')}: far from the rest but close to others like "
+            "them, as repeated anomalies are. They don't count as proof that such rows are normal, so rows "
+            "like them may still be called unknown. To see them, run `twisard predict` on the training "
+            "table. If they are normal, `twisard learn` more rows of their kind."
+        )
+    return notes
+
+
+def _describe_bound(summary: dict[str, Any]) -> str:
+    """Say what a bound on wrong answers costs."""
+    bound, least = f"{100 * summary['max_error_rate']:g}%", summary["least_confidence"]
+    if not least:
+        return f"Wrong answers are within the bound of {bound} already, so it costs nothing."
+    needs = f"To hold wrong answers to {bound}, a row needs a confidence of {least:.4g} to get a class."
+    if (share := summary["expected_doubtful"]) is None:
+        return f"{needs} There are too few rows to tell how many will fall short."
+    return (
+        f"{needs} About {share:.1%} of known rows will fall short. These doubtful rows are answered unknown "
+        f"too, on top of the {100 * summary['false_reject_rate']:g}% that may look unfamiliar."
+    )
+
+
+def _describe_threshold(summary: dict[str, Any]) -> str:
     """Say what a default model's threshold was computed from, given the model's summary."""
     rests_on, rate = summary["threshold_rests_on"], f"{100 * summary['false_reject_rate']:g}%"
     rows = count(summary["calibration_rows"], "recent row" if summary["recalibrated"] else "row")
@@ -44,6 +73,17 @@ def note_outgrown(summary: dict[str, Any]) -> None:
             f"The model has outgrown its encoding, which was chosen for {chosen_for:,} of its {rows:,} rows. "
             "`twisard refit` chooses it again."
         )
+
+
+def describe_counts(n_unknown: int, n_doubtful: int, n_rows: int) -> str:
+    """Say how many rows got no class, with the doubtful ones apart."""
+    return f"{n_unknown:,} of {count(n_rows, 'row')} are of no known class.{describe_doubtful(n_doubtful)}"
+
+
+def describe_doubtful(n_rows: int) -> str:
+    """A sentence to follow the count of unknown rows, or nothing if no row was doubtful."""
+    are = "is" if n_rows == 1 else "are"
+    return f" Another {n_rows:,} {are} doubtful: familiar, but too close to call." if n_rows else ""
 
 
 def far_exceeds_rate(rate: float, n_unknown: int, n_rows: int) -> bool:

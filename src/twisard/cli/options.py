@@ -60,6 +60,10 @@ ClassRate = Annotated[
         "LABEL=RATE", "Hold a class to its own rate. Repeatable. `each` holds all to --false-reject-rate."
     ),
 ]
+MaxErrorRate = Annotated[
+    float | None,
+    option("RATE", "The share of wrong answers to allow among known rows. Doubtful rows then get no class."),
+]
 MaxSize = Annotated[
     str | None, option("SIZE", "Such as 78KiB or 2MB: a bound on the model file, and on the exported model.")
 ]

@@ -13,9 +13,9 @@ from twisard.cli.arguments import (
     open_table_for,
     set_class_rates,
 )
-from twisard.cli.notes import far_exceeds_rate, note_alarms, note_rejections
-from twisard.cli.terminal import count, progress, say
-from twisard.parameters import check_rate
+from twisard.cli.notes import describe_counts, far_exceeds_rate, note_alarms, note_rejections
+from twisard.cli.terminal import progress, say
+from twisard.io.rates import Rates
 
 if TYPE_CHECKING:
     from twisard.estimators.base import Model
@@ -29,6 +29,7 @@ def predict(
     output: options.TableOutput = None,
     false_reject_rate: options.FalseRejectRate = None,
     class_rate: options.ClassRate = None,
+    max_error_rate: options.MaxErrorRate = None,
     false_discovery_rate: Annotated[
         float | None,
         options.option("RATE", "Add a column `alarm`: of its rows, at most this share are known."),
@@ -40,7 +41,8 @@ def predict(
 ) -> None:
     """Give each row a known class or "unknown".
 
-    Writes the input columns, then prediction, nearest (the best known class) and p_value.
+    Writes the input columns, then prediction, nearest (the best known class), p_value and confidence (the
+    chance that nearest is right, if the row is known). With a bound on wrong answers, doubtful follows.
     """
     check_table_output(output, [model, table])
     if false_discovery_rate is not None and scheduler is not None:
@@ -51,13 +53,12 @@ def predict(
         from twisard.model.default.calibration import Calibration
         from twisard.native.threads import count_threads
         from twisard.storage import files
-        from twisard.streaming.predicting import UNKNOWN, predict_table
+        from twisard.streaming.predicting import DOUBTFUL, UNKNOWN, predict_table
 
         saved = files.read(model, with_state=False)
-        if false_reject_rate is not None and "false_reject_rate" in saved.parameters:
-            saved.parameters["false_reject_rate"] = check_rate(false_reject_rate)
+        saved.parameters.update(Rates(false_reject_rate, max_error_rate).parameters(saved.estimator, model))
         # The estimator is built only if needed: importing scikit-learn takes longer than most predictions.
-        estimator = cache(partial(as_estimator, saved, model, jobs, false_reject_rate))
+        estimator = cache(partial(as_estimator, saved, model, jobs))
         plain = not (class_rate or reading.embedder) and scheduler is None and false_discovery_rate is None
         fitted: Model | FittedModel
         if plain and isinstance(saved.calibration, Calibration):
@@ -91,4 +92,4 @@ def predict(
     if alarms is not None:
         note_alarms(alarms.n_alarms, alarms.fewest, *alarms.share)
     if to_file:
-        say(f"{tally[UNKNOWN]:,} of {count(tally.total(), 'row')} are of no known class. Wrote {output}.")
+        say(f"{describe_counts(tally[UNKNOWN], tally[DOUBTFUL], tally.total())} Wrote {output}.")

@@ -12,7 +12,8 @@ import typer
 
 from twisard.cli import options
 from twisard.cli.arguments import open_table_for
-from twisard.cli.terminal import count, progress, say
+from twisard.cli.notes import describe_counts
+from twisard.cli.terminal import progress, say
 from twisard.server.settings import TOKEN_VARIABLE, Settings
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ def serve(
     queue: QueueFile = None,
     queue_rows: QueueRows = Settings.queue_rows,
     false_reject_rate: options.FalseRejectRate = None,
+    max_error_rate: options.MaxErrorRate = None,
     embedder: Annotated[
         list[str] | None, options.option("FOLDER", "Where the model's embedder is now. Also COLUMN=FOLDER.")
     ] = None,
@@ -66,6 +68,7 @@ def serve(
         queue=_queue_path(model, queue) if review else None,
         queue_rows=queue_rows,
         false_reject_rate=false_reject_rate,
+        max_error_rate=max_error_rate,
         embedder=options.Reading(embedder=embedder).embedder_parameter,
         jobs=jobs,
     )
@@ -88,6 +91,7 @@ def review(
     queue: QueueFile = None,
     queue_rows: QueueRows = Settings.queue_rows,
     false_reject_rate: options.FalseRejectRate = None,
+    max_error_rate: options.MaxErrorRate = None,
     jobs: options.Jobs = -1,
     *,
     reading: options.Reading,
@@ -105,7 +109,9 @@ def review(
         with progress("Predicting") as report:
             opened = open_table_for(served.model, table, reading._replace(embedder=None), report, True)
             queue_table(opened, served, traffic, service.review.queue)
-        say(f"{traffic.n_rejected:,} of {count(traffic.n_rows, 'row')} are of no known class.")
+        say(describe_counts(traffic.n_rejected, traffic.n_doubtful, traffic.n_rows))
+        if traffic.n_doubtful:
+            say("Doubtful rows don't wait for review: `twisard predict` marks them.")
         if traffic.n_rejected > queue_rows:
             say(f"Only the last {queue_rows:,} distinct ones wait for review: see --queue-rows.")
 
@@ -117,6 +123,7 @@ def review(
         queue=_queue_path(model, queue),
         queue_rows=queue_rows,
         false_reject_rate=false_reject_rate,
+        max_error_rate=max_error_rate,
         embedder=reading.embedder_parameter,
         jobs=jobs,
     )

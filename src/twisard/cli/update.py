@@ -17,7 +17,7 @@ from twisard.cli.arguments import (
     open_table_for,
     save_model,
 )
-from twisard.cli.notes import describe_threshold, note_non_targeted, note_outgrown
+from twisard.cli.notes import describe_scoring, note_non_targeted, note_outgrown
 from twisard.cli.terminal import count, progress, say
 from twisard.parameters import check_size
 
@@ -145,7 +145,7 @@ def refit(
     with progress("Refitting"), _updating(model, output):
         from twisard.estimators.ram_model import require_state
 
-        fitted = open_rejecting(model, "be refitted", jobs, None, state=True)
+        fitted = open_rejecting(model, "be refitted", jobs, state=True)
         if size is not None:
             if "max_size" not in fitted.get_params():
                 raise ValueError(f"--max-size does not apply to a {type(fitted).__name__}")
@@ -186,7 +186,8 @@ def recalibrate(
         wrote = save_model(fitted, output)
     if _classes(fitted) and not labelled:
         say("With no labels, each row was taken to be of its nearest class.")
-    say(describe_threshold(fitted_model(fitted).describe_scoring()))
+    for note in describe_scoring(fitted_model(fitted).describe_scoring()):
+        say(note)
     say(f"Recalibrated on {count(n_rows, 'row')}{'' if no_learn else ', and learned them'}. {wrote}")
 
 

@@ -11,7 +11,15 @@ try:
 except ImportError as error:
     raise ImportError("twisard.distributed needs Dask: pip install 'twisard[dask]'") from error
 
-from twisard.distributed.collections import fit, p_values, partial_fit, predict, recognize, score_samples
+from twisard.distributed.collections import (
+    fit,
+    p_values,
+    partial_fit,
+    predict,
+    predict_proba,
+    recognize,
+    score_samples,
+)
 from twisard.distributed.files import fit_table, predict_table
 
 __all__ = [
@@ -20,6 +28,7 @@ __all__ = [
     "p_values",
     "partial_fit",
     "predict",
+    "predict_proba",
     "predict_table",
     "recognize",
     "score_samples",

@@ -15,9 +15,11 @@ from sklearn.base import is_classifier
 
 from twisard.distributed.tasks import broadcast, merge_counts, merge_samplers, mergeable
 from twisard.estimators.base import Model, empty_decision
-from twisard.estimators.ram_model import RamModel, RamModelT, fit_in_parts, require_state
+from twisard.estimators.open_set import OpenSetClassifier
+from twisard.estimators.ram_model import RamModel, RamModelT, fit_in_parts, fitted_model, require_state
 from twisard.io.sample import HashSampler
 from twisard.model.decision import Decision
+from twisard.model.default.rates import require_confidence
 from twisard.streaming.fitting import learn, taking_groups
 from twisard.table.inputs import open_input
 from twisard.table.labels import check_labels
@@ -107,6 +109,34 @@ def predict(model: Model, X: Any) -> Any:
         The predicted label of each row: a series for a data frame, and an array for an array.
     """
     return _map(model, X, "predict", "label")
+
+
+def predict_proba(model: OpenSetClassifier, X: Any) -> Any:
+    """Apply ``model.predict_proba`` to each partition, lazily.
+
+    Parameters
+    ----------
+    model : fitted OpenSetClassifier
+        The model, which is copied as it is now.
+    X : Dask data frame or array of shape (rows, columns)
+        The rows to answer.
+
+    Returns
+    -------
+    Dask data frame or array of shape (rows, classes)
+        Each row's probability of each class, in the order of ``classes_``. These name a data frame's columns.
+    """
+    if not isinstance(model, OpenSetClassifier):
+        raise ValueError(f"predict_proba needs an OpenSetClassifier, got a {type(model).__name__}")
+    require_confidence(fitted_model(model).calibration, "predict_proba")
+    X, nothing = _whole_rows(X), np.empty((0, len(model.classes_)))
+    if isinstance(X, da.Array):
+        shipped, classes = broadcast(model), {"k": len(model.classes_)}
+        return da.blockwise(
+            _probabilities, "ik", X, "ij", shipped, None, new_axes=classes, concatenate=True, meta=nothing
+        )
+    meta = _probabilities(pd.DataFrame(index=X._meta.index), model)
+    return X.map_partitions(_probabilities, broadcast(model), meta=meta, enforce_metadata=False)
 
 
 def score_samples(model: Model, X: Any) -> Any:
@@ -303,6 +333,11 @@ def _answer(X: Any, model: Model, *, name: str, fields: tuple[str, ...], nothing
     if values.dtype.names:
         return pd.DataFrame({field: _as_series(values[field]) for field in fields}).set_axis(X.index)
     return _as_series(values).rename(name).set_axis(X.index)
+
+
+def _probabilities(X: Any, model: OpenSetClassifier) -> Any:
+    values = model.predict_proba(X) if X.shape[0] else np.empty((0, len(model.classes_)))
+    return pd.DataFrame(values, X.index, model.classes_) if isinstance(X, pd.DataFrame) else values
 
 
 def _as_series(values: np.ndarray) -> pd.Series:

@@ -70,7 +70,8 @@ def predict_table(model: Model, table: Table, output: str | Path | None, *, clie
     Returns
     -------
     collections.Counter
-        How many rows were "known", and how many "unknown".
+        How many rows were "known", how many "unknown", and how many "doubtful" because of a
+        ``max_error_rate``. Each row is counted once.
     """
     columns = ModelColumns(table.portable(), model)
     # Parsing the first rows here fixes the decimal marks for all workers.

@@ -30,7 +30,7 @@ from twisard.model.batch import learnable
 from twisard.model.calibration_rows import Basis
 from twisard.model.class_rates import check_class_rates, rates_of
 from twisard.native.threads import count_threads
-from twisard.parameters import check_rate, option_name
+from twisard.parameters import check_error_rate, check_rate, option_name
 from twisard.table.labels import check_labels, non_targeted_label, number_labels
 from twisard.table.names import list_names
 from twisard.table.rows import check_finite, take_rows
@@ -44,6 +44,8 @@ MOST_ROWS_COMPARED = 6_000
 """The sample size for a comparison. Most baselines take time, and some memory, quadratic in the rows."""
 _MOST_CLASSES_COMPARED = 1_000
 _FEWEST_ROWS = 10
+_OTHER_BOUNDS = (0.1, 0.05, 0.02, 0.01)
+"""Common bounds on wrong answers, which are reported beside the chosen one."""
 
 
 def evaluate(
@@ -53,6 +55,7 @@ def evaluate(
     groups: Any = None,
     false_reject_rate: float = 0.05,
     class_rates: Any = None,
+    max_error_rate: float | None = None,
     compare: bool = False,
     model: Method | None = None,
     categorical: Any = None,
@@ -84,6 +87,9 @@ def evaluate(
         The share of known rows that the model may reject.
     class_rates : dict or "each", optional
         As for ``OpenSetClassifier``, and by default the model's.
+    max_error_rate : float, optional
+        As for ``OpenSetClassifier``, and by default the model's. The cost of a few common bounds is measured
+        in any case.
     compare : bool, default=False
         Also rank the classic methods, on a sample of at most 6,000 rows.
     model : estimator, optional
@@ -115,6 +121,7 @@ def evaluate(
     True
     """
     check_rate(false_reject_rate)
+    bound = check_error_rate(max_error_rate)
     if model is None:
         model = NoveltyDetector() if y is None else OpenSetClassifier()
     embedding = OpenSetClassifier() if isinstance(model, Baseline) else model
@@ -142,16 +149,19 @@ def evaluate(
     if np.bincount(sample.codes[sample.codes != NON_TARGETED]).max() < 2:
         raise ValueError("the rows of each class are all copies of one row, so none can be tested on")
     model = clone(model).set_params(false_reject_rate=false_reject_rate, keep=None)
-    rates = np.full(len(classes), np.nan)
+    rates, bounds = np.full(len(classes), np.nan), []
     if isinstance(model, OpenSetClassifier):
         rates = _class_rates(
             model.class_rates if class_rates is None else class_rates, classes, false_reject_rate
         )
         model.class_rates = {code: rate for code, rate in enumerate(rates.tolist()) if not np.isnan(rate)}
-    elif class_rates is not None:
-        raise ValueError(
-            f"{option_name('class_rates', '--class-rate')} needs labels and an OpenSetClassifier"
-        )
+        # The rounds apply every bound themselves, so that one fit serves them all.
+        bound, model.max_error_rate = bound or check_error_rate(model.max_error_rate), None
+        others = _OTHER_BOUNDS if len(classes) > 1 else ()
+        bounds = sorted({*others, bound} if bound else others, reverse=True)
+    elif class_rates is not None or bound is not None:
+        given = option_name("max_error_rate") if bound else option_name("class_rates", "--class-rate")
+        raise ValueError(f"{given} needs labels and an OpenSetClassifier")
     name = METHODS[model.method].title if isinstance(model, Baseline) else type(model).__name__
 
     full, hiding = full_splits(sample, rng), hiding_splits(sample, len(classes), rng)
@@ -166,7 +176,7 @@ def evaluate(
             small = sample.take(choose_rows(sample.codes, MOST_ROWS_COMPARED, rng))
             small_hiding, rivals = hiding_splits(small, len(classes), rng), {name: model} | rivals
         jobs += [(rival, small, small_hiding) for rival in rivals.values()]
-    full_rounds, hiding_rounds, *rival_rounds = _run_rounds(jobs, progress)
+    full_rounds, hiding_rounds, *rival_rounds = _run_rounds(jobs, bounds, progress)
 
     compared = {name: hiding_rounds} | dict(zip(rivals, rival_rounds, strict=True)) if rivals else {}
     rankings = {title: Ranking.of(rounds, false_reject_rate) for title, rounds in compared.items()}
@@ -176,6 +186,8 @@ def evaluate(
         class_counts=np.bincount(codes[codes != NON_TARGETED]),
         false_reject_rate=float(false_reject_rate),
         class_rates=rates,
+        max_error_rate=bound,
+        bounds=bounds,
         n_rows=len(usable),
         n_rows_used=len(chosen),
         n_copies=len(chosen) - len(sample),
@@ -220,7 +232,9 @@ def _number_classes(y: Any, n_rows: int, unknown_label: Any) -> tuple[np.ndarray
 
 
 def _run_rounds(
-    jobs: list[tuple[Method, Subset, list[Split]]], progress: Callable[[int, int], None] | None
+    jobs: list[tuple[Method, Subset, list[Split]]],
+    bounds: list[float],
+    progress: Callable[[int, int], None] | None,
 ) -> list[list[Answers]]:
     """Run each job's model on each of its splits, and report progress after every fit."""
     total, done = sum(len(splits) for _, _, splits in jobs), 0
@@ -228,7 +242,7 @@ def _run_rounds(
     for model, sample, splits in jobs:
         results.append([])
         for split in splits:
-            results[-1].append(run_round(model, sample, split))
+            results[-1].append(run_round(model, sample, split, bounds))
             done += 1
             if progress is not None:
                 progress(done, total)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,14 @@ from twisard.model.decision import is_accepted
 
 _OTHER_RATES = (0.01, 0.02, 0.05, 0.1, 0.2)
 """Common false rejection rates, which are reported beside the chosen one."""
+
+
+class _Outcomes(NamedTuple):
+    """What became of some rows. Each row is in exactly one of these masks."""
+
+    named: np.ndarray
+    doubtful: np.ndarray
+    rejected: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -70,6 +78,10 @@ class Evaluation:
         The share of known rows that the model was allowed to reject.
     class_rates : array of shape (classes,)
         The rate that each class was held to, or NaN.
+    max_error_rate : float or None
+        The bound on wrong answers that the model was held to.
+    bounds : list of float
+        The bounds on wrong answers that were tried, falling. Only an ``OpenSetClassifier`` has any.
     n_rows, n_rows_used, n_rows_compared : int
         Rows in the table, in the sample that was evaluated, and in the one on which methods were compared.
     n_copies : int
@@ -94,6 +106,8 @@ class Evaluation:
     class_counts: np.ndarray
     false_reject_rate: float
     class_rates: np.ndarray
+    max_error_rate: float | None
+    bounds: list[float]
     n_rows: int
     n_rows_used: int
     n_rows_compared: int
@@ -130,29 +144,29 @@ class Evaluation:
         ----------
         rate : float
             The false rejection rate. The classes' own rates apply only if it equals ``false_reject_rate``.
+            A ``max_error_rate`` applies at every rate, by the confidence that it needs at that one.
 
         Returns
         -------
         dict of str to float
             ``false_reject_rate``, ``known_recognised``, ``known_misnamed``, ``known_rejected``,
-            ``unseen_caught`` and ``non_targeted_rejected``, as in :meth:`to_json`. A share with no rows to
-            count is NaN.
+            ``known_doubtful``, ``unseen_caught``, ``unseen_doubtful`` and ``non_targeted_rejected``, as in
+            :meth:`to_json`. A share with no rows to count is NaN.
         """
-
-        def rejections(answers: Answers) -> np.ndarray:
-            return ~(
-                answers.accepted if rate == self.false_reject_rate else is_accepted(answers.p_value, rate)
-            )
-
-        rejected, right = rejections(self.known), self.known.nearest == self.known.truth
-        full = pool_answers(self.full_rounds)
+        full, right = pool_answers(self.full_rounds), self.known.nearest == self.known.truth
+        known, unseen, non_targeted = (
+            self._outcomes(answers, rate, self.max_error_rate)
+            for answers in (self.known, self.unseen, full.where(full.truth == NON_TARGETED))
+        )
         return {
             "false_reject_rate": rate,
-            "known_recognised": share(~rejected & right),
-            "known_misnamed": share(~rejected & ~right),
-            "known_rejected": share(rejected),
-            "unseen_caught": share(rejections(self.unseen)),
-            "non_targeted_rejected": share(rejections(full)[full.truth == NON_TARGETED]),
+            "known_recognised": share(known.named & right),
+            "known_misnamed": share(known.named & ~right),
+            "known_rejected": share(known.rejected),
+            "known_doubtful": share(known.doubtful),
+            "unseen_caught": share(~unseen.named),
+            "unseen_doubtful": share(unseen.doubtful),
+            "non_targeted_rejected": share(~non_targeted.named),
         }
 
     def other_rates(self) -> list[dict[str, float]]:
@@ -165,9 +179,45 @@ class Evaluation:
         """
         return [self.at_rate(rate) for rate in sorted({*_OTHER_RATES, self.false_reject_rate})]
 
+    def error_bounds(self) -> list[dict[str, Any]]:
+        """Compute what each bound on wrong answers costs and gains, at the chosen false rejection rate.
+
+        Each round's model chose its confidence from its training rows, so the test rows can exceed a bound.
+
+        Returns
+        -------
+        list of dict
+            First for no bound, and then for each of ``bounds``: the ``max_error_rate``, the shares of known
+            rows that get a class (``known_answered``) and that are doubtful (``known_doubtful``), the share
+            of the former that is wrong (``answers_wrong``), and the share of unseen rows that get no class
+            (``unseen_caught``). The list is empty if no bound was tried.
+        """
+        wrong, figures = self.known.nearest != self.known.truth, []
+        for bound in [None, *self.bounds] if self.bounds else []:
+            known, unseen = (
+                self._outcomes(answers, self.false_reject_rate, bound)
+                for answers in (self.known, self.unseen)
+            )
+            figures.append(
+                {
+                    "max_error_rate": bound,
+                    "known_answered": share(known.named),
+                    "known_doubtful": share(known.doubtful),
+                    "answers_wrong": share(wrong[known.named]),
+                    "unseen_caught": share(~unseen.named),
+                }
+            )
+        return figures
+
+    def _outcomes(self, answers: Answers, rate: float, bound: float | None) -> _Outcomes:
+        familiar = answers.accepted if rate == self.false_reject_rate else is_accepted(answers.p_value, rate)
+        unsure = np.zeros_like(familiar) if bound is None else answers.unsure[:, self.bounds.index(bound)]
+        return _Outcomes(familiar & ~unsure, familiar & unsure, ~familiar)
+
     def _confusion(self, answers: Answers, rows: np.ndarray) -> coo_array:
         size = len(self.classes) + 1
-        columns = np.where(answers.accepted, answers.nearest, size - 1)
+        named = self._outcomes(answers, self.false_reject_rate, self.max_error_rate).named
+        columns = np.where(named, answers.nearest, size - 1)
         return coo_array((np.ones(len(rows), dtype=np.int64), (rows, columns)), shape=(size, size))
 
     def confusion(self) -> coo_array:
@@ -176,7 +226,8 @@ class Evaluation:
         Returns
         -------
         coo_array of shape (classes + 1, classes + 1)
-            True classes are rows and predictions are columns. The last of each stands for "unknown".
+            True classes are rows and predictions are columns. The last of each stands for "unknown",
+            which is also the prediction for a doubtful row.
         """
         last = np.full(len(self.unseen.truth), len(self.classes))
         return (self._confusion(self.known, self.known.truth) + self._confusion(self.unseen, last)).tocoo()
@@ -187,6 +238,11 @@ class Evaluation:
         known = self._confusion(self.known, self.known.truth).tocsr()[:-1]
         hidden = self._confusion(self.unseen, self.unseen.truth).tocsr()[:-1]
         n_known, n_hidden = (pd.Series(counts.sum(axis=1)).replace(0, np.nan) for counts in (known, hidden))
+        outcomes = self._outcomes(self.known, self.false_reject_rate, self.max_error_rate)
+        rejected, doubtful = (
+            np.bincount(self.known.truth[rows], minlength=len(self.classes))
+            for rows in (outcomes.rejected, outcomes.doubtful)
+        )
         accepted = hidden[:, :-1]
         most = accepted.max(axis=1).toarray().ravel()
         passes_for = self.classes.astype(object)[np.ravel(accepted.argmax(axis=1))]
@@ -195,11 +251,12 @@ class Evaluation:
                 "label": pd.Series(self.classes.tolist(), dtype=object),
                 "rows": self.class_counts,
                 "recognised": known.diagonal() / n_known,
-                "rejected": known[:, [-1]].toarray().ravel() / n_known,
+                "rejected": rejected / n_known,
                 "own_rate": self.class_rates,
                 "caught_when_hidden": hidden[:, [-1]].toarray().ravel() / n_hidden,
                 "passes_for": pd.Series(np.where(most > 0, passes_for, np.array(None)), dtype=object),
                 "passes_for_share": most / n_hidden,
+                "doubtful": doubtful / n_known,
             }
         )
 
@@ -208,17 +265,21 @@ class Evaluation:
 
         method, rows, rows_used, copies_dropped, held_out, groups, columns_left_out
             What was evaluated.
-        known_recognised, known_misnamed, known_rejected
-            Shares of known rows at ``false_reject_rate``. They add up to 1.
+        known_recognised, known_misnamed, known_rejected, known_doubtful
+            Shares of known rows at ``false_reject_rate`` and ``max_error_rate``. They add up to 1.
         unseen_caught, non_targeted_rejected
-            The rejected shares of hidden classes' rows, and of rows labelled "unknown".
+            The shares of hidden classes' rows, and of rows labelled "unknown", that get no class.
+        unseen_doubtful
+            The share of hidden classes' rows that are caught only because they are doubtful.
         oscr, auroc
             Means over the rounds that hide classes.
         rates
             The same shares at other rates, without the classes' own.
+        error_bounds
+            What :meth:`error_bounds` gives.
         classes
-            For each: label, rows, recognised, rejected, own_rate, caught_when_hidden, passes_for and
-            passes_for_share.
+            For each: label, rows, recognised, rejected, own_rate, caught_when_hidden, passes_for,
+            passes_for_share and doubtful.
         comparison, rows_compared
             For each method: oscr, auroc and unseen_caught, as in :class:`Ranking`.
 
@@ -236,9 +297,11 @@ class Evaluation:
             "groups": self.n_groups,
             "columns_left_out": self.left_out,
             **self.at_rate(self.false_reject_rate),
+            "max_error_rate": self.max_error_rate,
             "oscr": self.ranking and self.ranking.oscr,
             "auroc": self.ranking and self.ranking.auroc,
             "rates": self.other_rates(),
+            "error_bounds": self.error_bounds(),
             "classes": self.by_class.to_dict("records"),
             "rows_compared": self.n_rows_compared,
             "comparison": [

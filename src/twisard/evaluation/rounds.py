@@ -1,6 +1,7 @@
 """Choosing a bounded sample of a table, and training and testing models on it round by round."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
@@ -11,11 +12,14 @@ from sklearn.base import clone
 from twisard.encoding.encoder import scaled_channels
 from twisard.estimators.novelty import NoveltyDetector
 from twisard.estimators.open_set import OpenSetClassifier
+from twisard.estimators.ram_model import fitted_model
 from twisard.evaluation.baselines import Baseline
 from twisard.evaluation.splitters import ClassKFold, Split, hold_out_rows
 from twisard.model.default.rates import ClassRateWarning
+from twisard.model.default.scorer import PValueScorer
 from twisard.model.kin.discrete import are_discrete
 from twisard.model.kin.folds import FOLDS, Kin, find_kin
+from twisard.model.p_values import rounded
 from twisard.model.planning.default import fit_columns
 from twisard.model.recipe import Recipe
 from twisard.table.rows import ArrayRows
@@ -88,7 +92,7 @@ class Subset:
 
 
 class Answers(NamedTuple):
-    """The answers of one trained model on its test rows. Each field has shape (rows,).
+    """The answers of one trained model on its test rows. Each field but the last has shape (rows,).
 
     Attributes
     ----------
@@ -101,7 +105,9 @@ class Answers(NamedTuple):
     p_value : ndarray
         The p-value, or NaN for a model without a threshold.
     accepted : ndarray
-        Whether the row is accepted at the model's own rates.
+        Whether the row is accepted at the model's own false rejection rates, with no bound on wrong answers.
+    unsure : ndarray of shape (rows, bounds)
+        Whether the row's confidence is too low for each bound on wrong answers that was tried.
     """
 
     truth: np.ndarray
@@ -110,6 +116,7 @@ class Answers(NamedTuple):
     score: np.ndarray
     p_value: np.ndarray
     accepted: np.ndarray
+    unsure: np.ndarray
 
     def where(self, mask: np.ndarray) -> "Answers":
         """The answers for some of the rows."""
@@ -178,8 +185,11 @@ def hiding_splits(sample: Subset, n_classes: int, rng: np.random.RandomState) ->
     return [(train, np.setdiff1d(np.arange(len(sample)), train)) for train, _ in splits]
 
 
-def run_round(prototype: Method, sample: Subset, split: Split) -> Answers:
-    """Train a copy of ``prototype`` on one side of a split, and test it on the other."""
+def run_round(prototype: Method, sample: Subset, split: Split, bounds: Sequence[float] = ()) -> Answers:
+    """Train a copy of ``prototype`` on one side of a split, and test it on the other.
+
+    Each of the ``bounds`` on wrong answers gets its confidence from the model's own calibration.
+    """
     train, test = (sample.take(rows) for rows in split)
     categorical, model = sample.schema.categorical, clone(prototype)
     X, new = cast(tuple[Any, Any], (train.cells, test.cells))
@@ -195,14 +205,26 @@ def run_round(prototype: Method, sample: Subset, split: Split) -> Answers:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ClassRateWarning)
         decision = model.fit(X, train.codes, train.groups).decide(new)
+        least = _least_confidences(model, bounds) if isinstance(model, OpenSetClassifier) else []
+    unsure = rounded(decision.confidence)[:, None] < rounded(np.array(least))
     nearest = np.zeros_like(test.codes) if isinstance(model, NoveltyDetector) else decision.nearest
     known = np.isin(test.codes, train.codes) & (test.codes != NON_TARGETED)
-    return Answers(test.codes, nearest, known, decision.score, decision.p_value, decision.accepted)
+    return Answers(test.codes, nearest, known, decision.score, decision.p_value, decision.accepted, unsure)
 
 
 def pool_answers(rounds: list[Answers]) -> Answers:
     """Concatenate the answers of several rounds."""
     return Answers(*(np.concatenate(columns) for columns in zip(*rounds, strict=True)))
+
+
+def _least_confidences(model: OpenSetClassifier, bounds: Sequence[float]) -> list[float]:
+    """The confidence that the model would ask of a row under each bound."""
+    fitted = fitted_model(model)
+    scorers = (cast(PValueScorer, fitted.scorer)._replace(max_error_rate=bound) for bound in bounds)
+    # A bound that a round can't check or reach needs no warning, since what it gives is measured.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*max.error.rate")
+        return [scorer.least_confidence(fitted.calibration, fitted.state) for scorer in scorers]
 
 
 def _without_dependent_rows(sample: Subset, hidden: np.ndarray, turn: int) -> Split:

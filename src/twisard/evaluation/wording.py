@@ -37,6 +37,19 @@ def answer(result: Evaluation) -> list[str]:
             f"{recognised} of rows of known classes are recognised. "
             f"{misnamed} get the wrong class, and {called_unknown}"
         ]
+    if (bound := result.max_error_rate) is not None:
+        wrong = next(each for each in result.error_bounds() if each["max_error_rate"] == bound)[
+            "answers_wrong"
+        ]
+        outcome = (
+            "No known row gets a class"
+            if math.isnan(wrong)
+            else f"Of the known rows that get a class, {percent(wrong)} get the wrong one"
+        )
+        paragraphs.append(
+            f"Another {percent(shares['known_doubtful'])} are doubtful: familiar, but too close to call. "
+            f"{outcome}, where you allowed {rate_text(bound)} of wrong answers."
+        )
     if not math.isnan(shares["non_targeted_rejected"]):
         paragraphs.append(
             f'{percent(shares["non_targeted_rejected"])} of rows labelled "unknown" are rejected.'
@@ -51,10 +64,12 @@ def answer(result: Evaluation) -> list[str]:
             "To measure it, add some such rows under a label of their own.",
         ]
     caught = f"{percent(shares['unseen_caught'])} of rows of a class never seen are caught as unknown."
+    if doubtful := shares["unseen_doubtful"]:
+        caught = f"{caught[:-1]}, including {percent(doubtful)} that are only doubtful."
     each_class = result.by_class["caught_when_hidden"].mean()
     if abs(each_class - shares["unseen_caught"]) >= 0.02:
         caught += f" With every class weighing alike, it is {percent(each_class)}."
-    if (least := result.unseen.p_value.min()) > result.false_reject_rate:
+    if not doubtful and (least := result.unseen.p_value.min()) > result.false_reject_rate:
         caught += (
             f" Their lowest p-value was {least:.3g}, so only a higher rate would catch any:"
             " there may be too few rows or groups for this one."
@@ -106,6 +121,8 @@ def procedure(result: Evaluation) -> list[str]:
 def rates_table(result: Evaluation) -> TextTable:
     """Tabulate the results at other false rejection rates."""
     columns = {"known_rejected": "known rejected", "known_recognised": "known recognised"}
+    if result.max_error_rate is not None:
+        columns["known_doubtful"] = "known doubtful"
     if len(result.unseen.truth):
         columns["unseen_caught"] = "unseen caught"
     rows = []
@@ -116,9 +133,24 @@ def rates_table(result: Evaluation) -> TextTable:
     return TextTable(["false rejection rate", *columns.values()], rows)
 
 
+def bounds_table(result: Evaluation) -> TextTable:
+    """Tabulate what each bound on wrong answers costs and gains. It has no rows if none was tried."""
+    columns = {"known_answered": "known given a class", "answers_wrong": "wrong among those"}
+    if len(result.unseen.truth):
+        columns["unseen_caught"] = "unseen caught"
+    rows = []
+    for shares in result.error_bounds():
+        bound = shares["max_error_rate"]
+        name = "none" if bound is None else rate_text(bound)
+        name += " (chosen)" if bound == result.max_error_rate else ""
+        rows.append([name, *(percent(shares[key]) for key in columns)])
+    return TextTable(["max error rate", *columns.values()], rows)
+
+
 def classes_table(result: Evaluation) -> TextTable:
     """Tabulate the classes, beginning with the one that is least often rejected while it is hidden."""
     ordered = result.by_class.sort_values(["caught_when_hidden", "passes_for_share"], ascending=[True, False])
+    has_bound = result.max_error_rate is not None
     rows = [
         [
             str(row.label),
@@ -126,13 +158,13 @@ def classes_table(result: Evaluation) -> TextTable:
             percent(row.caught_when_hidden),
             percent(row.recognised),
             percent(row.rejected) + ("" if math.isnan(row.own_rate) else f" (of {rate_text(row.own_rate)})"),
+            *[percent(row.doubtful)] * has_bound,
             f"{row.rows:,}",
         ]
         for row in ordered.itertuples()
     ]
-    return TextTable(
-        ["class", "passes for", "caught when hidden", "recognised when known", "rejected", "rows"], rows, 2
-    )
+    header = ["class", "passes for", "caught when hidden", "recognised when known", "rejected"]
+    return TextTable([*header, *["doubtful"] * has_bound, "rows"], rows, 2)
 
 
 def comparison_table(result: Evaluation) -> TextTable:

@@ -53,6 +53,7 @@ def render_report(result: Evaluation, title: str = "this table") -> str:
         answer=wording.answer(result),
         procedure=wording.procedure(result),
         rates=wording.rates_table(result),
+        bounds=wording.bounds_table(result),
         classes=wording.classes_table(result),
         comparison=wording.comparison_table(result),
         pictures=_pictures(result),

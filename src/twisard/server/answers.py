@@ -10,7 +10,7 @@ from twisard.estimators.rejecting import RejectingModel, can_explain
 from twisard.estimators.wisard import WiSARD
 from twisard.explanation.results import MediaReason, Reason
 from twisard.model.decision import Decision
-from twisard.streaming.predicting import KNOWN, UNKNOWN
+from twisard.streaming.predicting import KNOWN, UNKNOWN, confidence_fields
 from twisard.table.schema import Bound
 
 MAX_EXTRAS = 100
@@ -51,6 +51,7 @@ def answer_fields(model: Model, decision: Decision) -> dict[str, list[Any]]:
     if not isinstance(model, WiSARD):
         fields["nearest"] = decision.nearest
         fields |= {"p_value": decision.p_value} if decision.code is None else {"code": decision.code}
+    fields |= {name: getattr(decision, name) for name in confidence_fields(model)}
     return {name: values.tolist() for name, values in fields.items()}
 
 

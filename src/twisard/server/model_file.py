@@ -5,15 +5,18 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from PIL import Image
 
 from twisard.estimators.base import Model, empty_decision, use_embedder
-from twisard.estimators.default import DefaultModel, set_false_reject_rate
+from twisard.estimators.default import DefaultModel
 from twisard.estimators.loading import load
+from twisard.estimators.ram_model import fitted_model
 from twisard.estimators.rejecting import RejectingModel
+from twisard.io.rates import Rates
 from twisard.model.decision import Decision
+from twisard.model.default.rates import require_confidence
 from twisard.monitoring.monitor import Monitor
 from twisard.native.simd import LANES
 from twisard.native.threads import count_threads
@@ -71,7 +74,7 @@ class ModelFile:
         self._settings, self._lock = settings, threading.Lock()
         self.path, self._seen = settings.model, _signature(settings.model)
         self.served = self.read()
-        self.set_rate(self.served.model)
+        self.set_rates(self.served.model)
         self.problem: str | None = None
         self.n_reloads = 0
 
@@ -93,10 +96,12 @@ class ModelFile:
         version = stamp[0][:_VERSION_DIGITS] if stamp else ""
         return ServedModel(model, version, Columns(model.schema_, model.n_jobs))
 
-    def set_rate(self, model: Model) -> None:
-        """Set the server's false rejection rate on a model. `read` doesn't, as it must never be saved."""
-        if (rate := self._settings.false_reject_rate) is not None:
-            set_false_reject_rate(model, rate, self.path)
+    def set_rates(self, model: Model) -> None:
+        """Set the server's rates on a model. `read` doesn't, as they must never be saved."""
+        rates = Rates(self._settings.false_reject_rate, self._settings.max_error_rate)
+        rates.set_on(model, self.path)
+        if rates.max_error_rate is not None:
+            require_confidence(fitted_model(cast(DefaultModel, model)).calibration, "--max-error-rate")
 
     def warm(self, served: ServedModel) -> None:
         """Compile the kernels and open the embedders, so that no request waits for them."""
@@ -120,7 +125,7 @@ class ModelFile:
                 return
             self._seen = signature
             try:
-                self.set_rate((served := self.read()).model)
+                self.set_rates((served := self.read()).model)
                 self.warm(served)
             except (ValueError, OSError) as error:
                 self.problem = str(error)

@@ -34,6 +34,18 @@ _CELLS: dict[str, Part] = {
 _LABEL: Part = {"type": ["string", "number", "boolean"]}
 _NUMBER: Part = {"type": ["number", "null"]}
 _STRING: Part = {"type": "string"}
+_CONFIDENCE: dict[str, Part] = {
+    "confidence": {
+        "type": "number",
+        "minimum": 0,
+        "maximum": 1,
+        "description": "The chance that nearest is right, if the row is of a known class.",
+    },
+    "doubtful": {
+        "type": "boolean",
+        "description": "Whether the row is familiar, but is answered unknown to bound the wrong answers.",
+    },
+}
 _EXTRAS = {
     "explain": "How many reasons to give for each row.",
     "candidates": "How many best classes to give.",
@@ -107,6 +119,7 @@ def describe(served: ServedModel, settings: Settings) -> Part:
 def _answer(served: ServedModel, offered: list[str]) -> Part:
     classes = _LABEL | {"enum": served.model.classes_.tolist()}
     types = {"prediction": _LABEL, "nearest": classes, "p_value": _NUMBER, "code": _list(_NUMBER)}
+    types |= _CONFIDENCE
     always = {name: types[name] for name in answer_fields(served.model, empty_decision(served.model))}
     extras = {}
     if "explain" in offered:

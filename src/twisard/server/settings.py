@@ -26,6 +26,7 @@ class Settings:
     queue_rows: int = 5000
     """The most rows that wait for review: about as many as `discover` groups directly, in a few seconds."""
     false_reject_rate: float | None = None
+    max_error_rate: float | None = None
     embedder: Any = None
     jobs: int = -1
 

@@ -22,6 +22,7 @@ from twisard.monitoring.monitor import Monitor
 from twisard.server.model_file import ModelFile, ScoredRows, ServedModel
 from twisard.server.protocol import Row, log_failure
 from twisard.server.review.queue import Queue, to_entries
+from twisard.streaming.predicting import confidence_fields, is_unknown
 from twisard.table.cells import CellError
 from twisard.table.rows import ArrayRows
 from twisard.table.schema import Bound
@@ -35,6 +36,8 @@ _LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 
 class Traffic:
     """Counts answered rows, gives them to the drift monitor, and queues the rejected ones for review.
 
+    A doubtful row is familiar, so it is counted apart, and is neither rejected nor queued.
+
     A request only calls `note`. The work is done for many requests at once by `flush`, off the event loop.
     """
 
@@ -43,7 +46,7 @@ class Traffic:
         self._noted: deque[ScoredRows] = deque()
         self._recent: dict[int, tuple[int, int]] = {}
         self._current_monitor: tuple[str, Monitor | None] | None = None
-        self.n_rows = self.n_rejected = self.n_failures = 0
+        self.n_rows = self.n_rejected = self.n_doubtful = self.n_failures = 0
 
     def note(self, scored: ScoredRows) -> None:
         self._noted.append(scored)
@@ -73,9 +76,9 @@ class Traffic:
 
     def _record(self, batches: Sequence[ScoredRows]) -> None:
         served, minute = batches[0].served, int(time.time() // 60)
-        fields = zip(*(scored.decision[:-1] for scored in batches), strict=True)
-        decision = Decision(*map(np.concatenate, fields))
-        n_rows, n_rejected = len(decision.accepted), int(np.count_nonzero(~decision.accepted))
+        decision = _joined([scored.decision for scored in batches])
+        n_rows, n_rejected = len(decision.accepted), int(np.count_nonzero(is_unknown(decision)))
+        self.n_doubtful += int(np.count_nonzero(decision.doubtful))
         self.n_rows, self.n_rejected = self.n_rows + n_rows, self.n_rejected + n_rejected
         rows, rejected = self._recent.get(minute, (0, 0))
         self._recent = self._recent_counts() | {minute: (rows + n_rows, rejected + n_rejected)}
@@ -125,7 +128,11 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         file, traffic, served = self._file, self._traffic, self._file.served
         yield CounterMetricFamily("twisard_rows", "Rows answered.", traffic.n_rows)
-        yield CounterMetricFamily("twisard_rejected_rows", "Rows answered as unknown.", traffic.n_rejected)
+        yield CounterMetricFamily("twisard_rejected_rows", "Rows rejected as unfamiliar.", traffic.n_rejected)
+        if "doubtful" in confidence_fields(served.model):
+            yield CounterMetricFamily(
+                "twisard_doubtful_rows", "Familiar rows that were given no class.", traffic.n_doubtful
+            )
         yield GaugeMetricFamily("twisard_rejected_share", "Of the recent rows.", traffic.rejected_share())
         yield CounterMetricFamily(
             "twisard_recording_failures", "Times that rows missed the monitor or queue.", traffic.n_failures
@@ -164,6 +171,13 @@ def queue_table(table: Table, served: ServedModel, traffic: Traffic, queue: Queu
         traffic.flush()
         if traffic.n_failures:
             raise ValueError("the rows could not be queued")
+
+
+def _joined(decisions: Sequence[Decision]) -> Decision:
+    """One model's decisions on several batches as one, with the attributes that are not tuple fields too."""
+    parts = [decision._asdict() | vars(decision) for decision in decisions]
+    names = [name for name, field in parts[0].items() if field is not None]
+    return Decision(**{name: np.concatenate([part[name] for part in parts]) for name in names})
 
 
 def _row(frame: pd.DataFrame, position: int) -> Row:

@@ -15,7 +15,7 @@ from twisard.io.frames import ModelColumns
 from twisard.io.tables import Table
 from twisard.io.writers import add_columns
 from twisard.model.alarms import UnknownShare, check_discovery_rate, estimate_share, known_scores, pick_alarms
-from twisard.streaming.predicting import Answered, Tally, answer_chunks, write_answers
+from twisard.streaming.predicting import Answered, Tally, answer_chunks, confidence_fields, write_answers
 
 
 class Alarms(NamedTuple):
@@ -29,7 +29,7 @@ class Alarms(NamedTuple):
 
 
 def alarm_table(model: DefaultModel, table: Table, output: str | Path | None, rate: float) -> Alarms:
-    """Write what `predict_table` does, and an ``alarm`` column.
+    """Write what `predict_table` does, and an ``alarm`` column right after ``p_value``.
 
     Each alarm depends on all the rows, so the table is read twice.
     """
@@ -41,11 +41,14 @@ def alarm_table(model: DefaultModel, table: Table, output: str | Path | None, ra
     alarms = pick_alarms(known, scores, rate)
 
     def with_alarms() -> Iterator[Answered]:
-        stop = 0
+        stop, n_after = 0, len(confidence_fields(model))
         for answered in answer_chunks(model, columns, table.chunks()):
             start, stop = stop, stop + len(answered.cells)
             if stop <= len(alarms):
-                yield answered._replace(cells=add_columns(answered.cells, {"alarm": alarms[start:stop]}))
+                cells = add_columns(answered.cells, {"alarm": alarms[start:stop]})
+                *order, alarm = range(cells.num_columns)
+                order.insert(alarm - n_after, alarm)
+                yield answered._replace(cells=cells.select(order))
         if stop != len(alarms):
             raise ValueError(f"{table.name} changed while it was read: {len(alarms):,} rows became {stop:,}")
 

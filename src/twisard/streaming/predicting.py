@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -17,15 +17,17 @@ from twisard.io.parts import Chunk
 from twisard.io.tables import Table
 from twisard.io.writers import add_columns, write_table
 from twisard.model.decision import Decision
+from twisard.model.default.scorer import PValueScorer
 from twisard.model.fitted import FittedModel
 from twisard.storage.files import estimator_name
 from twisard.table.labels import NoLabels
 
 if TYPE_CHECKING:
     from twisard.estimators.base import Model
+    from twisard.estimators.open_set import OpenSetClassifier
     from twisard.estimators.rejecting import RejectingModel
 
-KNOWN, UNKNOWN = "known", "unknown"
+KNOWN, UNKNOWN, DOUBTFUL = "known", "unknown", "doubtful"
 _SAMPLE_SIZE = 100
 """How many unknown rows are kept to be explained. This tells a column's share to within a tenth."""
 
@@ -35,12 +37,13 @@ class Answered(NamedTuple):
 
     cells: pa.Table
     n_unknown: int
+    n_doubtful: int
     unknown_rows: pd.DataFrame
     """A random sample of the unknown rows, in the form that the model takes."""
 
 
 class Tally(Counter[str]):
-    """How many rows were "known" and "unknown"."""
+    """How many rows were "known", "unknown" and "doubtful"."""
 
     unknown_rows: pd.DataFrame | None = None
     """A random sample of the unknown rows, indexed by their random keys."""
@@ -67,7 +70,8 @@ def predict_table(model: Model | FittedModel, table: Table, output: str | Path |
     Returns
     -------
     collections.Counter
-        How many rows were "known", and how many "unknown".
+        How many rows were "known", how many "unknown", and how many "doubtful" because of a
+        ``max_error_rate``. Each row is counted once.
     """
     columns = ModelColumns(table, model)
     return write_answers(model, columns, answer_chunks(model, columns, table.chunks()), output)
@@ -80,23 +84,26 @@ def answer_chunks(
     for chunk in chunks:
         decision = model.decide(frame := columns.frame(chunk))
         cells = add_columns(columns.passed_through(chunk), _answer_columns(model, decision))
-        unknown = np.flatnonzero(~decision.accepted)
+        unknown = np.flatnonzero(is_unknown(decision))
         keys = np.random.default_rng(len(unknown)).random(len(unknown))
         first = np.argsort(keys)[:_SAMPLE_SIZE]
-        yield Answered(cells, len(unknown), frame.iloc[unknown[first]].set_axis(keys[first]))
+        sample = frame.iloc[unknown[first]].set_axis(keys[first])
+        yield Answered(cells, len(unknown), int(decision.doubtful.sum()), sample)
 
 
 def write_answers(
     model: Model | FittedModel, columns: ModelColumns, chunks: Iterable[Answered], output: str | Path | None
 ) -> Tally:
-    """Write answered chunks, or just the header if there are none, and tally the known and unknown rows."""
+    """Write answered chunks, or just the header if there are none, and tally their rows."""
     table, tally = columns.table, Tally()
 
     def answered() -> Iterator[pa.Table]:
-        for cells, n_unknown, rows in chunks:
+        for cells, n_unknown, n_doubtful, rows in chunks:
             if n_unknown:
                 tally.unknown_rows = pd.concat([tally.unknown_rows, rows]).sort_index().head(_SAMPLE_SIZE)
-            tally.update({KNOWN: len(cells) - n_unknown, UNKNOWN: n_unknown})
+            tally.update({KNOWN: len(cells) - n_unknown - n_doubtful, UNKNOWN: n_unknown})
+            if n_doubtful:
+                tally[DOUBTFUL] += n_doubtful
             yield cells
         if not tally:
             nothing = pa.array([], pa.large_string())
@@ -105,6 +112,25 @@ def write_answers(
 
     write_table(output, answered(), columns.number_positions)
     return tally
+
+
+def is_unknown(decision: Decision) -> np.ndarray:
+    """Whether each row is unfamiliar. A doubtful row gets no class either, but is no sign of a new one."""
+    return ~(decision.accepted | decision.doubtful)
+
+
+def confidence_fields(model: Model | FittedModel) -> list[str]:
+    """The attributes of a decision, beyond its tuple, that mean something for this model."""
+    if _kind(model) != "OpenSetClassifier":
+        return []
+    if not isinstance(model, FittedModel):
+        from twisard.estimators.ram_model import fitted_model  # This imports scikit-learn.
+
+        model = fitted_model(cast("OpenSetClassifier", model))
+    if not model.calibration.has_confidence:
+        return []
+    has_bound = cast(PValueScorer, model.scorer).max_error_rate is not None
+    return ["confidence", "doubtful"] if has_bound else ["confidence"]
 
 
 def _answer_columns(model: Model | FittedModel, decision: Decision) -> dict[str, np.ndarray | pa.Array]:
@@ -118,7 +144,7 @@ def _answer_columns(model: Model | FittedModel, decision: Decision) -> dict[str,
         nearest = nearest.astype(label.dtype)
     columns = {"prediction": _label_column(label), "nearest": _label_column(nearest)}
     if code is None:
-        return columns | {"p_value": p_value}
+        return columns | {name: getattr(decision, name) for name in ("p_value", *confidence_fields(model))}
     names = ["code"] if code.shape[1] == 1 else [f"code_{index + 1}" for index in range(code.shape[1])]
     return columns | dict(zip(names, code.T, strict=True))
 

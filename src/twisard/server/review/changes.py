@@ -22,6 +22,7 @@ from twisard.server.model_file import ModelFile, ServedModel
 from twisard.server.protocol import Columns, Refusal
 from twisard.server.review.queue import MAX_CHANGES, Entry, GoneError, Queue, compatible_entries, to_bound
 from twisard.storage.pair import updating
+from twisard.streaming.predicting import is_unknown
 from twisard.streaming.updating import class_recalls, is_clearly_worse
 from twisard.table.labels import non_targeted_label
 
@@ -52,16 +53,16 @@ class Review:
             facts = {"version": served.version, "label": label, "n_rows": len(entries), "classes": []}
             if not _is_learned(served, action):
                 return facts
-            self.file.set_rate(model := _learned(self._copy(served.version), entries, label))
+            self.file.set_rates(model := _learned(self._copy(served.version), entries, label))
             before, after = class_recalls(cast(RejectingModel, served.model)), class_recalls(model)
             waiting = compatible_entries(self.queue.waiting(), served)
             others = [entry for entry in waiting if entry.id not in ids]
             n_others = 0
             if others:
-                was = served.model.decide(to_bound(others, served)).accepted
+                was_unknown = is_unknown(served.model.decide(to_bound(others, served)))
                 # A model that is still growing may have chosen its columns again.
                 grown = served._replace(model=model, columns=Columns(model.schema_, 1))
-                n_others = int(np.sum(model.decide(to_bound(others, grown)).accepted & ~was))
+                n_others = int(np.sum(model.decide(to_bound(others, grown)).accepted & was_unknown))
             old = served.model.classes_.tolist()
             return facts | {
                 "is_new": action == "learn" and len(model.classes_) > len(old),

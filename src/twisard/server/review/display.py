@@ -17,6 +17,7 @@ from twisard.explanation.usual import show_values, to_value
 from twisard.model.decision import Decision
 from twisard.server.model_file import ServedModel
 from twisard.server.review.queue import Entry, Queue, compatible_entries, thumbnail_url, to_bound
+from twisard.streaming.predicting import is_unknown
 from twisard.table.kinds import NUMBER, TIME
 from twisard.table.media import IMAGE, TEXT
 from twisard.table.rows import ChosenRows
@@ -35,10 +36,10 @@ _MAX_COMPARED = 20
 
 
 def find_groups(served: ServedModel, queue: Queue) -> dict[str, Any]:
-    """Group the waiting rows, largest group first, and list those in none. Rows now accepted are left out."""
+    """Group the waiting rows, largest group first, and list those in none. Rows now familiar are left out."""
     model = cast(RejectingModel, served.model)
     waiting = compatible_entries(everything := queue.waiting(), served)
-    found: dict[str, Any] = {"groups": [], "loners": [], "n_recognised": 0}
+    found: dict[str, Any] = {"groups": [], "loners": [], "n_recognised": 0, "n_doubtful": 0}
     found |= {"n_waiting": len(everything), "n_unfit": len(everything) - len(waiting)}
     if not waiting:
         return found
@@ -58,10 +59,11 @@ def find_groups(served: ServedModel, queue: Queue) -> dict[str, Any]:
             _described(group) | {"ids": ids[in_order].tolist(), "words": words, "is_marked": bool(is_marked)}
         )
     found["groups"].sort(key=lambda group: (group["is_marked"], -len(group["ids"])))
-    loners = np.flatnonzero(waits & (numbers == UNCLUSTERED) & ~decision.accepted)
+    loners = np.flatnonzero(waits & (numbers == UNCLUSTERED) & is_unknown(decision))
     return found | {
         "loners": ids[loners[np.argsort(decision.score[loners], kind="stable")]].tolist(),
         "n_recognised": int(np.count_nonzero(waits & decision.accepted)),
+        "n_doubtful": int(np.count_nonzero(waits & decision.doubtful)),
     }
 
 
@@ -141,7 +143,7 @@ def _discover(
     counts = np.round(counts * min(1, _MAX_ACCEPTED / max(counts.sum(), 1))).astype(np.int64)
     real = np.repeat(np.arange(len(copies)), copies)
     positions = np.append(real, np.full(counts.sum(), real[-1]))
-    stream, least = decision.where(positions), decision.p_value[~decision.accepted].max(initial=0)
+    stream, least = decision.where(positions), decision.p_value[is_unknown(decision)].max(initial=0)
     stream.accepted[len(real) :] = True
     stream.nearest[len(real) :] = np.repeat(model.classes_, counts)
     stream.p_value[len(real) :] = np.concatenate([np.linspace(1, least, n, endpoint=False) for n in counts])

@@ -24,6 +24,7 @@ from twisard.model.decision import Decision
 from twisard.server.model_file import ScoredRows, ServedModel
 from twisard.server.protocol import Row
 from twisard.storage.header import identities
+from twisard.streaming.predicting import is_unknown
 from twisard.table.media import IMAGE, TEXT
 from twisard.table.rows import Rows, take_rows
 from twisard.table.schema import Bound, Schema
@@ -115,15 +116,16 @@ class Queue:
             self._database.close()
 
     def add(self, entries: Sequence[Entry], decision: Decision, minute: int) -> None:
-        """Queue the rejected rows of ``decision``, and count all its rows."""
-        accepted = Counter(map(str, decision.nearest[decision.accepted].tolist()))
+        """Queue the rejected rows of ``decision``, and count all its rows. Doubtful ones are familiar."""
+        unknown = is_unknown(decision)
+        accepted = Counter(map(str, decision.nearest[~unknown].tolist()))
         with self._transaction() as database:
             self._insert(entries, "UPDATE SET copies = copies + excluded.copies")
             database.executemany(
                 "INSERT INTO accepted VALUES (?, ?) ON CONFLICT DO UPDATE SET n_rows = n_rows + ?",
                 [(label, count, count) for label, count in accepted.items()],
             )
-            counts = len(decision.accepted), int(np.count_nonzero(~decision.accepted))
+            counts = len(unknown), int(np.count_nonzero(unknown))
             database.execute(
                 "INSERT INTO minutes VALUES (?, ?, ?) "
                 "ON CONFLICT DO UPDATE SET n_rows = n_rows + ?, n_rejected = n_rejected + ?",
@@ -261,7 +263,7 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 def to_entries(scored: ScoredRows, most: int) -> list[Entry]:
     """Make an entry for each distinct rejected row, or for the last ``most`` of them."""
-    positions, schema = np.flatnonzero(~scored.decision.accepted), scored.bound.schema
+    positions, schema = np.flatnonzero(is_unknown(scored.decision)), scored.bound.schema
     if not len(positions):
         return []
     block, embedders = take_rows(scored.bound.rows, positions), _embedders(schema)

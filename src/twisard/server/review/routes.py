@@ -15,6 +15,7 @@ from twisard.server.review.changes import Action, Review
 from twisard.server.review.display import find_groups, show_rows, why_unchangeable
 from twisard.server.review.queue import compatible_entries
 from twisard.server.service import Service
+from twisard.streaming.predicting import confidence_fields
 
 _MAX_SHOWN = 100
 """The most rows in one reply, which is more than a screenful."""
@@ -102,6 +103,8 @@ def review_routes(service: Service, review: Review) -> APIRouter:
         served = review.file.served
         rate = served.model.false_reject_rate if isinstance(served.model, DefaultModel) else None
         figures = {"rate": rate, "n_waiting": queue.count(), "drift": traffic.drift(served)}
+        if "doubtful" in confidence_fields(served.model):
+            figures["doubtful"] = {"n_rows": traffic.n_doubtful, "of_rows": traffic.n_rows}
         return Json(state(served) | figures | _history(queue.minutes()))
 
     return router

@@ -15,6 +15,7 @@ export function groupsView(state, page) {
     "p",
     { class: "quiet" },
     state.n_recognised > 0 && `Not shown: ${count(state.n_recognised, "row")} that the model now recognises. `,
+    state.n_doubtful > 0 && `Not shown: ${count(state.n_doubtful, "doubtful row")}, now familiar but too close to call. `,
     state.n_unfit > 0 && `Not shown: ${count(state.n_unfit, "row")} for a model with other columns or embedders. `,
     state.n_waiting >= state.most_waiting && "The queue is full, so the oldest rows make room for new ones.",
   );

@@ -15,6 +15,7 @@ export function overviewView(state) {
   return [
     el("div", { class: "figures" }, figure(state.classes.length, "classes"), figure(nRows, "rows answered"), figure(nRows ? percent(nRejected / nRows) : "none", "rejected"), figure(state.n_waiting, "rows in the queue")),
     card("Share rejected", nRows ? chart(state) : el("p", { class: "quiet" }, "No rows have been answered yet.")),
+    state.doubtful && card("Doubtful rows", doubtful(state.doubtful)),
     card("Drift", drift(state.drift)),
     card("Classes", table("Classes", ["Class", "Rows learned", ""], state.classes.map(line))),
   ];
@@ -37,6 +38,13 @@ function chart({ bars, bar_minutes, rate }) {
   return [
     el("div", { class: "chart" }, el("div", { class: "scale" }, ends(percent(top), "0%")), drawing, el("div", { class: "line" }, ends(moment(bars[0].time - 60 * bar_minutes * first), moment(bars.at(-1).time)))),
     el("p", { class: "quiet" }, `Each bar is ${span}.`, rate !== null && ` The dashed line is the ${percent(rate)} of known rows that may be rejected by chance.`),
+  ];
+}
+
+function doubtful({ n_rows, of_rows }) {
+  return [
+    el("p", {}, `${n_rows.toLocaleString("en")} of ${count(of_rows, "row")} since the server started.`),
+    el("p", { class: "quiet" }, "These look familiar, but their classes are too close to call, so they got none. They are no sign of a new class: they don't count as rejected, and don't wait for review."),
   ];
 }
 
