@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from twisard.model.decision import Candidates, Decision, Recognition
     from twisard.model.default.rates import ClassRateWarning
     from twisard.monitoring.monitor import Monitor
+    from twisard.storage.privacy import PrivateFileWarning
     from twisard.table.columns import ColumnsLeftOutWarning
     from twisard.table.schema import Schema
 
@@ -40,6 +41,7 @@ _MODULES = {
     "monitoring.monitor": ["Monitor"],
     "explanation.usual": ["Usual"],
     "discovery.description": ["Group", "Contrast", "WordContrast"],
+    "storage.privacy": ["PrivateFileWarning"],
     "table.schema": ["Schema"],
     "table.columns": ["ColumnsLeftOutWarning"],
 }

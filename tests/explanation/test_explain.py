@@ -112,7 +112,7 @@ def test_narrow_and_wide_arrays_with_a_class_of_one_row(n_columns):
 def test_categories_alone_and_times():
     X = pd.DataFrame({"a": ["x", "y"] * 30, "b": ["p", "q"] * 30})
     [explanation] = OpenSetClassifier().fit(X, X["a"]).explain(pd.DataFrame({"a": ["x"], "b": ["new"]}))
-    assert str(explanation.reasons[0]) == "b is 'new', usually 'p'"
+    assert str(explanation.reasons[0]).startswith("b is 'new', usually (not shown: the class has fewer")
     days = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=100), "n": np.arange(100) % 3})
     [explanation] = NoveltyDetector(keep=["day"]).fit(days).explain(days[:1].assign(day=datetime(2031, 1, 1)))
     assert explanation.reasons[0].value == datetime(2031, 1, 1)

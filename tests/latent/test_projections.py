@@ -36,7 +36,7 @@ def test_the_kernel_form_is_the_sum_of_equation_1():
     features = learn_features(X, np.zeros(4, dtype=bool))
     projection = kernel_projection(zscore(X), y, 1, 0.3, np.random.default_rng(0))
     terms = list(zip(projection.weights[0], projection.anchors, strict=True))
-    assert len(terms) == len(X) // 3
+    assert len(terms) == len(np.unique(X, axis=0)) // 3
     expected = [
         sum(alpha * np.exp(-0.3 * ((x_i - x) ** 2).sum()) for alpha, x_i in terms) + projection.bias[0]
         for x in zscore(X)[::15]

@@ -10,7 +10,7 @@ from twisard.native.jit import kernel, read_only
 from twisard.native.simd import as_bits, lesser, peek, poke
 from twisard.table.means import means_by
 from twisard.table.rows import check_no_infinity
-from twisard.table.sampling import as_floats, as_kernel_input
+from twisard.table.sampling import as_floats, as_kernel_input, fingerprints
 
 CATEGORY_CHANNELS = 16
 """The number of channels for a categorical column. With this many, two categories seldom lie close
@@ -18,7 +18,7 @@ by chance."""
 MOST_CENTROIDS = 256
 """The limit on imputation centroids, since filling a gap compares its row with every one of them."""
 FEWEST_IN_MEAN = 3
-"""The fewest rows in a mean that is saved in the model file. A mean of fewer would reveal its rows."""
+"""The fewest distinct rows in a mean that is saved in the model file. A mean of fewer would reveal them."""
 _LIGHTEST_VECTOR = 4
 """An embedding vector weighs at least as much as this many plain columns, since it varies in many directions
 and a plain column in only one."""
@@ -46,6 +46,8 @@ class Channels:
     """(), int64: a row with more empty cells than this is too empty to recognise."""
     widths: tuple[int, ...] = ()
     """The last columns are vectors of these lengths. Each is one cell: a text or a photo."""
+    from_few_rows: bool = False
+    """Whether the centroid is the mean of fewer than three distinct rows, for want of more."""
 
     @classmethod
     def fit(
@@ -63,18 +65,21 @@ class Channels:
             most_gaps,
             widths,
         )
-        return bare.with_centroids(bare.unfilled(sample), classes)
+        distinct = first_copies(sample)
+        return bare.with_centroids(bare.unfilled(sample[distinct]), classes[distinct])
 
     def with_centroids(self, values: np.ndarray, clusters: np.ndarray) -> "Channels":
         """Make a copy whose centroids are the means of the largest ``clusters`` of the rows in ``values``.
 
-        ``forget`` doesn't change the centroids, so a cluster whose mean would reveal its rows gets none.
+        The rows must be distinct. ``forget`` doesn't change the centroids, so a cluster whose mean would
+        reveal its rows gets none.
         """
         sizes = np.bincount(clusters)
         if sizes.max() < FEWEST_IN_MEAN:
             clusters, sizes = np.zeros_like(clusters), np.array([FEWEST_IN_MEAN])
         largest = np.argsort(-sizes, kind="stable")[: min(MOST_CENTROIDS, (sizes >= FEWEST_IN_MEAN).sum())]
-        return replace(self, centroids=means_by(values, clusters, FEWEST_IN_MEAN)[largest])
+        centroids = means_by(values, clusters, FEWEST_IN_MEAN)[largest]
+        return replace(self, centroids=centroids, from_few_rows=len(values) < FEWEST_IN_MEAN)
 
     @cached_property
     def columns(self) -> np.ndarray:
@@ -157,6 +162,11 @@ class Channels:
         filled = values.astype(np.float64)
         _fill(filled, self._by_channel, self.distance_weights, np.empty(len(self.centroids)))
         return filled, self.too_empty(block)
+
+
+def first_copies(rows: np.ndarray) -> np.ndarray:
+    """The position of each distinct row's first copy, in rising order."""
+    return np.sort(np.unique(fingerprints(rows), return_index=True)[1])
 
 
 def _cells(n_columns: int, widths: tuple[int, ...]) -> np.ndarray:

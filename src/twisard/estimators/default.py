@@ -26,6 +26,7 @@ from twisard.model.state import ModelState
 from twisard.native.threads import count_threads
 from twisard.parameters import check_rate, check_size, make_generator, option_name
 from twisard.storage.files import SavedModel
+from twisard.storage.privacy import reasons_for_privacy, warn_if_private
 from twisard.table.media import Media
 from twisard.table.rows import Labelled, TableSample
 from twisard.table.schema import Schema
@@ -129,6 +130,9 @@ class DefaultModel(RejectingModel[Calibration]):
     def export(self, path: str | os.PathLike[str], *, name: str = "twisard") -> int:
         """Write the model, with its rates as they are set now, as one C99 header.
 
+        A header that comes close to single training rows is written readable by its owner alone, with a
+        :class:`twisard.PrivateFileWarning`, as the model file is.
+
         Parameters
         ----------
         path : str or path
@@ -144,7 +148,9 @@ class DefaultModel(RejectingModel[Calibration]):
         check_name(name)
         self._calibration_within_size("to export it")
         constants = constants_of(self._fitted_model())
-        write_header(constants, path, name)
+        reasons = reasons_for_privacy(self._state, self.classes_)
+        write_header(constants, path, name, private=bool(reasons))
+        warn_if_private(path, reasons)
         return constants.nbytes
 
     @reads

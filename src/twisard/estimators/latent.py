@@ -97,7 +97,7 @@ class LatentClassifier(ClassifierMixin, Model):
     decision_ : callable
         The fitted f, with ``step`` and ``offset``, or ``cuts``.
     class_means_ : ndarray of shape (classes, directions)
-        The mean projection of each class.
+        The mean projection of each class, or NaN for a class of fewer than three distinct rows.
     schema_ : Schema
         The columns in use, their kinds, and those that were left out.
     metadata_ : dict
@@ -297,6 +297,9 @@ class LatentClassifier(ClassifierMixin, Model):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, atomically. :func:`twisard.load` reads it.
 
+        If a class has fewer than three distinct rows, only the file's owner can read it, and a
+        :class:`twisard.PrivateFileWarning` says so.
+
         Parameters
         ----------
         path : str or path
@@ -307,7 +310,7 @@ class LatentClassifier(ClassifierMixin, Model):
 
     def _empty_decision(self) -> Decision:
         check_is_fitted(self)
-        return self._decide(self.class_means_[:1]).where(slice(0))
+        return self._decide(self._parts.classes.means[:1]).where(slice(0))
 
     def _decide(self, projected: np.ndarray) -> Decision:
         codes, (nearest, distance) = self.decision_(projected), self._nearest(projected)
@@ -334,7 +337,8 @@ class LatentClassifier(ClassifierMixin, Model):
         self.classes_, self._parts = classes, parts
         self.weights_, self.bias_ = parts.projection.weights, parts.projection.bias
         self.n_directions_, self.decision_ = len(self.bias_), parts.decision
-        self.class_means_, self.class_counts_ = parts.classes.means, parts.classes.counts
+        self.class_means_ = np.where(parts.classes.small[:, None], np.nan, parts.classes.means)
+        self.class_counts_ = parts.classes.counts
 
     def _restore(self, saved: files.SavedModel) -> None:
         require(

@@ -4,6 +4,7 @@ import copy
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self, TypeVar, cast
 
@@ -221,13 +222,15 @@ class RamModel(Model):
         Returns
         -------
         ndarray of shape (classes, columns in use)
-            A typical row for each class, with NaN in categorical columns.
+            A typical row for each class, with NaN in categorical columns. A class of fewer than three
+            distinct rows has NaN throughout, since its mean would show them.
         """
         state = self._fitted_state()
         index = state.class_index
         if state.missing_state and not state.missing_state.has_sums:
             state.require_state_file("give prototypes")
-        return state.plan.encoder.decode(state.level_sums[index.ids[:-1]] / index.counts[:-1, None])
+        images = state.plan.encoder.decode(state.level_sums[index.ids[:-1]] / index.counts[:-1, None])
+        return np.where(state.small_classes()[:-1, None], np.nan, images)
 
     @reads
     def summary(self) -> dict[str, Any]:
@@ -246,8 +249,10 @@ class RamModel(Model):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file, and beside it the state file. :func:`twisard.load` reads them.
 
-        The model file is the one to ship, and holds no training row. The state holds the rows and counts that
-        changing the model needs, and only its owner can read it.
+        The model file is the one to ship. The state holds the rows and counts that changing the model needs,
+        and only its owner can read it. If the model file comes close to single training rows, as it does when
+        a class has fewer than three distinct rows, it is its owner's alone too, and a
+        :class:`twisard.PrivateFileWarning` says why.
 
         Parameters
         ----------
@@ -325,7 +330,11 @@ class RamModel(Model):
     ) -> tuple[Batch, ModelState]:
         """The rows in the columns that will be used, and a state with their plan and no rows."""
         self._check_classes(len(batch.classes))
-        state = ModelState(self._plan(batch, max(n_rows, len(batch.rows))), sampled=self._keeps_rows)
+        plan = self._plan(batch, max(n_rows, len(batch.rows)))
+        if getattr(self, "feature_range", None) is not None:  # Its one centroid is the middle of that range.
+            channels = replace(plan.encoder.channels, from_few_rows=False)
+            plan = plan._replace(encoder=replace(plan.encoder, channels=channels))
+        state = ModelState(plan, sampled=self._keeps_rows)
         state.negative_classes = negative_classes
         return batch, state
 

@@ -44,7 +44,7 @@ class RankedColumns(NamedTuple):
     columns: np.ndarray
     scores: np.ndarray
     expected: np.ndarray
-    """The value that would suit the rest of the row best, or NaN for a category."""
+    """The value that would suit the rest of the row best, or NaN for a category or a withheld class."""
 
 
 class ColumnRanker:
@@ -83,6 +83,7 @@ class ColumnRanker:
                 )
                 for whole, values in zip(result, part, strict=True):
                     whole[rows[start:stop]] = values
+        result.expected[self._known.summaries.withheld[nearest]] = np.nan
         return result
 
     def _kernel(self, members: np.ndarray) -> tuple[Any, np.ndarray]:

@@ -92,11 +92,14 @@ class KnownRows:
     def usual(self, class_number: int, column: int, kind: str) -> Usual:
         """What a class usually has in one column."""
         summaries, categorical = self.summaries, self.channels.categorical
+        if summaries.withheld[class_number]:
+            return Usual(None, None, (), 0.0, withheld=True)
         empty = float(summaries.empty[class_number, column])
         index = int(np.count_nonzero(categorical[:column] == categorical[column]))
         if kind == CATEGORY:
             return Usual.of_categories(*summaries.tally(class_number, index), summaries.names, empty)
-        return Usual.of_range(summaries.ranges[class_number, :, index], kind, empty)
+        usual = Usual.of_range(summaries.ranges[class_number, :, index], kind, empty)
+        return usual._replace(withheld=usual.low is None and empty < 1)
 
     def unscale(self, scaled: np.ndarray, channels: np.ndarray) -> np.ndarray:
         """Convert scaled values back to the original units. ``channels`` gives the numeric column of each."""

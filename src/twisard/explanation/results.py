@@ -28,7 +28,8 @@ class Reason(NamedTuple):
     usual : Usual
         What the nearest class usually has in this column.
     expected : float, datetime or None
-        The value that would suit the rest of the row best. It is None for a category or an empty cell.
+        The value that would suit the rest of the row best. It is None for a category or an empty cell,
+        and if the class has fewer than three distinct rows.
     score : float
         How much likelier the row is without this column, as a natural logarithm. Below 2 is unremarkable.
     """

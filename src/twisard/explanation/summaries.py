@@ -1,4 +1,8 @@
-"""Summaries of a model's classes, which hold all that explanations need and reveal no training row."""
+"""Summaries of a model's classes, which hold all that explanations need.
+
+A class of one or two distinct rows has a centre and tallies too, so that a row's columns can be ranked
+against it, but nothing of them is ever shown. Its model's file is private: see ``storage/privacy.py``.
+"""
 
 from typing import NamedTuple
 
@@ -15,7 +19,7 @@ from twisard.table.means import means_by
 from twisard.table.sampling import ranks_within
 
 RARE = -1.0
-"""The code that replaces every category with too few rows to be named without revealing them."""
+"""The code that replaces every category with too few distinct rows to be named without revealing them."""
 
 _MOST_ROWS, _ROWS_OF_EACH_CLASS = 8192, 64
 """Summaries use the first 8,192 kept rows, and at least 64 of each class that has so many.
@@ -25,7 +29,7 @@ That is enough to estimate percentiles, and quick to go through at each save.
 _MOST_CENTRES, _MOST_CENTRE_CELLS = 1024, 2**17
 """Together these keep the centres to half a megabyte at most, or one for each class."""
 _FEWEST_FOR_PERCENTILES = 40
-"""The fewest rows to take percentiles from. With fewer, the 5th would be the extreme row's own value."""
+"""The fewest distinct rows to take percentiles from. With fewer, the 5th would be the extreme row's value."""
 _NINE_IN_TEN = 1.645
 """Nine tenths of a normal distribution lie within this many standard deviations of its mean."""
 
@@ -41,7 +45,7 @@ class Summaries(NamedTuple):
     scaler : Scaler
         The model's scaler, or for a model without one, a scaler fitted to its rows.
     centres : float16 ndarray of shape (centres, numeric columns)
-        The scaled means of clusters of three rows or more.
+        The scaled means of clusters of three distinct rows or more, or of a whole small class.
     centre_symbols : ndarray of shape (centres, symbols)
         The commonest value of each symbol in each cluster.
     centre_classes : ndarray of shape (centres,)
@@ -49,13 +53,15 @@ class Summaries(NamedTuple):
     noise : ndarray of shape (numeric columns,)
         The variance of the scaled rows about their centres.
     ranges : ndarray of shape (classes, 2, numeric columns)
-        The range in which nine rows in ten lie, or NaN where all cells are empty.
+        The range in which nine rows in ten lie, or NaN where under three distinct rows have a value.
     empty : float32 ndarray of shape (classes, columns)
         The share of empty cells.
     tallies : int64 ndarray of shape (tallies, 4)
         Sorted records of a class, the index of a symbol, one of its values, and the rows that have it.
     names : dict of int to str
-        The text of the categories in ``tallies``.
+        The text of the categories in the ``tallies`` of the classes that are not withheld.
+    withheld : bool ndarray of shape (classes,)
+        Whether the class has too few distinct kept rows for any of its values to be shown.
     """
 
     scaler: Scaler
@@ -67,6 +73,7 @@ class Summaries(NamedTuple):
     empty: np.ndarray
     tallies: np.ndarray
     names: dict[int, str]
+    withheld: np.ndarray = np.zeros(0, bool)
 
     def tally(self, class_number: int, symbol: int) -> tuple[np.ndarray, np.ndarray]:
         """Give the values that a class has for one symbol, in rising order, and how many rows have each."""
@@ -91,16 +98,19 @@ def summarize(state: ModelState) -> Summaries:
     order, copies = order[firsts], np.add.reduceat(kept.copies[order], firsts)
     chosen = (np.arange(len(order)) < _MOST_ROWS) | (ranks_within(numbers[order]) < _ROWS_OF_EACH_CLASS)
     rows, numbers, copies = kept.rows[order[chosen]], numbers[order[chosen]], copies[chosen]
+    distinct = run_starts(kept.hashes[order[chosen]])  # A row that has two labels is still one row.
     if encoder.views is not None:
         scaler = encoder.views.scaler
     else:
         unfilled = channels.unfilled(rows) if len(rows) else channels.centroids
         scaler = fit_scaler(unfilled, channels.n_numeric, state.plan.recipe)
 
-    symbols = to_symbols(rows, channels)
+    symbols, in_small_class = to_symbols(rows, channels), state.small_classes()[numbers]
     for column in symbols.T[: channels.categorical.sum()]:
         _, which = np.unique(column, return_inverse=True)
-        column[(np.bincount(which, copies)[which] < FEWEST_IN_MEAN) & ~np.isnan(column)] = RARE
+        # A small class keeps the code of a category that recurs, so that it isn't blamed, but not its text.
+        sharing = np.where(in_small_class, *(np.bincount(which, each)[which] for each in (copies, distinct)))
+        column[(sharing < FEWEST_IN_MEAN) & ~np.isnan(column)] = RARE
     tallies = _tally(symbols, numbers, copies)
     scaled = scaled_channels(rows, channels, scaler)
     points, scaled = (
@@ -132,8 +142,7 @@ def summarize(state: ModelState) -> Summaries:
     found = _tally(symbols, clusters, copies)
     found = found[np.argsort(found[:, 3], kind="stable")]  # The commonest is written last.
     centre_symbols[found[:, 0], found[:, 1]] = found[:, 2]
-    names = {code: state.names[code] for code in np.unique(tallies[:, 2]).tolist() if code in state.names}
-    return Summaries(
+    summaries = Summaries(
         scaler,
         centres.astype(np.float16),
         centre_symbols,
@@ -142,7 +151,21 @@ def summarize(state: ModelState) -> Summaries:
         ranges,
         empty,
         tallies,
-        names,
+        state.names,
+    )
+    return withholding(summaries, state)
+
+
+def withholding(summaries: Summaries, state: ModelState) -> Summaries:
+    """The summaries without the ranges, gaps and category names of classes that have too few rows."""
+    small, tallies = state.small_classes()[:-1], summaries.tallies
+    withheld = small | ~np.isin(np.arange(len(small)), summaries.centre_classes)
+    shown = np.unique(tallies[~np.isin(tallies[:, 0], np.flatnonzero(withheld)), 2]).tolist()
+    return summaries._replace(
+        ranges=np.where(withheld[:, None, None], np.nan, summaries.ranges),
+        empty=np.where(withheld[:, None], np.float32(1), summaries.empty),
+        names={code: summaries.names[code] for code in shown if code in summaries.names},
+        withheld=withheld,
     )
 
 
@@ -156,19 +179,21 @@ def _tally(symbols: np.ndarray, owners: np.ndarray, copies: np.ndarray) -> np.nd
 
 
 def _usual_ranges(values: np.ndarray, copies: np.ndarray) -> np.ndarray:
-    """About the 5th and 95th percentile of each column. Neither is taken from one row alone."""
+    """About the 5th and 95th percentile of each column of distinct rows. Each rests on three of them."""
     order = np.argsort(values, axis=0)
     values = np.take_along_axis(values, order, axis=0).clip(-1e150, 1e150)
     weights = np.where(np.isnan(values), 0, copies[order])
     reached, columns = weights.cumsum(axis=0), np.arange(values.shape[1])
-    total = reached[-1]
-    # Each end is the mean of the value at that rank and its two neighbours.
-    ranks = np.array([total // 20 + 1, total - total // 20])[:, None] + np.array([-1, 0, 1])[:, None]
-    around = values[(reached[:, None, None] < np.minimum(ranks, total)).sum(axis=0), columns]
+    total, n_distinct = reached[-1], np.count_nonzero(weights, axis=0)
+    # Each end is the mean of the row at that rank and the distinct rows on either side of it.
+    ranks = np.array([total // 20 + 1, total - total // 20])
+    middles = (reached[:, None] < ranks).sum(axis=0).clip(1, n_distinct - 2)
+    around = values[(middles[:, None] + np.array([-1, 0, 1])[:, None]).clip(0), columns]
     ends = around[:, 1] + (around - around[:, 1:2]).mean(axis=1)
     with np.errstate(invalid="ignore"):
         mean = values[0] + np.nansum(weights * (values - values[0]), axis=0) / total
         spread = _NINE_IN_TEN * np.sqrt(np.nansum(weights * np.square(values - mean), axis=0) / total)
     low = np.maximum(mean - spread, np.where(values[0] >= 0, 0, -np.inf))
-    ends = np.where(total >= _FEWEST_FOR_PERCENTILES, ends, [low, mean + spread])
+    ends = np.where(n_distinct >= _FEWEST_FOR_PERCENTILES, ends, [low, mean + spread])
+    ends[:, n_distinct < FEWEST_IN_MEAN] = np.nan
     return np.where((np.nan_to_num(values) % 1 == 0).all(axis=0), ends.round(), ends)

@@ -21,13 +21,17 @@ class Usual(NamedTuple):
     Attributes
     ----------
     low, high : float, datetime or None
-        The 5th and 95th percentiles. They are None for a categorical column, or one that is always empty.
+        The 5th and 95th percentiles. They are None for a categorical column, for one that is always empty,
+        and if they are withheld.
     categories : tuple of str
         The commonest categories, four at most.
     empty : float
         The share of empty cells.
     other : float
         The share of the filled cells that hold a category not in ``categories``.
+    withheld : bool
+        Whether the usual values are not given, because they would rest on fewer than three distinct rows. If
+        the whole class has so few, ``empty`` is not given either, and is 0.
     """
 
     low: Value
@@ -35,6 +39,7 @@ class Usual(NamedTuple):
     categories: tuple[str, ...]
     empty: float
     other: float = 0.0
+    withheld: bool = False
 
     @classmethod
     def of(cls, values: np.ndarray, kind: str, names: dict[int, str]) -> "Usual":
@@ -101,6 +106,8 @@ class Usual(NamedTuple):
         """
         named = np.array([at for at in np.argsort(-counts, kind="stable") if codes[at] in names], np.intp)
         total = counts.sum()
+        if counts[named].sum() < 0.1 * total:  # Beside so many unnamed ones, they are not what is usual.
+            named = named[:0]
         commonest = named[: min(1 + int(np.sum(np.cumsum(counts[named]) < 0.9 * total)), _MOST_CATEGORIES)]
         texts = tuple(names[code] for code in codes[commonest])
         return cls(None, None, texts, empty, float(1 - counts[commonest].sum() / total) if total else 0.0)
@@ -128,8 +135,10 @@ class Usual(NamedTuple):
     def __str__(self) -> str:
         if self.empty >= 0.9:
             return "empty"
+        if self.withheld:
+            return "(not shown: the class has fewer than three distinct rows to tell from)"
         if self.low is None and not self.categories:
-            return "a rare category"
+            return "a category that few distinct rows have"
         ends = list(dict.fromkeys(show_values(self.low, self.high)))
         values = " or ".join(map(repr, self.categories)) or " to ".join(ends)
         return values + " among others" * (self.other > 0.15) + ", or empty" * (self.empty > 0.1)

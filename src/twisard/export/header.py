@@ -20,15 +20,20 @@ _IN_A_LINE = 12
 """The number of an array's elements on each line of the header."""
 
 
-def write_header(constants: Constants, path: str | os.PathLike[str], name: str) -> None:
-    """Write the C header. Every name in it begins with ``name``, and every macro with that in capitals."""
+def write_header(
+    constants: Constants, path: str | os.PathLike[str], name: str, private: bool = False
+) -> None:
+    """Write the C header. Every name in it begins with ``name``, and every macro with that in capitals.
+
+    A ``private`` header is its owner's alone.
+    """
     check_name(name)
     categories = ["hash", "categories"] if constants.numbers["n_categories"] else []
     evidence = ["matching_alone"]
     if "n_trees" in constants.numbers:
         evidence = [*["head"] * bool(constants.numbers["n_landmarks"]), "layer"]
     parts = ["arithmetic", *categories, "encoding", "matching", *evidence, "penalties", "deciding"]
-    with atomic_write(path) as stream:
+    with atomic_write(path, private=private) as stream:
         for text in chain(
             [_runtime("opening", name)], _constants(constants, name), (_runtime(part, name) for part in parts)
         ):

@@ -5,17 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from twisard.encoding.channels import FEWEST_IN_MEAN
 from twisard.latent import decisions, projections
 from twisard.latent.cells import Cells, learn_cells
 from twisard.latent.decisions import DecisionFunction
 from twisard.latent.features import Features, learn_features, replace_outliers
 from twisard.latent.projections import Projection
 from twisard.limits import check_limit
+from twisard.model.kept_rows import run_starts
 from twisard.native.threads import in_threads, spans
 from twisard.parameters import option_name
 from twisard.table.means import means_by
 from twisard.table.rows import Rows, check_finite, finite_block, take_rows
-from twisard.table.sampling import ranks_within
+from twisard.table.sampling import fingerprints, ranks_within
 from twisard.table.schema import Schema
 
 MAX_DIRECTIONS = 64
@@ -42,6 +44,8 @@ class Classes(NamedTuple):
     means: np.ndarray
     spread: np.ndarray
     counts: np.ndarray
+    small: np.ndarray
+    """1 for a class of fewer than three distinct rows, which its mean comes close to, and otherwise 0."""
 
     def nearest(self, projected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The class with the nearest mean, and its distance in spreads, for each projected row."""
@@ -141,7 +145,8 @@ def fit_parts(
     if isinstance(decision, decisions.Rounding):
         used = len(decision.step)
         projection, projected, cleaned = projection.first(used), projected[:, :used], cleaned[:, :used]
-    classes = Classes(means_by(cleaned, y), decisions.class_spread(cleaned, y), np.bincount(y))
+    small = (_distinct_counts(rows, n_columns, order, y) < FEWEST_IN_MEAN).astype(np.int64)
+    classes = Classes(means_by(cleaned, y), decisions.class_spread(cleaned, y), np.bincount(y), small)
     cells = learn_cells(decision(projected), y, settings.stray_share)
     return Parts(features, projection, decision, cells, classes)
 
@@ -163,6 +168,14 @@ def project(
 def blocks(n_rows: int, width: int) -> list[tuple[int, int]]:
     """Cut rows into blocks of bounded size, when work on one row takes ``width`` values."""
     return spans(n_rows, max(1, _BLOCK_VALUES // width))
+
+
+def _distinct_counts(rows: Rows, n_columns: int, chosen: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """How many distinct rows each class has among the ``chosen`` rows, whose class numbers are ``y``."""
+    pieces = blocks(len(rows), n_columns)
+    hashes = np.concatenate([fingerprints(rows.block(*span)) for span in pieces])[chosen]
+    order = np.lexsort((y, hashes))
+    return np.bincount(y[order][run_starts(hashes[order], y[order])])
 
 
 def _sampling_order(y: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from twisard.encoding.channels import FEWEST_IN_MEAN
+from twisard.encoding.channels import FEWEST_IN_MEAN, first_copies
 from twisard.latent.features import Features
 from twisard.model.clusters import microaggregate
 from twisard.table.means import means_by
 
 N_ANCHORS = 500
-"""The most x_i of the kernel form. Each is the mean of three rows or more, so that a model holds no row."""
+"""The most x_i of the kernel form. Each is the mean of three distinct rows or more, so that none is a row."""
 
 _PERCEPTRON_PAIRS = 10_000
 """The most random pairs of rows that the perceptron is trained on."""
@@ -147,7 +147,8 @@ def kernel_projection(
 
     ``gamma=None`` takes the inverse of the mean squared distance between two rows.
     """
-    shuffled = values[random.permutation(len(values))[: 2 * FEWEST_IN_MEAN * N_ANCHORS]]
+    order = random.permutation(len(values))
+    shuffled = values[order[np.isin(order, first_copies(values))][: 2 * FEWEST_IN_MEAN * N_ANCHORS]]
     anchors = means_by(shuffled, microaggregate(shuffled, N_ANCHORS))
     if gamma is None:
         gamma = 1 / (2 * values.var(axis=0).sum() or 1.0)

@@ -21,7 +21,7 @@ def cluster(points: np.ndarray, count: int) -> np.ndarray:
 
 
 def microaggregate(points: np.ndarray, count: int) -> np.ndarray:
-    """Split shuffled rows into up to ``count`` clusters of at least three, so that no mean reveals a row.
+    """Split distinct, shuffled rows into up to ``count`` clusters of three or more, to hide each in a mean.
 
     Each cluster starts from a row and its nearest unassigned neighbours, and the other rows join the cluster
     with the nearest mean. With too few rows for two clusters, all rows form one.

@@ -51,6 +51,10 @@ class KeptRows:
         """How many rows are kept, apart from the few that are guaranteed to each small class."""
         return int(np.clip(_MOST_CELLS // self.rows.shape[1], _FEWEST_ROWS, _MOST_ROWS))
 
+    def distinct_counts(self, n_ids: int) -> np.ndarray:
+        """How many distinct rows each class id has. A row that is in several groups counts once."""
+        return np.bincount(self.ids[run_starts(self.hashes, self.ids)], minlength=n_ids)
+
     def select(self, chosen: np.ndarray) -> "KeptRows":
         return replace(self, **{name: getattr(self, name)[chosen] for name in _FIELDS})
 

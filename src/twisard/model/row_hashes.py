@@ -44,6 +44,12 @@ class RowHashes(NamedTuple):
         counts = (np.bincount((part >> _HASH_BITS).view(np.int64), minlength=n_ids) for part in self.parts)
         return sum(counts, np.zeros(n_ids, np.int64))
 
+    def distinct_counts(self, n_ids: int) -> np.ndarray:
+        """How many different entries each id has. A row that is in two groups has two."""
+        entries = self.entries()
+        distinct = np.append(entries[:1], entries[1:][entries[1:] != entries[:-1]])
+        return np.bincount((distinct >> _HASH_BITS).view(np.int64), minlength=n_ids)
+
     def relabel(self, new_ids: np.ndarray) -> "RowHashes":
         """Class ``c`` becomes ``new_ids[c]``, or is dropped if that is negative."""
         parts = []

@@ -42,6 +42,10 @@ class MissingState(NamedTuple):
     n_kept_rows: int
     has_sums: bool = True
     """Whether the model file has the mental images, which a ``max_size`` may leave out."""
+    small_classes: tuple[int, ...] | None = None
+    """The numbers of the classes with under three distinct rows, or None if the file is too old to say."""
+    thinly_kept: tuple[int, ...] = ()
+    """The numbers of the other classes whose calibration rests on one or two kept rows."""
 
 
 class ModelState:
@@ -199,10 +203,52 @@ class ModelState:
         return np.bincount(rows.ids[pairs], minlength=self.class_index.size) > 1
 
     def may_be_averaged(self) -> np.ndarray:
-        """For each class id, whether its kept rows are three or more, or else the whole class."""
-        index, rows = self.class_index, self.kept_rows
-        needed = np.append(np.minimum(index.counts[:-1], FEWEST_IN_MEAN), FEWEST_IN_MEAN)
-        return np.bincount(rows.ids, rows.copies, index.size) >= index.by_id(needed)
+        """For each class id, whether it has three distinct kept rows, or else is a small class."""
+        index = self.class_index
+        enough = self.kept_rows.distinct_counts(index.size) >= FEWEST_IN_MEAN
+        return enough | (index.by_id(self.small_classes()) > 0)
+
+    def small_classes(self) -> np.ndarray:
+        """For each class number, non-targeted rows last, whether it has just one or two distinct rows.
+
+        Three records each give a least number of distinct rows, and the costlier are read only while a class
+        is in doubt. A class that none of them shows to have three counts as small.
+        """
+        index, missing = self.class_index, self.missing_state
+        if missing and missing.small_classes is not None:
+            return np.isin(np.arange(len(index.counts)), missing.small_classes)
+        counts = index.by_id(index.counts)
+        small, in_doubt = counts > 0, counts >= FEWEST_IN_MEAN
+        if self.samples and not missing:
+            kept = self.kept_rows
+            small &= kept.distinct_counts(index.size) < FEWEST_IN_MEAN
+            in_doubt &= np.bincount(kept.ids, kept.copies, index.size) < counts
+        if (small & in_doubt).any() and self.by_group is None:
+            small &= self.row_hashes.distinct_counts(index.size) < FEWEST_IN_MEAN
+            in_doubt &= self.row_hashes.class_counts(index.size) < counts
+        if (small & in_doubt).any():
+            small &= self._most_addresses() < FEWEST_IN_MEAN
+        return np.append(small, False)[index.ids]
+
+    def thinly_kept(self) -> np.ndarray:
+        """For each class, whether it is not small, and yet a default model's terms rest on one or two rows.
+
+        That happens when nearly all the kept rows of a large class are forgotten.
+        """
+        index = self.class_index
+        if self.missing_state:
+            return np.isin(np.arange(len(index.classes)), self.missing_state.thinly_kept)
+        if self.plan.encoder.views is None:
+            return np.zeros(len(index.classes), bool)
+        n_kept = self.kept_rows.distinct_counts(index.size)[index.ids[:-1]]
+        return (n_kept > 0) & (n_kept < FEWEST_IN_MEAN) & ~self.small_classes()[:-1]
+
+    def _most_addresses(self) -> np.ndarray:
+        """For each class id, the most addresses that it has in one RAM. A row has just one in each."""
+        entries, most = self.memory.entries(), np.zeros(self.class_index.size, np.int64)
+        for labels in np.split(entries.labels, entries.starts[1:-1]):
+            np.maximum(most, np.bincount(labels, minlength=len(most)), out=most)
+        return most
 
     def sampled_names(self) -> dict[int, str]:
         """The text of just those categories that the sample has."""

@@ -2,7 +2,7 @@
 
 ``container`` has the version, the checksum and the packing of arrays, and ``pair`` has the order of writing.
 Keys, fingerprints and category codes are hashes, so the functions that make them are part of the format. This
-is format 2. Format 1 is one file, with no packing, row hashes, recipe or summaries.
+is format 3. Format 1 is one file, with no packing, row hashes, recipe or summaries.
 
 Fields of the header
 --------------------
@@ -17,12 +17,15 @@ kept_categories, kept_examples
 Arrays of the model file
 ------------------------
 recipe                  the default models' constants as JSON, so that later releases give the same answers
-encoding.channels.*     the columns with a flag for gaps, the imputation centroids (profiles), the most gaps
+encoding.channels.*     the columns with a flag for gaps, the imputation centroids (profiles), the most gaps;
+                        from_few_rows if the encoding was chosen from under three distinct rows
 encoding.views.*        column scales (warp) and the linear map; from format 1, landmarks and mixing
 encoding.cuts.*         the thermometer: low, span, resolution
 wiring.*                each wire's channel and cut, where each RAM's wires start, and key_bits
 held_out, chosen_for    the fingerprint below which a row can calibrate; the rows and classes planned for
 counts, level_sums      the rows of each class, non-targeted ones last; DRASiW's sums
+small_classes, thinly_kept
+                        if there are any: the classes of under three distinct rows, and of so few kept rows
 n_kept_rows, grouped, declared
                         the size of the sample; whether there are groups; negative numbers that are classes
 memory.*                keys and labels, sorted by RAM, key and class, and each RAM's start; WiSARD's counts
@@ -43,5 +46,6 @@ sample.*                rows, hashes, labels, groups, copies, places in a series
 provisional             whether the model may still choose its encoding again
 
 With a ``max_size`` the model file may hold only the first RAMs, and no summaries or level sums. The state
-file then has those arrays whole, and takes precedence. Summaries are made again from its sample.
+file then has those arrays whole, and takes precedence. Summaries are made again from its sample. It
+has the level sums too if a class is small, since the model file has zeros for those that it doesn't need.
 """

@@ -56,9 +56,11 @@ def serialize(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple[by
     return content, checksum
 
 
-def write_model(path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-    """Write one file atomically."""
-    with atomic_write(path) as stream:
+def write_model(
+    path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str, np.ndarray], private: bool = False
+) -> None:
+    """Write one file atomically. A ``private`` one is its owner's alone."""
+    with atomic_write(path, private=private) as stream:
         stream.write(serialize(header, arrays)[0])
 
 

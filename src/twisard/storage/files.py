@@ -1,7 +1,6 @@
 """Writing a model to its two files, and reading it back."""
 
 import os
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,7 +15,6 @@ from twisard.model.default.calibration import Calibration
 from twisard.model.default.scorer import PValueScorer
 from twisard.model.fitted import FittedModel
 from twisard.model.state import MissingState, ModelState
-from twisard.parameters import option_name
 from twisard.storage.arrays import CheckedArrays, require, section
 from twisard.storage.calibration import export_calibration, restore_calibration, restore_thresholds
 from twisard.storage.container import (
@@ -39,12 +37,15 @@ from twisard.storage.latent import export_parts, restore_parts
 from twisard.storage.migrations import migrate
 from twisard.storage.pair import read_pair, write_pair
 from twisard.storage.plan import export_plan, export_recipe, restore_plan
+from twisard.storage.privacy import reasons_for_privacy, warn_if_private
 from twisard.storage.state import export_counts, export_private, restore_state
 from twisard.storage.summaries import export_summaries, restore_names, restore_summaries
 from twisard.table.labels import NoLabels, OpenLabels
 from twisard.table.schema import Schema
 
 _ESTIMATORS = ("LatentClassifier", "NoveltyDetector", "OpenSetClassifier", "TWiSARD", "WiSARD")
+_COUNTS_DISTINCT_ROWS = 3
+"""The first format in which the copies of a row don't count toward the three rows of a mean."""
 
 
 class SavedModel(NamedTuple):
@@ -77,22 +78,22 @@ def estimator_name(kind: type) -> str:
 
 def write(path: str | os.PathLike[str], model: SavedModel) -> None:
     """Write the model file and, if the model has its state, the state file."""
+    reasons = reasons_for_privacy(model.learned, model.classes)
+    _write(path, model, owner_only=bool(reasons))
+    warn_if_private(path, reasons)
+
+
+def _write(path: str | os.PathLike[str], model: SavedModel, owner_only: bool) -> None:
     if isinstance(state := model.learned, Parts):
-        write_model(path, _header(model), export_parts(state))
+        write_model(path, _header(model), export_parts(state), owner_only)
         return
-    if (views := state.plan.encoder.views) is not None and views.widths[2]:
-        advice = option_name("refit()", "`twisard refit`")
-        warnings.warn(
-            f"This model's encoding is from format 1, and may hold training rows: {advice} replaces it.",
-            stacklevel=4,
-        )
     calibration = model.calibration if isinstance(model.calibration, Calibration) else None
     whole = _arrays(state)
     header, public = _model_file_contents(model, whole, with_extras=True)
     if calibration and calibration.max_size and _file_bytes(header, public) > calibration.max_size:
         header, public = _model_file_contents(model, whole, with_extras=False)
     if state.missing_state:
-        write_model(path, header | {"state_checksum": state.missing_state.checksum}, public)
+        write_model(path, header | {"state_checksum": state.missing_state.checksum}, public, owner_only)
         return
     # The state file gets the arrays that the model file has only in part, or not at all.
     private = {
@@ -100,12 +101,15 @@ def write(path: str | os.PathLike[str], model: SavedModel) -> None:
         for name, array in whole.items()
         if name not in public or public[name].shape != array.shape
     }
+    if "small_classes" in whole:
+        private["level_sums"] = whole["level_sums"]
     private |= export_private(
         state, state.provisional or bool(calibration and calibration.basis == Basis.SERIES)
     )
     names: dict[str, Any] = {"kept_categories": state.sampled_names() if state.samples else {}}
     names["kept_examples"] = state.sampled_examples() if state.examples else {}
-    write_pair(path, Contents(FORMAT_VERSION, header, public), Contents(FORMAT_VERSION, names, private))
+    pair = Contents(FORMAT_VERSION, header, public), Contents(FORMAT_VERSION, names, private)
+    write_pair(path, *pair, owner_only)
 
 
 class Outline(NamedTuple):
@@ -144,13 +148,15 @@ def read(path: str | os.PathLike[str], with_state: bool) -> SavedModel:
         common = name, parameters, schema, header["metadata"], classes
         if name == "LatentClassifier":
             return SavedModel(*common, restore_parts(stored, len(schema.columns), len(classes)))
-        absent = None
+        absent, is_old = None, model.version < _COUNTS_DISTINCT_ROWS
         if isinstance(state, str) and "state_checksum" in header:
             absent = MissingState(
                 state,
                 header["state_checksum"],
                 int(stored.take("n_kept_rows", np.int64, low=0)),
                 "level_sums" in stored,
+                None if is_old else _class_numbers(stored, "small_classes", len(classes)),
+                _class_numbers(stored, "thinly_kept", len(classes) - 1),
             )
         plan = restore_plan(stored, schema)
         learned = restore_state(stored, plan, classes, name != "WiSARD", absent)
@@ -170,11 +176,17 @@ def read(path: str | os.PathLike[str], with_state: bool) -> SavedModel:
                 isinstance(calibration, Calibration) and calibration.max_size,
                 "the array level_sums is missing",
             )
-        if not (summaries := stored.section("summaries")):
+        # Older summaries counted copies as rows, so they are made again if the state is there.
+        if not (summaries := stored.section("summaries")) or (is_old and not absent):
             return SavedModel(*common, learned, calibration)
         return SavedModel(
             *common, learned, calibration, restore_summaries(summaries, learned, header["categories"])
         )
+
+
+def _class_numbers(stored: CheckedArrays, name: str, highest: int) -> tuple[int, ...]:
+    """A list of classes, which the file has only if it is not empty."""
+    return tuple(stored.take(name, np.int64, None, low=0, high=highest).tolist()) if name in stored else ()
 
 
 @contextmanager
@@ -222,6 +234,10 @@ def _model_file_contents(
     if with_extras and model.summaries is not None:
         arrays |= section("summaries", export_summaries(model.summaries, state))
         header["categories"] = model.summaries.names
-    if not with_extras and (cast(Calibration, calibration).classifier or len(model.classes) == 1):
-        arrays.pop("level_sums", None)  # Other models need them to classify a row that matches nothing.
+    # Other models need the level sums to classify a row that matches nothing.
+    if len(model.classes) == 1 or (isinstance(calibration, Calibration) and calibration.classifier):
+        if not with_extras:
+            arrays.pop("level_sums", None)
+        elif "level_sums" in arrays and "small_classes" in arrays:
+            arrays["level_sums"] = np.where(state.small_classes()[:-1, None], 0, arrays["level_sums"])
     return header, arrays

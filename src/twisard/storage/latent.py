@@ -54,5 +54,6 @@ def restore_parts(stored: CheckedArrays, n_columns: int, n_classes: int) -> Part
         take("classes.means", np.float64, n_classes, n_directions),
         take("classes.spread", np.float64, n_directions, low=_TINY),
         take("classes.counts", np.int64, n_classes, low=1),
+        take("classes.small", np.int64, n_classes, low=0, high=1),
     )
     return Parts(features, projection, decision, cells, classes)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from twisard.encoding.channels import FEWEST_IN_MEAN
 from twisard.model.recipe import FOR_VECTORS, Recipe
 from twisard.storage.arrays import section
 from twisard.storage.container import FORMAT_VERSION, Contents
@@ -74,7 +75,11 @@ def _from_format_2(contents: Contents) -> Contents:
     """
     arrays = dict(contents.arrays)
     if "recipe" not in arrays:
+        if "classes.counts" in arrays:  # A latent classifier's file can't tell which rows were copies.
+            arrays["classes.small"] = (arrays["classes.counts"] < FEWEST_IN_MEAN).astype(np.int64)
         return Contents(3, contents.header, arrays)
+    if 0 < arrays["chosen_for"][0] < FEWEST_IN_MEAN:
+        arrays["encoding.channels.from_few_rows"] = np.array(True)
     old = json.loads(arrays["recipe"].tobytes())
     if not old["ridge_weight"]:
         recipe = _FORMAT_1_RECIPE

@@ -43,8 +43,11 @@ def updating(source: str | os.PathLike[str], target: str | os.PathLike[str]) -> 
         _replacing.reset(token)
 
 
-def write_pair(path: str | os.PathLike[str], model: Contents, state: Contents) -> None:
-    """Write both files. To a device or a pipe, write the model alone."""
+def write_pair(path: str | os.PathLike[str], model: Contents, state: Contents, private: bool = False) -> None:
+    """Write both files. To a device or a pipe, write the model alone.
+
+    The state file is always its owner's alone, and the model file if it is ``private``.
+    """
     content, checksum = serialize(state.header, state.arrays)
     header = model.header | {"state_checksum": checksum}
     if is_stream(Path(path)):
@@ -59,7 +62,7 @@ def write_pair(path: str | os.PathLike[str], model: Contents, state: Contents) -
         check_state_path(path)
         _settle(path)
         try:
-            with atomic_write(path) as model_stream:
+            with atomic_write(path, private=private) as model_stream:
                 model_stream.write(serialize(header, model.arrays)[0])
                 with atomic_write(_state_paths(path)[1], private=True) as state_stream:
                     state_stream.write(content)

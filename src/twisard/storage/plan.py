@@ -36,6 +36,8 @@ def export_plan(plan: Plan) -> dict[str, np.ndarray]:
             "most_gaps": channels.most_gaps,
         },
     )
+    if channels.from_few_rows:
+        arrays["encoding.channels.from_few_rows"] = np.array(True)
     arrays |= section("encoding.cuts", {"low": cuts.low, "span": cuts.span, "resolution": cuts.resolution})
     if views is not None:
         arrays |= section("encoding.views.warp", views.scaler._asdict())
@@ -124,7 +126,8 @@ def _restore_channels(stored: CheckedArrays, schema: Schema) -> Channels:
     n_channels = len(Channels(categorical, flagged, np.empty((0, 0)), most_gaps).columns)
     centroids = stored.take("profiles", NARROW, None, n_channels).astype(np.float64)
     require(0 < len(centroids) <= MOST_CENTROIDS, "the number of imputation centroids is out of range")
-    return Channels(categorical, flagged, centroids, most_gaps, schema.widths)
+    from_few_rows = "from_few_rows" in stored and bool(stored.take("from_few_rows", np.bool_))
+    return Channels(categorical, flagged, centroids, most_gaps, schema.widths, from_few_rows)
 
 
 def _plan_difference(first: Plan, second: Plan) -> str | None:
@@ -134,7 +137,7 @@ def _plan_difference(first: Plan, second: Plan) -> str | None:
     ours, theirs = export_plan(first), export_plan(second)
     differing = {
         name for name in ours | theirs if not np.array_equal(ours.get(name, ()), theirs.get(name, [0]))
-    }
+    } - {"encoding.channels.from_few_rows"}  # It changes no row's bits, and an older file may lack it.
     if "encoding.cuts.resolution" in differing:
         return "their resolutions differ"
     if any(not name.startswith("wiring") for name in differing):

@@ -26,6 +26,9 @@ def export_counts(state: ModelState) -> dict[str, np.ndarray]:
         "n_kept_rows": np.array(state.n_kept_rows, np.int64),
         "declared": np.array(sorted(state.negative_classes), np.float64),
     }
+    for name, marked in (("small_classes", state.small_classes()), ("thinly_kept", state.thinly_kept())):
+        if marked.any():
+            public[name] = np.flatnonzero(marked).astype(np.int64)
     if not state.missing_state or state.missing_state.has_sums:
         public["level_sums"] = state.level_sums[index.ids[:-1]]
     return public | section("memory", state.memory.entries(index.number_of_id)._asdict())

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from twisard.explanation.summaries import Summaries
+from twisard.explanation.summaries import Summaries, withholding
 from twisard.limits import MAX_ROWS
 from twisard.model.state import ModelState
 from twisard.storage.arrays import CheckedArrays, require, section
@@ -14,6 +14,7 @@ from twisard.storage.plan import restore_scaler
 def export_summaries(summaries: Summaries, state: ModelState) -> dict[str, np.ndarray]:
     """The summaries' arrays. The names of categories are left out, and go in the header."""
     arrays = {name: array for name, array in summaries._asdict().items() if isinstance(array, np.ndarray)}
+    del arrays["withheld"]  # It follows from the centres and the small classes.
     symbols, arrays["centre_symbols"] = np.unique(summaries.centre_symbols, return_inverse=True)
     own_scaler = {} if state.plan.encoder.views else section("scaler", summaries.scaler._asdict())
     return arrays | own_scaler | {"symbols": symbols}
@@ -33,7 +34,7 @@ def restore_summaries(stored: CheckedArrays, state: ModelState, names: Any) -> S
     n_symbols = n_columns - n_numeric + len(channels.flagged)
     tallies = take("tallies", np.int64, None, 4, low=-1)
     require(((tallies[:, 3] > 0) & (tallies[:, 3] <= MAX_ROWS)).all(), "a tally is out of range")
-    return Summaries(
+    summaries = Summaries(
         views.scaler if views else restore_scaler(stored.section("scaler"), len(channels.columns)),
         centres,
         symbols[take("centre_symbols", np.int64, len(centres), n_symbols, low=0, high=len(symbols) - 1)],
@@ -44,6 +45,7 @@ def restore_summaries(stored: CheckedArrays, state: ModelState, names: Any) -> S
         tallies,
         restore_names(names),
     )
+    return withholding(summaries, state)
 
 
 def restore_names(names: Any) -> dict[int, str]:
