@@ -178,7 +178,7 @@ class Recipe:
     """A split tries a quarter of the columns, up to so many, or their square root if that is more."""
     tree_focus: float = 0.3
     """This share of those are drawn by their gain in earlier trees, to find the few columns that decide."""
-    least_forest_gain: float = 0.02
+    least_forest_gain: float = 0.005
     """The forest is left out of the model unless it lowers the held-out loss by this share."""
 
     # The layer. The first five are the weights of the score.
@@ -187,17 +187,17 @@ class Recipe:
     closeness_weight: float = 0.35
     """About what matching loses when the distance grows e-fold, so that the two have an equal say."""
     ridge_weight: float = 0.3
-    votes_weight: float = 0.15
+    votes_weight: float = 0.25
     """These two are sure of a class even far from its rows, so they count mostly through the probability."""
-    confidence_weight: float = 0.28
+    confidence_weight: float = 0.36
     """For each halving of the probability. Rows of a new class often fall between two known ones."""
     trusted_width: float = 6.0
     """Matching says little of few rows in many columns, and has half its weight at (columns / this)**2."""
     prior_logits: float = 9.0
     """Before they are fitted, the logits are about so many times the score, as is usual afterwards."""
-    layer_penalty: float = 0.5
+    layer_penalty: float = 2.0
     """How firmly the logits' weights are drawn toward those. It matters only among a few dozen rows."""
-    small_class: int = 32
+    small_class: int = 20
     """A smaller class counts in the layer as if it had so many rows, and has its bias raised."""
     matching_alone: bool = False
     """Whether there is no layer, as in format 1."""
@@ -213,13 +213,13 @@ class Recipe:
     """As a share of the length. Rows scaled to one length still differ once they are rounded."""
     length_rows: int = 50
     """Fewer rows show less of the range of lengths, and the margin grows to match."""
-    marginal_weight: float = 0.2
+    marginal_weight: float = 0.3
     """For one class, the cost of values in unused stretches of their columns. 0.1 to 0.4 does as well."""
     fewest_for_marginals: int = 20
     """With fewer rows, the used bins would come close to listing them."""
     marginal_prior: float = 20.0
     """Mean steps added to a column's held-out distances: the next whole number is no surprise in a count."""
-    mahalanobis_weight: float = 0.2
+    mahalanobis_weight: float = 0.3
     """For one class, the cost of each doubling of the squared distance. Spectra need at least this."""
     most_components: int = 64
     """Enough for all the columns of a chemical process, and they bound the time for each row."""
@@ -243,7 +243,7 @@ class Recipe:
     """With matching alone, the lead over a rival counts up to so many standard deviations."""
     class_weight: float = 1.0
     """The share of a class's typical support that is taken off its scores. Format 1 had less."""
-    prior_rows: int = 5
+    prior_rows: int = 3
     """A small class's typical support is drawn toward that of all, by the weight of so many rows."""
     usual_rate: float = 0.05
     tail_rows_fitted: int = 20
@@ -301,6 +301,7 @@ FOR_VECTORS = Recipe(
     chooses_shrinkage=False,
     closeness_weight=0.5,
     has_forest=False,
+    small_class=64,
 )
 """For rows of nothing but text and photos. An embedder makes all directions count, and a new class differs
 most in those that the known ones don't use. So the head keeps them all and bends them little, at a cost that

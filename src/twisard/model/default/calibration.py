@@ -89,7 +89,7 @@ def calibrate(state: ModelState, threads: int) -> Calibration:
     if classifies:
         classifier, evidence, own = fit_classifier(state, rows, calibrating, scored, hits_of, threads)
     else:
-        suspects, evidence, own = _match(state, rows, scored, hits_of, threads)
+        suspects, evidence, own = _match(state, rows, scored, hits_of, row_penalties, threads)
     if (on_strangers := _needs_strangers(rows, n_classes, recipe)) or not calibrating.any():
         reference = ReferenceScores.of(np.empty(0), np.empty(0))
         if on_strangers and classifier is not None:
@@ -104,6 +104,8 @@ def calibrate(state: ModelState, threads: int) -> Calibration:
     ruled_out = bound.crossed(cells) | channels.too_empty(cells) | ~evidence.matched
     numbers, calibrating, repeats = numbers[scored], calibrating[scored], rows.repeats[scored]
     nearest, counted = evidence.nearest, calibrating | classifies & (sizes[scored] < recipe.fewest_shaping)
+    if classifies:  # A row that is named wrongly tells nothing of how tight either class is.
+        counted &= (nearest == numbers) & evidence.matched
     offsets, row_offsets, spread = _class_offsets(own, numbers, nearest, counted, n_classes, recipe)
     lead_cap, weights = recipe.lead_cap * spread, 1 / np.minimum(kept.cutoffs, cutoff)[kept.ids[scored]]
     every_score = evidence.score(row_offsets + row_penalties[scored], lead_cap, ruled_out)
@@ -174,6 +176,7 @@ def _match(
     rows: CalibrationRows,
     scored: np.ndarray,
     hits_of: Callable[[np.ndarray], np.ndarray],
+    penalties: np.ndarray,
     threads: int,
 ) -> tuple[Suspects | None, Evidence, np.ndarray]:
     """Without a classifier: the suspects, the evidence on the ``scored`` rows, and their matching."""
@@ -185,7 +188,7 @@ def _match(
     hits = in_threads(lambda piece: hits_of(scored[piece]), pieces or [slice(0)], threads)
     if len(state.plan.suspects) and len(scored):
         suspects, capped = Suspects.fit(
-            state, rows.select(scored), np.concatenate([each[:, 0] for each in hits])
+            state, rows.select(scored), np.concatenate([each[:, 0] for each in hits]), penalties[scored]
         )
         for piece, own in zip(pieces, hits, strict=True):
             own[:, 0] = capped[piece]
@@ -209,9 +212,9 @@ def _class_offsets(
     """Each class's typical support, the same for each row, and the spread of support about it.
 
     Without these a tight class would outscore a loose one, which would bear every false rejection. ``own`` is
-    each row's held-out support in its class ``numbers``, or NaN. Only the ``counted`` rows count.
+    each row's held-out support in its class ``numbers``. Only the ``counted`` rows count.
     """
-    if not (counted := counted & ~np.isnan(own)).any():
+    if not counted.any():
         return np.zeros(n_classes), np.zeros(len(own)), 0.0
     # A small class's typical support is drawn toward that of all classes.
     totals = np.bincount(numbers[counted], own[counted], n_classes) + recipe.prior_rows * own[counted].mean()

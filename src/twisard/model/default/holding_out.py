@@ -52,9 +52,9 @@ def fit_classifier(
     held_out_hits: HeldOutHits,
     threads: int,
 ) -> tuple[Classifier, Evidence, np.ndarray]:
-    """The classifier, the evidence on the rows at the positions ``scored``, and their own classes' support.
+    """The classifier, the evidence on the rows at the positions ``scored``, and their best classes' support.
 
-    The rows marked ``calibrating`` are among those. The support is NaN where no head could give it.
+    The rows marked ``calibrating`` are among those.
     """
     recipe, n_classes = state.plan.recipe, len(state.class_index.classes)
     sizes = np.bincount(rows.numbers, rows.repeats, n_classes)[:n_classes]
@@ -91,15 +91,14 @@ def fit_classifier(
 
     nothing = np.zeros(len(scored))
     evidence = Evidence(numbers * 0, nothing + RULED_OUT, nothing.copy(), nothing > 0, nothing.copy())
-    support = nothing + np.nan
+    support = nothing.copy()
 
     def weigh(part: _Part) -> None:
         for at, terms in terms_of(nothing == 0, part):
             own = layer.weigh(terms, Classifier(part[0], None, layer).rival(state))
             for whole, values in zip(evidence, own, strict=True):
                 whole[at] = values
-            placed = terms[np.arange(len(at)), CLOSENESS, numbers[at]] > NO_CLOSENESS
-            support[at] = np.where(placed, layer.support(terms, numbers[at]), np.nan)
+            support[at] = layer.support(terms, own.nearest)
 
     in_threads(weigh, parts, threads)
     return Classifier(head, forest and forest.first(recipe.n_trees), layer), evidence, support
@@ -133,8 +132,8 @@ def _fit_layer(
     has_votes: bool,
 ) -> Layer:
     """The fitted layer. It has the votes only if they lower the held-out loss by enough to be worth it."""
-    recipe = state.plan.recipe
-    without, loss = fit_layer(prior, terms, numbers, sizes, recipe)
+    recipe, n_rams = state.plan.recipe, state.plan.wiring.n_rams
+    without, loss = fit_layer(prior, terms, numbers, sizes, n_rams, recipe)
     if not has_votes:
         return without
     usual = Layer.prior(sizes, 1, 1, recipe)
@@ -144,7 +143,7 @@ def _fit_layer(
         usual.score_weights[VOTES] * (scores[CLOSENESS] > 0),
     )
     with_votes, lower = fit_layer(
-        replace(prior, logit_weights=logits, score_weights=scores), terms, numbers, sizes, recipe
+        replace(prior, logit_weights=logits, score_weights=scores), terms, numbers, sizes, n_rams, recipe
     )
     return with_votes if lower < (1 - recipe.least_forest_gain) * loss else without
 

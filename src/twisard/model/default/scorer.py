@@ -125,7 +125,7 @@ def leave_one_out_scores(calibration: Calibration, state: ModelState, batch: Bat
     with threadpool_limits(1):
         rows = CalibrationRows.of(state)
         held_out = Penalties.fit(rows, state, is_detector=True)[1]
-        doubted = _doubted_hits(calibration, state, rows)
+        doubted = _doubted_hits(calibration, state, rows, held_out)
     pieces = spans(len(batch.rows), plan.encoder.rows_to_read(1))
     hashes = np.concatenate([fingerprints(batch.rows.block(*span)) for span in pieces])
     kept, at = np.isin(hashes, rows.kept.hashes), rows.kept.hashes.searchsorted(hashes)
@@ -155,12 +155,12 @@ def leave_one_out_scores(calibration: Calibration, state: ModelState, batch: Bat
     return np.concatenate(scores)
 
 
-def _doubted_hits(calibration: Calibration, state: ModelState, rows: CalibrationRows) -> np.ndarray:
+def _doubted_hits(calibration: Calibration, state: ModelState, rows: CalibrationRows, penalties: np.ndarray) -> np.ndarray:
     """How many of its held-out hits each kept row loses for coming from suspects alone."""
     if calibration.suspects is None:
         return np.zeros(len(rows.numbers), np.int64)
     hits = held_out_hits(state, rows)(np.arange(len(rows.numbers)))[:, 0]
-    return np.asarray(hits - Suspects.fit(state, rows, hits)[1], np.int64)
+    return np.asarray(hits - Suspects.fit(state, rows, hits, penalties)[1], np.int64)
 
 
 def _copies_left_out(hashes: np.ndarray, rows: CalibrationRows, recipe: Recipe) -> np.ndarray:

@@ -78,7 +78,7 @@ def grow_forest(rows: CalibrationRows, channels: Channels, recipe: Recipe) -> tu
     weights = rows.repeats / np.sqrt(np.bincount(rows.numbers, rows.repeats)[rows.numbers])
     share = min(_IN_BAG, recipe.tree_rows / len(scaled))
     gains, trees, held_out = np.zeros(len(span)), [], []
-    for number in range(round(recipe.n_trees / (1 - share))):
+    for number in range(round(recipe.n_trees / (1 - (share if rows.kin is None else _IN_BAG)))):
         if number.bit_count() <= 1:  # The channels that have helped so far are drawn more often.
             helped = np.square(gains) / np.square(gains).sum() if number > 2 and gains.any() else chances
             drawn = np.cumsum(chances + recipe.tree_focus * (helped - chances))

@@ -28,6 +28,8 @@ Matching is in hits, and closeness in halvings of the squared distance to the cl
 LOWEST_LOGIT = -60.0
 """Below the highest, in bits. A class that is further behind has the probability of one that is this far."""
 
+_SCALE_STIFFNESS = 0.03
+"""The share of the penalty that holds the logits' common scale, which must be free for calibration."""
 _NONE_BARRED = np.empty((0, 0), np.int64)
 _NO_PROBABILITIES = np.empty((0, 0))
 
@@ -92,39 +94,36 @@ class Layer:
 
 
 def fit_layer(
-    prior: Layer, terms: np.ndarray, numbers: np.ndarray, sizes: np.ndarray, recipe: Recipe
+    prior: Layer, terms: np.ndarray, numbers: np.ndarray, sizes: np.ndarray, n_rams: int, recipe: Recipe
 ) -> tuple[Layer, float]:
     """Fit the logits to held-out rows of the classes ``numbers``. Also gives the loss of those rows, in nats.
 
-    The weights are drawn toward the ``prior``'s and can't be negative, and one that is 0 there stays 0. The
-    biases are one more weight times the logarithm of a class's size, which makes up for a small class's
-    being further from every row by chance alone.
+    The weights can't be negative, and one that is 0 in the ``prior`` stays 0. The biases are one more weight
+    times the logarithm of a class's size, since a small class is further from every row by chance alone.
     """
     log_sizes = np.log(np.clip(sizes, 1, recipe.small_class))
-    # In these units, the prior is as sure of every weight.
-    units = np.append(prior.logit_weights > 0, 1) * np.append(
-        [1 / max(terms[:, MATCHING].max(), 1), 0.35], [1, 1, 1]
-    )
-    inputs = np.empty((len(units), *terms[:, 0, :-1].shape), np.float32)
+    # In these units each term runs over about 1, so that one penalty suits all their weights.
+    units = np.array([1 / n_rams, np.log(2) / 2, 1, 1, 1]) * np.append(prior.logit_weights > 0, 1)
+    inputs = np.empty((len(units), len(terms), len(sizes)), np.float32)
     inputs[:-1], inputs[-1] = terms[:, :, :-1].transpose(1, 0, 2), log_sizes
     inputs *= units[:, None, None].astype(np.float32)
-    # A small class counts as if it had more rows, or the best fit would be never to name it.
-    weights = (
-        np.maximum(sizes, recipe.small_class) / np.maximum(np.bincount(numbers, minlength=len(sizes)), 1)
-    )[numbers]
-    weights = (weights / weights.mean()).astype(np.float32)
     own, flat = inputs[:, np.arange(len(numbers)), numbers], inputs.reshape(len(units), -1)
+    # A small class counts as if it had more rows, or the best fit would be never to name it.
+    weights = np.maximum(sizes, recipe.small_class)[numbers] / np.bincount(numbers)[numbers]
+    weights = (weights / weights.mean()).astype(np.float32)
+    # The weights are drawn toward the prior's proportions, and only a little toward its scale.
     start = np.append(prior.logit_weights * np.log(2), 0) / np.where(units, units, 1)
+    along = np.outer(start, start) / max(start @ start, 1e-300)
+    stiffness = recipe.layer_penalty * (np.eye(len(start)) - (1 - _SCALE_STIFFNESS) * along)
 
     def loss(trial: np.ndarray) -> tuple[float, np.ndarray]:
         logits = (trial.astype(np.float32) @ flat).reshape(inputs.shape[1:])
         highest = logits.max(axis=1)
         odds = np.exp(np.maximum(logits - highest[:, None], np.float32(LOWEST_LOGIT)))
-        totals, change = odds.sum(axis=1), trial - start
+        totals, pull = odds.sum(axis=1), stiffness @ (trial - start)
         odds *= (weights / totals)[:, None]
-        penalty = recipe.layer_penalty * change
-        value = weights @ (np.log(totals) + highest - trial @ own) + penalty @ change / 2
-        return float(value), flat @ odds.ravel() - own @ weights + penalty
+        value = weights @ (np.log(totals) + highest - trial @ own) + pull @ (trial - start) / 2
+        return float(value), flat @ odds.ravel() - own @ weights + pull
 
     bounds = [(0, None)] * N_TERMS + [(None, None)]
     found = scipy.optimize.minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-5)

@@ -22,7 +22,7 @@ FARTHEST = 1e6
 """In standard deviations. A wild value counts for no more, so that no square overflows."""
 _MOST_ROWS = 4096
 """A covariance from more rows costs time, and is hardly better."""
-_FREE_SHARE = 0.9
+_FREE_SHARE = 0.93
 """This share of the known rows pay nothing. Within the class, the RAMs rank rows better than a normal law."""
 
 

@@ -7,6 +7,7 @@ cap. A rare kind of normal row therefore still passes at a low rate, and stops b
 its kind are learned.
 """
 
+from twisard.model.plan import Plan
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +20,8 @@ from twisard.model.calibration_rows import CalibrationRows
 from twisard.model.state import ModelState
 from twisard.native.threads import spans
 
-_BLEACHING = (1, 4, 16)
-"""A row's isolation is the sum over these thresholds, each in fifths of the suspects' share of the rows."""
+_NOBODY, _SEVERAL = -2, -1
+"""In place of the one unit whose rows have an address."""
 
 
 def find_suspects(state: ModelState) -> np.ndarray:
@@ -31,9 +32,9 @@ def find_suspects(state: ModelState) -> np.ndarray:
     isolation = np.zeros(len(kept))
     for rows in (slice(*span) for span in spans(len(kept), encoder.rows_to_read(1))):
         levels, ids = encoder.encode(kept.rows[rows]).levels, kept.ids[rows]
-        for fifths in _BLEACHING:
-            threshold = np.full(len(ids), int(fifths / 5 * recipe.suspect_share * state.n_rows))
-            isolation[rows] += state.memory.exclusive(levels, ids, threshold)
+        # With so high a threshold, a whole cluster of anomalies is as isolated as a single one.
+        threshold = np.full(len(ids), int(recipe.suspect_share * state.n_rows))
+        isolation[rows] = state.memory.exclusive(levels, ids, threshold)
     order = np.argsort(-isolation, kind="stable")
     return np.unique(
         kept.hashes[order[kept.copies[order].cumsum() <= recipe.suspect_share * kept.copies.sum()]]
@@ -50,62 +51,61 @@ class Suspects(NamedTuple):
 
     @classmethod
     def fit(
-        cls, state: ModelState, rows: CalibrationRows, hits: np.ndarray
+        cls, state: ModelState, rows: CalibrationRows, hits: np.ndarray, penalties: np.ndarray
     ) -> tuple["Suspects | None", np.ndarray]:
-        """From the rows' held-out ``hits``. Also gives what those become, each row left out of this too."""
+        """From the rows' held-out hits and penalties. Also gives their hits once they are capped."""
         plan, is_suspect = state.plan, np.isin(rows.kept.hashes, state.plan.suspects)
         if not is_suspect.any():
             return None, hits
-        keys = np.empty((plan.wiring.n_rams, len(hits)), np.uint64)
-        for start, stop in spans(len(hits), plan.encoder.rows_to_read(1)):
-            part = np.empty((len(keys), key_width(stop - start)), np.uint64)
-            compute_keys(plan.encoder.encode(rows.kept.rows[start:stop]).levels, plan.wiring, 0, part)
-            keys[:, start:stop] = part[:, : stop - start]
-        # A row that leaves copies behind, in discrete data, is not left out of anything.
-        units, only_theirs, doubted = rows.units, [], np.zeros(len(hits), np.int64)
-        for own in keys:
-            theirs = np.unique(own[is_suspect])
-            places = theirs.searchsorted(own).clip(max=len(theirs) - 1)
-            there = np.flatnonzero(theirs[places] == own)
+        # In discrete data a row's copies stay when it is left out, as if it were in several units.
+        units, doubted, only_theirs = np.where(rows.units < 0, _SEVERAL, rows.units), np.zeros(len(hits), np.int64), []
+        for keys in _keys_of(rows.kept.rows, plan):
+            theirs = np.unique(keys[is_suspect])
+            places = theirs.searchsorted(keys).clip(max=len(theirs) - 1)
+            there = np.flatnonzero(theirs[places] == keys)
             by_suspects, by_others = (
-                _owners(places[each], units[each], len(theirs))
-                for each in (there[is_suspect[there]], there[~is_suspect[there]])
+                _owners(places[some], units[some], len(theirs))
+                for some in (there[is_suspect[there]], there[~is_suspect[there]])
             )
             only_theirs.append(theirs[by_others == _NOBODY])
-            left = [np.where(units[there] < 0, _NOBODY, units[there]), _NOBODY]
-            no_suspect, no_other = (
-                (owners[places[there]] == left[0]) | (owners[places[there]] == left[1])
-                for owners in (by_suspects, by_others)
-            )
-            doubted[there] += no_other & ~no_suspect
-        if not (sizes := [*map(len, only_theirs)]) or not sum(sizes):
+            doubted[there] += _has_others(by_suspects[places[there]], units[there]) & ~_has_others(by_others[places[there]], units[there])
+        if not (size := sum(map(len, only_theirs))):
             return None, hits
-        ones = np.ones(sum(sizes), np.uint32)
-        entries = Entries(
-            np.cumsum([0, *sizes]), np.concatenate(only_theirs), (ones - 1).astype(np.uint16), ones
-        )
-        share, usual_rate = plan.recipe.suspect_share, plan.recipe.usual_rate
-        cap, usual = np.quantile(np.repeat(hits, rows.repeats), [share / 2, usual_rate], method="lower").clip(
-            1
-        )
-        capped = _capped(hits, doubted, int(cap))
-        n_rows = rows.kept.copies[is_suspect & (hits > usual) & (capped <= cap)].sum()
-        return cls(Memory.from_entries(plan.wiring, entries), int(cap), int(n_rows)), capped
+        starts = np.cumsum([0, *map(len, only_theirs)])
+        entries = Entries(starts, np.concatenate(only_theirs), np.zeros(size, np.uint16), np.ones(size, np.uint32))
+        # A row at the cap ranks with the least familiar known rows, at half the suspects' share.
+        net = hits - plan.wiring.n_rams * penalties
+        cap, usual = np.quantile(np.repeat(net, rows.repeats), [plan.recipe.suspect_share / 2, plan.recipe.usual_rate])
+        capped = _capped(hits, doubted, cap := max(int(cap), 1))
+        n_rows = rows.kept.copies[is_suspect & (net > usual) & (net - hits + capped < usual)].sum()
+        return cls(Memory.from_entries(plan.wiring, entries), cap, int(n_rows)), capped
 
     def capped(self, hits: np.ndarray, levels: Levels) -> np.ndarray:
         """The hits of new rows in the one class, from those that the whole memory gives."""
         return _capped(hits, self.addresses.hits(levels, 1)[:, 0], self.cap)
 
 
-_NOBODY, _SEVERAL = -3, -2
-"""In place of the one unit whose rows have an address."""
+def _keys_of(cells: np.ndarray, plan: Plan) -> np.ndarray:
+    """Each row's key in each RAM, of shape (RAMs, rows)."""
+    keys = np.empty((plan.wiring.n_rams, len(cells)), np.uint64)
+    for start, stop in spans(len(cells), plan.encoder.rows_to_read(1)):
+        part = np.empty((len(keys), key_width(stop - start)), np.uint64)
+        compute_keys(plan.encoder.encode(cells[start:stop]).levels, plan.wiring, 0, part)
+        keys[:, start:stop] = part[:, : stop - start]
+    return keys
 
 
 def _owners(addresses: np.ndarray, units: np.ndarray, n_addresses: int) -> np.ndarray:
+    """For each address, the one unit whose rows have it, from each row's address and unit."""
     owners = np.full(n_addresses, _NOBODY)
     owners[addresses] = units
     owners[addresses[owners[addresses] != units]] = _SEVERAL
     return owners
+
+
+def _has_others(owners: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """Whether an address is still there once a row's unit is left out."""
+    return np.asarray((owners == _SEVERAL) | (owners != _NOBODY) & (owners != units))
 
 
 def _capped(hits: np.ndarray, doubted: np.ndarray, cap: int) -> np.ndarray:
