@@ -294,3 +294,28 @@ def test_a_max_size_gives_the_file_of_one_process(saved):
     frame = table()[[*FEATURES, "label"]]
     model = distributed.fit(OpenSetClassifier(max_size="24KiB"), partitioned(frame), "label")
     assert saved(model) == saved(OpenSetClassifier(max_size="24KiB").fit(frame[FEATURES], frame["label"]))
+
+
+def test_probabilities_are_those_of_one_process():
+    frame = table()
+    X, rows = frame[[*"abc"]], frame[[*"abc"]].to_numpy()
+    model = OpenSetClassifier().fit(X, frame["label"])
+    expected = pd.DataFrame(model.predict_proba(X), columns=model.classes_)
+    pd.testing.assert_frame_equal(distributed.predict_proba(model, partitioned(X)).compute(), expected)
+    lazy = distributed.predict_proba(model.fit(rows, frame["label"]), da.from_array(rows, (300, 2)))
+    assert lazy.shape == (800, 3) and np.array_equal(lazy.compute(), model.predict_proba(rows))
+    with pytest.raises(ValueError, match="needs an OpenSetClassifier"):
+        distributed.predict_proba(NoveltyDetector().fit(X), partitioned(X))
+
+
+def test_a_bound_gives_the_same_file_and_counts_on_a_cluster(client, run):
+    frame = table()[[*"abc", "label"]]
+    frame.loc[400:599:2, "label"] = "lynx"
+    Path("parts").mkdir()
+    for number in range(2):
+        frame[number * 400 : (number + 1) * 400].to_csv(f"parts/{number}.csv", index=False)
+    assert run("fit parts --label label -o m")[0] == 0
+    command = "predict m parts --max-error-rate 0.05 -o out.csv"
+    alone, written = run(command), Path("out.csv").read_bytes()
+    assert run(f"{command} --scheduler {client.scheduler.address}") == alone and "are doubtful" in alone[1]
+    assert Path("out.csv").read_bytes() == written

@@ -81,7 +81,9 @@ def test_a_fault_late_in_the_table_leaves_the_earlier_output(run, model):
 def test_missing_columns_and_rows(run, model):
     run("predict m -", stdin=b"length,colour\n1,red\n", fails="no column named 'weight'")
     header = "length,weight,colour"
-    assert run("predict m -", stdin=header.encode()).out == f"{header},prediction,nearest,p_value\n"
+    assert (
+        run("predict m -", stdin=header.encode()).out == f"{header},prediction,nearest,p_value,confidence\n"
+    )
 
 
 def test_a_model_that_was_fitted_on_arrays(run, animals):

@@ -10,7 +10,7 @@ import pytest
 
 from twisard import OpenSetClassifier, load
 
-ANSWERS = ["prediction", "nearest", "p_value"]
+ANSWERS = ["prediction", "nearest", "p_value", "confidence"]
 
 
 def csv(frame, **options):
@@ -142,7 +142,7 @@ def test_no_header(run, animals, clean, order, label):
 def test_columns_in_another_order_and_extra_ones(run, animals, clean):
     frame = animals("cat dog emu", seed=1).iloc[:, ::-1].assign(note="007", prediction="mine")
     table = run("predict m -", stdin=csv(frame).encode()).table
-    assert table.columns.tolist() == [*frame.columns, "prediction_2", "nearest", "p_value"]
+    assert table.columns.tolist() == [*frame.columns, "prediction_2", "nearest", "p_value", "confidence"]
     assert table.iloc[:, :6].equals(frame.astype(str))
     assert table["prediction_2"].tolist() == clean["prediction"].tolist()
 
@@ -159,7 +159,7 @@ def test_columns_in_another_order_and_extra_ones(run, animals, clean):
 def test_each_output_format(run, animals, clean, name, reader):
     new = animals("cat dog emu", seed=1)
     assert run("predict m", save("thousands points", new, "new"), "-o", name).out == ""
-    expected = pd.concat([new, clean.astype({"p_value": float})], axis=1)
+    expected = pd.concat([new, clean.astype({"p_value": float, "confidence": float})], axis=1)
     pd.testing.assert_frame_equal(reader(name), expected, check_dtype=False)
 
 

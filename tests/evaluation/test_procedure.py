@@ -1,3 +1,4 @@
+import copy
 import json
 
 import numpy as np
@@ -5,7 +6,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from twisard import ColumnsLeftOutWarning
+from twisard import ColumnsLeftOutWarning, OpenSetClassifier
 from twisard.evaluation import Baseline, evaluate, procedure, wording
 from twisard.evaluation.rounds import choose_rows
 
@@ -177,3 +178,45 @@ def test_what_cannot_be_evaluated_is_refused_with_its_cause(arguments, message):
 )
 def test_a_share_is_never_rounded_to_none_or_all(share, text):
     assert wording.percent(share) == text
+
+
+@pytest.mark.filterwarnings("ignore:Even the model")
+def test_each_bound_gives_what_a_model_with_that_bound_answers(monkeypatch):
+    X, y = table({"a": 0, "b": 1, "c": 30}, 400)
+    decisions, decide = {bound: [] for bound in (None, 0.1, 0.05, 0.02, 0.01)}, OpenSetClassifier.decide
+
+    def decide_under_each_bound(model, rows):
+        for bound, made in decisions.items():
+            made.append(decide(copy.copy(model).set_params(max_error_rate=bound), rows).label)
+        return decide(model, rows)
+
+    monkeypatch.setattr(OpenSetClassifier, "decide", decide_under_each_bound)
+    result = evaluate(X, y)
+    truth = np.concatenate([each.truth for each in result.full_rounds])
+    hidden = np.concatenate([~each.known for each in result.hiding_rounds])
+    for figures, (bound, labels) in zip(result.error_bounds(), decisions.items(), strict=True):
+        known, unseen = np.concatenate(labels[:3]), np.concatenate(labels[3:])[hidden]
+        assert figures["max_error_rate"] == bound
+        assert figures["known_answered"] == np.mean(known >= 0)
+        assert figures["answers_wrong"] == np.mean((known != truth)[known >= 0]) < (bound or 1) + 0.02
+        assert figures["unseen_caught"] == np.mean(unseen < 0)
+
+
+def test_a_models_own_bound_adds_no_false_rejections():
+    X, y = table({"a": 0, "b": 1, "c": 30}, 400)
+    plain, strict = (evaluate(X, y, model=OpenSetClassifier(max_error_rate=bound)) for bound in (None, 0.05))
+    before, after, row = plain.to_json(), strict.to_json(), plain.error_bounds()[2]
+    assert after["known_rejected"] == before["known_rejected"]
+    assert strict.by_class["rejected"].equals(plain.by_class["rejected"])
+    assert after["known_doubtful"] == row["known_doubtful"] > 0.1 and before["known_doubtful"] == 0
+    assert after["known_recognised"] + after["known_misnamed"] == pytest.approx(row["known_answered"])
+    assert after["unseen_caught"] == pytest.approx(before["unseen_caught"] + after["unseen_doubtful"])
+    assert (strict.by_class["doubtful"] > 0.1).tolist() == [True, True, False]
+
+
+def test_only_an_open_set_classifier_is_tried_with_bounds():
+    X, y = table({"a": 0, "b": 5})
+    assert quick(X, y).error_bounds() == []
+    assert len(evaluate(X, y).error_bounds()) == 5
+    with pytest.raises(ValueError, match="max_error_rate needs labels and an OpenSetClassifier"):
+        quick(X, y, max_error_rate=0.1)

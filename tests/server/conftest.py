@@ -32,6 +32,13 @@ def fitted(known):
     return OpenSetClassifier().fit(*known)
 
 
+@pytest.fixture(scope="session")
+def confusable():
+    """A model with two classes that overlap."""
+    table = belt(bolt=300, nut=300, locknut=300)
+    return OpenSetClassifier().fit(table.drop(columns="part"), table["part"])
+
+
 @pytest.fixture
 def model(fitted):
     return copy.deepcopy(fitted)

@@ -12,6 +12,7 @@ import pandas as pd
 PARTS = {
     "bolt": (40, 8, 15, "zinc"),
     "nut": (6, 13, 5, "zinc"),
+    "locknut": (6, 13.4, 5.15, "zinc"),  # It is often taken for a nut.
     "washer": (2, 22, 3, "zinc"),
     "spring": (60, 12, 4, "black"),
 }

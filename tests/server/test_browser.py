@@ -265,3 +265,11 @@ def test_another_sites_page_gets_nothing(page, serve):
     assert page.evaluate(script, [f"{address}/review/groups", {}]) == "refused"
     page.evaluate(script, [f"{address}/recognize", {"method": "POST", "mode": "no-cors", "body": "{}"}])
     assert not any(name.startswith("twisard_request_seconds") for name in client.metrics())
+
+
+def test_the_overview_counts_doubtful_rows_apart(page, serve, confusable):
+    server = serve(confusable, review=True, max_error_rate=0.05)
+    n_doubtful = sum(each["doubtful"] for each in server.answers(records(bolt=100, nut=100, locknut=100)))
+    visit(page, server, "#overview")
+    expect(page.get_by_role("main")).to_contain_text(f"Doubtful rows{n_doubtful} of 300 rows")
+    look(page, "doubtful")

@@ -15,15 +15,16 @@ from twisard.server.protocol import RequestRows
 ROWS = records(bolt=5, nut=5, washer=3, spring=3)
 
 
-def as_answers(recognition):
-    names, columns = ("prediction", "nearest", "p_value"), (each.tolist() for each in recognition)
+def as_answers(model, rows):
+    names = "prediction", "nearest", "p_value", "confidence"
+    columns = (each.tolist() for each in (*model.recognize(rows), model.decide(rows).confidence))
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def test_answers_are_the_librarys_to_the_last_bit(serve, model):
     odd = [{"length": None}, {"width": math.nan}, {"weight": math.inf}, {"finish": None}, {"finish": " ZINC"}]
     rows, client = ROWS + [ROWS[0] | change for change in odd], serve()
-    expected = as_answers(model.recognize(pd.DataFrame(rows)))
+    expected = as_answers(model, pd.DataFrame(rows))
     assert {"bolt", "nut", "unknown"} == {answer["prediction"] for answer in expected}
     assert client.answers(rows) == expected
     assert [client.answers([row])[0] for row in rows] == expected
@@ -74,7 +75,7 @@ def test_times_and_numeric_categories_mean_the_same_in_any_company(serve):
         for number, (at, gate, size) in enumerate(table[:12].itertuples(index=False))
     ]
     client = serve(model)
-    assert client.answers(rows) == as_answers(model.recognize(table[:12]))
+    assert client.answers(rows) == as_answers(model, table[:12])
     assert client.send("/recognize", {"rows": [rows[0] | {"at": "noon"}]}).json["column"] == "at"
 
 
@@ -129,7 +130,7 @@ def test_requests_share_a_call_and_only_the_one_at_fault_fails(serve, model, mon
         return await asyncio.gather(*asked, return_exceptions=True)
 
     monkeypatch.setattr(served.model, "decide", fussy)
-    expected = [[answer] for answer in as_answers(model.recognize(ROWS))]
+    expected = [[answer] for answer in as_answers(model, ROWS)]
     assert asyncio.run(together(ROWS)) == expected and sizes == [len(ROWS)]
     failed, *others = asyncio.run(together([ROWS[0] | {"width": 666}, *ROWS]))
     assert isinstance(failed, ValueError) and others == expected
@@ -170,7 +171,7 @@ def test_metrics_count_rows_and_requests_and_tell_of_drift(serve):
 
 def test_sentences(serve, text_model, messages):
     client, sentences = serve(text_model), [*messages["text"][-30::3], "", None]
-    expected = as_answers(text_model.recognize(sentences))
+    expected = as_answers(text_model, sentences)
     assert client.answers(sentences) == client.answers([{"text": each} for each in sentences]) == expected
     reason = client.answers(sentences[:1], "?explain=1")[0]["reasons"][0]
     assert reason["words"] == list(text_model.explain(sentences[:1])[0].reasons[0].words) != []
@@ -179,7 +180,7 @@ def test_sentences(serve, text_model, messages):
 
 def test_photos_come_as_bytes_and_never_as_paths(serve, photo_model, draw, tmp_path):
     client, photos = serve(photo_model), {"a.png": draw("dots"), "b.png": draw("ring")}
-    expected = as_answers(photo_model.recognize(list(photos.values())))
+    expected = as_answers(photo_model, list(photos.values()))
     assert client.upload(photos).json["answers"] == expected
     assert client.answers([base64.encodebytes(photos["a.png"]).decode()]) == expected[:1]
     (on_disk := tmp_path / "own.png").write_bytes(photos["a.png"])

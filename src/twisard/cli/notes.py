@@ -25,10 +25,10 @@ def describe_scoring(summary: dict[str, Any]) -> list[str]:
         notes.append(_describe_bound(summary))
     if n_suspects := summary.get("suspect_rows"):
         notes.append(
-            f"Found {count(n_suspects, 'suspect training row')}: far from the rest but close to others like "
-            "them, as repeated anomalies are. They don't count as proof that such rows are normal, so rows "
-            "like them may still be called unknown. To see them, run `twisard predict` on the training "
-            "table. If they are normal, `twisard learn` more rows of their kind."
+            f"Found {count(n_suspects, 'suspect training row')}. Such rows look like anomalies that resemble "
+            "each other, so they are not taken as normal, and rows like them may be called unknown. To find "
+            "them, look at the unknown rows from `twisard predict` on the training table. If they are "
+            "normal, `twisard learn` more rows of their kind."
         )
     return notes
 
