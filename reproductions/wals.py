@@ -46,7 +46,7 @@ def codes_by_method(data: Dataset, train: np.ndarray, seeds: range) -> Iterator[
         random = LatentClassifier(np.random.default_rng(seed).normal(size=flat.shape[1]))
         yield "random projection, learned rounding", seed, random.fit(flat[train], y).codes(flat)[:, 0]
         # The count of codes follows the step, so the control also runs with the perceptron's.
-        random.set_params(step=np.ptp(random.class_means_) / np.ptp(codes[train]))
+        random.set_params(step=np.ptp(random.project(flat[train])) / np.ptp(codes[train]))
         yield "random projection, same span", seed, random.fit(flat[train], y).codes(flat)[:, 0]
 
 

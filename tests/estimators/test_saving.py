@@ -78,7 +78,7 @@ def test_format_1_gives_the_scores_and_p_values_of_its_release(name):
 
 
 @pytest.mark.parametrize("name", ["WiSARD", "TWiSARD", "OpenSetClassifier", "NoveltyDetector"])
-def test_format_1_is_saved_as_format_2_and_goes_on_learning(name, tmp_path):
+def test_format_1_is_saved_as_format_3_and_goes_on_learning(name, tmp_path):
     record = json.loads((FIXTURES / "answers.json").read_text())
     learned, new = pd.DataFrame(record["learned"]), pd.DataFrame(record["new"])
     old = load(FIXTURES / f"{name}.twisard")
@@ -86,7 +86,7 @@ def test_format_1_is_saved_as_format_2_and_goes_on_learning(name, tmp_path):
         warnings.simplefilter("always")
         old.save(tmp_path / "m")
     assert any("refit" in str(warning.message) for warning in said) == (name == "OpenSetClassifier")
-    assert read_model(tmp_path / "m").version == 2 and "sample.rows" not in read_model(tmp_path / "m").arrays
+    assert read_model(tmp_path / "m").version == 3 and "sample.rows" not in read_model(tmp_path / "m").arrays
     alone, model = load(tmp_path / "m", state=False), load(tmp_path / "m")
     assert alone.matching(new).tolist() == record[name]["matching"]
     np.testing.assert_array_equal(alone.decide(new).p_value, old.decide(new).p_value)

@@ -97,8 +97,9 @@ def test_optimal_thresholds_are_algorithm_3(rule, metric):
 
 
 def test_the_encoding_of_figure_1():
-    row = [[0.64, 0.27, 0.24, 0.76, 0.46, 0.22]]
-    model = WiSARD(12, 5, 10, feature_range=(0, 1)).fit(row, ["x"])
+    """A class shows its mental image only from three distinct rows on, so the row gets two close ones."""
+    rows = np.array([0.64, 0.27, 0.24, 0.76, 0.46, 0.22]) + np.array([[0], [1e-6], [2e-6]])
+    model = WiSARD(12, 5, 10, feature_range=(0, 1)).fit(rows, ["x"] * 3)
     assert model.prototypes()[0] == pytest.approx([0.6, 0.3, 0.2, 0.8, 0.5, 0.2])
 
 

@@ -42,7 +42,7 @@ def test_other_programs_can_read_it_and_check_it(path):
     assert bundled["strided"].tolist() == [[0, 3], [1, 4], [2, 5]]
     with safetensors.safe_open(path, "numpy") as file:
         version, checksum, _ = file.metadata()["twisard"].split(" ", 2)
-    assert version == "2"
+    assert version == "3"
     assert hashlib.sha256(path.read_bytes().replace(checksum.encode(), b"0" * 64)).hexdigest() == checksum
 
 
@@ -83,7 +83,7 @@ def test_foreign_files(path, content):
 
 def test_a_newer_file(path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(container, "FORMAT_VERSION", 3)
+        patch.setattr(container, "FORMAT_VERSION", container.FORMAT_VERSION + 1)
         write_model(path, HEADER, ARRAYS)
     with pytest.raises(ValueError, match="newer twisard"):
         read_model(path)

@@ -21,6 +21,7 @@ _FORMAT_1_RECIPE = Recipe(
     mahalanobis_weight=0.0,
     most_calibration_rows=2**18,
     class_weight=0.25,
+    prior_rows=5,
     tail_prior=0.0,
     strangers_rejected=0.0,
     kin_doubt=0.0,

@@ -155,7 +155,9 @@ def leave_one_out_scores(calibration: Calibration, state: ModelState, batch: Bat
     return np.concatenate(scores)
 
 
-def _doubted_hits(calibration: Calibration, state: ModelState, rows: CalibrationRows, penalties: np.ndarray) -> np.ndarray:
+def _doubted_hits(
+    calibration: Calibration, state: ModelState, rows: CalibrationRows, penalties: np.ndarray
+) -> np.ndarray:
     """How many of its held-out hits each kept row loses for coming from suspects alone."""
     if calibration.suspects is None:
         return np.zeros(len(rows.numbers), np.int64)

@@ -7,7 +7,6 @@ cap. A rare kind of normal row therefore still passes at a low rate, and stops b
 its kind are learned.
 """
 
-from twisard.model.plan import Plan
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from twisard.memory.addressing import compute_keys, key_width
 from twisard.memory.entries import Entries
 from twisard.memory.rams import Memory
 from twisard.model.calibration_rows import CalibrationRows
+from twisard.model.plan import Plan
 from twisard.model.state import ModelState
 from twisard.native.threads import spans
 
@@ -58,7 +58,11 @@ class Suspects(NamedTuple):
         if not is_suspect.any():
             return None, hits
         # In discrete data a row's copies stay when it is left out, as if it were in several units.
-        units, doubted, only_theirs = np.where(rows.units < 0, _SEVERAL, rows.units), np.zeros(len(hits), np.int64), []
+        units, doubted, only_theirs = (
+            np.where(rows.units < 0, _SEVERAL, rows.units),
+            np.zeros(len(hits), np.int64),
+            [],
+        )
         for keys in _keys_of(rows.kept.rows, plan):
             theirs = np.unique(keys[is_suspect])
             places = theirs.searchsorted(keys).clip(max=len(theirs) - 1)
@@ -68,14 +72,20 @@ class Suspects(NamedTuple):
                 for some in (there[is_suspect[there]], there[~is_suspect[there]])
             )
             only_theirs.append(theirs[by_others == _NOBODY])
-            doubted[there] += _has_others(by_suspects[places[there]], units[there]) & ~_has_others(by_others[places[there]], units[there])
+            doubted[there] += _has_others(by_suspects[places[there]], units[there]) & ~_has_others(
+                by_others[places[there]], units[there]
+            )
         if not (size := sum(map(len, only_theirs))):
             return None, hits
         starts = np.cumsum([0, *map(len, only_theirs)])
-        entries = Entries(starts, np.concatenate(only_theirs), np.zeros(size, np.uint16), np.ones(size, np.uint32))
+        entries = Entries(
+            starts, np.concatenate(only_theirs), np.zeros(size, np.uint16), np.ones(size, np.uint32)
+        )
         # A row at the cap ranks with the least familiar known rows, at half the suspects' share.
         net = hits - plan.wiring.n_rams * penalties
-        cap, usual = np.quantile(np.repeat(net, rows.repeats), [plan.recipe.suspect_share / 2, plan.recipe.usual_rate])
+        cap, usual = np.quantile(
+            np.repeat(net, rows.repeats), [plan.recipe.suspect_share / 2, plan.recipe.usual_rate]
+        )
         capped = _capped(hits, doubted, cap := max(int(cap), 1))
         n_rows = rows.kept.copies[is_suspect & (net > usual) & (net - hits + capped < usual)].sum()
         return cls(Memory.from_entries(plan.wiring, entries), cap, int(n_rows)), capped
