@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from twisard.model.p_values import ReferenceScores
+from twisard.model.calibration.p_values import ReferenceScores
 from twisard.thresholds import Percentile
 
 

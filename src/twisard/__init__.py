@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from twisard.explanation.results import Explanation, Explanations, MediaReason, Reason
     from twisard.explanation.usual import Usual
     from twisard.model.alarms import UnknownShare
+    from twisard.model.calibration.figures import PoorFitWarning
     from twisard.model.decision import Candidates, Decision, Recognition
     from twisard.model.default.rates import ClassRateWarning
     from twisard.monitoring.monitor import Monitor
@@ -33,6 +34,7 @@ _MODULES = {
     "estimators.latent": ["LatentClassifier", "LatentRecognition"],
     "estimators.loading": ["load"],
     "model.default.rates": ["ClassRateWarning"],
+    "model.calibration.figures": ["PoorFitWarning"],
     "model.alarms": ["UnknownShare"],
     "model.decision": ["Decision", "Recognition", "Candidates"],
     "explanation.results": ["Explanations", "Explanation", "Reason", "MediaReason"],

@@ -99,3 +99,8 @@ def make_generator(random_state: Any) -> "np.random.Generator":
         raise ValueError(
             f"random_state must be a non-negative whole number or None, got {random_state!r}"
         ) from None
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    """Format a number with its noun, such as "1 row" or "1,200 rows"."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import norm
 
 from twisard import NoveltyDetector, OpenSetClassifier, load
-from twisard.model.p_values import ReferenceScores
+from twisard.model.calibration.p_values import ReferenceScores
 
 
 @pytest.mark.parametrize(

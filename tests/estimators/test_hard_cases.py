@@ -11,7 +11,7 @@ from benchmarks.datasets import load
 from twisard import NoveltyDetector, OpenSetClassifier
 from twisard import load as load_model
 from twisard.estimators.ram_model import require_state
-from twisard.model.calibration_rows import CalibrationRows
+from twisard.model.calibration.rows import CalibrationRows
 from twisard.model.score.penalties import Penalties
 
 BOTH = [OpenSetClassifier, NoveltyDetector]

@@ -7,7 +7,7 @@ import pytest
 
 import twisard
 from twisard import Monitor, NoveltyDetector, OpenSetClassifier, WiSARD
-from twisard.model.p_values import KnownScores, rounded
+from twisard.model.calibration.p_values import KnownScores, rounded
 from twisard.monitoring.betting import Bets, log_wealth
 from twisard.storage.container import read_model, write_model
 

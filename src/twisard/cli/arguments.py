@@ -209,7 +209,7 @@ def parse_class_rates(entries: list[str] | None, classes: Sequence[Any] | None =
     if not entries:
         return None
     from twisard.io.labels import find_class
-    from twisard.model.class_rates import EACH, check_class_rates
+    from twisard.model.calibration.class_rates import EACH, check_class_rates
 
     if entries == [EACH]:
         return EACH

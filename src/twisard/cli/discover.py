@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from twisard.cli import options
 from twisard.cli.arguments import check_table_output, names_a_file, open_rejecting, open_table_for
-from twisard.cli.terminal import count, progress, say, show
+from twisard.cli.terminal import progress, say, show
 from twisard.io.rates import Rates
+from twisard.parameters import count
 
 if TYPE_CHECKING:
     import numpy as np

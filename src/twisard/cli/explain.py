@@ -18,8 +18,9 @@ from twisard.cli.arguments import (
     open_table_for,
 )
 from twisard.cli.notes import describe_doubtful
-from twisard.cli.terminal import count, progress, say, show
+from twisard.cli.terminal import progress, say, show
 from twisard.io.rates import Rates
+from twisard.parameters import count
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -7,8 +7,9 @@ import typer
 
 from twisard.cli import options
 from twisard.cli.arguments import open_default, set_class_rates
-from twisard.cli.terminal import count, progress, say
+from twisard.cli.terminal import progress, say
 from twisard.io.rates import Rates
+from twisard.parameters import count
 
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".inc", ".c", ".cpp")
 

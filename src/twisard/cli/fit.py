@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from enum import StrEnum
-from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -21,11 +20,11 @@ from twisard.cli.arguments import (
     save_model,
     set_class_rates,
 )
-from twisard.cli.notes import describe_scoring, note_non_targeted
+from twisard.cli.notes import note_non_targeted
 from twisard.cli.options import option
-from twisard.cli.terminal import count, progress, say
+from twisard.cli.terminal import progress, say
 from twisard.io.rates import Rates
-from twisard.parameters import check_error_rate, check_rate, check_size
+from twisard.parameters import check_error_rate, check_rate, check_size, count
 
 if TYPE_CHECKING:
     from twisard.estimators.base import Model
@@ -188,18 +187,13 @@ def _report(model: Model, n_rows: int, wrote: str) -> None:
 
     from twisard.estimators.default import DefaultModel
     from twisard.estimators.ram_model import fitted_model, require_state
-    from twisard.table.names import list_names
+    from twisard.model.default.notes import describe_columns, describe_scoring
 
     schema = model.schema_
-    if schema.categorical.any():
-        say(f"Read as categories: {list_names(list(compress(schema.sources, schema.categorical)))}.")
-    for name, vectorizer in schema.vectorizers.items():
-        say(f"Embedded the {schema.fields[name]} column {name!r} with {vectorizer}.")
+    for note in describe_columns(schema, with_moving=False):  # The fit has warned of moving columns.
+        say(note)
     if schema.widths and isinstance(model, DefaultModel):  # Empty rows were skipped, so count again.
         n_rows = require_state(model, "report").n_rows
-    if schema.usable:
-        names = list_names(list(schema.usable))
-        say(f"Values past those learned will be taken as empty in {names}, which may only move on.")
     if isinstance(model, DefaultModel):
         for note in describe_scoring(fitted_model(model).describe_scoring()):
             say(note)

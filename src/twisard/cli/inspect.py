@@ -5,7 +5,7 @@ from typing import Any
 
 from twisard.cli import options
 from twisard.cli.arguments import open_model
-from twisard.cli.notes import describe_scoring, note_outgrown
+from twisard.cli.notes import note_outgrown
 from twisard.cli.terminal import show, show_table
 
 _MAX_SHOWN = 30
@@ -33,15 +33,13 @@ def inspect(model: options.ModelArgument, as_json: options.Json = False) -> None
         return
     if not is_classifier(fitted):
         summary.pop("classes")
-    rates = summary.pop("class_rates", None)
+    rates, notes = summary.pop("class_rates", None), summary.pop("notes", [])
     tables = {key: summary.pop(key) for key in _TABLES if isinstance(summary.get(key), dict)}
     width = max(map(len, summary)) + 2
     for key, value in summary.items():
         show(f"{_title(key) + ':':{width}}{_brief(value)}")
-    if "threshold_rests_on" in summary:
-        show()
-        for note in describe_scoring(summary):
-            show(note)
+    for note in [""] * bool(notes) + notes:
+        show(note)
     for key, entries in tables.items():
         if entries:
             header, n_texts = _TABLES[key]

@@ -3,66 +3,15 @@
 from collections import Counter
 from typing import Any
 
-from twisard.cli.terminal import count, say
+from twisard.cli.terminal import say
+from twisard.parameters import count
 
-_LEFT_OUT_WITH = {
-    "groups": "its whole group",
-    "near copies": "its near copies",
-    "stretches of time": "its neighbours in time",
-}
 _EXCESS = 3, 0.15
 """A share of rejections is far above the rate if it exceeds it both by this factor and by this margin."""
 _MIN_ROWS = 20
 """The fewest rows for a note on rejections. In fewer, a high share can be due to chance."""
 _MAX_BLAMED, _MIN_BLAME = 3, 0.1
 """A note names at most this many columns, each the least familiar in at least this share of rows."""
-
-
-def describe_scoring(summary: dict[str, Any]) -> list[str]:
-    """Describe a default model's threshold, and its bound and suspect rows if it has any."""
-    notes = [_describe_threshold(summary)]
-    if "max_error_rate" in summary:
-        notes.append(_describe_bound(summary))
-    if n_suspects := summary.get("suspect_rows"):
-        notes.append(
-            f"Found {count(n_suspects, 'suspect training row')}. Such rows look like anomalies that resemble "
-            "each other, so they are not taken as normal, and rows like them may be called unknown. To find "
-            "them, look at the unknown rows from `twisard predict` on the training table. If they are "
-            "normal, `twisard learn` more rows of their kind."
-        )
-    return notes
-
-
-def _describe_bound(summary: dict[str, Any]) -> str:
-    """Say what a bound on wrong answers costs."""
-    bound, least = f"{100 * summary['max_error_rate']:g}%", summary["least_confidence"]
-    if not least:
-        return f"Wrong answers are within the bound of {bound} already, so it costs nothing."
-    needs = f"To hold wrong answers to {bound}, a row needs a confidence of {least:.4g} to get a class."
-    if (share := summary["expected_doubtful"]) is None:
-        return f"{needs} There are too few rows to tell how many will fall short."
-    return (
-        f"{needs} About {share:.1%} of known rows will fall short. These doubtful rows are answered unknown "
-        f"too, on top of the {100 * summary['false_reject_rate']:g}% that may look unfamiliar."
-    )
-
-
-def _describe_threshold(summary: dict[str, Any]) -> str:
-    """Say what a default model's threshold was computed from, given the model's summary."""
-    rests_on, rate = summary["threshold_rests_on"], f"{100 * summary['false_reject_rate']:g}%"
-    rows = count(summary["calibration_rows"], "recent row" if summary["recalibrated"] else "row")
-    if not summary["recalibrated"] and summary["calibrated_on"] in _LEFT_OUT_WITH:
-        rows += f", each left out with {_LEFT_OUT_WITH[summary['calibrated_on']]}"
-    return {
-        "ranks": f"The threshold for {rate} rests on the scores of {rows}.",
-        "fitted tail": f"The threshold for {rate} rests on a tail fitted to the scores of {rows}. "
-        "They are too few to show that rate, so it is an estimate.",
-        "strangers": "Too few classes have a second row to show how known rows score, so the threshold turns "
-        "away most strangers and no rate is promised.",
-        "outer bound": f"No threshold for {rate} can be set from {rows}, so only rows far outside those "
-        "learned are unknown.",
-        "nothing": "There is no threshold, since the model has no classes.",
-    }[rests_on]
 
 
 def note_outgrown(summary: dict[str, Any]) -> None:

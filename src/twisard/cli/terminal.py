@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+from twisard.parameters import count
+
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 Progress = Callable[[int, float | None], None]
@@ -39,11 +41,6 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: in
             cell + gaps[index] if index < left else gaps[index] + cell for index, cell in enumerate(line)
         )
         print("  ".join(cells).rstrip())
-
-
-def count(number: int, noun: str, plural: str | None = None) -> str:
-    """Format a number with its noun, such as "1 row" or "1,200 rows"."""
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 @contextmanager

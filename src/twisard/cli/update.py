@@ -17,9 +17,9 @@ from twisard.cli.arguments import (
     open_table_for,
     save_model,
 )
-from twisard.cli.notes import describe_scoring, note_non_targeted, note_outgrown
-from twisard.cli.terminal import count, progress, say
-from twisard.parameters import check_size
+from twisard.cli.notes import note_non_targeted, note_outgrown
+from twisard.cli.terminal import progress, say
+from twisard.parameters import check_size, count
 
 if TYPE_CHECKING:
     from twisard.estimators.ram_model import RamModel
@@ -172,23 +172,30 @@ def recalibrate(
 ) -> None:
     """Restore the false rejection rate after drift, from recent rows of the known classes.
 
-    The rows are learned: by their labels if TABLE has them, and otherwise as their nearest classes.
+    The rows are learned by their labels. If TABLE has none, the more familiar rows are learned as their
+    nearest classes. The recalibration lasts until the next one.
     """
     check_model_output(output, [table])
     with progress("Recalibrating") as report, _updating(model, output):
         from twisard.estimators.ram_model import fitted_model
         from twisard.io.frames import Roles
+        from twisard.model.default.notes import describe_scoring
         from twisard.streaming.updating import recalibrate_table
 
         fitted = open_default(model, "be recalibrated", jobs, state=True)
         opened = open_table_for(fitted, table, reading, report, single_pass=True)
+        n_before = fitted.class_counts_.sum()
         n_rows, labelled = recalibrate_table(fitted, opened, Roles(label, group), learn=not no_learn)
         wrote = save_model(fitted, output)
     if _classes(fitted) and not labelled:
         say("With no labels, each row was taken to be of its nearest class.")
     for note in describe_scoring(fitted_model(fitted).describe_scoring()):
         say(note)
-    say(f"Recalibrated on {count(n_rows, 'row')}{'' if no_learn else ', and learned them'}. {wrote}")
+    n_learned = fitted.class_counts_.sum() - n_before
+    learned = (
+        "" if no_learn else f", and learned {'them' if n_learned == n_rows else f'{n_learned:,} of them'}"
+    )
+    say(f"Recalibrated on {count(n_rows, 'row')}{learned}. {wrote}")
 
 
 def _updating(model: Path, output: Path) -> AbstractContextManager[None]:

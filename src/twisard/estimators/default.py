@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -18,8 +18,15 @@ from twisard.export.constants import constants_of
 from twisard.export.header import check_name, write_header
 from twisard.model.alarms import UnknownShare, check_discovery_rate, estimate_share, known_scores, pick_alarms
 from twisard.model.batch import Batch
+from twisard.model.calibration.calibrating import Calibration
+from twisard.model.calibration.figures import warn_if_no_better_than_chance
+from twisard.model.calibration.recent import recent_rows
+from twisard.model.calibration.selection import fair_rows_after
+from twisard.model.class_index import ClassIndex
 from twisard.model.decision import Decision
-from twisard.model.default.calibration import Calibration
+from twisard.model.default.notes import describe_columns, describe_scoring
+from twisard.model.default.scorer import PValueScorer
+from twisard.model.fair_rows import FairRows
 from twisard.model.plan import Plan
 from twisard.model.planning.default import default_plan
 from twisard.model.state import ModelState
@@ -40,6 +47,8 @@ class DefaultModel(RejectingModel[Calibration]):
     text: Any
     images: Any
     random_state: Any
+    _picking: tuple[Calibration, ClassIndex, np.ndarray, float] | None = None
+    """The last calibration before the model changed, with its classes, thresholds and least confidence."""
 
     @reads
     def alarms(
@@ -92,8 +101,8 @@ class DefaultModel(RejectingModel[Calibration]):
     def recalibrate(self, X: Any, y: Any = None, groups: Any = None, *, learn: bool = True) -> Self:
         """Restore the rate after drift, from recent rows that are all of known classes.
 
-        The rows are learned, and thresholds and p-values then rest on their held-out scores alone. That lasts
-        until the model next learns, forgets, merges or is refitted. The same rows may be given again then.
+        The rows are learned, and thresholds and p-values then rest on their held-out scores alone. The state
+        keeps the rows, so this lasts through later changes, until the next recalibration or a ``fit``.
 
         Parameters
         ----------
@@ -101,8 +110,9 @@ class DefaultModel(RejectingModel[Calibration]):
             A fair sample of at least 20 recent known rows, in their order. Don't give only those that were
             accepted.
         y : array-like of shape (rows,), optional
-            Their classes. Without labels, each row is taken to be of its nearest class. A detector ignores
-            them.
+            Their classes. Without labels, each row is taken to be of its nearest class, and the least
+            familiar fifth is not learned, since any unknown rows are likely to be there. A detector ignores
+            labels.
         groups : array-like of shape (rows,), optional
             Their groups, for a model that was fitted with groups.
         learn : bool, default=True
@@ -116,13 +126,14 @@ class DefaultModel(RejectingModel[Calibration]):
         fitted = self._fitted_model()
         if learn:
             self._whole_state(f"learn the rows, which {option_name('learn=False', '--no-learn')} skips,")
-        calibrate = partial(self._calibrate, self.schema_, self.metadata_)
-        state, calibration = recalibration.recalibrate(
-            fitted, Labelled(X, y, groups), self.false_reject_rate, calibrate if learn else None
-        )
-        calibration = max_size.thinned_within(
-            self._to_measure(self.schema_, self.metadata_, state), calibration
-        )
+        rows, state = Labelled(X, y, groups), self._state
+        if state.missing_state:
+            measured = self._to_measure(self.schema_, self.metadata_, state)
+            calibration = max_size.thinned_within(measured, recalibration.ranked_again(fitted, rows))
+        else:
+            state = recalibration.with_recent_rows(fitted, rows, learn)
+            calibration = self._calibrate(self.schema_, self.metadata_, state)
+        recalibration.check(calibration.known, self.false_reject_rate)
         summaries = self._class_summaries() if not learn and self._summaries else None
         return self._adopt(self.schema_, self.metadata_, state, calibration, summaries)
 
@@ -169,6 +180,21 @@ class DefaultModel(RejectingModel[Calibration]):
             self._whole_state("make a blank model")
         return super().blank()
 
+    @reads
+    def summary(self) -> dict[str, Any]:
+        """Describe what the model is and holds, and how good it is, as ``twisard inspect`` does.
+
+        Returns
+        -------
+        dict
+            Plain JSON values: the rows, classes and columns, the RAMs, and what the threshold rests on.
+            ``held_out_accuracy``, ``largest_class_share``, ``expected_false_rejections`` and
+            ``expected_catch`` come from held-out rows, and ``notes`` has the sentences that ``twisard fit``
+            prints.
+        """
+        described = super().summary()
+        return described | {"notes": describe_columns(self.schema_) + describe_scoring(described)}
+
     # Planning.
 
     def _media(self) -> Media:
@@ -206,6 +232,8 @@ class DefaultModel(RejectingModel[Calibration]):
             max_size.check_fits(
                 self._to_measure(schema, metadata, state), calibration, "for these columns and classes"
             )
+        described = PValueScorer(self.false_reject_rate).describe(calibration, state)
+        warn_if_no_better_than_chance(calibration.known, described)
         return self._adopt(schema, metadata, state, calibration)
 
     def _is_current(self, version: int, calibration: Calibration) -> bool:
@@ -222,7 +250,7 @@ class DefaultModel(RejectingModel[Calibration]):
         """The calibration, made again if metadata that was added since has left it too little space."""
         calibration, state = self._calibrated(), self._state
         saved = self._to_measure(self.schema_, self.metadata_, state)
-        if max_size.excess(saved, calibration) and not (state.missing_state or self._is_recalibrated()):
+        if max_size.excess(saved, calibration) and not state.missing_state:
             calibration = self._calibrate(self.schema_, self.metadata_, state)
             self._calibration = state.version, calibration
         max_size.check_fits(saved, calibration, job)
@@ -231,28 +259,37 @@ class DefaultModel(RejectingModel[Calibration]):
     def _to_measure(self, schema: Schema, metadata: dict[str, Any], state: ModelState) -> SavedModel:
         return self._as_saved(schema, metadata, state.class_index.classes, state)
 
-    # A recalibration lasts only as long as the scores that it ranks.
+    # Which rows calibrate.
 
     def _is_recalibrated(self) -> bool:
-        held = self._calibration
-        return held is not None and held[0] == self._state.version and held[1].known.recent
+        if (held := self._calibration) is not None and held[0] == self._state.version:
+            return held[1].known.recent
+        return recent_rows(self._state) is not None
 
-    def _calibrated(self) -> Calibration:
-        held = self._calibration if self.__sklearn_is_fitted__() else None
-        if held is not None and self._is_current(*held):
-            return held[1]
-        self._trained_state()
-        with self._changing():  # A new max_size ends a recalibration too.
-            return super()._calibrated()
+    def _picked_by(self) -> tuple[Calibration, ClassIndex, np.ndarray, float] | None:
+        """What the model last answered with, by which a user may have picked the rows to learn."""
+        if (held := self._calibration) is None:
+            return None
+        if held[0] != self._state.version:
+            return self._picking if self._picking and self._picking[0] is held[1] else None
+        scorer, state = cast(PValueScorer, self._scorer()), self._state
+        with warnings.catch_warnings(action="ignore"):  # Those are for whoever uses the answers.
+            least = scorer.least_confidence(held[1], state) if held[1].has_confidence else 0.0
+            return held[1], state.class_index, scorer.thresholds(held[1], state), least
+
+    def _fair_rows_after(self, new: ModelState) -> FairRows:
+        picking = self._picked_by()
+        return self._state.fair if picking is None else fair_rows_after(self._state, new, *picking)
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
-        was_recalibrated = self._is_recalibrated()
+        was_recalibrated, picking = self._is_recalibrated(), self._picked_by()
         yield
+        self._picking = picking
         if was_recalibrated and not self._is_recalibrated():
             warnings.warn(
-                "The change ends the recalibration, and thresholds rest on all the learned rows again. "
-                "Recalibrate again: the same rows will do.",
+                "The change ends the recalibration, since the model no longer has the rows that it rested "
+                "on. Thresholds rest on all the learned rows until you recalibrate again.",
                 stacklevel=3,
             )
 

@@ -9,8 +9,8 @@ from twisard.estimators.default import DefaultModel
 from twisard.estimators.locking import reads
 from twisard.estimators.rejecting import RejectingClassifier
 from twisard.limits import MAX_CLASSES
+from twisard.model.calibration.calibrating import Calibration
 from twisard.model.decision import Candidates
-from twisard.model.default.calibration import Calibration
 from twisard.model.default.candidates import class_probabilities, rank_classes
 from twisard.model.default.rates import describe_rates, require_confidence
 from twisard.model.default.scorer import PValueScorer
@@ -132,7 +132,9 @@ class OpenSetClassifier(RejectingClassifier[Calibration], DefaultModel):
         -------
         dict
             Plain JSON values: the rows, classes and columns, the RAMs, what the threshold rests on, and the
-            rate to expect in each class.
+            rate to expect in each class. ``held_out_accuracy``, ``largest_class_share``,
+            ``expected_false_rejections`` and ``expected_catch`` tell how good the model is, and ``notes`` has
+            the sentences that ``twisard fit`` prints.
         """
         rates = self.class_rates_ if len(self.classes_) else {}
         return super().summary() | {"class_rates": {str(label): rate for label, rate in rates.items()}}

@@ -17,16 +17,17 @@ from twisard.estimators.locking import holding, reads, writes
 from twisard.limits import MAX_ROWS, check_limit
 from twisard.model.batch import Batch, to_batch
 from twisard.model.decision import Decision
+from twisard.model.fair_rows import FairRows
 from twisard.model.fitted import FittedModel, Scorer, map_blocks
 from twisard.model.plan import Plan
-from twisard.model.replanning import batch_to_replan
+from twisard.model.replanning import batch_to_replan, carried_over
 from twisard.model.state import ModelState
 from twisard.native.threads import count_threads
 from twisard.storage import files
 from twisard.storage.plan import check_same_encoding
 from twisard.table.labels import ClosedLabels, OpenLabels, negative_labels
 from twisard.table.media import Media
-from twisard.table.rows import Labelled, Rows, TableSample, check_finite
+from twisard.table.rows import Labelled, Rows, TableSample
 from twisard.table.schema import Schema
 
 
@@ -286,6 +287,10 @@ class RamModel(Model):
         self._trained_state()
         return ()
 
+    def _fair_rows_after(self, new: ModelState) -> FairRows:
+        """Which rows may calibrate once those of ``new`` are learned."""
+        return self._state.fair
+
     @contextmanager
     def _changing(self) -> Iterator[None]:
         """Surrounds every change to what a fitted model has learned."""
@@ -367,16 +372,21 @@ class RamModel(Model):
         self._labels().check_not_unknown_label(self.classes_, batch.classes, negative_classes)
         self._check_classes(state.class_index.count_with(batch.classes))
         negative_classes |= negative_labels(batch.classes)
-        if (everything := batch_to_replan(state, batch)) is not None:
-            check_finite(batch.rows, self.schema_.sources)  # So that an error counts rows as the user does.
-            batch, state = self._planned(everything, 0, negative_classes)
-            state.provisional = True
         new = state.count(batch, threads)
-        if everything is not None:
-            new.examples |= self._state.examples
+        fair = self._fair_rows_after(new)
+        if (everything := batch_to_replan(state, batch)) is not None:
+            batch, blank = self._planned(everything, 0, negative_classes)
+            blank.provisional = True
+            both = state.view(fair=fair, samples=[state.kept_rows.followed_by(new.kept_rows)])
+            new = blank.count(batch, threads)
+            new.examples, new.fair = (
+                new.examples | state.examples,
+                carried_over(both, self.schema_, new, batch.schema),
+            )
         with self._changing():
-            if state.class_index.size:
+            if everything is None and state.class_index.size:
                 state.add(new, threads)
+                state.fair = fair
             else:
                 self._adopt(batch.schema, self.metadata_, new)
             self._state.negative_classes = negative_classes

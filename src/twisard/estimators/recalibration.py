@@ -1,67 +1,117 @@
 """Recalibrating a default model on recent rows of its known classes."""
 
+import copy
 import warnings
-from collections.abc import Callable
 
 import numpy as np
 
 from twisard.model.batch import Batch, learnable
-from twisard.model.calibration_rows import CalibrationRows
+from twisard.model.calibration.calibrating import Calibration, ranked, units_of_recent
+from twisard.model.calibration.p_values import KnownScores
+from twisard.model.calibration.recent import FEWEST_RECENT
+from twisard.model.calibration.rows import CalibrationRows
+from twisard.model.class_index import keep_present
 from twisard.model.decision import Scores
-from twisard.model.default.calibration import Calibration
-from twisard.model.default.recent import dependent_units, learn_and_hold_out, row_hash_keys, with_recent
 from twisard.model.default.scorer import PValueScorer
-from twisard.model.fitted import FittedModel
+from twisard.model.fitted import FittedModel, map_blocks
+from twisard.model.kept_rows import KeptRows
 from twisard.model.score.evidence import RULED_OUT
 from twisard.model.state import ModelState
-from twisard.table.labels import hash_groups
-from twisard.table.rows import ColumnRows, Labelled
-from twisard.table.schema import Bound
+from twisard.table.labels import NoLabels, hash_groups
+from twisard.table.rows import ChosenRows, Labelled, take_rows
+from twisard.table.sampling import fingerprints
 
-_FEWEST_ROWS = 20
-"""The fewest rows that recalibration takes, since fewer can't show the usual rate of 5%."""
+_NOT_LEARNED = 0.2
+"""Of rows without labels, this least familiar share is not learned. Unknown rows would be among them."""
+_MORE_FULL_MATCHES = 0.09
+"""If this share more of the rows match in every RAM than held-out rows did, beyond chance, they were learned.
+"""
 
 
-def recalibrate(
-    model: FittedModel, rows: Labelled, rate: float, calibrate: Callable[[ModelState], Calibration] | None
-) -> tuple[ModelState, Calibration]:
-    """A state, and a calibration that ranks scores among the held-out scores of ``rows``.
+def with_recent_rows(model: FittedModel, rows: Labelled, learn: bool) -> ModelState:
+    """A copy of the model's state that is calibrated on ``rows`` from now on, and may have learned them.
 
-    With ``calibrate``, which calibrates any state, the rows are learned into a copy of the model's state.
-    Without it they are only scored, and the state is the model's own. ``rate`` is the false rejection rate.
+    A row that was learned before is not learned twice, unless the data are discrete, so that a repeat is a
+    new row. Without ``learn``, such a row is dropped: the rows that shaped the encoding are among those.
     """
-    # Class rates are left off, since their warnings would be about thresholds that are soon replaced.
-    model = model._replace(scorer=PValueScorer(0.0))
-    state, calibration = model.state, model.calibration
-    recent, scores = _read_recent(model, rows)
-    units = dependent_units(recent, calibration)
-    if calibrate is not None:
+    (batch, scores), state = _read(model, rows), model.state
+    cells = take_rows(batch.rows, np.arange(len(batch.rows))).astype(np.float64)
+    hashes, is_new = fingerprints(cells), np.ones(len(cells), bool)
+    groups = (
+        hashes.view(np.uint64) * np.uint64(state.by_group is not None)
+        if batch.groups is None
+        else batch.groups
+    )
+    is_new[state.row_hashes.find(hashes, groups)[0]] = (CalibrationRows.of(state).repeats > 1).any()
+    taught = is_new & learn
+    if rows.y is None or isinstance(model.labels, NoLabels):
+        taught &= scores.score >= np.quantile(scores.score, _NOT_LEARNED, method="lower")
+    places = state.next_position + np.cumsum(taught) - 1
+    ids, cutoffs = state.class_index.ids[batch.class_numbers], state.kept_rows.cutoffs
+    recent = KeptRows(
+        hashes, ids, groups, (taught | ~is_new).astype(np.int64), places, cells, cutoffs
+    ).select(is_new | learn)
+    _require_enough(len(recent))
+    if len(recent) > recent.budget:
+        recent = recent.select(np.sort(np.argsort(recent.hashes, kind="stable")[: recent.budget]))
+    state = copy.deepcopy(state)
+    if taught.any():
+        chosen = np.flatnonzero(taught)
+        classes, numbers = keep_present(batch.classes, batch.class_numbers[chosen])
+        own_groups = None if batch.groups is None else batch.groups[chosen]
+        part = Batch(ChosenRows(batch.rows, chosen), batch.schema, classes, numbers, own_groups)
+        state.add(state.count(part, model.threads), model.threads)
+    state.fair, state.version = state.fair._replace(recent=recent), state.version + 1
+    return state
 
-        def judge(rest: ModelState, fold: Batch) -> Scores:
-            return model._replace(state=rest, calibration=calibrate(rest)).judge(
-                Bound(model.schema_, fold.rows)
-            )
 
-        discrete = bool((CalibrationRows.of(state).repeats > 1).any())
-        state, scores = learn_and_hold_out(state, recent, units, discrete, judge, model.threads)
-        calibration = calibrate(state)
-    elif state.missing_state is None and not (calibration.known.repeats > 1).any():
-        recent, scores, units = _never_learned(state, recent, scores, units)
-    if (ruled_out := np.mean(scores.score < RULED_OUT)) > rate:
+def ranked_again(model: FittedModel, rows: Labelled) -> Calibration:
+    """The calibration of a model that lacks its state, with its scores ranked among those of ``rows``."""
+    (batch, scores), calibration, state = _read(model, rows), model.calibration, model.answering
+    _require_enough(len(batch.rows))
+    [matching] = map_blocks(
+        state,
+        batch.rows,
+        model.schema_.sources,
+        lambda _, encoded: (state.matching(encoded.levels).max(axis=1),),
+        model.threads,
+    )
+    usual = calibration.figures.full_matches
+    margin = _MORE_FULL_MATCHES + 3 * np.sqrt(usual * (1 - usual) / len(matching))
+    if (share := np.mean(matching == 1)) > usual + margin:
+        raise ValueError(
+            f"{share:.0%} of these rows match the model exactly, as its training rows do, and would set the "
+            "threshold far too high. Give rows that it has not learned, or load it with its state"
+        )
+    known = KnownScores.of_recent(
+        scores.score, scores.confidence, batch.class_numbers, scores.nearest, len(batch.classes)
+    )
+    return ranked(
+        calibration, state, known, units_of_recent(calibration, np.arange(len(matching)), batch.groups)
+    )
+
+
+def check(known: KnownScores, rate: float) -> None:
+    """Refuse a recalibration whose rows could not be held out, and warn of one that can't keep the rate."""
+    if not known.recent:
+        raise ValueError(
+            f"recalibration takes at least {FEWEST_RECENT} rows that can be held out of their classes"
+        )
+    if (ruled_out := np.mean(known.scores[known.pooled] < RULED_OUT)) > rate:
         warnings.warn(
             f"{ruled_out:.1%} of these rows lie outside all that the model has learned, and no threshold "
             "accepts such rows. Fit again with recent rows.",
             stacklevel=3,
         )
-    return state, with_recent(calibration, recent, scores, units, state.plan.recipe)
 
 
-def _read_recent(model: FittedModel, rows: Labelled) -> tuple[Batch, Scores]:
+def _read(model: FittedModel, rows: Labelled) -> tuple[Batch, Scores]:
     """The rows as a batch with the model's class numbers, and their scores under the present model."""
     (X, y, groups), schema, index = rows, model.schema_, model.state.class_index
     if groups is not None and model.state.by_group is None:
         raise ValueError("this model was fitted without groups, so it can't take them now")
-    bound, scores = model.rows_and_scores(X)
+    # Class rates are left off, since their warnings would be about thresholds that are soon replaced.
+    bound, scores = model._replace(scorer=PValueScorer(0.0)).rows_and_scores(X)
     numbers, hashed = scores.nearest, hash_groups(groups, len(bound))
     if y is not None:
         classes, given = model.labels.number(y, len(bound))
@@ -73,26 +123,18 @@ def _read_recent(model: FittedModel, rows: Labelled) -> tuple[Batch, Scores]:
                 "out, or learn them first"
             )
     usable = learnable(schema, bound) if schema.widths else np.arange(len(bound))
-    return _select(Batch(bound, schema, index.classes, numbers, hashed), scores, usable)
+    batch = Batch(
+        ChosenRows(bound, usable),
+        schema,
+        index.classes,
+        numbers[usable],
+        None if hashed is None else hashed[usable],
+    )
+    return batch, Scores._make(field[usable] for field in scores)
 
 
-def _never_learned(
-    state: ModelState, recent: Batch, scores: Scores, units: np.ndarray | None
-) -> tuple[Batch, Scores, np.ndarray | None]:
-    """Drop rows that were learned. They match themselves, and would set the threshold far too high."""
-    new = np.ones(len(recent.rows), bool)
-    new[state.row_hashes.find(*row_hash_keys(state, recent))[0]] = False
-    return *_select(recent, scores, np.flatnonzero(new)), None if units is None else units[new]
-
-
-def _select(recent: Batch, scores: Scores, chosen: np.ndarray) -> tuple[Batch, Scores]:
-    if len(chosen) < _FEWEST_ROWS:
+def _require_enough(n_rows: int) -> None:
+    if n_rows < FEWEST_RECENT:
         raise ValueError(
-            f"recalibration takes at least {_FEWEST_ROWS} rows that can be held out, got {len(chosen)}"
+            f"recalibration takes at least {FEWEST_RECENT} rows that can be held out, got {n_rows}"
         )
-    block = recent.rows.block(0, len(recent.rows))[chosen]
-    return recent._replace(
-        rows=ColumnRows(list(block.T), recent.rows.category_names()),
-        class_numbers=recent.class_numbers[chosen],
-        groups=None if recent.groups is None else recent.groups[chosen],
-    ), Scores._make(field[chosen] for field in scores)

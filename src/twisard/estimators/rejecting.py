@@ -20,7 +20,7 @@ from twisard.limits import MAX_COLUMNS, MAX_ROWS
 from twisard.model.batch import Batch
 from twisard.model.decision import Decision, Recognition, Scores
 from twisard.model.fitted import CalibrationT
-from twisard.model.replanning import kept_batch
+from twisard.model.replanning import carried_over, kept_batch
 from twisard.model.state import ModelState
 from twisard.native.threads import count_threads
 from twisard.parameters import check_count, option_name
@@ -84,7 +84,7 @@ class RejectingModel(RamModel, Generic[CalibrationT]):
             )
         batch, blank = self._planned(batch, 0, state.negative_classes)
         new = blank.count(batch, count_threads(self.n_jobs))
-        new.examples = state.examples
+        new.examples, new.fair = state.examples, carried_over(state, self.schema_, new, batch.schema)
         with self._changing():
             return self._finish_fit(batch.schema, self.metadata_, new, batch)
 

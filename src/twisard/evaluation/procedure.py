@@ -27,8 +27,8 @@ from twisard.evaluation.rounds import (
 from twisard.evaluation.splitters import Split
 from twisard.limits import check_limit
 from twisard.model.batch import learnable
-from twisard.model.calibration_rows import Basis
-from twisard.model.class_rates import check_class_rates, rates_of
+from twisard.model.calibration.class_rates import check_class_rates, rates_of
+from twisard.model.calibration.rows import Basis
 from twisard.native.threads import count_threads
 from twisard.parameters import check_error_rate, check_rate, option_name
 from twisard.table.labels import check_labels, non_targeted_label, number_labels
@@ -191,7 +191,7 @@ def evaluate(
         n_rows=len(usable),
         n_rows_used=len(chosen),
         n_copies=len(chosen) - len(sample),
-        held_out=str(Basis.of(sample.kin, groups is not None)),
+        held_out=str(Basis.of(sample.dependent, groups is not None)),
         n_rows_compared=len(small) if rivals else 0,
         n_groups=None if chosen_groups is None else len(np.unique(chosen_groups)),
         left_out=dict(schema.left_out),

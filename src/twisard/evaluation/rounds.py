@@ -15,11 +15,11 @@ from twisard.estimators.open_set import OpenSetClassifier
 from twisard.estimators.ram_model import fitted_model
 from twisard.evaluation.baselines import Baseline
 from twisard.evaluation.splitters import ClassKFold, Split, hold_out_rows
+from twisard.model.calibration.discrete import are_discrete
+from twisard.model.calibration.groups import FOLDS, Groups, find_groups
+from twisard.model.calibration.p_values import rounded
 from twisard.model.default.rates import ClassRateWarning
 from twisard.model.default.scorer import PValueScorer
-from twisard.model.kin.discrete import are_discrete
-from twisard.model.kin.folds import FOLDS, Kin, find_kin
-from twisard.model.p_values import rounded
 from twisard.model.planning.default import fit_columns
 from twisard.model.recipe import Recipe
 from twisard.table.rows import ArrayRows
@@ -54,7 +54,7 @@ class Subset:
         Classes numbered from 0, or ``NON_TARGETED``.
     groups : array of shape (rows,) or None
         The number of each row's group.
-    kin : Kin or None
+    dependent : Groups or None
         Which rows are near copies or neighbours in time.
     """
 
@@ -62,7 +62,7 @@ class Subset:
     schema: Schema
     codes: np.ndarray
     groups: np.ndarray | None
-    kin: Kin | None = None
+    dependent: Groups | None = None
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -71,7 +71,11 @@ class Subset:
         """The sample of just these rows."""
         groups = None if self.groups is None else self.groups[rows]
         return Subset(
-            self.cells[rows], self.schema, self.codes[rows], groups, self.kin and self.kin.select(rows)
+            self.cells[rows],
+            self.schema,
+            self.codes[rows],
+            groups,
+            self.dependent and self.dependent.select(rows),
         )
 
     def with_dependent_rows(self) -> "Subset":
@@ -87,8 +91,10 @@ class Subset:
             return self
         first = slice(recipe.centroid_rows)
         channels, scaler = fit_columns(cells[first], numbers[first], self.schema, recipe)
-        kin = find_kin(cells, scaled_channels(cells, channels, scaler), numbers, firsts, channels, recipe)
-        return replace(self.take(firsts), kin=kin).take(np.argsort(firsts))
+        dependent = find_groups(
+            cells, scaled_channels(cells, channels, scaler), numbers, firsts, channels, recipe
+        )
+        return replace(self.take(firsts), dependent=dependent).take(np.argsort(firsts))
 
 
 class Answers(NamedTuple):
@@ -151,7 +157,7 @@ def number_groups(groups: Any, n_rows: int) -> np.ndarray | None:
 
 def full_splits(sample: Subset, rng: np.random.RandomState) -> list[Split]:
     """Make the splits that have every class in training, as a deployed model would."""
-    if sample.kin is not None:
+    if sample.dependent is not None:
         return [
             _without_dependent_rows(sample, np.zeros(len(sample), bool), turn) for turn in range(_FULL_ROUNDS)
         ]
@@ -176,7 +182,7 @@ def hiding_splits(sample: Subset, n_classes: int, rng: np.random.RandomState) ->
     splits = list(folds.split(sample.cells, sample.codes, sample.groups))
     if sample.groups is not None:
         return _with_groups_to_calibrate_on(sample, splits)
-    if sample.kin is not None:
+    if sample.dependent is not None:
         hidden = (~np.isin(sample.codes, sample.codes[train]) for train, _ in splits)
         return [
             _without_dependent_rows(sample, rows, turn % _FULL_ROUNDS) for turn, rows in enumerate(hidden)
@@ -229,16 +235,16 @@ def _least_confidences(model: OpenSetClassifier, bounds: Sequence[float]) -> lis
 
 def _without_dependent_rows(sample: Subset, hidden: np.ndarray, turn: int) -> Split:
     """Test on some adjacent folds and the ``hidden`` rows, and train on rows independent of those folds."""
-    assert sample.kin is not None
-    kin, size = sample.kin, round(TEST_SIZE * FOLDS)
+    assert sample.dependent is not None
+    dependent, size = sample.dependent, round(TEST_SIZE * FOLDS)
     first = (FOLDS - size) * turn // (_FULL_ROUNDS - 1)
-    train = ~kin.touching(first, first + size)
+    train = ~dependent.touching(first, first + size)
     # A class that would have no training row keeps all its rows, so that it is not unknown by accident.
     train |= ~np.isin(sample.codes, sample.codes[train])
-    test = (~train & (first <= kin.folds) & (kin.folds < first + size)) | hidden
-    if not (test & kin.originals).any():
+    test = (~train & (first <= dependent.folds) & (dependent.folds < first + size)) | hidden
+    if not (test & dependent.originals).any():
         raise ValueError("the rows of each class are all near copies of one row, so none can be tested on")
-    return np.flatnonzero(train & ~hidden), np.flatnonzero(test & kin.originals)
+    return np.flatnonzero(train & ~hidden), np.flatnonzero(test & dependent.originals)
 
 
 def _with_groups_to_calibrate_on(sample: Subset, splits: list[Split]) -> list[Split]:

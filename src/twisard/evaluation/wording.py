@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from twisard.evaluation.results import Evaluation
 from twisard.evaluation.rounds import MOST_HIDING_ROUNDS, TEST_SIZE
-from twisard.model.calibration_rows import Basis
+from twisard.model.calibration.rows import Basis
 from twisard.table.columns import describe_left_out
 from twisard.table.names import list_names
 
@@ -108,7 +108,8 @@ def procedure(result: Evaluation) -> list[str]:
         sentences.append(f"Columns left out: {describe_left_out(result.left_out)}.")
     if result.moving:
         sentences.append(
-            f"If {list_names(result.moving)} only moves on, new rows get no help from it, as these did."
+            f"The values of {list_names(result.moving)} seem to move on with time. They helped the rows that "
+            "were tested here, and won't help later rows, whose values are new."
         )
     if result.n_groups is None:
         sentences.append(

@@ -13,7 +13,7 @@ from twisard.encoding.encoder import Encoder
 from twisard.encoding.rounding import smallest_exact
 from twisard.export.rams import class_bits, ram_arrays
 from twisard.memory.rams import Memory
-from twisard.model.default.calibration import Calibration
+from twisard.model.calibration.calibrating import Calibration
 from twisard.model.default.scorer import PValueScorer
 from twisard.model.fitted import FittedModel
 from twisard.model.paper_scorers import FARTHEST
@@ -117,7 +117,11 @@ def _add_columns(found: Constants, schema: Schema) -> np.ndarray:
     for kind, names in (("number", numbers), ("category", categories), ("vector", schema.vectorizers)):
         found.texts[f"{kind}_columns"] = [_utf8(name) for name in names]
     cells = np.argsort(np.argsort(categorical, kind="stable"))
-    usable = [np.repeat(values, 1 + (name in categories)) for name, values in schema.usable.items()]
+    largest = np.finfo(np.float64).max
+    usable = [
+        np.repeat(values, 2) if name in categories else np.array([-largest, *values, largest])
+        for name, values in schema.usable.items()
+    ]
     found.add(
         n_numbers=len(cells) - len(categories),
         n_categories=len(categories),

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import betaincinv
 from scipy.stats import binomtest, false_discovery_control
 
+from twisard.model.calibration.p_values import KnownScores
 from twisard.model.fitted import FittedModel
-from twisard.model.p_values import KnownScores
 from twisard.parameters import option_name
 
 _FAMILIAR = 0.1

@@ -58,6 +58,11 @@ class KeptRows:
     def select(self, chosen: np.ndarray) -> "KeptRows":
         return replace(self, **{name: getattr(self, name)[chosen] for name in _FIELDS})
 
+    def followed_by(self, other: "KeptRows") -> "KeptRows":
+        """These rows and then the others, as they are, with these cutoffs."""
+        joined = {name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in _FIELDS}
+        return replace(self, **joined)
+
     def relabel(self, new_ids: np.ndarray, n_classes: int) -> "KeptRows":
         """Class ``c`` becomes ``new_ids[c]``, or is dropped if that is negative."""
         kept = self.select(new_ids[self.ids] >= 0)

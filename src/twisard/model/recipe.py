@@ -182,14 +182,14 @@ class Recipe:
     """The forest is left out of the model unless it lowers the held-out loss by this share."""
 
     # The layer. The first five are the weights of the score.
-    matching_weight: float = 1.0
-    """The unit of the score."""
+    matching_weight: float = 1.2
+    """For a match in every RAM."""
     closeness_weight: float = 0.35
     """About what matching loses when the distance grows e-fold, so that the two have an equal say."""
     ridge_weight: float = 0.3
     votes_weight: float = 0.25
     """These two are sure of a class even far from its rows, so they count mostly through the probability."""
-    confidence_weight: float = 0.36
+    confidence_weight: float = 0.29
     """For each halving of the probability. Rows of a new class often fall between two known ones."""
     trusted_width: float = 6.0
     """Matching says little of few rows in many columns, and has half its weight at (columns / this)**2."""
@@ -241,13 +241,12 @@ class Recipe:
     """Each fold's head has four fifths of the landmarks' rows, which errs a little on the safe side."""
     lead_cap: float = 1.5
     """With matching alone, the lead over a rival counts up to so many standard deviations."""
-    class_weight: float = 1.0
-    """The share of a class's typical support that is taken off its scores. Format 1 had less."""
-    prior_rows: int = 3
+    class_weight: float = 0.9
+    """The share of a class's usual support that is taken off its scores. All of it would let a loose class
+    draw in unknown rows."""
+    prior_rows: int = 5
     """A small class's typical support is drawn toward that of all, by the weight of so many rows."""
     usual_rate: float = 0.05
-    tail_rows_fitted: int = 20
-    """The lowest scores, whose spread tells how p-values fall below the least of them."""
     tail_prior: float = 0.05
     """A spread of scores that weighs as one of them: the noise in a matching. A few may tie by chance."""
     strangers_rejected: float = 0.93
@@ -270,26 +269,15 @@ class Recipe:
     """A few rows of such columns that each occur so often are patterns, and no resampled table."""
     rarest_share: float = 0.01
     """Of discrete training rows: the rarest are outliers to ``fit_predict``, although they have copies."""
-    kin_probes: int = 512
-    """Rows that are probed for kin. Enough to tell a share to within a few points."""
-    kin_doubt: float = 1e-3
-    """The chance, at most, that independent rows show what is taken for kin."""
-    copy_gap: float = 1.3
-    """A row's near copies are nearer than its other neighbours by this factor..."""
-    copy_surprise: float = 5.0
-    """...and by so many times the step that is usual there."""
-    copy_leniency: float = 0.5
-    """In a class that is known to have copies, this share of both is enough."""
-    noisy_share: float = 0.25
-    """If fewer rows have jittered or interpolated copies, ignoring them adds under a third to the rate."""
-    copied_share: float = 0.75
-    """Rows that agree exactly in most columns are common in any table, and count only from this share on."""
-    fewest_copies: float = 0.05
-    """As a share of all rows. Fewer can't move the rate, and allowing for them takes five more heads."""
-    series_share: float = 0.1
-    """Rows are a series if this share more than by chance have their nearest row at one short lag..."""
+    n_probes: int = 512
+    """Rows that are probed for dependence. Enough to tell a share to within a few points."""
+    significance: float = 1e-3
+    """The chance, at most, that independent rows show what is taken for dependence."""
+    dependent_share: float = 0.25
+    """If fewer rows have a near copy, or their nearest row close by in time, ignoring that adds under a third
+    to the rate. Rows that agree exactly in most columns are common, and count only if fewer lack a copy."""
     series_ratio: float = 0.7
-    """...or if the squared distance at that lag is under this share of the usual."""
+    """Rows are a series too if their squared distance at a short lag is under this share of the usual."""
 
 
 FOR_VECTORS = Recipe(

@@ -7,8 +7,9 @@ import numpy as np
 
 from twisard.model.batch import Batch
 from twisard.model.class_index import ClassIndex, keep_present
+from twisard.model.fair_rows import FairRows
 from twisard.model.state import ModelState
-from twisard.table.rows import Rows
+from twisard.table.rows import ArrayRows, Rows
 from twisard.table.schema import Schema
 
 
@@ -24,6 +25,16 @@ def kept_batch(state: ModelState, schema: Schema) -> Batch:
         np.repeat(numbers, kept.copies),
         None if state.by_group is None else np.repeat(kept.groups, kept.copies),
     )
+
+
+def carried_over(state: ModelState, schema: Schema, new: ModelState, new_schema: Schema) -> FairRows:
+    """``state.fair`` for a ``new`` state, which has the same rows in the same or fewer columns."""
+
+    def convert(cells: np.ndarray) -> np.ndarray:
+        return new_schema.narrow(ArrayRows(cells), schema.sources).block(0, len(cells))
+
+    fair = state.fair.rebound(state.kept_rows, convert, state.by_group is not None)
+    return fair.relabel(new.class_index.ids_for(state.class_index))
 
 
 def batch_to_replan(state: ModelState, batch: Batch) -> Batch | None:

@@ -13,6 +13,7 @@ from twisard.memory.rams import Memory
 from twisard.memory.writing import FIRST_FILL
 from twisard.model.batch import Batch
 from twisard.model.class_index import ClassIndex
+from twisard.model.fair_rows import FairRows
 from twisard.model.kept_rows import KeptRows, run_starts
 from twisard.model.plan import Plan
 from twisard.model.recipe import Recipe
@@ -73,6 +74,7 @@ class ModelState:
         self.examples: dict[int, tuple[str | None, ...]] = {}
         """Maps a kept row's hash to its text, or the path of its photo, for each embedded column."""
         self.row_hashes = RowHashes()
+        self.fair = FairRows()
         self.missing_state: MissingState | None = None
         """Set if the state file was not loaded. The memory then has addresses but no true counts, and there
         are no kept rows and no row hashes."""
@@ -93,14 +95,17 @@ class ModelState:
         blank.negative_classes = self.negative_classes
         return blank
 
+    def view(self, **changes: Any) -> "ModelState":
+        """Make a read-only view with some attributes replaced, which is valid until this state changes."""
+        view = object.__new__(ModelState)
+        vars(view).update(vars(self), **changes)
+        return view
+
     def first(self, n_rams: int, recipe: Recipe | None = None) -> "ModelState":
-        """Make a read-only view with only the first RAMs and this recipe, valid until this state changes."""
-        part, memory = object.__new__(ModelState), self.memory.first(n_rams)
+        """Make a view with only the first RAMs, and this recipe."""
+        memory = self.memory.first(n_rams)
         plan = self.plan._replace(wiring=memory.wiring, recipe=recipe or self.plan.recipe)
-        vars(part).update(
-            vars(self), plan=plan, memory=memory, by_group=self.by_group and self.by_group.first(n_rams)
-        )
-        return part
+        return self.view(plan=plan, memory=memory, by_group=self.by_group and self.by_group.first(n_rams))
 
     def require_state_file(self, job: str) -> None:
         """Refuse a ``job`` that needs counts or rows, if the model came without them."""
@@ -283,6 +288,7 @@ class ModelState:
                 samples = [samples[0].combined(*samples[1:])]
             names = names | other.sampled_names() if other.names and len(extra) else names
         row_hashes = self.row_hashes.plus(other.row_hashes.relabel(ids))
+        fair = self.fair.plus(other.fair.relabel(ids))
         by_group = self.by_group if self.class_index.size else other.by_group and Memory(self.plan.wiring)
         counts = [(self.memory, other.memory.entries(ids))]
         if by_group is not None and other.by_group is not None:
@@ -298,7 +304,7 @@ class ModelState:
             raise
         sums[ids[used]] += extra_sums
         self.class_index, self.level_sums, self.samples, self.names = class_index, sums, samples, names
-        self.by_group, self.row_hashes, self.version = by_group, row_hashes, self.version + 1
+        self.by_group, self.row_hashes, self.fair, self.version = by_group, row_hashes, fair, self.version + 1
         self.next_position, self.examples = (
             self.next_position + other.next_position,
             other.examples | self.examples,
@@ -324,7 +330,12 @@ class ModelState:
             removals.append((self.by_group, other.by_group.entries(ids)))
             if not self.by_group.holds(removals[1][1]):
                 raise ValueError("can't forget these rows without the groups that they were learned with")
-        class_index, samples, plan = self.class_index.with_counts(counts), self.samples, self.plan
+        class_index, samples, plan, fair = (
+            self.class_index.with_counts(counts),
+            self.samples,
+            self.plan,
+            self.fair,
+        )
         # Other rows may have all of a row's addresses. So each forgotten row must be among the row hashes,
         # unless its class has rows that were never listed there, as in a model from format 1.
         row_hashes = self.row_hashes.minus(other.row_hashes.relabel(ids))
@@ -336,6 +347,7 @@ class ModelState:
             if sample.copies.sum() != sum(part.copies.sum() for part in (self.kept_rows, *gone)):
                 raise ValueError(not_learned)
             samples = [_without_empty_classes(sample, class_index)]
+            fair = fair.after_forgetting(samples[0], row_hashes, class_index.ids)
             plan = (
                 plan._replace(suspects=np.intersect1d(plan.suspects, sample.hashes))
                 if len(plan.suspects)
@@ -350,7 +362,7 @@ class ModelState:
             self.level_sums[np.setdiff1d(np.arange(len(self.level_sums)), class_index.ids)] = 0
             self.class_index, self.samples, self.version = class_index, samples, self.version + 1
             self.row_hashes, self.names = row_hashes, self.sampled_names() if self.names else {}
-            self.examples, self.plan = self.sampled_examples() if self.examples else {}, plan
+            self.examples, self.plan, self.fair = self.sampled_examples() if self.examples else {}, plan, fair
 
     def without(self, class_number: int) -> "ModelState":
         """A copy with nothing left of one class, and each other class given its number as its id."""
@@ -372,6 +384,9 @@ class ModelState:
         if self.samples:
             new.samples, new.names = [self.kept_rows.relabel(ids, new.class_index.size)], self.names
             new.examples = self.examples
+            new.fair = self.fair.relabel(ids).after_forgetting(
+                new.kept_rows, new.row_hashes, new.class_index.ids
+            )
             new.names, new.examples = new.sampled_names(), new.sampled_examples()
         return new
 

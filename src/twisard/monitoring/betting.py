@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betainccinv
 
-from twisard.model.p_values import KnownScores
+from twisard.model.calibration.p_values import KnownScores
 
 _LEVELS = (0.002, 0.01, 0.05, 0.2, 0.5)
 """The p-value levels. Low ones detect a few very unfamiliar rows, and high ones a slight shift in all rows.

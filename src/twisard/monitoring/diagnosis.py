@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import bdtr
 
 from twisard.explanation.summaries import RARE, Summaries
-from twisard.model.p_values import KnownScores
+from twisard.model.calibration.p_values import KnownScores
 
 BANDS = (0.05, 0.2, 0.6)
 """The edges of four bands of p-values. Rows up to the first edge are *unfamiliar*. Rows above the second are

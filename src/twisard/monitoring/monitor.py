@@ -13,8 +13,8 @@ from twisard.estimators.locking import holding, writes
 from twisard.estimators.ram_model import fitted_model
 from twisard.estimators.rejecting import can_explain, class_summaries
 from twisard.model.alarms import known_scores
+from twisard.model.calibration.p_values import KnownScores
 from twisard.model.decision import Decision
-from twisard.model.p_values import KnownScores
 from twisard.monitoring import diagnosis
 from twisard.monitoring.betting import Bets
 from twisard.monitoring.diagnosis import MOVED, NEW_CLASS, UNCLEAR, unusual_cells

@@ -9,9 +9,10 @@ from twisard.encoding.affine import Affine
 from twisard.limits import MAX_ROWS
 from twisard.memory.entries import Entries, is_canonical
 from twisard.memory.rams import Memory
-from twisard.model.calibration_rows import Basis
-from twisard.model.default.calibration import Calibration
-from twisard.model.p_values import KnownScores, ReferenceScores
+from twisard.model.calibration.calibrating import Calibration
+from twisard.model.calibration.figures import Figures
+from twisard.model.calibration.p_values import KnownScores, ReferenceScores
+from twisard.model.calibration.rows import Basis
 from twisard.model.paper_scorers import Thresholds
 from twisard.model.score.forest import Forest
 from twisard.model.score.head import Head
@@ -39,7 +40,7 @@ def export_calibration(calibration: object) -> dict[str, np.ndarray]:
     arrays = {
         "offsets": calibration.offsets,
         "lead_cap": np.array(calibration.lead_cap),
-        "named": calibration.named,
+        "ranks": np.array([calibration.n_rows, calibration.least_rank], np.float64),
         "basis": np.array(list(Basis).index(calibration.basis), np.int64),
     }
     if calibration.max_size is not None:
@@ -47,6 +48,8 @@ def export_calibration(calibration: object) -> dict[str, np.ndarray]:
     arrays |= section("bound", calibration.bound._asdict()) | section(
         "reference", calibration.reference._asdict()
     )
+    if calibration.figures.most_copies:
+        arrays |= section("figures", calibration.figures._asdict())
     known = _fields(calibration.known)
     # The flags are saved as int16, because only arrays of wider whole numbers are packed.
     arrays |= section("known", known | {"pooled": known["pooled"].astype(np.int16)})
@@ -84,8 +87,7 @@ def restore_calibration(stored: CheckedArrays, state: ModelState) -> Calibration
     scores = stored.take("reference.scores", np.float64, None)
     shares = stored.take("reference.shares", np.float64, len(scores) + 1, low=0, high=1)
     require((np.diff(scores) >= 0).all() and (np.diff(shares) >= 0).all(), "the calibration is out of order")
-    named = stored.take("named", np.int64, None, low=-n_classes, high=n_classes - 1)
-    require(len(named) <= len(scores), "the calibration has more rows than scores")
+    n_rows, least_rank = stored.take("ranks", np.float64, 2, low=0, high=MAX_ROWS).tolist()
     basis = list(Basis)[int(stored.take("basis", np.int64, low=0, high=len(Basis) - 1))]
     return Calibration(
         _restore_classifier(stored, state) if stored.section("layer") else None,
@@ -95,10 +97,21 @@ def restore_calibration(stored: CheckedArrays, state: ModelState) -> Calibration
         stored.take("offsets", np.float64, n_classes),
         float(stored.take("lead_cap", np.float64, low=0)),
         ReferenceScores(scores, shares),
-        named,
+        int(n_rows),
+        least_rank,
         basis,
         _restore_known(stored.section("known"), n_classes),
+        _restore_figures(figures) if (figures := stored.section("figures")) else Figures(),
         *_restore_size(stored, state),
+    )
+
+
+def _restore_figures(stored: CheckedArrays) -> Figures:
+    return Figures(
+        stored.take("unknown_p_values", np.float32, None, low=0, high=1),
+        float(stored.take("full_matches", np.float64, low=0, high=1)),
+        int(stored.take("most_copies", np.int64, low=0, high=MAX_ROWS)),
+        int(stored.take("n_unfair", np.int64, low=0, high=MAX_ROWS)),
     )
 
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from twisard.explanation.summaries import Summaries
 from twisard.latent.fitting import Parts
-from twisard.model.calibration_rows import Basis
-from twisard.model.default.calibration import Calibration
+from twisard.model.calibration.calibrating import Calibration
+from twisard.model.calibration.rows import Basis
 from twisard.model.default.scorer import PValueScorer
 from twisard.model.fitted import FittedModel
 from twisard.model.state import MissingState, ModelState

@@ -13,6 +13,7 @@ from twisard.storage.arrays import section
 from twisard.storage.container import FORMAT_VERSION, Contents
 from twisard.storage.header import restore_schema
 from twisard.storage.plan import export_recipe
+from twisard.table.kinds import CATEGORY
 
 _FORMAT_1_RECIPE = Recipe(
     matching_alone=True,
@@ -21,10 +22,9 @@ _FORMAT_1_RECIPE = Recipe(
     mahalanobis_weight=0.0,
     most_calibration_rows=2**18,
     class_weight=0.25,
-    prior_rows=5,
     tail_prior=0.0,
     strangers_rejected=0.0,
-    kin_doubt=0.0,
+    significance=0.0,
 )
 """Format 1 was scored by matching alone, with these constants. Its files don't hold them."""
 
@@ -74,7 +74,21 @@ def _from_format_2(contents: Contents) -> Contents:
     The weights that its calibration was made with move into that calibration, which answers as it did. The
     recipe becomes today's, so the next change to the model moves it to today's score.
     """
-    arrays = dict(contents.arrays)
+    arrays, schema = dict(contents.arrays), dict(contents.header["schema"])
+    # A column that moves on had its usable range. Now it has the range beyond that, in which values are gaps.
+    kinds, largest = (
+        dict(zip(schema["columns"], schema["kinds"], strict=True)),
+        float(np.finfo(np.float64).max),
+    )
+    schema["usable"] = {
+        name: values
+        if kinds[name] == CATEGORY
+        else [values[1], largest]
+        if values[0] == -largest
+        else [-largest, values[0]]
+        for name, values in schema["usable"].items()
+    }
+    contents = contents._replace(header=contents.header | {"schema": schema})
     if "recipe" not in arrays:
         if "classes.counts" in arrays:  # A latent classifier's file can't tell which rows were copies.
             arrays["classes.small"] = (arrays["classes.counts"] < FEWEST_IN_MEAN).astype(np.int64)
@@ -93,7 +107,9 @@ def _from_format_2(contents: Contents) -> Contents:
     def take(name: str) -> np.ndarray:
         return arrays.pop(f"calibration.{name}")
 
+    n_rows = len(take("named"))
     added = {
+        "ranks": np.array([n_rows, arrays["calibration.reference.shares"][-1 - n_rows]], np.float64),
         "known.autocorrelation_length": take("known.reach"),
         "known.confidences": np.zeros_like(arrays["calibration.known.scores"]),
         "known.stride": 1.0,

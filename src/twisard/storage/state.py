@@ -1,11 +1,14 @@
 """A model's counts and kept rows as named arrays."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from twisard.limits import MAX_ROWS
 from twisard.memory.entries import Entries, counts_agree, is_canonical
 from twisard.memory.rams import Memory
 from twisard.model.class_index import ClassIndex
+from twisard.model.fair_rows import FairRows
 from twisard.model.kept_rows import KeptRows
 from twisard.model.plan import Plan
 from twisard.model.row_hashes import RowHashes
@@ -50,10 +53,19 @@ def export_private(state: ModelState, in_order: bool) -> dict[str, np.ndarray]:
     if state.samples:
         kept = state.kept_rows.relabel(index.number_of_id, len(index.counts))
         kept = kept.select(np.lexsort((kept.groups, kept.ids, kept.hashes)))
-        fields = {name: getattr(kept, name) for name in ("hashes", "groups", "copies", "cutoffs")}
-        fields["places"] = kept.places if in_order else np.full(len(kept), -1)
-        private |= section("sample", fields | {"labels": kept.ids, "rows": narrowest(kept.rows)})
+        private |= section("sample", _export_rows(kept, in_order))
+        unfair, credit, recent = state.fair.relabel(index.number_of_id)
+        if len(unfair := np.intersect1d(unfair, kept.hashes)) or credit:
+            private |= section("fair", {"unfair": unfair, "credit": np.array(credit, np.int64)})
+        if recent is not None:
+            private |= section("recent", _export_rows(replace(recent, cutoffs=kept.cutoffs), True))
     return private
+
+
+def _export_rows(rows: KeptRows, in_order: bool) -> dict[str, np.ndarray]:
+    fields = {name: getattr(rows, name) for name in ("hashes", "groups", "copies", "cutoffs")}
+    fields["places"] = rows.places if in_order else np.full(len(rows), -1)
+    return fields | {"labels": rows.ids, "rows": narrowest(rows.rows)}
 
 
 def restore_state(
@@ -89,7 +101,14 @@ def restore_state(
     if keeps_rows:
         if "suspects" in stored:
             state.plan = plan._replace(suspects=stored.take("suspects", np.int64, None))
-        state.samples = [_restore_rows(stored.section("sample"), len(channels.categorical), counts)]
+        state.samples = [_restore_rows(stored.section("sample"), len(channels.categorical), counts, 1)]
+        if fair := stored.section("fair"):
+            credit = int(fair.take("credit", np.int64, low=0, high=MAX_ROWS))
+            state.fair = FairRows(np.unique(fair.take("unfair", np.int64, None)), credit)
+        if recent := stored.section("recent"):
+            rows = _restore_rows(recent, len(channels.categorical), counts, 0)
+            require((rows.ids < len(classes)).all(), "a recent row has no class")
+            state.fair = state.fair._replace(recent=rows or None)
         state.next_position = max(state.n_rows, int(state.kept_rows.places.max(initial=-1)) + 1)
     return state
 
@@ -114,13 +133,15 @@ def _restore_memory(stored: CheckedArrays, state: ModelState, with_counts: bool 
     return Memory.from_entries(wiring, entries)
 
 
-def _restore_rows(stored: CheckedArrays, n_columns: int, class_counts: np.ndarray) -> KeptRows:
+def _restore_rows(stored: CheckedArrays, n_columns: int, class_counts: np.ndarray, fewest: int) -> KeptRows:
+    """Rows that were each learned at least ``fewest`` times."""
     hashes = stored.take("hashes", np.int64, None, low=0, high=ALL - 1)
     size = len(hashes)
     ids = stored.take("labels", np.int64, size, low=0, high=len(class_counts) - 1)
-    copies = stored.take("copies", np.int64, size, low=1, high=MAX_ROWS)
+    copies = stored.take("copies", np.int64, size, low=fewest, high=MAX_ROWS)
     require(
-        (np.bincount(ids, copies, len(class_counts)) <= class_counts).all(), "the sample has too many rows"
+        (np.bincount(ids, copies * fewest, len(class_counts)) <= class_counts).all(),
+        "the sample has too many rows",
     )
     rows = stored.take("rows", NARROW, size, n_columns, gaps=True)
     cutoffs = stored.take("cutoffs", np.int64, len(class_counts), low=1, high=ALL)

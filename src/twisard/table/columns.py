@@ -12,17 +12,18 @@ from twisard.table.cells import Spelling, to_categories, to_numbers
 from twisard.table.inputs import Input
 from twisard.table.kinds import CATEGORY, NUMBER, infer_kind, reason_to_leave_out
 from twisard.table.media import IMAGE, TEXT, Media, guess_medium
-from twisard.table.names import find_columns
+from twisard.table.names import find_columns, list_names
 
 _PHOTOS = "photos"
 
 
 class ColumnsLeftOutWarning(UserWarning):
-    """Some columns of the training table are not used.
+    """Some columns of the training table are not used, or not all of their values will be.
 
     Row numbers, IDs and timestamps identify a row instead of describing it, and would make every new row
     unknown. Empty columns, and text or photos that are not embedded, are left out too.
     ``model.schema_.left_out`` gives the reason for each, and the estimators' ``keep`` parameter overrules it.
+    A column that moves on with time, such as a year, is used, but its next few values are treated as missing.
     """
 
 
@@ -118,6 +119,20 @@ def select_columns(selection: Any, names: tuple[str, ...], parameter: str) -> se
 def warn_left_out(left_out: dict[str, str]) -> None:
     """Warn that these columns are left out, with each one's reason and advice on how to use it."""
     warnings.warn(f"Left out {_with_advice(left_out)}", ColumnsLeftOutWarning, stacklevel=5)
+
+
+def warn_moving(names: list[str]) -> None:
+    """Warn that later values in these columns will be passed over."""
+    warnings.warn(describe_moving(names), ColumnsLeftOutWarning, stacklevel=5)
+
+
+def describe_moving(names: list[str]) -> str:
+    """Say what happens to later values in columns that move on with time."""
+    return (
+        f"The values of {list_names(names)} seem to move on with time. A value a little past those learned "
+        "will be treated as missing, so that later rows stay known. One far past them still makes its row "
+        f"unknown. To judge every value as it is, pass {option_name('keep=[...]', '--keep COLUMN')}."
+    )
 
 
 def describe_left_out(left_out: dict[str, str]) -> str:

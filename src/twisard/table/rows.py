@@ -150,7 +150,7 @@ class FiniteRows(Rows):
 
 
 class NarrowedRows(Rows):
-    """Some columns of other rows, with NaN for each value outside its column's range in `Schema.usable`."""
+    """Some columns of other rows, with NaN for each later value that `Schema.usable` allows for."""
 
     def __init__(
         self,
@@ -171,7 +171,7 @@ class NarrowedRows(Rows):
             if self._categorical[column]:
                 values[~np.isin(values, usable)] = np.nan
             else:
-                values[((values < usable[0]) | (values > usable[1])) & np.isfinite(values)] = np.nan
+                values[(usable[0] < values) & (values < usable[1])] = np.nan
         return block
 
     def category_names(self) -> dict[int, str]:

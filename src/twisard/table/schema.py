@@ -11,7 +11,7 @@ import numpy as np
 
 from twisard.limits import MAX_ROWS
 from twisard.table.cells import Spelling, to_categories, to_numbers, to_seconds
-from twisard.table.columns import choose_columns, select_columns, warn_left_out
+from twisard.table.columns import choose_columns, select_columns, warn_left_out, warn_moving
 from twisard.table.inputs import Input, is_one_column, open_few, open_input, read_few
 from twisard.table.kinds import CATEGORY, NUMBER, TIME
 from twisard.table.media import MEDIA, EmbeddedRows, Media, Vectorizer, as_items
@@ -48,8 +48,9 @@ class Schema:
     infinite : tuple of str
         The columns that held an infinity in training. In these, an infinity is a missing value.
     usable : dict
-        For each column that trends with the order of the rows, such as a year or a batch: the least and
-        greatest number, or the category codes, that can be used. Any other value is taken as missing.
+        The columns that may go on past their training values, such as a year or a sensor that warms up. For
+        numbers, the open interval in which a value is taken as missing. For categories, the codes that were
+        seen, so that any other is taken as missing.
     vectorizers : dict
         The embedder of each column of text or photos.
 
@@ -234,7 +235,7 @@ class Schema:
         return self._open_media(X)[0].shape[0]
 
     def narrow(self, rows: Rows, sources: tuple[str, ...]) -> Rows:
-        """Select the columns in use from bound rows, and treat values outside ``usable`` as missing.
+        """Select the columns in use from bound rows, and treat later values as ``usable`` says.
 
         Parameters
         ----------
@@ -289,6 +290,8 @@ class Schema:
         usable = {self.sources[position]: values for position, values in found.usable.items()}
         if left_out:
             warn_left_out(left_out)
+        if usable:
+            warn_moving(list(usable))
         kinds = {name: kind for name, kind in self.fields.items() if name not in left_out}
         left_out |= self.left_out
         schema = replace(

@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from twisard.evaluation.baselines import methods
 from twisard.evaluation.splitters import hold_out_rows
+from twisard.model.calibration.p_values import ReferenceScores
 from twisard.model.decision import Decision, Recognition, Scores, is_accepted
-from twisard.model.p_values import ReferenceScores
 from twisard.table.labels import OpenLabels, choose_unknown, with_unknown
 from twisard.table.schema import Schema
 

@@ -7,14 +7,22 @@ from threadpoolctl import threadpool_limits
 
 from twisard.encoding.encoder import Encoded
 from twisard.model.batch import Batch
-from twisard.model.calibration_rows import Basis, CalibrationRows
-from twisard.model.class_rates import check_class_rates
+from twisard.model.calibration.calibrating import (
+    Calibration,
+    calibrate,
+    held_out_hits,
+    score_new_rows,
+    score_rows,
+)
+from twisard.model.calibration.class_rates import check_class_rates
+from twisard.model.calibration.error_rate import doubtful_share
+from twisard.model.calibration.figures import describe_quality
+from twisard.model.calibration.p_values import rounded
+from twisard.model.calibration.rows import Basis, CalibrationRows
 from twisard.model.decision import Scores, is_accepted
-from twisard.model.default.calibration import Calibration, calibrate, held_out_hits, score_rows
 from twisard.model.default.rates import confidence_for, require_confidence, thresholds_for
-from twisard.model.error_rate import doubtful_share
-from twisard.model.p_values import rounded
 from twisard.model.recipe import Recipe
+from twisard.model.score.evidence import RULED_OUT
 from twisard.model.score.penalties import Penalties
 from twisard.model.score.suspects import Suspects
 from twisard.model.state import ModelState
@@ -64,9 +72,7 @@ class PValueScorer(NamedTuple):
     def judge(
         self, calibration: Calibration, state: ModelState, block: np.ndarray, encoded: Encoded
     ) -> Scores:
-        penalties = calibration.penalties.of(block, encoded.features, state.plan)
-        hits = calibration.hits(state, encoded)
-        evidence, score, ruled_out = score_rows(calibration, state, hits, block, encoded, penalties)
+        evidence, score, ruled_out = score_new_rows(calibration, state, block, encoded)
         nearest, p_value = evidence.nearest, calibration.reference.p_values(score, ruled_out)
         if self.class_rates:
             familiar = rounded(score) >= self.thresholds(calibration, state)[nearest]
@@ -78,15 +84,15 @@ class PValueScorer(NamedTuple):
         return Scores(nearest, score, p_value, familiar & ~doubtful, evidence.confidence, doubtful)
 
     def held_out(self, calibration: Calibration, state: ModelState) -> tuple[np.ndarray, np.ndarray]:
-        named, reference = calibration.named, calibration.ranked
-        accepted = is_accepted(reference.p_values(reference.scores), self.false_reject_rate)
-        return np.maximum(named, ~named), (named >= 0) & accepted
+        known = calibration.known
+        least = max(calibration.reference.least_accepted(self.false_reject_rate), RULED_OUT)
+        return known.classes, (known.nearest == known.classes) & (known.scores >= np.float32(least))
 
     def describe(self, calibration: Calibration | None, state: ModelState) -> dict[str, Any]:
         basis = calibration.basis if calibration else Basis.of(None, state.by_group is not None)
         return {
             "false_reject_rate": self.false_reject_rate,
-            "calibration_rows": 0 if calibration is None else len(calibration.named),
+            "calibration_rows": 0 if calibration is None else calibration.n_rows,
             "calibrated_on": str(basis),
             "recalibrated": calibration is not None and calibration.known.recent,
             "threshold_rests_on": "nothing" if calibration is None else self._rests_on(calibration),
@@ -94,19 +100,22 @@ class PValueScorer(NamedTuple):
             "encoding_outgrown": state.plan.is_outgrown(
                 state.n_rows, len(state.class_index.classes), state.plan.recipe.outgrowing_growth
             ),
-            **self._describe_extras(calibration, state),
+            **({} if calibration is None else self._describe_extras(calibration, state)),
             **({"max_size": calibration.max_size} if calibration and calibration.max_size else {}),
         }
 
-    def _describe_extras(self, calibration: Calibration | None, state: ModelState) -> dict[str, Any]:
-        if calibration is None:
-            return {}
+    def _describe_extras(self, calibration: Calibration, state: ModelState) -> dict[str, Any]:
+        thresholds, figures = self.thresholds(calibration, state), calibration.figures
+        described: dict[str, Any] = describe_quality(
+            calibration.known, figures, thresholds, self.false_reject_rate
+        )
+        described["rows_learned_as_rejected"] = figures.n_unfair
         if calibration.classifier is None:
-            return {"suspect_rows": calibration.suspects.n_rows if calibration.suspects else 0}
+            return described | {"suspect_rows": calibration.suspects.n_rows if calibration.suspects else 0}
         forest = calibration.classifier.forest
-        described: dict[str, Any] = {"n_trees": 0 if forest is None else len(forest.roots)}
+        described["n_trees"] = 0 if forest is None else len(forest.roots)
         if self.max_error_rate is not None:
-            least, thresholds = self.least_confidence(calibration, state), self.thresholds(calibration, state)
+            least = self.least_confidence(calibration, state)
             described["max_error_rate"], described["least_confidence"] = self.max_error_rate, min(least, 1.0)
             described["expected_doubtful"] = doubtful_share(calibration.known, thresholds, least)
         return described
@@ -114,7 +123,7 @@ class PValueScorer(NamedTuple):
     def _rests_on(self, calibration: Calibration) -> str:
         if calibration.basis == Basis.STRANGERS:
             return "strangers"
-        if calibration.ranked.shares[0] <= self.false_reject_rate:
+        if calibration.least_rank <= self.false_reject_rate:
             return "ranks"
         return "fitted tail" if calibration.reference.shares[0] <= self.false_reject_rate else "outer bound"
 
@@ -137,13 +146,13 @@ def leave_one_out_scores(calibration: Calibration, state: ModelState, batch: Bat
     for part in (slice(*span) for span in pieces):
         block = batch.rows.block(part.start, part.stop)
         encoded, own = plan.encoder.encode(block), at[part][kept[part]]
-        if rows.kin is None:
+        if rows.dependent is None:
             groups = np.zeros(len(block), np.uint64) if batch.groups is None else batch.groups[part]
             ids = np.full(len(block), state.class_index.ids[0])
             hits = state.held_out_hits(encoded.levels, ids, left_out[part], groups)
         else:
             hits = state.hits(encoded.levels)
-            hits[:, 0] -= rows.hits_from_group(state, block, rows.kin.folds[at[part]])[len(rows.kept) :]
+            hits[:, 0] -= rows.hits_from_group(state, block, rows.dependent.folds[at[part]])[len(rows.kept) :]
         # A row that is not kept had no part in the suspects or the penalties, and pays as a new one does.
         if calibration.suspects is not None:
             capped = calibration.suspects.capped(hits[:, 0], encoded.levels)

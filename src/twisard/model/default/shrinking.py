@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from twisard.encoding.rounding import to_single
-from twisard.model.default.calibration import Calibration
-from twisard.model.p_values import ReferenceScores
+from twisard.model.calibration.calibrating import Calibration
+from twisard.model.calibration.p_values import ReferenceScores
 from twisard.model.recipe import Recipe
 from twisard.model.score.outer_bound import OuterBound
 from twisard.model.state import ModelState
@@ -83,23 +83,17 @@ def scores_within(budget: float) -> int:
 def thinned(calibration: Calibration, n_scores: int) -> Calibration:
     """With about so many scores, evenly spread and in single precision. No p-value is lowered."""
     (scores, shares), known, bound = calibration.reference, calibration.known, calibration.bound
-    n_fitted = len(scores) - len(calibration.named)
-    ranked = _evenly(len(calibration.named), n_scores)
+    n_fitted = int(np.count_nonzero(shares[:-1] < calibration.least_rank))
+    ranked = _evenly(len(scores) - n_fitted, n_scores)
     tail = _evenly(n_fitted, -(-n_fitted // _TAIL_STRIDE) if len(ranked) else n_scores)
     kept = np.append(tail, n_fitted + ranked)
     reference = ReferenceScores(_single(scores[kept], -np.inf), _single(shares[np.append(kept, -1)], np.inf))
     in_order = np.lexsort((known.scores, known.classes, known.pooled))  # So each class keeps its quantiles.
     rows = in_order[_evenly(len(in_order), _KNOWN_PER_SCORE * n_scores)]
-    by_row = ("scores", "confidences", "classes", "nearest", "repeats", "pooled")
     tolerance = _BOUND_TOLERANCE * np.abs(bound.high / 2 - bound.low / 2)
     return calibration._replace(
         reference=reference,
-        named=calibration.named[ranked],
-        known=replace(
-            known,
-            stride=known.stride * max(len(in_order), 1) / max(len(rows), 1),
-            **{name: getattr(known, name)[rows] for name in by_row},
-        ),
+        known=replace(known.select(rows), stride=known.stride * max(len(in_order), 1) / max(len(rows), 1)),
         bound=OuterBound(*(to_single(ends, tolerance) for ends in bound)),
     )
 

@@ -12,8 +12,8 @@ from twisard.encoding.scaler import Scaler
 from twisard.encoding.thermometer import Thermometer
 from twisard.memory.wiring import Wiring
 from twisard.model.batch import Batch
-from twisard.model.kin.discrete import are_discrete
-from twisard.model.kin.folds import find_kin
+from twisard.model.calibration.discrete import are_discrete
+from twisard.model.calibration.groups import find_groups
 from twisard.model.plan import Plan
 from twisard.model.planning.address_lengths import Trial, choose_ladder, draw_wiring
 from twisard.model.planning.budget import Budget, in_order_of_need, rounded_columns
@@ -61,9 +61,13 @@ def default_plan(
         groups = None if batch.groups is None else batch.groups[chosen]
         is_discrete = are_discrete(sample, copies * n_rows / len(batch.rows), channels.categorical, recipe)
         independent = is_discrete or groups is not None
-        if kin := None if independent else find_kin(sample, scaled, classes, chosen, channels, recipe):
-            values, scaled, classes = (each[kin.originals] for each in (values, scaled, classes))
-            groups = kin.folds[kin.originals].astype(np.uint64) if kin.reach else None
+        if (
+            dependent := None
+            if independent
+            else find_groups(sample, scaled, classes, chosen, channels, recipe)
+        ):
+            values, scaled, classes = (each[dependent.originals] for each in (values, scaled, classes))
+            groups = dependent.folds[dependent.originals].astype(np.uint64) if dependent.lag else None
         # Where a few rows recur all the time, no category is noise: a new one makes a new row.
         if held_out < ALL or not is_discrete:
             emphasis = category_weights(scaled, classes, channels, recipe)

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from twisard.encoding.channels import CATEGORY_CHANNELS, FEWEST_IN_MEAN, Channels
-from twisard.model.calibration_rows import CalibrationRows
-from twisard.model.kin.folds import FOLDS
+from twisard.model.calibration.groups import FOLDS
+from twisard.model.calibration.rows import CalibrationRows
 from twisard.model.planning.columns import winsorize_by_class
 from twisard.model.recipe import Recipe
 from twisard.native.hashing import mix
@@ -75,10 +75,13 @@ def grow_forest(rows: CalibrationRows, channels: Channels, recipe: Recipe) -> tu
     n_tried = round(max(np.sqrt(chances.sum()), min(chances.sum() / 4, recipe.most_tried), 1))
     chances = chances / chances.sum() if chances.any() else np.full(len(span), 1 / len(span))
     # Small classes weigh more, so that a leaf of a few rows can be theirs.
-    weights = rows.repeats / np.sqrt(np.bincount(rows.numbers, rows.repeats)[rows.numbers])
-    share = min(_IN_BAG, recipe.tree_rows / len(scaled))
+    originals = rows.originals
+    weights = rows.repeats / np.sqrt(
+        np.bincount(rows.numbers, rows.repeats * originals).clip(1)[rows.numbers]
+    )
+    share = min(_IN_BAG, recipe.tree_rows / originals.sum())
     gains, trees, held_out = np.zeros(len(span)), [], []
-    for number in range(round(recipe.n_trees / (1 - (share if rows.kin is None else _IN_BAG)))):
+    for number in range(round(recipe.n_trees / (1 - (_IN_BAG if rows.lag else share)))):
         if number.bit_count() <= 1:  # The channels that have helped so far are drawn more often.
             helped = np.square(gains) / np.square(gains).sum() if number > 2 and gains.any() else chances
             drawn = np.cumsum(chances + recipe.tree_focus * (helped - chances))
@@ -87,8 +90,8 @@ def grow_forest(rows: CalibrationRows, channels: Channels, recipe: Recipe) -> tu
         held_out.append(out)
         trees.append(
             _grow(
-                bins, scaled, rows.numbers, weights, rows.repeats, np.flatnonzero(in_bag), pool, n_tried,
-                recipe.tree_leaves, number, gains,
+                bins, scaled, rows.numbers, weights, rows.repeats, np.flatnonzero(in_bag & originals), pool,
+                n_tried, recipe.tree_leaves, number, gains,
             )
         )  # fmt: skip
     roots = np.cumsum([0, *(len(tree[0]) for tree in trees[:-1])], dtype=np.int32)
@@ -99,13 +102,15 @@ def _draw_rows(
     rows: CalibrationRows, share: float, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows that one tree is grown on, and those that are independent of them all."""
-    if (kin := rows.kin) is None:
-        drawn = (random.random(rows.units.max() + 2) < share)[rows.units]
+    if (dependent := rows.dependent) is None or not dependent.lag:
+        units = rows.units if dependent is None else np.arange(len(rows.units))  # Only originals are drawn.
+        drawn = (random.random(units.max() + 2) < share)[units]
         # A row with copies, in discrete data, stands for new rows as well as learned ones.
-        return drawn | (rows.units < 0), ~drawn | (rows.units < 0)
-    folds = (random.integers(FOLDS) + np.arange(round(FOLDS * (1 - _IN_BAG)))) % FOLDS
-    free = kin.masks & np.uint64(sum(1 << fold for fold in folds.tolist())) == 0
-    return free & (random.random(len(free)) < share / _IN_BAG), np.isin(kin.folds, folds)
+        return drawn | (units < 0), ~drawn | (units < 0)
+    first = int(random.choice(np.unique(dependent.folds)))
+    folds = (first + np.arange(round(FOLDS * (1 - _IN_BAG)))) % FOLDS
+    free = dependent.masks & np.uint64(sum(1 << fold for fold in folds.tolist())) == 0
+    return free & (random.random(len(free)) < share / _IN_BAG), np.isin(dependent.folds, folds)
 
 
 @allocating_kernel

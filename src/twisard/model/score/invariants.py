@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from twisard.encoding.channels import FEWEST_IN_MEAN
-from twisard.model.calibration_rows import CalibrationRows
+from twisard.model.calibration.rows import CalibrationRows
 from twisard.model.plan import Plan
 from twisard.model.recipe import Recipe
 from twisard.model.score.outer_bound import trimmed_range

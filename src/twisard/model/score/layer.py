@@ -59,7 +59,7 @@ class Layer:
         weights = np.array(
             [recipe.matching_weight * trust / n_rams, in_halvings, recipe.ridge_weight, recipe.votes_weight]
         )
-        logits = recipe.prior_logits * np.array([1, 1, 2, 2]) * weights
+        logits = recipe.prior_logits * np.array([1 / 1.2, 1, 2, 2]) * weights
         return cls(logits, np.zeros(len(sizes)), weights, recipe.confidence_weight)
 
     @cached_property
@@ -88,9 +88,8 @@ class Layer:
         )
 
     def support(self, terms: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-        """The part of each row's score in a class of its own that varies with how tight that class is."""
-        own = terms[np.arange(len(terms)), :, numbers] * self.score_weights
-        return np.asarray(own[:, MATCHING] + own[:, CLOSENESS] + own[:, VOTES])
+        """Each row's weighted sum of terms in one class, without what its probability takes off."""
+        return np.asarray((terms[np.arange(len(terms)), :, numbers] * self.score_weights).sum(axis=1))
 
 
 def fit_layer(

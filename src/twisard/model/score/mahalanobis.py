@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 
 from twisard.encoding.scaler import log2p
-from twisard.model.calibration_rows import CalibrationRows
+from twisard.model.calibration.rows import CalibrationRows
 from twisard.model.kept_rows import run_starts
 from twisard.model.plan import Plan
 from twisard.model.planning.directions import leading_subspace, scatter
@@ -52,8 +52,8 @@ class Mahalanobis(NamedTuple):
         usable = run_starts(rows.kept.hashes) & ~np.isnan(cells).any(axis=1)
         usable &= np.cumsum(usable) <= _MOST_ROWS
         nothing, folds = np.zeros(len(cells)), np.abs(rows.units) % recipe.folds
-        if rows.kin is not None:
-            folds = rows.kin.folds * recipe.folds // (rows.kin.folds.max() + 1)
+        if rows.dependent is not None:
+            folds = rows.dependent.folds * recipe.folds // (rows.dependent.folds.max() + 1)
         if usable.sum() < recipe.fewest_for_marginals or len(np.unique(folds[usable])) < 2:
             return None, nothing
         # Values are clipped to one range beyond each end, so that a wild one doesn't make a component.

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from twisard.model.calibration_rows import CalibrationRows
+from twisard.model.calibration.rows import CalibrationRows
 from twisard.model.plan import Plan
 from twisard.native.jit import inline, kernel
 from twisard.native.simd import greater, lesser

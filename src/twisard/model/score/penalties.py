@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twisard.model.calibration_rows import CalibrationRows
+from twisard.model.calibration.rows import CalibrationRows
 from twisard.model.plan import Plan
 from twisard.model.score.invariants import Invariants
 from twisard.model.score.mahalanobis import Mahalanobis

@@ -15,7 +15,7 @@ from twisard.encoding.thermometer import Levels
 from twisard.memory.addressing import compute_keys, key_width
 from twisard.memory.entries import Entries
 from twisard.memory.rams import Memory
-from twisard.model.calibration_rows import CalibrationRows
+from twisard.model.calibration.rows import CalibrationRows
 from twisard.model.plan import Plan
 from twisard.model.state import ModelState
 from twisard.native.threads import spans

@@ -26,19 +26,21 @@ _SORTED_SHARE = 0.95
 """A column with so many of its steps in one direction is what the rows are ordered by."""
 
 
-def find_reach(points: np.ndarray, places: np.ndarray, classes: list[np.ndarray], recipe: Recipe) -> int:
+def autocorrelation_length(
+    points: np.ndarray, places: np.ndarray, classes: list[np.ndarray], recipe: Recipe
+) -> int:
     """For how many places a row stays like the rows after it, or 0. Rows are in random order."""
     lags = 2 ** np.arange(int(max(places.max(initial=0), 1)).bit_length() + 1)
     measured = [
-        _by_octave(_without_trend(points[rows]), places[rows], np.flatnonzero(rows < recipe.kin_probes), lags)
+        _by_octave(_without_trend(points[rows]), places[rows], np.flatnonzero(rows < recipe.n_probes), lags)
         for members in classes
         for rows in _stretches(points, members[np.argsort(places[members])][np.sum(places[members] < 0) :])
-        if len(rows) >= _FEWEST_ROWS and rows.min() < recipe.kin_probes
+        if len(rows) >= _FEWEST_ROWS and rows.min() < recipe.n_probes
     ]
     if not measured:
         return 0
     counts, least, totals = (np.concatenate(parts) for parts in zip(*measured, strict=True))
-    reach = 0
+    length = 0
     for octave in range(counts.shape[1] - 1):
         # Nearer lags are left out, as they would be in calibration, and much further ones have no say.
         around = slice(octave, octave + _OCTAVES_COMPARED)
@@ -48,20 +50,20 @@ def find_reach(points: np.ndarray, places: np.ndarray, classes: list[np.ndarray]
             continue
         # A table of a few long parts, such as classes, is no series: new rows will be of those parts too.
         passed = counts[:, :octave].sum()
-        if reach < lags[octave] and passed > _SHORT_SHARE * counts.sum():
+        if length < lags[octave] and passed > _SHORT_SHARE * counts.sum():
             break
         if _are_alike(counts[tried, around], least[tried, around], totals[tried, around], recipe):
-            reach = int(lags[octave + 1])
-    return reach
+            length = int(lags[octave + 1])
+    return length
 
 
 def _are_alike(counts: np.ndarray, least: np.ndarray, totals: np.ndarray, recipe: Recipe) -> bool:
     """Whether the probes are nearer to the rows in the first of some octaves than to those in the others."""
-    doubt = recipe.kin_doubt**2  # Two probes may be each other's nearest, and count twice.
+    doubt = recipe.significance**2  # Two probes may be each other's nearest, and count twice.
     chance = np.sum(counts[:, 0] / counts.sum(axis=1))
     nearest = np.count_nonzero(least[:, 0] < least[:, 1:].min(axis=1))
     if (
-        nearest - chance >= recipe.series_share * len(counts)
+        nearest - chance >= recipe.dependent_share * len(counts)
         and scipy.stats.poisson.sf(nearest - 1, chance) < doubt
     ):
         return True

@@ -2,18 +2,29 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
+
+from twisard.model.recipe import Recipe
+from twisard.model.score.evidence import RULED_OUT
 
 _TAIL_STEP, _TAIL_STEPS = 0.9, 64
 """A fitted tail is tabulated at p-values that fall by a tenth at each step, down to about a thousandth of the
 smallest p-value that ranks can give."""
 
+_TAIL_ROWS = 20
+"""The spread of so many of the lowest scores tells how fast the tail falls."""
+_LEAST_SPENT = 0.2
+"""This share of any rate goes to the threshold, however many known rows are ruled out."""
+_MOST_LIKE_NOISE, _LIKE_NOISE_SHARE = 6, 0.03
+"""So few known rows that score like noise may be wrongly labelled ones, and are no reason to accept noise."""
 _WORTH_SORTING = 256
 """This many scores or more are sorted before they are ranked. That is twice as fast, since each binary search
 then takes much the same path as the one before."""
+
+_BY_ROW = ("scores", "confidences", "classes", "nearest", "repeats", "pooled")
 
 
 class ReferenceScores(NamedTuple):
@@ -37,26 +48,44 @@ class ReferenceScores(NamedTuple):
         reached = np.cumsum(np.concatenate([[max(1.0, masses.sum() * least_p / (1 - least_p))], masses]))
         return cls(scores[order], reached / reached[-1])
 
-    def with_tail(self, count: int, prior: float, floor: float) -> "ReferenceScores":
-        """Add scores below the least, down to ``floor``, so that p-values go on falling.
+    def for_thresholds(self, noise_level: float, recipe: Recipe) -> tuple["ReferenceScores", float]:
+        """These ranks, changed so that every rate rejects something, and the least p-value that is a rank.
 
-        The ``count`` lowest scores are taken as the tail of a normal distribution whose spread is estimated
-        from them alone, which gives Student's t distribution. ``prior`` is a spread with the weight of one
-        more score.
+        Rows that are ruled out are rejected at any threshold, so they may use up only part of a rate. Below
+        the least score, p-values follow a fitted tail. That ends at ``noise_level``, the score under which
+        most random rows lie, unless enough known rows are there to show that they can look like noise.
+        """
+        scores, shares = self
+        n_out, n_like_noise = scores.searchsorted([RULED_OUT, noise_level], "right")
+        few = n_like_noise <= min(_MOST_LIKE_NOISE, _LIKE_NOISE_SHARE * len(scores))
+        lowest, ruled_out = noise_level if few else RULED_OUT, shares[n_out] - shares[0]
+        ranks = ReferenceScores(scores[n_out:], shares[n_out:] - ruled_out)
+        scores, shares = ranks._with_tail(recipe.tail_prior)
+        shares, least_rank = (
+            np.minimum(each + ruled_out, each / _LEAST_SPENT) for each in (shares, ranks.shares[0])
+        )
+        shares[-1] = 1
+        return ReferenceScores(np.maximum(scores, max(lowest, RULED_OUT)), shares), float(least_rank)
+
+    def _with_tail(self, prior: float) -> "ReferenceScores":
+        """Add scores below the least, so that p-values go on falling.
+
+        The lowest scores are taken as the tail of a normal distribution whose spread is estimated from them
+        alone, which gives Student's t distribution. ``prior`` is a spread with the weight of one more score.
         """
         size = len(self.scores)
-        if not prior or not size or self.scores[0] <= floor:
+        if not prior or not size:
             return self
-        lowest = self.scores[:count] - self.scores[:count].mean()
+        lowest = self.scores[:_TAIL_ROWS] - self.scores[:_TAIL_ROWS].mean()
         usual = scipy.special.ndtri((np.arange(len(lowest)) + 1) / (size + 1))
         usual -= usual.mean()
         spread = np.hypot(lowest @ usual / max(usual @ usual, 1e-300), prior / np.sqrt(len(lowest)))
         shares = self.shares[0] * _TAIL_STEP ** np.arange(_TAIL_STEPS, -1, -1)
         quantiles = scipy.special.stdtrit(max(size - 1, 1), shares)
         scores = self.scores[0] + spread * (quantiles[:-1] - quantiles[-1])
+        inside = scores > RULED_OUT
         return ReferenceScores(
-            np.append(scores[scores > floor], self.scores),
-            np.append(shares[:-1][scores > floor], self.shares),
+            np.append(scores[inside], self.scores), np.append(shares[:-1][inside], self.shares)
         )
 
     def p_values(self, scores: np.ndarray, ruled_out: np.ndarray | None = None) -> np.ndarray:
@@ -122,19 +151,47 @@ class KnownScores:
             autocorrelation_length,
         )
 
+    @classmethod
+    def of_recent(
+        cls,
+        scores: np.ndarray,
+        confidences: np.ndarray,
+        classes: np.ndarray,
+        nearest: np.ndarray,
+        n_classes: int,
+    ) -> "KnownScores":
+        """The scores of rows that were given to ``recalibrate``, each of which counts once."""
+        return replace(cls.none(n_classes).plus(scores, confidences, classes, nearest), recent=True)
+
+    def select(self, chosen: np.ndarray) -> "KnownScores":
+        return replace(self, **{name: getattr(self, name)[chosen] for name in _BY_ROW})
+
+    def followed_by(self, other: "KnownScores | None") -> "KnownScores":
+        """With the rows of ``other`` too, and these weights."""
+        if other is None:
+            return self
+        joined: dict[str, Any] = {
+            name: np.append(getattr(self, name), getattr(other, name)) for name in _BY_ROW
+        }
+        return replace(self, **joined)
+
     def plus(
         self, scores: np.ndarray, confidences: np.ndarray, classes: np.ndarray, nearest: np.ndarray
     ) -> "KnownScores":
         """Add more pooled rows, each observed once."""
-        return replace(
-            self,
-            scores=np.append(self.scores, rounded(scores)),
-            confidences=np.append(self.confidences, rounded(confidences)),
-            classes=np.append(self.classes, classes),
-            nearest=np.append(self.nearest, nearest),
-            repeats=np.append(self.repeats, np.ones_like(classes)),
-            pooled=np.append(self.pooled, np.ones(len(scores), bool)),
+        ones, confidences = np.ones_like(classes), rounded(np.nan_to_num(confidences))
+        return self.followed_by(
+            KnownScores(scores, confidences, classes, nearest, ones, ones > 0, self.weights)
         )
+
+    def in_single_precision(self) -> "KnownScores":
+        """As a calibration holds them."""
+        return replace(self, scores=rounded(self.scores))
+
+    @cached_property
+    def masses(self) -> np.ndarray:
+        """Each row's weight in the uniform sample of known rows."""
+        return np.asarray(self.weights[self.classes] * self.repeats * self.pooled)
 
     @cached_property
     def reference(self) -> ReferenceScores:

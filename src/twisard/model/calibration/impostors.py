@@ -9,8 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 import scipy
 
-from twisard.model.calibration_rows import CalibrationRows
-from twisard.model.p_values import ReferenceScores
+from twisard.model.calibration.p_values import ReferenceScores
+from twisard.model.calibration.rows import CalibrationRows
 from twisard.model.score.evidence import Evidence, matching_evidence
 from twisard.model.score.head_fitting import fit_head
 from twisard.model.score.layer import CLOSENESS
@@ -26,7 +26,7 @@ _FOLDS = 10
 """Each stranger then meets nearly as many classes as a real one will."""
 
 
-def stranger_reference(state: ModelState, rows: CalibrationRows, classifier: Classifier) -> ReferenceScores:
+def impostor_reference(state: ModelState, rows: CalibrationRows, classifier: Classifier) -> ReferenceScores:
     """P-values that reach the usual rate where most strangers' scores lie below."""
     recipe, n_classes = state.plan.recipe, len(state.class_index.classes)
     chosen = np.flatnonzero((ranks_within(rows.numbers) == 0) & (rows.numbers < n_classes))[:_MOST_STRANGERS]

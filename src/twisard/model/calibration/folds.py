@@ -1,25 +1,28 @@
-"""Fitting a classifier's terms and layer, and scoring calibration rows as if none of them had seen these.
+"""The second step of calibration, for a classifier: fitting its terms and layer, and scoring each calibration
+row as if none of them had seen it or its group.
 
 The counts and the regression can leave a row out in closed form, and each tree has rows that it never saw.
 The metric and the landmarks have neither. A large table spares its calibration rows from those. A small one
-can't, and fits them again for each of a few folds. So does a table with groups or dependent rows, whose folds
-stay out of the regression too.
+can't, and fits them again for each of a few folds. So does a series or a table with groups, whose folds stay
+out of the regression too. Near copies are only counted, and have no part in any other term.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from twisard.encoding.channels import FEWEST_IN_MEAN
-from twisard.model.calibration_rows import CalibrationRows
+from twisard.model.calibration.figures import hidden_class_p_values
+from twisard.model.calibration.groups import FOLDS
+from twisard.model.calibration.rows import CalibrationRows
 from twisard.model.kept_rows import run_starts
-from twisard.model.kin.folds import FOLDS
 from twisard.model.score.evidence import RULED_OUT, Evidence
 from twisard.model.score.forest import grow_forest
 from twisard.model.score.head import NO_CLOSENESS, Head, LeftOut
 from twisard.model.score.head_fitting import FittedHead, fit_head
-from twisard.model.score.layer import CLOSENESS, VOTES, Layer, fit_layer
+from twisard.model.score.layer import CLOSENESS, MATCHING, VOTES, Layer, fit_layer
 from twisard.model.score.metric import choose_shrinkage
 from twisard.model.score.terms import Classifier
 from twisard.model.state import ModelState
@@ -44,6 +47,18 @@ def has_classifier(state: ModelState) -> bool:
     return not recipe.matching_alone and (len(index.classes) > 1 or n_rivals >= FEWEST_IN_MEAN)
 
 
+class CrossFit(NamedTuple):
+    """What the second step finds for each row that it scores."""
+
+    evidence: Evidence
+    support: np.ndarray
+    """The part of its score that varies with how tight its nearest class is."""
+    full_matches: float
+    """The share of the rows that match in every RAM."""
+    hidden: np.ndarray = np.empty(0)
+    """The p-values of some of the rows, had their classes been unknown."""
+
+
 def fit_classifier(
     state: ModelState,
     rows: CalibrationRows,
@@ -51,13 +66,13 @@ def fit_classifier(
     scored: np.ndarray,
     held_out_hits: HeldOutHits,
     threads: int,
-) -> tuple[Classifier, Evidence, np.ndarray]:
-    """The classifier, the evidence on the rows at the positions ``scored``, and their best classes' support.
+) -> tuple[Classifier, CrossFit]:
+    """The classifier, and what it makes of the rows at the positions ``scored``.
 
     The rows marked ``calibrating`` are among those.
     """
     recipe, n_classes = state.plan.recipe, len(state.class_index.classes)
-    sizes = np.bincount(rows.numbers, rows.repeats, n_classes)[:n_classes]
+    sizes = np.bincount(rows.numbers, rows.repeats * rows.originals, n_classes)[:n_classes]
     layer, head, parts = _prior_layer(state, rows, sizes), None, list(_parts(None, np.arange(len(scored))))
     # In discrete data a class may have just one or two distinct rows, which a landmark would give away.
     if (rows.repeats == 1).all() and sizes.all() and (recipe.closeness_weight or recipe.ridge_weight):
@@ -81,27 +96,32 @@ def fit_classifier(
             yield at, scoring.terms(state, hits[chunk], rows.scaled[scored[at]], own, weights)
 
     numbers, sample = rows.numbers[scored], _layer_rows(rows.numbers[scored], sizes, recipe.small_class)
+    hidden = np.empty(0)
     if n_classes > 1 and (found := [each for part in parts for each in terms_of(sample, part)]):
         at, terms = map(np.concatenate, zip(*found, strict=True))
         placed = terms[np.arange(len(at)), CLOSENESS, numbers[at]] > NO_CLOSENESS
         if placed.any():
             layer = _fit_layer(state, layer, terms[placed], numbers[at[placed]], sizes, forest is not None)
+            hidden = hidden_class_p_values(layer, terms[placed], numbers[at[placed]], recipe)
     if not layer.logit_weights[VOTES]:
         forest = tree_weights = None
 
     nothing = np.zeros(len(scored))
     evidence = Evidence(numbers * 0, nothing + RULED_OUT, nothing.copy(), nothing > 0, nothing.copy())
-    support = nothing.copy()
+    support, most_hits = nothing.copy(), nothing.copy()
 
     def weigh(part: _Part) -> None:
         for at, terms in terms_of(nothing == 0, part):
             own = layer.weigh(terms, Classifier(part[0], None, layer).rival(state))
             for whole, values in zip(evidence, own, strict=True):
                 whole[at] = values
-            support[at] = layer.support(terms, own.nearest)
+            support[at], most_hits[at] = layer.support(terms, own.nearest), terms[:, MATCHING].max(axis=1)
 
     in_threads(weigh, parts, threads)
-    return Classifier(head, forest and forest.first(recipe.n_trees), layer), evidence, support
+    full_matches = np.count_nonzero(most_hits == state.plan.wiring.n_rams) / max(len(scored), 1)
+    return Classifier(head, forest and forest.first(recipe.n_trees), layer), CrossFit(
+        evidence, support, full_matches, hidden
+    )
 
 
 def _prior_layer(state: ModelState, rows: CalibrationRows, sizes: np.ndarray) -> Layer:
@@ -179,31 +199,38 @@ def _heads(
 ) -> Iterator[tuple[FittedHead, np.ndarray]]:
     """Heads, each with the rows that it can score honestly. The last is the model's own."""
     recipe, numbers, grouped = state.plan.recipe, rows.numbers, state.by_group is not None
-    n_classes, everyone = len(state.class_index.classes), np.ones(len(numbers), bool)
-    distinct = run_starts(rows.kept.hashes, numbers)
+    n_classes, everyone = len(state.class_index.classes), rows.originals
+    distinct = run_starts(rows.kept.hashes, numbers) & everyone
     if np.count_nonzero(distinct & (numbers == n_classes)) < FEWEST_IN_MEAN:
         distinct &= numbers < n_classes
     needed = min(recipe.fewest_shaping, max(recipe.most_calibration_rows // (4 * n_classes), FEWEST_IN_MEAN))
-    spared = calibrating & (np.bincount(numbers[~calibrating], minlength=n_classes + 1) >= needed)[numbers]
+    spared = (
+        calibrating
+        & (np.bincount(numbers[everyone & ~calibrating], minlength=n_classes + 1) >= needed)[numbers]
+    )
 
     shrinkage = choose_shrinkage(rows.scaled[distinct], numbers[distinct], rows.units[distinct], state.plan)
 
     def fit(shaping: np.ndarray, regressed: np.ndarray) -> FittedHead:
+        regressed = regressed & everyone
         surplus = np.count_nonzero(regressed) - recipe.most_regressed
         regressed = regressed & ~(spared & (np.cumsum(spared & regressed) <= surplus))
         return fit_head(state, rows.scaled, numbers, shaping & distinct, regressed, shrinkage)
 
-    if (kin := rows.kin) is not None:
+    if (dependent := rows.dependent) is not None and dependent.lag:
         spared = ranks_within(numbers) >= needed
         for first, stop in spans(FOLDS, FOLDS // recipe.folds):
-            honest, rest = (first <= kin.folds) & (kin.folds < stop), ~kin.touching(first, stop)
+            honest, rest = (
+                (first <= dependent.folds) & (dependent.folds < stop),
+                ~dependent.touching(first, stop),
+            )
             if (honest & rows.scorable).any() and rest[distinct].any():
                 yield fit(rest, rest), honest
-        yield fit(everyone, everyone), ~everyone
+        yield fit(everyone, everyone), np.zeros(len(numbers), bool)
         return
     if (
-        len(numbers) >= recipe.fewest_to_spare
-        and not grouped
+        everyone.sum() >= recipe.fewest_to_spare
+        and not (grouped or rows.recent.any())
         and spared.sum() >= _NEARLY_ALL * calibrating.sum()
     ):
         yield fit(~spared, everyone), everyone

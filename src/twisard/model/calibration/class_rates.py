@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from twisard.model.p_values import KnownScores, rounded
+from twisard.model.calibration.p_values import KnownScores, rounded
 from twisard.parameters import option_name
 
 EACH = "each"

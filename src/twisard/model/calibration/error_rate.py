@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from twisard.model.p_values import KnownScores
+from twisard.model.calibration.p_values import KnownScores
 
 UNREACHABLE = 2.0
 """A confidence that no row has."""
@@ -14,7 +14,7 @@ def least_confidence(known: KnownScores, thresholds: np.ndarray, bound: float) -
     Only rows that pass the ``thresholds`` of their nearest class count. One more wrong answer is counted than
     was seen, as in a p-value, so the result is None if there are too few rows to show so low a bound.
     """
-    masses, answered = _masses(known), known.pooled & (known.scores >= thresholds[known.nearest])
+    masses, answered = known.masses, known.pooled & (known.scores >= thresholds[known.nearest])
     new_row = known.weights[known.classes[answered]].max(initial=0) / known.stride
     confidences, places = np.unique(-known.confidences[answered], return_inverse=True)
     totals = np.bincount(places, masses[answered]).cumsum() + new_row
@@ -29,8 +29,4 @@ def least_confidence(known: KnownScores, thresholds: np.ndarray, bound: float) -
 def doubtful_share(known: KnownScores, thresholds: np.ndarray, confidence: float) -> float | None:
     """The share of held-out known rows that pass the ``thresholds`` but not the ``confidence``."""
     doubtful = (known.scores >= thresholds[known.nearest]) & (known.confidences < confidence)
-    return float(np.average(doubtful, weights=_masses(known))) if known.pooled.any() else None
-
-
-def _masses(known: KnownScores) -> np.ndarray:
-    return np.asarray(known.weights[known.classes] * known.repeats * known.pooled)
+    return float(np.average(doubtful, weights=known.masses)) if known.pooled.any() else None

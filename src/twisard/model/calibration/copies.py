@@ -16,6 +16,13 @@ from twisard.native.jit import kernel, read_only
 from twisard.native.simd import lesser, peek, poke
 from twisard.native.threads import spans
 
+_GAP, _SURPRISE = 1.3, 5.0
+"""A row's near copies are nearer than its other neighbours by the first factor, and by the second times the
+step that is usual there."""
+_LENIENCY = 0.5
+"""In a class that is known to have copies, this share of both is enough."""
+_FAMILIES_IN_CLASS, _FAMILIES_IN_ALL = 6, 50
+"""A clump is a family, however large, if its class and the whole table have room for so many like it."""
 _BLOCK_CELLS = 2**22
 _ROUNDING = 1e-6
 """Of the mean squared length: below this, a squared distance in single precision is rounding."""
@@ -44,34 +51,38 @@ def find_copies(
     ``numbers`` are the rows' numeric columns as they came, since scaling would bend a straight line.
     ``points`` are the rows as a model sees them, and begin with the same columns.
     """
-    ordered = np.sort(numbers[: recipe.kin_probes], axis=0)
+    ordered = np.sort(numbers[: recipe.n_probes], axis=0)
     fine = np.flatnonzero(np.count_nonzero(ordered[1:] > ordered[:-1], axis=0) >= recipe.discrete_values)
     if len(fine) > 1:  # Rows that share their categories and flags lie in clumps, and are no copies for that.
         points = points[:, fine]
     sketch, numbers = _sketch(numbers), numbers[:, fine]
-    quota = max(recipe.kin_probes // len(classes), recipe.kin_probes // 8)
-    probed = np.zeros((len(classes), 4))
+    quota = max(recipe.n_probes // len(classes), recipe.n_probes // 8)
+    probed, family_sizes = np.zeros((len(classes), 4)), []
     for tally, members in zip(probed, classes, strict=True):
-        count = min(quota, len(members))
-        pairs, ends, near_misses = _search(points[members], sketch[members], count, recipe, strict=True)
-        rows, partners = members[pairs[np.unique(pairs[:, 0], return_index=True)[1]].T]
+        count, size = min(quota, len(members)), len(members)
+        # A few large clumps are the modes of a class, to which new rows will belong as well.
+        largest = int(max(np.sqrt(2 * size), min(size / _FAMILIES_IN_CLASS, len(points) / _FAMILIES_IN_ALL)))
+        pairs, ends, near_misses = _search(points[members], sketch[members], count, largest, 1.0)
+        _, firsts, sizes = np.unique(pairs[:, 0], return_index=True, return_counts=True)
+        rows, partners = members[pairs[firsts].T]
         noisy = np.count_nonzero(np.abs(numbers[rows] - numbers[partners]) > 0, axis=1) > len(fine) / 2
         tally[:] = count, len(rows), noisy.sum(), np.count_nonzero(ends[:, 0] >= 0) - near_misses
+        family_sizes.append(sizes)
 
-    def reach(kind: int, share: float) -> np.ndarray:
-        """In each class, or else in all of them together."""
+    def are_many(kind: int, share: float) -> np.ndarray:
+        """Whether that share of the probed rows is of a kind, in each class or else in all together."""
         counts, found = (np.append(probed[:, at], probed[:, at].sum()) for at in (0, kind))
-        many = (found >= share * counts) & (
-            scipy.stats.binom.sf(found - 1, counts, share / 2) < recipe.kin_doubt
-        )
+        by_chance = scipy.stats.binom.sf(found - 1, counts, share / 2)
+        many = (found >= share * counts) & (by_chance < recipe.significance)
         return many[:-1] | many[-1]
 
-    have_copies = reach(1, recipe.copied_share) | reach(2, recipe.noisy_share)
+    have_copies = are_many(1, 1 - recipe.dependent_share) | are_many(2, recipe.dependent_share)
+    largest = 2 * int(np.quantile(np.concatenate([[0], *family_sizes]), 0.9)) + 2
     found: list[Copies | None] = [None] * len(classes)
-    for number, interpolated in enumerate(reach(3, recipe.noisy_share)):
+    for number, interpolated in enumerate(are_many(3, recipe.dependent_share)):
         if have_copies[number] or interpolated:
             members = classes[number]
-            pairs, ends, _ = _search(points[members], sketch[members], len(members), recipe, strict=False)
+            pairs, ends, _ = _search(points[members], sketch[members], len(members), largest, _LENIENCY)
             # Rows along one line all lie between others, and are no copies for that.
             if interpolated and np.count_nonzero(ends[:, 0] < 0) > 2:
                 found[number] = Copies(pairs[:0], ends)
@@ -94,11 +105,14 @@ def _sketch(numbers: np.ndarray) -> np.ndarray:
 
 
 def _search(
-    points: np.ndarray, sketch: np.ndarray, count: int, recipe: Recipe, strict: bool
+    points: np.ndarray, sketch: np.ndarray, count: int, largest: int, strictness: float
 ) -> tuple[np.ndarray, np.ndarray, int]:
-    """For the first ``count`` rows: their copies, their ends, and how many only nearly lie between two."""
+    """For the first ``count`` rows: up to ``largest`` copies of each, and their ends if they have any.
+
+    Also gives how many of them only nearly lie between two rows.
+    """
     pairs, ends, near_misses = [np.empty((0, 2), np.int64)], np.full((count, 2), -1), 0
-    n_neighbours, points = min(_FAR_ENDS, len(points) - 1), points - points.mean(axis=0)
+    n_neighbours, points = min(max(_FAR_ENDS, 2 * largest), len(points) - 1), points - points.mean(axis=0)
     room = np.empty((sketch.shape[1] + 1, max(n_neighbours, 0)))
     floor = _ROUNDING * np.square(points).sum(axis=1).mean() + 1e-30
     for start, stop in spans(count, max(_BLOCK_CELLS // len(points), 1)) if n_neighbours > 1 else ():
@@ -107,26 +121,24 @@ def _search(
         near = np.argpartition(squared, n_neighbours - 1, axis=1)[:, :n_neighbours]
         squared = np.take_along_axis(squared, near, axis=1)
         near = np.take_along_axis(near, np.argsort(squared, axis=1), axis=1)
-        sizes = _count_copies(np.log(np.sort(squared, axis=1) + floor) / 2, len(points), recipe, strict)
+        sizes = _count_copies(np.log(np.sort(squared, axis=1) + floor) / 2, largest, strictness)
         row, rank = np.nonzero(np.arange(n_neighbours) < sizes[:, None])
         pairs.append(np.column_stack([rows[row], near[row, rank]]))
-        near_misses += _find_ends(read_only(sketch), start, read_only(near), room, ends)
+        near_misses += _find_ends(read_only(sketch), start, read_only(near[:, :_FAR_ENDS]), room, ends)
     return np.concatenate(pairs), ends, near_misses
 
 
-def _count_copies(logs: np.ndarray, n_rows: int, recipe: Recipe, strict: bool) -> np.ndarray:
+def _count_copies(logs: np.ndarray, largest: int, strictness: float) -> np.ndarray:
     """How many of each row's neighbours lie before a gap in their distances, whose ``logs`` are rising.
 
     Among independent rows in ``d`` dimensions, the logarithm's step after ``j`` neighbours is exponential
     with mean ``1 / (j * d)``. The neighbours beyond the step tell ``d``.
     """
-    # A few large clumps are the modes of a class, to which new rows will belong as well.
-    sizes = np.arange(1, min(int(np.sqrt(2 * n_rows)), n_rows // 3, logs.shape[1] // 2 + 1))
+    sizes = np.arange(1, min(largest, logs.shape[1] // 2 + 1))
     further = np.minimum(4 * sizes + 8, logs.shape[1] - 1)
     steps = logs[:, sizes] - logs[:, sizes - 1]
     usual = (logs[:, further] - logs[:, sizes]) / np.log((further + 1) / (sizes + 1)) / sizes
-    share = 1 if strict else recipe.copy_leniency
-    gaps = (steps > share * np.log(recipe.copy_gap)) & (steps > share * recipe.copy_surprise * usual)
+    gaps = steps > strictness * np.maximum(np.log(_GAP), _SURPRISE * usual)
     return (gaps * sizes).max(axis=1, initial=0)
 
 

@@ -1,4 +1,8 @@
-"""Dealing rows into folds such that no row is scored against its own kin."""
+"""The first step of calibration: finding the rows that depend on each other, and dealing them into folds.
+
+A new row has no near copy among the training rows, and no neighbour in time. So a training row shows how new
+rows will score only if those are left out with it.
+"""
 
 from typing import NamedTuple
 
@@ -6,33 +10,37 @@ import numpy as np
 import scipy
 
 from twisard.encoding.channels import Channels
-from twisard.model.kin.copies import Copies, find_copies
-from twisard.model.kin.series import find_reach
+from twisard.model.calibration.copies import Copies, find_copies
+from twisard.model.calibration.series import autocorrelation_length
 from twisard.model.planning.columns import to_points
 from twisard.model.recipe import Recipe
 
 FOLDS = 40
 """Each is a bit of a word. Leaving out one in so many costs the other rows little."""
+STRETCHES = 5
+"""A series has just so many folds. It wanders further in a long stretch than its short lags show."""
 _WIDEST_PURGE = 0.15
 """Of a class, on either side of a stretch of time, so that most of it is left to score against."""
+_FEWEST_COPIES = 0.05
+"""As a share of all rows. Fewer can't move the rate, and allowing for them takes five more heads."""
 _LONGEST_CHAIN = 64
 """Of interpolated rows on one segment, through which the folds of its two ends are handed on."""
 
 
-class Kin(NamedTuple):
+class Groups(NamedTuple):
     """Each array has one element for each row."""
 
     folds: np.ndarray
     """From 0 to ``FOLDS``. Within a class they follow the order of the rows."""
     masks: np.ndarray
-    """uint64: a bit for each fold in which the row has kin, its own among them."""
+    """uint64: a bit for each fold in which some row depends on it, its own among them."""
     originals: np.ndarray
     """Whether the row stands for a draw of its own: it is not interpolated, and the first of its copies."""
-    reach: int
-    """For how many places rows stay alike, or 0 if they are no series."""
+    lag: int
+    """The number of rows over which a series stays alike, or 0 if the rows are no series."""
 
-    def select(self, chosen: np.ndarray) -> "Kin":
-        return Kin(self.folds[chosen], self.masks[chosen], self.originals[chosen], self.reach)
+    def select(self, chosen: np.ndarray) -> "Groups":
+        return Groups(self.folds[chosen], self.masks[chosen], self.originals[chosen], self.lag)
 
     def touching(self, first: int, stop: int) -> np.ndarray:
         """The rows that must be left out when the folds from ``first`` up to ``stop`` are scored."""
@@ -45,38 +53,42 @@ class Kin(NamedTuple):
         return common[classes] & _bits(self.folds) == 0
 
 
-def find_kin(
+def find_groups(
     rows: np.ndarray,
     scaled: np.ndarray,
     classes: np.ndarray,
     places: np.ndarray,
     channels: Channels,
     recipe: Recipe,
-) -> Kin | None:
-    """The kin among distinct rows in random order, or None if they look independent.
+) -> Groups | None:
+    """The groups among distinct rows in random order, or None if they look independent.
 
     ``scaled`` are the rows' scaled channels, and ``places`` tell when they arrived, or are -1.
     """
-    if not recipe.kin_doubt or not len(rows):
+    if not recipe.significance or not len(rows):
         return None
     points = to_points(scaled, channels.shares)
     order = np.argsort(classes, kind="stable")
     by_class = np.split(order, np.flatnonzero(np.diff(classes[order])) + 1)
-    reach = find_reach(points, places, by_class, recipe)
+    lag = autocorrelation_length(points, places, by_class, recipe)
     numbers = rows[:, ~channels.categorical].astype(np.float64, copy=False)
     copies = find_copies(points, numbers, by_class, recipe)
-    if not reach and not any(copies):
+    if not lag and not any(copies):
         return None
-    kin = Kin(np.empty(len(rows), np.int64), np.empty(len(rows), np.uint64), np.empty(len(rows), bool), reach)
+    folds, masks, originals = (np.empty(len(rows), kind) for kind in (np.int64, np.uint64, bool))
     for members, found in zip(by_class, copies, strict=True):
-        kin.folds[members], kin.masks[members], kin.originals[members] = _deal(places[members], found, reach)
-    return kin if reach or np.mean(~kin.originals) >= recipe.fewest_copies else None
+        folds[members], masks[members], originals[members] = _deal(places[members], found, lag)
+    return Groups(folds, masks, originals, lag) if lag or np.mean(~originals) >= _FEWEST_COPIES else None
 
 
-def _deal(places: np.ndarray, copies: Copies | None, reach: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _deal(places: np.ndarray, copies: Copies | None, lag: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The folds, masks and originals of one class."""
     size = len(places)
     firsts, between = np.arange(size), np.zeros(size, bool)
+    # Copies that lie close together in time are left out with their stretch of it. Linking them as well would
+    # chain a slow series, or each subject of a panel, into one family that touches every fold.
+    if copies and len(copies.pairs) and np.median(np.ptp(places[copies.pairs], axis=1)) < lag:
+        copies = None
     if copies is not None:
         links = scipy.sparse.coo_array((np.ones(len(copies.pairs)), copies.pairs.T), shape=(size, size))
         _, starts, families = np.unique(
@@ -84,26 +96,26 @@ def _deal(places: np.ndarray, copies: Copies | None, reach: int) -> tuple[np.nda
         )
         firsts, between = starts[families], copies.ends[:, 0] >= 0
     originals = (firsts == np.arange(size)) & ~between
-    order = np.argsort(places, kind="stable") if reach else np.arange(size)
+    order = np.argsort(places, kind="stable") if lag else np.arange(size)
     folds = np.empty(size, np.int64)
     folds[order] = np.maximum(np.cumsum(originals[order]) - 1, 0) * FOLDS // originals.sum()
-    folds = folds[firsts]
+    folds = (folds - folds % (FOLDS // STRETCHES if lag else 1))[firsts]
     masks = np.where(between, np.uint64(0), _bits(folds))
     if copies is not None and between.any():
         for _ in range(_LONGEST_CHAIN):
             masks[between] |= np.bitwise_or.reduce(masks[copies.ends[between]], axis=1)
     masks |= _bits(folds) * (masks == 0)
-    if reach:
-        masks[order] = _purged(masks[order], places[order], reach)
+    if lag:
+        masks[order] = _purged(masks[order], places[order], lag)
         np.bitwise_or.at(masks, firsts, masks.copy())
     return folds, masks[firsts], originals
 
 
-def _purged(masks: np.ndarray, places: np.ndarray, reach: int) -> np.ndarray:
-    """The masks of rows in order, each with those of the rows within ``reach`` of it."""
+def _purged(masks: np.ndarray, places: np.ndarray, lag: int) -> np.ndarray:
+    """The masks of rows in order, each with those of the rows within ``lag`` of it."""
     ranks, widest = np.arange(len(masks)), max(int(_WIDEST_PURGE * len(masks)), 1)
-    starts = np.maximum(places.searchsorted(places - reach, "right"), ranks - widest)
-    stops = np.minimum(places.searchsorted(places + reach), ranks + widest + 1)
+    starts = np.maximum(places.searchsorted(places - lag, "right"), ranks - widest)
+    stops = np.minimum(places.searchsorted(places + lag), ranks + widest + 1)
     windows = np.bitwise_or.reduceat(np.append(masks, masks[:1]), np.column_stack([starts, stops]).ravel())
     return np.where(places < 0, masks, windows[::2])
 

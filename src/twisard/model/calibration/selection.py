@@ -1,0 +1,74 @@
+"""Noticing that rows are being learned because the model rejected them.
+
+Such rows are the hardest of their classes. If they calibrated, each round of review would lower the threshold
+for all rows. So they are learned as any others, and left out of calibration.
+"""
+
+import numpy as np
+
+from twisard.model.calibration.calibrating import Calibration, score_rows
+from twisard.model.class_index import ClassIndex
+from twisard.model.fair_rows import FairRows
+from twisard.model.kept_rows import KeptRows
+from twisard.model.state import ModelState
+
+_MOST_JUDGED = 256
+"""A random so many rows tell the share that is rejected to within a few points."""
+_REJECTED_PER_ACCEPTED = 2
+"""Rows were picked for being rejected if there are more than this. Drift seldom rejects two rows in three."""
+_FEWEST_OF_A_KIND = 20
+"""A smaller batch can't show that it is fair, or of a new kind, and is judged with the batches before it."""
+_FAR = 0.05
+"""Rejected rows of a known kind have p-values spread evenly up to the rate. If their median is below this
+share of the rate, they are of a new kind, all of whose rows would have been rejected."""
+
+
+def fair_rows_after(
+    state: ModelState,
+    new: ModelState,
+    calibration: Calibration,
+    classes: ClassIndex,
+    thresholds: np.ndarray,
+    least_confidence: float,
+) -> FairRows:
+    """What ``state.fair`` becomes when the rows of ``new`` are learned.
+
+    The ``calibration`` is the latest by which a user could have picked rows, and has those ``classes``. Rows
+    of other classes are always fair, since nearly all rows of an unknown class are rejected.
+    """
+    fair, kept = state.fair, new.kept_rows
+    numbers = new.class_index.by_id(classes.find(new.class_index.classes))[kept.ids]
+    kept = kept.select((numbers >= 0) & (numbers < len(classes.classes)))
+    if not len(kept) or (state.class_index.find(classes.classes) < 0).any():
+        return fair
+    nearest, scores, confidences = _score(
+        state, kept.select(np.arange(len(kept)) < _MOST_JUDGED), calibration, classes
+    )
+    rejected = (scores < thresholds[nearest]) | (confidences < least_confidence)
+    is_small = len(kept) < _FEWEST_OF_A_KIND
+    credit = (
+        fair.credit * is_small
+        + np.count_nonzero(~rejected)
+        - int(np.ceil(rejected.sum() / _REJECTED_PER_ACCEPTED))
+    )
+    fair = fair._replace(credit=int(np.clip(credit, 0, _FEWEST_OF_A_KIND // 4)) * is_small)
+    p_values, rates = (calibration.reference.p_values(each) for each in (scores, thresholds[nearest]))
+    if credit >= 0 or (not is_small and np.median(p_values / rates) < _FAR):
+        return fair
+    # A row that was learned fairly before stays fair.
+    return fair._replace(unfair=np.union1d(fair.unfair, np.setdiff1d(kept.hashes, state.kept_rows.hashes)))
+
+
+def _score(
+    state: ModelState, rows: KeptRows, calibration: Calibration, classes: ClassIndex
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's nearest class, score and confidence, from today's counts and an older calibration."""
+    state = calibration.answering(state)
+    encoded = state.plan.encoder.encode(rows.rows)
+    columns = state.class_index.find(classes.classes)[classes.counts > 0]
+    hits = calibration.hits(state, encoded).take(columns, axis=1, mode="clip")
+    penalties = calibration.penalties.of(rows.rows, encoded.features, state.plan)
+    evidence, scores, _ = score_rows(
+        calibration, state.view(class_index=classes), hits, rows.rows, encoded, penalties
+    )
+    return evidence.nearest, scores, evidence.confidence

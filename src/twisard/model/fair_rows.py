@@ -1,0 +1,56 @@
+"""What calibration must know of how rows were picked, since only a fair sample shows how new rows score."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from twisard.model.kept_rows import KeptRows
+from twisard.model.row_hashes import RowHashes
+from twisard.table.sampling import fingerprints
+
+
+class FairRows(NamedTuple):
+    """The learned rows that are no fair sample, and the recent rows that are the fairest one."""
+
+    unfair: np.ndarray = np.empty(0, np.int64)
+    """The sorted fingerprints of kept rows that were learned for having been rejected."""
+    credit: int = 0
+    """How many accepted rows were learned lately, in batches too small to judge on their own."""
+    recent: KeptRows | None = None
+    """The rows that were given to ``recalibrate``, in order. ``copies`` is 1 for those that it learned."""
+
+    def plus(self, other: "FairRows") -> "FairRows":
+        """For a merged model. This one's recalibration stands, if it has one."""
+        unfair = np.union1d(self.unfair, other.unfair) if len(other.unfair) else self.unfair
+        return FairRows(unfair, self.credit, self.recent or other.recent)
+
+    def relabel(self, new_ids: np.ndarray) -> "FairRows":
+        """Class ``c`` becomes ``new_ids[c]``, or is dropped if that is negative."""
+        return self._replace(recent=(self.recent and self.recent.relabel(new_ids, new_ids.max() + 1)) or None)
+
+    def after_forgetting(self, kept: KeptRows, learned: RowHashes, ids: np.ndarray) -> "FairRows":
+        """Without the rows that were forgotten, given the rows and the class ``ids`` that are left."""
+        if (recent := self.recent) is not None:
+            stays = recent.copies == 0
+            stays[learned.find(recent.hashes, recent.groups)[0]] = True
+            recent = recent.select(stays & np.isin(recent.ids, ids)) or None
+        return FairRows(self.unfair[np.isin(self.unfair, kept.hashes)], self.credit, recent)
+
+    def rebound(
+        self, kept: KeptRows, convert: Callable[[np.ndarray], np.ndarray], by_row: bool
+    ) -> "FairRows":
+        """For a model whose rows are those of ``kept`` after ``convert``, which may drop columns.
+
+        ``by_row`` says whether the model has groups, in which a row without one is a group of its own.
+        """
+        unfair, recent = self.unfair, self.recent
+        if (marked := np.isin(kept.hashes, unfair)).any():
+            unfair = np.unique(fingerprints(convert(kept.rows[marked])))
+        if recent is not None:
+            hashes = fingerprints(rows := convert(recent.rows))
+            alone = by_row & (recent.groups == recent.hashes.view(np.uint64))
+            groups = np.where(alone, hashes.view(np.uint64), recent.groups)
+            recent = replace(recent, rows=rows, hashes=hashes, groups=groups)
+        return FairRows(unfair, self.credit, recent)
