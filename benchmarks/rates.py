@@ -1,8 +1,14 @@
-"""The true share of known rows that is rejected at a nominal 5%, when training rows are not independent.
+"""Known rows rejected and unknown rows caught at a nominal 5%, when training rows are not independent.
 
     python -m benchmarks.rates --data DIR
 
-Each kind of trouble is added to the training rows of real tables. The test rows are other rows of the table.
+kinds   Each kind of trouble is added to 1,500 training rows of real tables. The test rows are other rows of
+the
+        table, and two hidden classes. A second model is told the truth: it gets the groups of copies, only
+        the rows that were not interpolated, and no column that merely moves on.
+orders  The business and survey tables are learned in their own order, with 60% of their classes known. They
+        are tested on a random 30% of their rows, and on their last 30%. There, the truth is the threshold
+        that rejects just 5% of the known test rows.
 """
 
 import argparse
@@ -16,6 +22,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from benchmarks import datasets
 from benchmarks.printing import print_table
+from benchmarks.trials import KNOWN_SHARE
 from twisard import OpenSetClassifier
 
 TABLES = ("pendigits", "satellite", "letter")
@@ -23,14 +30,17 @@ TRAINING_ROWS, TEST_ROWS = 1500, 2000
 
 
 class Case(NamedTuple):
-    """Rows to learn with their labels, and new rows of the same classes and then of others."""
+    """Rows to learn with their labels, and new rows of the same classes and then of others.
+
+    The index of ``X`` tells which original row each one comes from, and is -1 for an interpolated row.
+    """
 
     X: pd.DataFrame
     y: np.ndarray
     new: pd.DataFrame
 
     def take(self, rows: np.ndarray) -> "Case":
-        return Case(self.X.iloc[rows].reset_index(drop=True), self.y[rows], self.new)
+        return Case(self.X.iloc[rows], self.y[rows], self.new)
 
 
 def resampled(case: Case, random: np.random.Generator) -> Case:
@@ -61,6 +71,10 @@ def jittered(size: float) -> Callable[[Case, np.random.Generator], Case]:
     )
 
 
+def large_families(case: Case, random: np.random.Generator) -> Case:
+    return _jitter(case, random.permutation(np.tile(np.arange(150), 30)), 0.02, random)
+
+
 def bursts(case: Case, random: np.random.Generator) -> Case:
     return _jitter(case, np.repeat(np.arange(len(case.y)), random.integers(1, 8, len(case.y))), 0.05, random)
 
@@ -76,7 +90,7 @@ def _neighbours(case: Case, count: int) -> np.ndarray:
 def _between(case: Case, starts: np.ndarray, ends: np.ndarray, shares: np.ndarray) -> Case:
     values = case.X.to_numpy(float)
     mixed = values[starts] + shares[:, None] * (values[ends] - values[starts])
-    return Case(pd.DataFrame(mixed, columns=case.X.columns), case.y[starts], case.new)
+    return Case(pd.DataFrame(mixed, case.X.index[starts], case.X.columns), case.y[starts], case.new)
 
 
 def interpolated(case: Case, random: np.random.Generator) -> Case:
@@ -84,7 +98,9 @@ def interpolated(case: Case, random: np.random.Generator) -> Case:
     starts = np.tile(np.arange(len(case.y)), 4)
     ends = _neighbours(case, 5)[starts, random.integers(5, size=len(starts))]
     shares = random.random(len(starts)) * (np.arange(len(starts)) >= len(case.y))
-    return _between(case, starts, ends, shares).take(random.permutation(len(starts)))
+    mixed = _between(case, starts, ends, shares)
+    mixed.X.index = np.where(shares, -1, mixed.X.index)
+    return mixed.take(random.permutation(len(starts)))
 
 
 def series(case: Case, random: np.random.Generator) -> Case:
@@ -136,6 +152,7 @@ KINDS: dict[str, Callable[[Case, np.random.Generator], Case]] = {
     "each reading held for ten ticks": held,
     "three copies, noise of 0.02 s.d.": jittered(0.02),
     "three copies, noise of 0.1 s.d.": jittered(0.1),
+    "thirty copies of 150 rows": large_families,
     "bursts of one to seven": bursts,
     "interpolated (SMOTE)": interpolated,
     "a drifting series": series,
@@ -151,31 +168,72 @@ KINDS: dict[str, Callable[[Case, np.random.Generator], Case]] = {
 }
 
 
-def measure(data: datasets.Dataset, kind: str, seed: int) -> tuple[float, float]:
-    """The shares of known rows and of rows of two hidden classes that are rejected."""
+def measure(data: datasets.Dataset, kind: str, seed: int) -> list[float]:
+    """The shares of known and of unknown rows rejected: by the default model, and by one told the truth."""
     random = np.random.default_rng(seed)
     order = random.permutation(len(data.y))
     hidden = np.isin(data.y[order], random.permutation(np.unique(data.y))[:2])
     train, known = np.split(order[~hidden][: TRAINING_ROWS + TEST_ROWS], [TRAINING_ROWS])
     new = data.X.iloc[np.append(known, order[hidden][:500])].reset_index(drop=True)
-    X, y, new = KINDS[kind](Case(data.X, data.y, new).take(train), random)
-    with warnings.catch_warnings(action="ignore"):
-        rejected = ~OpenSetClassifier().fit(X, y).decide(new).accepted
-    return float(rejected[: len(known)].mean()), float(rejected[len(known) :].mean())
+    X, y, new = case = KINDS[kind](Case(data.X, data.y, new).take(train), random)
+    real, labels, _ = case.take(np.flatnonzero(X.index >= 0))
+    groups = None if real.index.is_unique else real.index
+    told = OpenSetClassifier().fit(real.drop(columns="c", errors="ignore"), labels, groups)
+    rejected = ~OpenSetClassifier().fit(X, y).decide(new).accepted, ~told.decide(new).accepted
+    return [float(part.mean()) for each in rejected for part in np.split(each, [len(known)])]
+
+
+def measure_in_order(data: datasets.Dataset, is_last: bool, seed: int) -> list[float]:
+    """The same for a table in its own order, and the catch at a true 5%. NaN if no draw of classes does."""
+    random, classes = np.random.default_rng(seed), np.unique(data.y)
+    ranks = np.arange(len(data.y)) if is_last else random.permutation(len(data.y))
+    tested = ranks >= 0.7 * len(ranks)
+    for _ in range(20):
+        train = ~tested & np.isin(data.y, random.permutation(classes)[: round(KNOWN_SHARE * len(classes))])
+        known = np.isin(data.y[tested], data.y[train])
+        if min(known.sum(), (~known).sum()) >= tested.sum() / 10:
+            decision = OpenSetClassifier().fit(data.X[train], data.y[train]).decide(data.X[tested])
+            rejected, truly = ~decision.accepted, decision.score < np.quantile(decision.score[known], 0.05)
+            return [rejected[known].mean(), rejected[~known].mean(), truly[~known].mean()]
+    return [np.nan] * 3
+
+
+def percentages(shares: np.ndarray) -> list[str]:
+    return ["" if np.isnan(share) else f"{share:.1%}" for share in shares]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", help="the folder of data sets")
-    parser.add_argument("--tables", nargs="+", default=TABLES)
+    parser.add_argument("--parts", nargs="+", choices=["kinds", "orders"], default=["kinds", "orders"])
+    parser.add_argument("--tables", nargs="+", default=TABLES, help="the tables for the kinds")
     parser.add_argument("--kinds", nargs="+", default=[""], help="words of the kinds to run")
     parser.add_argument("--seeds", type=int, default=5)
     options = parser.parse_args(arguments)
-    tables, rows = [datasets.load(name, options.data) for name in options.tables], []
-    for kind in (kind for kind in KINDS if any(word in kind for word in options.kinds)):
-        shares = np.mean([[measure(data, kind, seed) for data in tables] for seed in range(options.seeds)], 0)
-        rows.append([kind, *(f"{share:.1%}" for share in (*shares[:, 0], shares[:, 1].mean()))])
-    print_table(["training rows", *options.tables, "unknown rows rejected"], rows)
+    seeds, sides = range(options.seeds), ["known rejected", "unknown caught"]
+    warnings.simplefilter("ignore")
+    if "kinds" in options.parts:
+        tables, rows = [datasets.load(name, options.data) for name in options.tables], []
+        for kind in (kind for kind in KINDS if any(word in kind for word in options.kinds)):
+            shares = np.mean([[measure(data, kind, seed) for data in tables] for seed in seeds], axis=0)
+            rows.append([kind, *percentages(np.append(shares.mean(axis=0), shares[:, 0].max()))])
+        print_table(
+            ["training rows", *sides, *(f"told: {side}" for side in sides), "worst table's known rejected"],
+            rows,
+        )
+    if "orders" in options.parts:
+        found = {}
+        for data in (datasets.load(name, options.data) for name in datasets.MIXED):
+            by_seed = [
+                measure_in_order(data, False, seed) + measure_in_order(data, True, seed) for seed in seeds
+            ]
+            found[data.name] = np.nanmean(by_seed, axis=0)
+        every = np.array(list(found.values()))
+        found |= {"mean": np.nanmean(every, axis=0), "median": np.nanmedian(every, axis=0)}
+        header = [
+            f"{part}: {side}" for part in ("random", "last") for side in (*sides, "caught at a true 5%")
+        ]
+        print_table(["table", *header], [[name, *percentages(shares)] for name, shares in found.items()])
 
 
 if __name__ == "__main__":

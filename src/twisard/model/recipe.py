@@ -179,7 +179,7 @@ class Recipe:
     tree_focus: float = 0.3
     """This share of those are drawn by their gain in earlier trees, to find the few columns that decide."""
     least_forest_gain: float = 0.005
-    """The forest is left out of the model unless it lowers the held-out loss by this share."""
+    """The forest is left out unless it lowers the held-out loss by so many nats a row, or by a quarter."""
 
     # The layer. The first five are the weights of the score.
     matching_weight: float = 1.2
@@ -241,7 +241,7 @@ class Recipe:
     """Each fold's head has four fifths of the landmarks' rows, which errs a little on the safe side."""
     lead_cap: float = 1.5
     """With matching alone, the lead over a rival counts up to so many standard deviations."""
-    class_weight: float = 0.9
+    class_weight: float = 0.75
     """The share of a class's usual support that is taken off its scores. All of it would let a loose class
     draw in unknown rows."""
     prior_rows: int = 5
@@ -276,8 +276,6 @@ class Recipe:
     dependent_share: float = 0.25
     """If fewer rows have a near copy, or their nearest row close by in time, ignoring that adds under a third
     to the rate. Rows that agree exactly in most columns are common, and count only if fewer lack a copy."""
-    series_ratio: float = 0.7
-    """Rows are a series too if their squared distance at a short lag is under this share of the usual."""
 
 
 FOR_VECTORS = Recipe(

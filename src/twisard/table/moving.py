@@ -28,7 +28,7 @@ _YEAR = re.compile(r"(?i).*(year|yr|jahr|année|año|anno)")
 _PERIOD = re.compile(
     r"(?i)(.*[\W_])?(year)?(quarter|month|week|batch|lot)([\W_]*(id|no|nr|num|number|code))?\W*"
 )
-_CLOCK = re.compile(r"(?i)(.*[\W_])?(t|ts|time|clock|elapsed|uptime|seconds|odometer)([\W_].*)?")
+_CLOCK = re.compile(r"(?i)(.*[\W_])?(t|ts|time|date|day|clock|elapsed|uptime|seconds|odometer)([\W_].*)?")
 _MONTH = re.compile(r"(?i)(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?")
 _DIGITS = re.compile(r"\d+")
 _YEARS, _UNIX_SECONDS = (1900, 2100), (1e9, 2.2e9)
@@ -103,9 +103,9 @@ def find_moving(
         np.isnan(cells).all(axis=0),
     )
     is_sorted &= trends != 0
-    others, moving = cells[:, ~(is_sorted | categorical | empty)], Moving({}, {})
     in_years = ((cells >= _YEARS[0]) & (cells <= _YEARS[1]) | np.isnan(cells)).all(axis=0)
     named = np.array([bool(_PERIOD.fullmatch(name)) for name in names])
+    others, moving = cells[:, ~(is_sorted | categorical | empty | in_years | named)], Moving({}, {})
     candidates = empty | ((trends != 0) | in_years | named | categorical) & (len(rows) >= _FEWEST_ROWS)
     texts, sorted_by_a_measurement, noisy_trends = rows.category_names(), False, {}
 
@@ -122,11 +122,8 @@ def find_moving(
             elif named[column] and len(seen) < 12 and all(map(_MONTH.fullmatch, seen)):
                 moving.usable[column] = tuple(_values(rows, column, len(names)).tolist())
         elif ahead := _periods_ahead(cells[present, column], names[column], in_years[column]):
-            if (
-                is_sorted[column]
-                and not in_years[column]
-                and max(_telling(own, others[present])[:2]) < _TELLS
-            ):
+            is_plain = is_sorted[column] or (in_years[column] and _YEAR.match(names[column]))
+            if is_plain and max(_telling(own, others[present])[:2]) < _TELLS:
                 moving.left_out[column] = COUNTS_ON
             else:
                 moving.usable[column] = _going_on(_values(rows, column, len(names)), 1, ahead)
@@ -188,7 +185,8 @@ def _kind_of_sorted(column: _Sample, others: np.ndarray, is_named: bool) -> str:
     in_turn = 0 < np.count_nonzero(np.diff(labels)) <= len(labels) / _FEWEST_ROWS
     if in_turn and (np.diff(values) >= 0).all() and of_others < _TELLS <= by_others:
         return "counter"
-    return "either" if max(of_class, of_others) < _TELLS else "measurement"
+    in_years = _YEARS[0] <= least and most <= _YEARS[1]
+    return "either" if in_years or max(of_class, of_others) < _TELLS else "measurement"
 
 
 def _are_batch_labels(seen: list[str], column: _Sample, is_named: bool) -> bool:

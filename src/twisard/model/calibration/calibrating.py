@@ -133,6 +133,8 @@ def _calibrate(state: ModelState, rows: CalibrationRows, threads: int) -> Calibr
     hashes, confidences = kept.hashes[scored], rounded(np.nan_to_num(evidence.confidence))
     pooled = calibrating[scored] | (further.start <= hashes) & (hashes < further.stop) & usable[scored]
     widths = np.minimum(kept.cutoffs, cutoff)[state.class_index.ids[:-1]]
+    # A family of near copies stands for one new row, so a class weighs as much as it has families.
+    shares = _share_of_originals(rows)[:n_classes]
     known = KnownScores(
         scores,
         confidences,
@@ -140,7 +142,7 @@ def _calibrate(state: ModelState, rows: CalibrationRows, threads: int) -> Calibr
         evidence.nearest,
         rows.repeats[scored],
         pooled,
-        1 / (widths + len(further)),
+        shares / (widths + len(further)),
     )
     if (recent := recent_rows(state)) is not None and (
         own := _recent_scores(found, state, rows, scored, known, recent)
@@ -153,8 +155,9 @@ def _calibrate(state: ModelState, rows: CalibrationRows, threads: int) -> Calibr
         return found._replace(offsets=offsets * 0, lead_cap=0.0, reference=reference, basis=Basis.STRANGERS)
     if not calibrating.any():
         return found
-    units = rows.units[scored][calibrating[scored]] if basis in (Basis.GROUPS, Basis.SERIES) else None
-    found = ranked(found, state, replace(known.select(calibrating[scored]), weights=1 / widths), units)
+    by_row = rows.dependent.families if rows.dependent and not rows.lag else rows.units
+    units = None if basis == Basis.ROWS else by_row[scored][calibrating[scored]]
+    found = ranked(found, state, replace(known.select(calibrating[scored]), weights=shares / widths), units)
     known = replace(
         known.select(listed[scored]).in_single_precision(),
         least_p=found.known.least_p,
@@ -163,11 +166,23 @@ def _calibrate(state: ModelState, rows: CalibrationRows, threads: int) -> Calibr
     return _with_further(found._replace(known=known), state, rows, further)
 
 
+def _share_of_originals(rows: CalibrationRows) -> np.ndarray:
+    """For each class number, its families of near copies as a share of its rows that are in one."""
+    size = len(rows.kept.cutoffs) + 1
+    if rows.dependent is None:
+        return np.ones(size)
+    counts = (
+        np.bincount(rows.numbers, each, size).clip(1)
+        for each in (rows.dependent.originals, rows.dependent.families >= 0)
+    )
+    return np.asarray(np.divide(*counts))
+
+
 def _cutoff(state: ModelState, rows: CalibrationRows, classifies: bool) -> int:
     """The hash below which rows calibrate. Those that shaped the views look closer than new rows will."""
-    recipe, hashes = state.plan.recipe, rows.kept.hashes[rows.originals]
+    recipe, hashes = state.plan.recipe, rows.kept.hashes
     most = min(len(hashes), recipe.most_calibration_rows)
-    if classifies and most >= recipe.fewest_to_spare and not rows.lag:
+    if classifies and most >= recipe.fewest_to_spare and rows.dependent is None:
         return min(state.plan.held_out_below, int(hashes[most // 2]))
     return (
         min(state.plan.held_out_below, int(hashes[most - 1]))

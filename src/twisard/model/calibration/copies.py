@@ -54,7 +54,7 @@ def find_copies(
     ordered = np.sort(numbers[: recipe.n_probes], axis=0)
     fine = np.flatnonzero(np.count_nonzero(ordered[1:] > ordered[:-1], axis=0) >= recipe.discrete_values)
     if len(fine) > 1:  # Rows that share their categories and flags lie in clumps, and are no copies for that.
-        points = points[:, fine]
+        points = _on_even_scales(numbers[:, fine], points[:, fine], ordered[:, fine])
     sketch, numbers = _sketch(numbers), numbers[:, fine]
     quota = max(recipe.n_probes // len(classes), recipe.n_probes // 8)
     probed, family_sizes = np.zeros((len(classes), 4)), []
@@ -90,6 +90,18 @@ def find_copies(
                 mutual = np.isin(pairs @ [len(members), 1], pairs @ [1, len(members)])
                 found[number] = Copies(pairs[mutual], np.full_like(ends, -1))
     return found
+
+
+def _on_even_scales(numbers: np.ndarray, points: np.ndarray, probed: np.ndarray) -> np.ndarray:
+    """Numbers scaled to the range of the ``probed`` rows, and drawn in beyond it. Gaps are as in ``points``.
+
+    The model's own scales are logarithmic where values crowd, and would magnify the noise in a copy there.
+    """
+    low, high = np.nanquantile(probed.clip(-1e100, 1e100), [0.01, 0.99], axis=0)
+    scaled = (numbers.clip(-1e100, 1e100) - low) / np.maximum(high - low, 1e-100)
+    beyond = scaled - scaled.clip(0, 1)
+    scaled = scaled.clip(0, 1) + np.sign(beyond) * np.log1p(np.abs(beyond))
+    return np.where(np.isnan(numbers), points, scaled).astype(np.float32)
 
 
 def _sketch(numbers: np.ndarray) -> np.ndarray:
@@ -129,7 +141,7 @@ def _search(
 
 
 def _count_copies(logs: np.ndarray, largest: int, strictness: float) -> np.ndarray:
-    """How many of each row's neighbours lie before a gap in their distances, whose ``logs`` are rising.
+    """How many neighbours of each row lie before the widest gap in their distances, whose ``logs`` rise.
 
     Among independent rows in ``d`` dimensions, the logarithm's step after ``j`` neighbours is exponential
     with mean ``1 / (j * d)``. The neighbours beyond the step tell ``d``.
@@ -138,8 +150,8 @@ def _count_copies(logs: np.ndarray, largest: int, strictness: float) -> np.ndarr
     further = np.minimum(4 * sizes + 8, logs.shape[1] - 1)
     steps = logs[:, sizes] - logs[:, sizes - 1]
     usual = (logs[:, further] - logs[:, sizes]) / np.log((further + 1) / (sizes + 1)) / sizes
-    gaps = steps > strictness * np.maximum(np.log(_GAP), _SURPRISE * usual)
-    return (gaps * sizes).max(axis=1, initial=0)
+    excess = steps - strictness * np.maximum(np.log(_GAP), _SURPRISE * usual)
+    return np.asarray(np.column_stack([np.zeros(len(logs)), excess]).argmax(axis=1))
 
 
 @kernel

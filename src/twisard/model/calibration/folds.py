@@ -3,8 +3,8 @@ row as if none of them had seen it or its group.
 
 The counts and the regression can leave a row out in closed form, and each tree has rows that it never saw.
 The metric and the landmarks have neither. A large table spares its calibration rows from those. A small one
-can't, and fits them again for each of a few folds. So does a series or a table with groups, whose folds stay
-out of the regression too. Near copies are only counted, and have no part in any other term.
+can't, and fits them again for each of a few folds. So does a table with groups or dependent rows, whose folds
+stay out of the regression too.
 """
 
 from collections.abc import Callable, Iterator
@@ -72,7 +72,7 @@ def fit_classifier(
     The rows marked ``calibrating`` are among those.
     """
     recipe, n_classes = state.plan.recipe, len(state.class_index.classes)
-    sizes = np.bincount(rows.numbers, rows.repeats * rows.originals, n_classes)[:n_classes]
+    sizes = np.bincount(rows.numbers, rows.repeats, n_classes)[:n_classes]
     layer, head, parts = _prior_layer(state, rows, sizes), None, list(_parts(None, np.arange(len(scored))))
     # In discrete data a class may have just one or two distinct rows, which a landmark would give away.
     if (rows.repeats == 1).all() and sizes.all() and (recipe.closeness_weight or recipe.ridge_weight):
@@ -165,7 +165,7 @@ def _fit_layer(
     with_votes, lower = fit_layer(
         replace(prior, logit_weights=logits, score_weights=scores), terms, numbers, sizes, n_rams, recipe
     )
-    return with_votes if lower < (1 - recipe.least_forest_gain) * loss else without
+    return with_votes if loss - lower > min(recipe.least_forest_gain * len(numbers), loss / 4) else without
 
 
 _Part = tuple[Head | None, np.ndarray, LeftOut | None]
@@ -199,25 +199,21 @@ def _heads(
 ) -> Iterator[tuple[FittedHead, np.ndarray]]:
     """Heads, each with the rows that it can score honestly. The last is the model's own."""
     recipe, numbers, grouped = state.plan.recipe, rows.numbers, state.by_group is not None
-    n_classes, everyone = len(state.class_index.classes), rows.originals
-    distinct = run_starts(rows.kept.hashes, numbers) & everyone
+    n_classes, everyone = len(state.class_index.classes), np.ones(len(numbers), bool)
+    distinct = run_starts(rows.kept.hashes, numbers)
     if np.count_nonzero(distinct & (numbers == n_classes)) < FEWEST_IN_MEAN:
         distinct &= numbers < n_classes
     needed = min(recipe.fewest_shaping, max(recipe.most_calibration_rows // (4 * n_classes), FEWEST_IN_MEAN))
-    spared = (
-        calibrating
-        & (np.bincount(numbers[everyone & ~calibrating], minlength=n_classes + 1) >= needed)[numbers]
-    )
+    spared = calibrating & (np.bincount(numbers[~calibrating], minlength=n_classes + 1) >= needed)[numbers]
 
     shrinkage = choose_shrinkage(rows.scaled[distinct], numbers[distinct], rows.units[distinct], state.plan)
 
     def fit(shaping: np.ndarray, regressed: np.ndarray) -> FittedHead:
-        regressed = regressed & everyone
         surplus = np.count_nonzero(regressed) - recipe.most_regressed
         regressed = regressed & ~(spared & (np.cumsum(spared & regressed) <= surplus))
         return fit_head(state, rows.scaled, numbers, shaping & distinct, regressed, shrinkage)
 
-    if (dependent := rows.dependent) is not None and dependent.lag:
+    if (dependent := rows.dependent) is not None:
         spared = ranks_within(numbers) >= needed
         for first, stop in spans(FOLDS, FOLDS // recipe.folds):
             honest, rest = (
@@ -226,10 +222,10 @@ def _heads(
             )
             if (honest & rows.scorable).any() and rest[distinct].any():
                 yield fit(rest, rest), honest
-        yield fit(everyone, everyone), np.zeros(len(numbers), bool)
+        yield fit(everyone, everyone), ~everyone
         return
     if (
-        everyone.sum() >= recipe.fewest_to_spare
+        len(numbers) >= recipe.fewest_to_spare
         and not (grouped or rows.recent.any())
         and spared.sum() >= _NEARLY_ALL * calibrating.sum()
     ):

@@ -34,13 +34,20 @@ class Groups(NamedTuple):
     """From 0 to ``FOLDS``. Within a class they follow the order of the rows."""
     masks: np.ndarray
     """uint64: a bit for each fold in which some row depends on it, its own among them."""
-    originals: np.ndarray
-    """Whether the row stands for a draw of its own: it is not interpolated, and the first of its copies."""
+    families: np.ndarray
+    """A number that a row shares with its near copies, or -1 if it was interpolated between other rows."""
     lag: int
     """The number of rows over which a series stays alike, or 0 if the rows are no series."""
 
     def select(self, chosen: np.ndarray) -> "Groups":
-        return Groups(self.folds[chosen], self.masks[chosen], self.originals[chosen], self.lag)
+        return Groups(self.folds[chosen], self.masks[chosen], self.families[chosen], self.lag)
+
+    @property
+    def originals(self) -> np.ndarray:
+        """Whether each row stands for a draw of its own, as the first of its family."""
+        originals = np.zeros(len(self.families), bool)
+        originals[np.unique(self.families, return_index=True)[1]] = True
+        return originals & (self.families >= 0)
 
     def touching(self, first: int, stop: int) -> np.ndarray:
         """The rows that must be left out when the folds from ``first`` up to ``stop`` are scored."""
@@ -75,14 +82,16 @@ def find_groups(
     copies = find_copies(points, numbers, by_class, recipe)
     if not lag and not any(copies):
         return None
-    folds, masks, originals = (np.empty(len(rows), kind) for kind in (np.int64, np.uint64, bool))
+    folds, masks, families = (np.empty(len(rows), kind) for kind in (np.int64, np.uint64, np.int64))
     for members, found in zip(by_class, copies, strict=True):
-        folds[members], masks[members], originals[members] = _deal(places[members], found, lag)
-    return Groups(folds, masks, originals, lag) if lag or np.mean(~originals) >= _FEWEST_COPIES else None
+        folds[members], masks[members], firsts = _deal(places[members], found, lag)
+        families[members] = np.where(firsts < 0, -1, members[firsts])
+    groups = Groups(folds, masks, families, lag)
+    return groups if lag or np.mean(~groups.originals) >= _FEWEST_COPIES else None
 
 
 def _deal(places: np.ndarray, copies: Copies | None, lag: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The folds, masks and originals of one class."""
+    """The folds and masks of one class, and the first row of each row's family, or -1 if it has none."""
     size = len(places)
     firsts, between = np.arange(size), np.zeros(size, bool)
     # Copies that lie close together in time are left out with their stretch of it. Linking them as well would
@@ -108,7 +117,7 @@ def _deal(places: np.ndarray, copies: Copies | None, lag: int) -> tuple[np.ndarr
     if lag:
         masks[order] = _purged(masks[order], places[order], lag)
         np.bitwise_or.at(masks, firsts, masks.copy())
-    return folds, masks[firsts], originals
+    return folds, masks[firsts], np.where(between, -1, firsts)
 
 
 def _purged(masks: np.ndarray, places: np.ndarray, lag: int) -> np.ndarray:

@@ -50,7 +50,7 @@ class CalibrationRows(NamedTuple):
     units: np.ndarray
     """Rows with the same number are left out together. One with -1 leaves copies behind."""
     scorable: np.ndarray
-    """Whether it is targeted, is no copy, and its class is still known once it is left out."""
+    """Whether it is targeted, is not interpolated, and its class is still known once it is left out."""
     fair: np.ndarray
     """Whether it is in the uniform sample of the training rows, and was not learned for being rejected."""
     recent: np.ndarray
@@ -82,7 +82,7 @@ class CalibrationRows(NamedTuple):
         if dependent is not None:
             units, scorable = (
                 dependent.folds,
-                (dependent.originals | is_recent) & dependent.have_company(numbers),
+                (dependent.families >= 0) & dependent.have_company(numbers),
             )
         elif state.by_group is None:
             units = np.where(repeats > 1, -1, np.unique(kept.hashes, return_inverse=True)[1])
@@ -105,15 +105,6 @@ class CalibrationRows(NamedTuple):
             return rows
         assured = min(recipe.assured_rows, max(most // len(index.counts), FEWEST_IN_MEAN + 1))
         return rows.select((np.arange(len(kept)) < most) | (ranks_within(numbers) < assured) | is_recent)
-
-    @property
-    def originals(self) -> np.ndarray:
-        """Whether each row is a draw of its own, and not a near copy of another."""
-        return (
-            np.ones(len(self.numbers), bool)
-            if self.dependent is None
-            else self.dependent.originals | self.recent
-        )
 
     @property
     def lag(self) -> int:

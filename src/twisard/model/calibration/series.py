@@ -14,6 +14,11 @@ from twisard.model.recipe import Recipe
 
 _FEWEST_ROWS = 8
 """Fewer rows can't show which of them are close in time."""
+_MUCH_NEARER = 0.78
+"""Rows are a series if their squared distance at some short lag is under this share of the usual, or enough
+of them have their nearest row there. Sentences that one person wrote in a row stay above it."""
+_TRACE = 0.1
+"""A series lasts as long as this share of rows, beyond chance, still have their nearest row at the lag."""
 _NEAR_SHARE = 0.35
 """An octave that holds more of the rows still in play is no longer near in time."""
 _OCTAVES_COMPARED = 3
@@ -40,7 +45,7 @@ def autocorrelation_length(
     if not measured:
         return 0
     counts, least, totals = (np.concatenate(parts) for parts in zip(*measured, strict=True))
-    length = 0
+    length, matters = 0, False
     for octave in range(counts.shape[1] - 1):
         # Nearer lags are left out, as they would be in calibration, and much further ones have no say.
         around = slice(octave, octave + _OCTAVES_COMPARED)
@@ -52,25 +57,33 @@ def autocorrelation_length(
         passed = counts[:, :octave].sum()
         if length < lags[octave] and passed > _SHORT_SHARE * counts.sum():
             break
-        if _are_alike(counts[tried, around], least[tried, around], totals[tried, around], recipe):
+        share, ratio, is_sure = _likeness(
+            counts[tried, around], least[tried, around], totals[tried, around], recipe
+        )
+        if is_sure:
             length = int(lags[octave + 1])
-    return length
+            matters |= share >= recipe.dependent_share or ratio < _MUCH_NEARER
+    return length * matters
 
 
-def _are_alike(counts: np.ndarray, least: np.ndarray, totals: np.ndarray, recipe: Recipe) -> bool:
-    """Whether the probes are nearer to the rows in the first of some octaves than to those in the others."""
+def _likeness(
+    counts: np.ndarray, least: np.ndarray, totals: np.ndarray, recipe: Recipe
+) -> tuple[float, float, bool]:
+    """How much nearer the probes are to the rows in the first of some octaves than to those in the others.
+
+    Gives the share of probes, beyond chance, whose nearest row is there; the ratio of mean squared distances;
+    and whether either is surely more than a trace.
+    """
     doubt = recipe.significance**2  # Two probes may be each other's nearest, and count twice.
     chance = np.sum(counts[:, 0] / counts.sum(axis=1))
     nearest = np.count_nonzero(least[:, 0] < least[:, 1:].min(axis=1))
-    if (
-        nearest - chance >= recipe.dependent_share * len(counts)
-        and scipy.stats.poisson.sf(nearest - 1, chance) < doubt
-    ):
-        return True
+    share = float(nearest - chance) / len(counts)
+    by_nearest = share >= _TRACE and scipy.stats.poisson.sf(nearest - 1, chance) < doubt
     # In few columns, one of many distant rows is often the nearest. The mean distance still tells.
     near, far = totals[:, 0] / counts[:, 0], totals[:, 1:].sum(axis=1) / counts[:, 1:].sum(axis=1)
-    surely = scipy.stats.binom.sf(np.count_nonzero(near < far) - 1, len(near), _NEARER_BY_CHANCE) < doubt
-    return bool(surely and near.sum() < recipe.series_ratio * far.sum())
+    ratio = float(near.sum() / max(far.sum(), 1e-30))
+    by_chance = scipy.stats.binom.sf(np.count_nonzero(near < far) - 1, len(near), _NEARER_BY_CHANCE)
+    return share, ratio, bool(by_nearest or (ratio < _MUCH_NEARER and by_chance < doubt))
 
 
 def _stretches(points: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:

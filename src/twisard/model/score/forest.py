@@ -75,13 +75,10 @@ def grow_forest(rows: CalibrationRows, channels: Channels, recipe: Recipe) -> tu
     n_tried = round(max(np.sqrt(chances.sum()), min(chances.sum() / 4, recipe.most_tried), 1))
     chances = chances / chances.sum() if chances.any() else np.full(len(span), 1 / len(span))
     # Small classes weigh more, so that a leaf of a few rows can be theirs.
-    originals = rows.originals
-    weights = rows.repeats / np.sqrt(
-        np.bincount(rows.numbers, rows.repeats * originals).clip(1)[rows.numbers]
-    )
-    share = min(_IN_BAG, recipe.tree_rows / originals.sum())
+    weights = rows.repeats / np.sqrt(np.bincount(rows.numbers, rows.repeats)[rows.numbers])
+    share = min(_IN_BAG, recipe.tree_rows / len(scaled))
     gains, trees, held_out = np.zeros(len(span)), [], []
-    for number in range(round(recipe.n_trees / (1 - (_IN_BAG if rows.lag else share)))):
+    for number in range(round(recipe.n_trees / (1 - (share if rows.dependent is None else _IN_BAG)))):
         if number.bit_count() <= 1:  # The channels that have helped so far are drawn more often.
             helped = np.square(gains) / np.square(gains).sum() if number > 2 and gains.any() else chances
             drawn = np.cumsum(chances + recipe.tree_focus * (helped - chances))
@@ -90,8 +87,8 @@ def grow_forest(rows: CalibrationRows, channels: Channels, recipe: Recipe) -> tu
         held_out.append(out)
         trees.append(
             _grow(
-                bins, scaled, rows.numbers, weights, rows.repeats, np.flatnonzero(in_bag & originals), pool,
-                n_tried, recipe.tree_leaves, number, gains,
+                bins, scaled, rows.numbers, weights, rows.repeats, np.flatnonzero(in_bag), pool, n_tried,
+                recipe.tree_leaves, number, gains,
             )
         )  # fmt: skip
     roots = np.cumsum([0, *(len(tree[0]) for tree in trees[:-1])], dtype=np.int32)
@@ -102,13 +99,11 @@ def _draw_rows(
     rows: CalibrationRows, share: float, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows that one tree is grown on, and those that are independent of them all."""
-    if (dependent := rows.dependent) is None or not dependent.lag:
-        units = rows.units if dependent is None else np.arange(len(rows.units))  # Only originals are drawn.
-        drawn = (random.random(units.max() + 2) < share)[units]
+    if (dependent := rows.dependent) is None:
+        drawn = (random.random(rows.units.max() + 2) < share)[rows.units]
         # A row with copies, in discrete data, stands for new rows as well as learned ones.
-        return drawn | (units < 0), ~drawn | (units < 0)
-    first = int(random.choice(np.unique(dependent.folds)))
-    folds = (first + np.arange(round(FOLDS * (1 - _IN_BAG)))) % FOLDS
+        return drawn | (rows.units < 0), ~drawn | (rows.units < 0)
+    folds = (random.choice(np.unique(dependent.folds)) + np.arange(round(FOLDS * (1 - _IN_BAG)))) % FOLDS
     free = dependent.masks & np.uint64(sum(1 << fold for fold in folds.tolist())) == 0
     return free & (random.random(len(free)) < share / _IN_BAG), np.isin(dependent.folds, folds)
 
