@@ -6,6 +6,7 @@ Tables and few examples are scored by OSCR, or for the detector by AUROC. The re
 
 class of eight      named, beside 2,500 rows of the other classes, on pendigits, satellite and letter
 larger new classes  15 classes of 5 embeddings still nearest, after learning 30 classes of up to 40
+spectra             fat meat rejected, after learning Tecator's lean samples
 changed flag        rejected for a 1 in a column that was always 0, beside 30 columns of noise
 """
 
@@ -16,6 +17,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from benchmarks import anomalies, datasets
 from benchmarks.few_examples import EXAMPLES
@@ -91,15 +93,24 @@ def one_against_the_rest(model: type, folder: Path, seed: int) -> Iterator[float
         yield one_class(data, one_class_trials(data, seed), DETECTOR, seed, model)["auroc"]
 
 
-def anomaly_tables(model: type, folder: Path, seed: int) -> Iterator[float]:
-    for data, trials in anomalies.tables(folder):
-        yield one_class(data, trials, DETECTOR, seed, model)["auroc"]
+def anomaly_tables(contaminated: bool, model: type, folder: Path, seed: int) -> Iterator[float]:
+    for data, trial in anomalies.tables(folder):
+        trial = anomalies.contaminated(data, trial, seed) if contaminated else trial
+        yield one_class(data, [trial], DETECTOR, seed, model)["auroc"]
+
+
+def spectra(model: type, folder: Path, seed: int) -> Iterator[float]:
+    """How often fat meat is rejected by a detector of lean meat's spectra."""
+    rows = pd.read_csv(folder / "spectra" / "tecator.csv.gz")
+    fitted = model(random_state=seed).fit(rows[rows.fat < 15].drop(columns="fat"))
+    yield np.mean(fitted.predict(rows[rows.fat > 25].drop(columns="fat")) == -1)
 
 
 MEASURES: dict[type, dict[str, Measure]] = {
     OpenSetClassifier: {
         "eleven tables": partial(oscr, TABLES),
         "everyday tables": partial(oscr, datasets.EVERYDAY),
+        "business tables": partial(oscr, datasets.MIXED),
         "few examples": few_examples,
         "class of eight": class_of_eight,
         "larger new classes": larger_new_classes,
@@ -107,7 +118,9 @@ MEASURES: dict[type, dict[str, Measure]] = {
     },
     NoveltyDetector: {
         "eleven tables": one_against_the_rest,
-        "anomaly tables": anomaly_tables,
+        "anomaly tables": partial(anomaly_tables, False),
+        "contaminated": partial(anomaly_tables, True),
+        "spectra": spectra,
         "changed flag": changed_flag,
     },
 }
@@ -117,12 +130,17 @@ PARTS: dict[type, dict[str, dict[str, float]]] = {
         "matching": {"matching_weight": 0.0},
         "closeness": {"closeness_weight": 0.0},
         "regression": {"ridge_weight": 0.0},
-        "handicap": {"handicap": 0.0},
+        "votes": {"has_forest": False},
+        "probability": {"confidence_weight": 0.0},
         "class offsets": {"class_weight": 0.0},
-        "lifts": {"fewest_to_lift": NEVER},
         **_SHARED,
     },
-    NoveltyDetector: {"marginals": {"marginal_weight": 0.0}, "centres": {"centre_weight": 0.0}, **_SHARED},
+    NoveltyDetector: {
+        "marginals": {"marginal_weight": 0.0},
+        "Mahalanobis distance": {"mahalanobis_weight": 0.0},
+        "suspects": {"suspect_share": 0.0},
+        **_SHARED,
+    },
 }
 
 

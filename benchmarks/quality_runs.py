@@ -77,7 +77,9 @@ def one_class(
             scores = model.score_samples(data.X.iloc[test])
         else:
             baseline = Baseline(method, false_reject_rate=None, random_state=seed)
-            scores = baseline.fit(data.X.iloc[train], data.y[train]).rank(data.X.iloc[test])[1]
+            scores = baseline.fit(data.X.iloc[train], data.y[train[:1]].repeat(len(train))).rank(
+                data.X.iloc[test]
+            )[1]
         areas.append(evaluation.open_set_auroc(data.y[test], scores, data.y[train[:1]]))
     return {"auroc": float(np.mean(areas))}
 

@@ -51,11 +51,9 @@ def open_set(runs: pd.DataFrame) -> str:
         worst = f"Worst table against its own best baseline, {gaps.idxmin()}: {gaps.min():+.3f}"
         hindsight = f"Mean against each table's best baseline, picked in hindsight: {gaps.mean():+.3f}"
         verdicts = [
-            verdict(
-                f"Mean: {means[CLASSIFIER].mean():.4f}. Target, 0.905", means[CLASSIFIER].mean() >= 0.905
-            ),
+            verdict(f"Mean: {means[CLASSIFIER].mean():.4f}. Target, 0.91", means[CLASSIFIER].mean() >= 0.91),
             _lead(means, CLASSIFIER, 0.02),
-            verdict(f"{worst}. Target, -0.05 or more", gaps.min() >= -0.05),
+            verdict(f"{worst}. Target, -0.04 or more", gaps.min() >= -0.04),
             verdict(f"{hindsight}. Aim, above 0", gaps.mean() > 0),
             f"- Behind the best baseline on: {', '.join(gaps.index[gaps < 0]) or 'no table'}.",
         ]

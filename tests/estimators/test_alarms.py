@@ -10,6 +10,7 @@ from twisard import ClassRateWarning, NoveltyDetector, OpenSetClassifier
 from twisard.estimators.ram_model import fitted_model
 from twisard.evaluation import evaluate
 from twisard.model.alarms import known_scores
+from twisard.storage.container import read_model
 
 
 def draw(size, seed, shift=0.0):
@@ -110,21 +111,64 @@ def test_recalibration_restores_the_rate(model, labelled, learn, tmp_path):
     (X, y), later = draw(1000, 50, shift=1.2), draw(5000, 51, shift=1.2)[0]
     assert np.mean(model.predict(later) == -1) > 0.1
     model.recalibrate(X, y if labelled else None, learn=learn).save(tmp_path / "m")
-    assert model.class_counts_.sum() == 3000 + 1000 * learn
+    assert model.class_counts_.sum() == pytest.approx(3000 + (1000 if labelled else 800) * learn, abs=1)
     loaded = twisard.load(tmp_path / "m")
     assert 0.03 < np.mean(loaded.predict(later) == -1) < 0.07
     assert np.mean(loaded.predict(strangers(200, 0)) == -1) > 0.9
     assert not twisard.Monitor(loaded).update(later).drifted
 
 
-def test_a_change_ends_a_recalibration_and_the_same_rows_restore_it(model):
-    (X, y), later = draw(600, 50, shift=1.2), draw(2000, 51, shift=1.2)[0]
-    answers = model.recalibrate(X, y).predict(later)
+@pytest.mark.parametrize("learn", [True, False])
+def test_a_recalibration_lasts_through_changes_and_their_undoing(model, learn, tmp_path):
+    (X, y), later, more = draw(600, 50, shift=1.2), draw(4000, 51, shift=1.2)[0], draw(40, 52)
+    p_values = model.recalibrate(X, y, learn=learn).decide(later).p_value
+    other = model.blank().partial_fit(*more)
+    for change, undo in [
+        (lambda m: m.partial_fit(strangers(9, 0), [-7] * 9, classes=[-7]), lambda m: m.forget_class(-7)),
+        (lambda m: m.partial_fit(*more), lambda m: m.forget(*more)),
+        (lambda m: m.merge(other), lambda m: m.forget(*more)),
+        (lambda m: m.set_params(max_size="64KiB"), lambda m: m.set_params(max_size=None)),
+    ]:
+        change(model).save(tmp_path / "m")
+        model = twisard.load(tmp_path / "m")
+        assert model.summary()["recalibrated"] and 0.025 < np.mean(~model.decide(later).accepted) < 0.075
+        assert np.array_equal(undo(model).decide(later).p_value, p_values)
+    assert model.refit().summary()["recalibrated"] and 0.025 < np.mean(model.predict(later) == -1) < 0.075
+    assert model.recalibrate(X, y).class_counts_.sum() == 3600
+    assert not model.fit(*draw(300, 0)).summary()["recalibrated"]
+
+
+def test_forgetting_the_recent_rows_leaves_none_of_them_and_says_that_it_ends_the_recalibration(
+    model, tmp_path
+):
+    (X, y), before = draw(600, 50, shift=1.2), model.decide(draw(500, 1)[0]).p_value
+    model.recalibrate(X, y)
     with pytest.warns(UserWarning, match="ends the recalibration"):
-        model.partial_fit(strangers(9, 0), [7] * 9)
-    assert not model.forget_class(7).summary()["recalibrated"]
-    assert np.array_equal(model.recalibrate(X, y).predict(later), answers)
-    assert model.class_counts_.sum() == 3600
+        model.forget(X, y)
+    assert np.array_equal(model.decide(draw(500, 1)[0]).p_value, before)
+    model.save(tmp_path / "m")
+    assert not any(name.startswith("recent") for name in read_model(tmp_path / "m.state").arrays)
+
+
+def test_a_large_model_holds_out_the_recent_rows_that_its_sample_lacks():
+    model, (X, y) = OpenSetClassifier().fit(*draw(100_000, 0)), draw(1000, 50, shift=2.0)
+    model.recalibrate(X, y).partial_fit(*draw(5, 1))
+    assert model.summary()["calibration_rows"] == 1000
+    assert 0.03 < np.mean(model.predict(draw(5000, 51, shift=2.0)[0]) == -1) < 0.07
+
+
+def test_unknown_rows_in_a_sample_without_labels_are_not_learned(model):
+    model.recalibrate(np.vstack([draw(970, 50)[0], strangers(30, 1)]))
+    assert np.mean(model.predict(strangers(300, 2)) == -1) > 0.7
+    assert model.matching(strangers(30, 1)).max() < 1
+
+
+@pytest.mark.parametrize("n_learned", [1000, 400])
+def test_without_its_state_a_model_refuses_its_training_rows(model, n_learned, tmp_path):
+    model.save(tmp_path / "m")
+    rows = np.vstack([draw(3000, 0)[0][:n_learned], draw(1000 - n_learned, 50)[0]])
+    with pytest.raises(ValueError, match="as its training rows do"):
+        twisard.load(tmp_path / "m", state=False).recalibrate(rows, learn=False)
 
 
 def test_a_refused_recalibration_changes_nothing(model, tmp_path):

@@ -202,6 +202,6 @@ def test_a_new_category_is_novel_among_repeated_rows_of_categories(model, n_kind
 def test_values_out_of_range_are_never_clipped(model, value):
     row = X[[X[:, 0].argmax() if value > 0 else X[:, 0].argmin()]]
     model = clone(model).fit(X, y)
-    assert model.predict(row)[0] != -1
+    assert model.matching(row).max() == 1 and model.decide(row).p_value[0] > 0
     row[0, 0] = value
-    assert model.predict(row)[0] == -1
+    assert model.predict(row)[0] == -1 and model.matching(row).max() < 1

@@ -56,5 +56,5 @@ def test_the_fitted_tail_keeps_the_rate_for_normal_scores(n_scores, rate):
     references = (
         ReferenceScores.of(scores, np.ones(n_scores)) for scores in random.normal(size=(600, n_scores))
     )
-    thresholds = [reference.with_tail(20, 0.05, -np.inf).least_accepted(rate) for reference in references]
+    thresholds = [reference.with_tail(0.05, -np.inf).least_accepted(rate) for reference in references]
     assert 0.3 * rate < norm.cdf(thresholds).mean() < 1.3 * rate

@@ -7,18 +7,25 @@ from sklearn.datasets import make_blobs
 
 from twisard import OpenSetClassifier
 from twisard.estimators.ram_model import require_state
+from twisard.model.score.head import CANDIDATES, NEAR, SHARPNESS
 from twisard.model.score.head_fitting import fit_head
+from twisard.model.score.layer import CLOSENESS, REGRESSION, Layer
+from twisard.model.score.terms import Classifier
 
 
-def literal_totals(head, scaled, hits):
-    """Each row's support and regression output in each class."""
-    recipe, points = head.recipe, scaled.astype(float) @ head.metric.weights + head.metric.bias
+def literal_terms(head, scaled):
+    """Each row's closeness and regression output in each class."""
+    points = scaled.astype(float) @ head.metric.weights + head.metric.bias
     squared = cdist(points, head.landmarks.astype(float), "sqeuclidean")
     least = np.minimum.reduceat(squared, head.starts[:-2], axis=1)
-    support = head.per_hit * hits - recipe.closeness_weight * np.log1p(least / recipe.near) / 2
-    similarity = (1 + recipe.sharpness * np.c_[squared, np.square(points).sum(axis=1)] / 8) ** -8
-    terms = np.c_[similarity[:, :-1], points * similarity[:, -1:] * np.sqrt(2 * recipe.sharpness)]
-    return support, terms @ head.weights.T
+    similarity = (1 + SHARPNESS * np.c_[squared, np.square(points).sum(axis=1)] / 8) ** -8
+    inputs = np.c_[similarity[:, :-1], points * similarity[:, -1:] * np.sqrt(2 * SHARPNESS)]
+    return -np.log2(1 + least / NEAR), inputs @ head.weights.T
+
+
+def terms_of(head, state, hits, scaled, left_out=None):
+    layer = Layer.prior(state.class_index.counts[:-1], state.plan.wiring.n_rams, 1, state.plan.recipe)
+    return Classifier(head, None, layer).terms(state, hits, scaled, left_out)[:, :, :-1], layer
 
 
 def fitted(n_rows, n_columns, n_classes):
@@ -29,19 +36,16 @@ def fitted(n_rows, n_columns, n_classes):
 
 
 @pytest.mark.parametrize("shape", [(50, 1, 2), (301, 7, 3), (700, 70, 9)])
-def test_the_kernel_gives_the_literal_total_of_the_best_candidate(shape):
+def test_the_kernel_gives_the_literal_terms(shape):
     state, scaled, y, hits = fitted(*shape)
     everyone = np.ones(len(y), bool)
     head = fit_head(state, scaled, y, everyone, everyone).head
-    evidence = head.weigh(state, hits, scaled)[0]
-    support, outputs = literal_totals(head, scaled, hits[:, : shape[2]])
-    totals = support + head.recipe.ridge_weight * np.minimum(outputs, 1)
-    shortlisted = np.argsort(np.argsort(-support, axis=1), axis=1) < head.recipe.candidates
+    (terms, layer), (closeness, outputs) = terms_of(head, state, hits, scaled), literal_terms(head, scaled)
     # The kernel's logarithm is a short polynomial.
-    assert (
-        np.mean(np.where(shortlisted, totals - head.handicaps, -np.inf).argmax(1) == evidence.nearest) > 0.99
-    )
-    np.testing.assert_allclose(evidence.total, totals[np.arange(len(y)), evidence.nearest], atol=0.01)
+    np.testing.assert_allclose(terms[:, CLOSENESS], closeness, atol=0.02)
+    support = layer.score_weights[:2] @ terms[:, :2]
+    shortlisted = np.argsort(np.argsort(-support, axis=1), axis=1) < CANDIDATES
+    np.testing.assert_allclose(terms[:, REGRESSION], np.minimum(outputs, 1) * shortlisted, atol=0.01)
 
 
 def test_leaving_a_row_out_is_fitting_the_regression_without_it():
@@ -49,13 +53,15 @@ def test_leaving_a_row_out_is_fitting_the_regression_without_it():
     everyone, rows = np.ones(300, bool), np.arange(200, 220)
     whole = fit_head(state, scaled, y, np.arange(300) < 200, everyone)
     left_out = whole.leave_out(scaled, y, rows, everyone[rows])
-    found = whole.head.weigh(state, hits[rows], scaled[rows], left_out)[0].total
+    found, flattered = (
+        terms_of(whole.head, state, hits[rows], scaled[rows], each)[0] for each in (left_out, None)
+    )
     exact = []
     for row in rows:
         head = fit_head(state, scaled, y, np.arange(300) < 200, np.arange(300) != row).head
-        exact.append(head.weigh(state, hits[[row]], scaled[[row]])[0].total[0])
-    np.testing.assert_allclose(found, exact, atol=0.004)
-    assert np.abs(whole.head.weigh(state, hits[rows], scaled[rows])[0].total - exact).max() > 0.02
+        exact.append(terms_of(head, state, hits[[row]], scaled[[row]])[0][0])
+    np.testing.assert_allclose(found, exact, atol=0.005)
+    assert np.abs(flattered - exact).max() > 0.025
 
 
 def test_every_landmark_hides_its_rows():

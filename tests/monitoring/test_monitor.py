@@ -9,6 +9,7 @@ import twisard
 from twisard import Monitor, NoveltyDetector, OpenSetClassifier, WiSARD
 from twisard.model.calibration.p_values import KnownScores, rounded
 from twisard.monitoring.betting import Bets, log_wealth
+from twisard.monitoring.monitor import findings
 from twisard.storage.container import read_model, write_model
 
 
@@ -28,6 +29,7 @@ def known_from(scores, autocorrelation_length=0):
     zeros = np.zeros(len(scores), np.int64)
     return KnownScores(
         rounded(scores),
+        rounded(zeros),
         zeros,
         zeros,
         zeros + 1,
@@ -37,9 +39,13 @@ def known_from(scores, autocorrelation_length=0):
     )
 
 
+def gains(bets, p_values):
+    return bets.gains(p_values, np.zeros(len(p_values), np.int64), np.full(2, -1))
+
+
 def ever_alarms(known, scores, chance):
     bets = Bets.against(known, chance)
-    wealth = log_wealth(np.full(len(bets.levels), -np.inf), bets.gains(known.p_values(scores)), 0)
+    wealth = log_wealth(np.full(len(bets.levels), -np.inf), gains(bets, known.p_values(scores)), 0)
     return np.exp(wealth.clip(max=50)).mean(axis=1).max() >= np.exp(bets.goal)
 
 
@@ -48,11 +54,13 @@ def test_wealth_is_the_weighted_sum_of_likelihood_ratios_over_all_starts():
         Bets.against(known_from(np.arange(500.0)), 0.01),
         np.random.default_rng(0).random(30) ** 2,
     )
-    ratios = np.exp(np.where(p_values[:, None] <= bets.levels, bets.won, bets.lost))
+    usual = bets.by_nearest[0]
+    drifted = 1 / (1 + (1 - usual) / usual / bets.odds_ratios)
+    ratios = np.where(p_values[:, None] <= bets.levels, drifted / usual, (1 - drifted) / (1 - usual))
     expected = sum(
         1000 / ((1000 + start) * (1001 + start)) * ratios[start:].prod(axis=0) for start in range(30)
     )
-    found = log_wealth(np.full(len(bets.levels), -np.inf), bets.gains(p_values), 0)
+    found = log_wealth(np.full(len(bets.levels), -np.inf), gains(bets, p_values), 0)
     assert np.allclose(np.exp(found[-1]), expected)
 
 
@@ -71,7 +79,7 @@ def test_false_alarms_keep_their_chance_with_few_calibration_rows_and_in_a_serie
     [
         (lambda: table(1500, 2, (0, 1, 2, 3), (0.28, 0.28, 0.28, 0.16))[0], "new class", "d"),
         (lambda: table(1500, 2)[0].eval("b = b + 2"), "known classes moved", "b"),
-        (lambda: table(1500, 2, (0, 1, 3))[0], "known classes moved", "d"),
+        (lambda: table(1500, 2, (0, 1, 3))[0], "new class", "d"),
         (lambda: table(1500, 2)[0].eval("c = c + 100"), "unclear", "c"),
     ],
 )
@@ -161,3 +169,63 @@ def test_with_a_decision_text_is_embedded_only_if_a_row_is_unfamiliar():
     assert not embedded and monitor.summary()["rows"] == len(usual) > 0
     assert monitor.update(odd, decision=on_odd).columns == ["note"] and embedded
     assert monitor.summary() == Monitor(model).update(usual).update(odd).summary()
+
+
+def loose_and_tight(size, seed, shares=None):
+    """Class 3 is so loose, and overlaps class 2 so much, that it has most of the low p-values."""
+    random = np.random.default_rng(seed)
+    y = random.choice(4, size, p=shares)
+    centres = np.array([[9, 0, 0], [0, 9, 0], [0, 0, 9], [0, 0, 12]])
+    return centres[y] + random.standard_t(3, (size, 3)) * np.array([0.3, 0.5, 1, 2.5])[y, None], y
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_order_and_the_mix_of_classes_are_no_drift_and_a_shift_still_is(seed):
+    model, (X, y) = OpenSetClassifier().fit(*loose_and_tight(2000, seed)), loose_and_tight(8000, 10 + seed)
+    found = Monitor(model).update(X[np.argsort(y, kind="stable")]).summary()
+    assert not found["drifted"] and not found["mix_changed"]
+    assert sum(found["class_rows"].values()) == model.decide(X).accepted.sum()
+    monitor = Monitor(model).update(loose_and_tight(4000, 20 + seed, (0.1, 0.1, 0.2, 0.6))[0])
+    assert not monitor.drifted and monitor.summary()["mix_changed"]
+    assert any("mix of classes has changed" in sentence for sentence in findings(monitor))
+    assert Monitor(model).update(X[np.argsort(y, kind="stable")][:300] + [0, 3, 0]).drifted
+
+
+@pytest.mark.parametrize("column", ["b", "site"])
+@pytest.mark.parametrize("share", [1, 0.4])
+def test_a_column_that_goes_empty_raises_the_alarm(model, column, share):
+    X = table(2000, 1)[0]
+    X.loc[(X.index >= 1000) & (np.random.default_rng(0).random(2000) < share), column] = None
+    monitor = Monitor(model)
+    for rows in np.split(np.arange(2000), [990, 1003, 1004]):
+        monitor.update(X.iloc[rows])
+    found = monitor.summary()
+    assert (found["cause"], monitor.columns) == ("empty columns", [column])
+    assert 1000 < found["alarm_row"] < 1150 and abs(found["began_row"] - 1001) < 20
+    assert found == Monitor(model).update(X).summary() | {"evidence": found["evidence"]}
+
+
+@pytest.mark.parametrize(("trained", "streamed"), [(0, 0.02), (0.3, 0.3), (0.8, 0.8)])
+def test_the_usual_gaps_and_a_few_blanks_raise_no_alarm(trained, streamed):
+    def with_gaps(X, share):
+        return X.assign(d=X.d.mask(np.random.default_rng(len(X)).random(len(X)) < share))
+
+    X, y = table(2400, 0)
+    model = OpenSetClassifier().fit(with_gaps(X, trained), y)
+    assert not Monitor(model).update(with_gaps(table(20_000, 1)[0], streamed)).drifted
+
+
+def test_a_frozen_feed_raises_the_alarm_across_a_save(model, tmp_path):
+    X = table(500, 1)[0]
+    frozen = X.iloc[[model.score_samples(X).argmax()] * 30]
+    Monitor(model).update(X).update(frozen).save(tmp_path / "monitor")
+    monitor = Monitor.load(tmp_path / "monitor", model)
+    assert not monitor.drifted
+    found = monitor.update(frozen).summary()
+    assert (found["cause"], found["began_row"], found["alarm_row"]) == ("frozen feed", 501, 550)
+
+
+def test_rows_that_repeat_as_they_did_in_training_are_no_frozen_feed():
+    random = np.random.default_rng(0)
+    idle = np.where(random.random((23_000, 1)) < 0.9, 0, random.integers(1, 4, (23_000, 2)))
+    assert not Monitor(NoveltyDetector().fit(idle[:3000])).update(idle[3000:]).drifted

@@ -71,14 +71,57 @@ def test_a_file_sorted_by_a_measurement_keeps_it(ascending):
     assert rejected(model, X[:5].assign(weight=[-20, -5, 30, 50, 500])) == 1
 
 
-def test_what_may_be_either_is_used_as_far_as_it_has_got(tmp_path):
+def test_an_even_measurement_that_the_file_is_sorted_by_is_still_a_measurement():
     X = pd.DataFrame({"level": np.sort(RANDOM.random(800)), "noise": RANDOM.normal(size=800)})
-    OpenSetClassifier().fit(X, X.level > 0.5).save(tmp_path / "model")
-    model = load(tmp_path / "model")
-    assert model.summary()["may_move_on"] == ["level"]
-    decision = model.decide(pd.DataFrame({"level": [0.2, 0.8, 7, -7], "noise": 0.0}))
+    decision = (
+        OpenSetClassifier()
+        .fit(X, X.level > 0.5)
+        .decide(pd.DataFrame({"level": [0.2, 0.8, 2, -1], "noise": 0.0}))
+    )
     assert decision.nearest[:2].tolist() == [False, True]
-    assert decision.accepted.tolist() == [True, True, True, False]
+    assert decision.accepted.tolist() == [True, True, False, False]
+
+
+@pytest.mark.parametrize("kind", [OpenSetClassifier, NoveltyDetector])
+@pytest.mark.parametrize("direction", [1, -1])
+@pytest.mark.parametrize("noise", [0.0005, 0.02, 0.13, 0.3])
+def test_a_sensor_may_go_on_drifting_a_little_and_no_further(kind, direction, noise, tmp_path):
+    drift = direction * N / 1000 + np.random.default_rng(1).normal(0, noise, 3000)
+    X = PETS.assign(probe=60 + drift)
+    with pytest.warns(ColumnsLeftOutWarning, match="'probe' seem to move on"):
+        kind().fit(X[:2000], Y[:2000]).save(tmp_path / "model")
+    model, later = load(tmp_path / "model"), X[2000:2400]
+    assert any("'probe' seem to move on" in note for note in model.summary()["notes"])
+    assert rejected(model, later) < 0.15
+    for change in (8 * direction, -8 * direction, 1e6 * direction):
+        assert rejected(model, later.assign(probe=later.probe + change)) > 0.95
+
+
+@pytest.mark.parametrize("name", ["lot", "batch", "week", "year", "odometer", "time_of_flight", "c"])
+@pytest.mark.parametrize("order", ["shuffled", "sorted"])
+@pytest.mark.parametrize(("mean", "spread", "decimals"), [(500, 50, 2), (2000, 4, 0), (30, 3, 0)])
+def test_no_name_and_no_order_leaves_a_measurement_unbounded(name, order, mean, spread, decimals):
+    X = PETS.assign(**{name: np.random.default_rng(2).normal(mean, spread, 3000).round(decimals)})
+    train = X[:1500].sort_values(name) if order == "sorted" else X[:1500]
+    model = NoveltyDetector().fit(train)
+    assert rejected(model, X[1500:]) < 0.09
+    assert rejected(model, X[1500:].assign(**{name: mean + 12 * spread})) > 0.95
+
+
+@pytest.mark.parametrize("name", ["fiscal_year", "Jahr", "x3"])
+@pytest.mark.parametrize("step", [1, 5])
+def test_years_are_known_by_their_values_in_any_order(name, step):
+    X, order = PETS.assign(**{name: 1990 + step * (N // 400)}), RANDOM.permutation(1600)
+    model = OpenSetClassifier().fit(X.iloc[order], Y[order])
+    assert rejected(model, X[1600:]) < 0.08
+    assert rejected(model, X[1600:].assign(weight=25)) > 0.95
+    assert name in model.schema_.left_out or rejected(model, X[1600:].assign(**{name: 9999})) == 1
+
+
+def test_a_new_category_is_unknown_in_a_file_that_is_sorted_by_it():
+    X = PETS.assign(region=np.array(["east", "north", "south"])[N // 1000])
+    model = NoveltyDetector().fit(X)
+    assert not model.schema_.left_out and not model.schema_.usable
 
 
 def test_a_column_that_only_names_the_class_of_a_sorted_file_is_kept():

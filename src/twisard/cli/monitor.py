@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -48,38 +48,40 @@ def monitor(
         check_output(state, with_standard_input([model, table]))
         if report is not None and report.resolve() == state.resolve():
             raise ValueError("--state and --report must be different files")
-    with progress("Monitoring") as advance:
-        from twisard import Monitor
-        from twisard.io.frames import ModelColumns
-        from twisard.monitoring.monitor import findings
-        from twisard.monitoring.state import check_monitor_path
+    from twisard.monitoring.state import check_monitor_path, taking_turns
 
-        fitted = open_default(model, "be monitored", jobs, lacks_summaries)
-        if state is not None:
-            check_monitor_path(state)
-        if state is not None and state.is_file() and state.stat().st_size and not restart:
-            drift_monitor = Monitor.load(state, fitted)
-            if false_alarm_chance not in (None, drift_monitor.false_alarm_chance):
-                raise ValueError(
-                    f"{state} began with --false-alarm-chance {drift_monitor.false_alarm_chance:g}: "
-                    "pass --restart to change it"
+    with nullcontext() if state is None else taking_turns(state):
+        with progress("Monitoring") as advance:
+            from twisard import Monitor
+            from twisard.io.frames import ModelColumns
+            from twisard.monitoring.monitor import findings
+
+            fitted = open_default(model, "be monitored", jobs, lacks_summaries)
+            if state is not None:
+                check_monitor_path(state)
+            if state is not None and state.is_file() and state.stat().st_size and not restart:
+                drift_monitor = Monitor.load(state, fitted)
+                if false_alarm_chance not in (None, drift_monitor.false_alarm_chance):
+                    raise ValueError(
+                        f"{state} began with --false-alarm-chance {drift_monitor.false_alarm_chance:g}: "
+                        "pass --restart to change it"
+                    )
+            else:
+                drift_monitor = (
+                    Monitor(fitted) if false_alarm_chance is None else Monitor(fitted, false_alarm_chance)
                 )
-        else:
-            drift_monitor = (
-                Monitor(fitted) if false_alarm_chance is None else Monitor(fitted, false_alarm_chance)
-            )
-        opened = open_table_for(fitted, table, reading, advance, single_pass=True)
-        columns = ModelColumns(opened, fitted)
-        for chunk in opened.chunks():
-            drift_monitor.update(columns.frame(chunk))
-    if report is not None:
-        from twisard.report.page import write_drift_report
+            opened = open_table_for(fitted, table, reading, advance, single_pass=True)
+            columns = ModelColumns(opened, fitted)
+            for chunk in opened.chunks():
+                drift_monitor.update(columns.frame(chunk))
+        if report is not None:
+            from twisard.report.page import write_drift_report
 
-        write_drift_report(drift_monitor, report, Path(opened.name).name)
-        say(f"Wrote {report}")
-    # The state is saved after all that can fail, so that a second try doesn't count the rows twice.
-    if state is not None:
-        drift_monitor.save(state)
+            write_drift_report(drift_monitor, report, Path(opened.name).name)
+            say(f"Wrote {report}")
+        # The state is saved after all that can fail, so that a second try doesn't count the rows twice.
+        if state is not None:
+            drift_monitor.save(state)
     with suppress(BrokenPipeError):  # A reader that leaves early must not turn drift into status 0.
         if as_json:
             print(json.dumps(drift_monitor.summary(), indent=2, allow_nan=False))

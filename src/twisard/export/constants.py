@@ -35,9 +35,10 @@ _LETTERS_END = 0x20000
 """No character from this code point on has a case, or is a space."""
 _LONGEST_RUN = 255
 """The most code points that a run of letters may span, so that its length fits in a byte."""
-_CODE_BYTES, _CATEGORY_CODE_BYTES = 5120, 3072
-"""The bytes allowed for the runtime's code, and for its code that reads categories. Tests check -Os builds
-against them."""
+_CODE_BYTES = 4992
+_CODE_BYTES_OF = {"n_categories": 3072, "has_probabilities": 448, "n_trees": 448}
+"""The bytes allowed for the runtime's code, and for the parts of it that only some models have. Tests check
+-Os builds against them."""
 _POINTER_BYTES = 8
 
 
@@ -74,7 +75,7 @@ class Constants:
     def nbytes(self) -> int:
         """The model's bytes once it is compiled for size, including the runtime's code."""
         texts = sum(len(text) + 1 + _POINTER_BYTES for each in self.texts.values() for text in each)
-        code = _CODE_BYTES + _CATEGORY_CODE_BYTES * bool(self.numbers["n_categories"])
+        code = _CODE_BYTES + sum(size for name, size in _CODE_BYTES_OF.items() if self.numbers.get(name))
         return code + texts + sum(array.nbytes for array in self.arrays.values())
 
 

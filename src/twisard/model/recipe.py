@@ -244,7 +244,7 @@ class Recipe:
     class_weight: float = 0.75
     """The share of a class's usual support that is taken off its scores. All of it would let a loose class
     draw in unknown rows."""
-    prior_rows: int = 5
+    prior_rows: int = 8
     """A small class's typical support is drawn toward that of all, by the weight of so many rows."""
     usual_rate: float = 0.05
     tail_prior: float = 0.05
@@ -287,7 +287,6 @@ FOR_VECTORS = Recipe(
     chooses_shrinkage=False,
     closeness_weight=0.5,
     has_forest=False,
-    small_class=64,
 )
 """For rows of nothing but text and photos. An embedder makes all directions count, and a new class differs
 most in those that the known ones don't use. So the head keeps them all and bends them little, at a cost that

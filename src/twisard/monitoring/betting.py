@@ -24,6 +24,8 @@ _ODDS_RATIOS = (1.5, 3.0, 10.0, 100.0)
 """The sizes of drift that are bet on. A small one finds slight drift in the end, and a large one finds gross
 drift within a few rows.
 """
+_USUAL_ROWS = 10
+"""A class's share of low p-values is drawn toward that of all classes, by the weight of so many rows."""
 _HORIZON = 1000
 """Half of the prior weight is on drift that begins within this many rows. The extra evidence that a later
 start needs grows with the logarithm of its row number.
@@ -31,33 +33,75 @@ start needs grows with the logarithm of its row number.
 
 
 class Bets(NamedTuple):
-    """The bets, one for each pair of a level and an odds ratio. Each array has one element for each bet."""
+    """The bets, one for each pair of a level and an odds ratio.
+
+    Some classes have more low p-values than others, and a stream may bring its classes in any mix or order.
+    So each row is held to a bound of its own on the share of known rows at or below a level.
+    """
 
     levels: np.ndarray
-    won: np.ndarray
-    lost: np.ndarray
-    """``won`` is the log-likelihood ratio of a p-value at most the level, and ``lost`` of one above it."""
+    odds_ratios: np.ndarray
+    by_nearest: np.ndarray
+    """(classes, bets): the bound for a row that is nearest to the class."""
+    in_a_run: np.ndarray
+    """(classes + 1, bets): the bound after two rows of the class, which allows for how few rows showed its
+    share. The last is 0, for a row that follows no such run."""
+    stride: int
+    """A series counts as so many interleaved streams of independent rows."""
     goal: float
     """The logarithm of the mean wealth that raises the alarm."""
 
     @classmethod
     def against(cls, known: KnownScores, chance: float) -> "Bets":
         """Make the bets for these calibration scores and this chance of a false alarm."""
-        shares, size = known.reference.shares, known.n_effective + 1
+        shares, size, n_classes = known.reference.shares, known.n_effective + 1, len(known.weights)
         levels = np.unique(shares[np.maximum(shares.searchsorted(_LEVELS, "right") - 1, 0)])
-        bounds = betainccinv(levels * size, (1 - levels) * size, chance / 2 / len(levels))
-        ratios = np.tile(_ODDS_RATIOS, len(levels))
-        lost = -np.log1p(np.repeat(bounds, len(_ODDS_RATIOS)) * (ratios - 1))
-        # A time series is treated as `stride` interleaved streams of independent rows. Dividing the logarithm
-        # takes the geometric mean of their wealths, which is at most their arithmetic mean.
-        stride = max(known.autocorrelation_length, 1)
-        won = (np.log(ratios) + lost) / stride
-        return cls(np.repeat(levels, len(_ODDS_RATIOS)), won, lost / stride, float(np.log(2 / chance)))
+        by_nearest = bounds = betainccinv(levels * size, (1 - levels) * size, chance / 2 / len(levels))[None]
+        in_a_run = np.zeros((n_classes + 1, len(levels)))
+        if n_classes > 1:
+            low, counts = known.p_values(known.scores)[:, None] <= levels, known.repeats * known.stride
+            counts = counts * min(size / counts[known.pooled].sum(), 1)
 
-    def gains(self, p_values: np.ndarray) -> np.ndarray:
-        """Each bet's cumulative log-likelihood ratio, from 0 before the first row: shape (rows + 1, bets)."""
-        steps = np.where(p_values[:, None] <= self.levels, self.won, self.lost)
-        return np.vstack([np.zeros(len(self.levels)), steps.cumsum(axis=0)])
+            def tally(classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+                """Each class's rows at or below each level, and above, with a few usual rows added."""
+                below = np.column_stack([np.bincount(classes, counts * each, n_classes) for each in low.T])
+                above = np.bincount(classes, counts, n_classes)[:, None] - below
+                return below + _USUAL_ROWS * levels, above + _USUAL_ROWS * (1 - levels)
+
+            below, above = tally(known.nearest)
+            by_nearest = np.minimum(bounds + np.maximum(below / (below + above) - levels, 0), 1)
+            below, above = tally(known.classes)
+            in_a_run[:-1] = betainccinv(below + 1, above, chance / 2 / len(levels))
+        by_nearest, in_a_run = (np.repeat(each, len(_ODDS_RATIOS), axis=1) for each in (by_nearest, in_a_run))
+        return cls(
+            np.repeat(levels, len(_ODDS_RATIOS)),
+            np.tile(_ODDS_RATIOS, len(levels)),
+            by_nearest,
+            in_a_run,
+            max(known.autocorrelation_length, 1),
+            float(np.log(2 / chance)),
+        )
+
+    def gains(self, p_values: np.ndarray, nearest: np.ndarray, before: np.ndarray) -> np.ndarray:
+        """Each bet's cumulative log-likelihood ratio, from 0 before the first row: shape (rows + 1, bets).
+
+        ``before`` has the nearest classes of the two rows before these, or -1.
+        """
+        earlier = np.append(before, nearest)
+        runs = np.where(earlier[:-2] == earlier[1:-1], earlier[:-2], -1)
+        bounds = np.maximum(self.by_nearest[nearest], self.in_a_run[runs])
+        steps = (p_values[:, None] <= self.levels) * np.log(self.odds_ratios) - np.log1p(
+            bounds * (self.odds_ratios - 1)
+        )
+        # Dividing the logarithm takes the geometric mean of the streams' wealths, which is at most their
+        # mean.
+        return np.vstack([np.zeros(len(self.levels)), steps.cumsum(axis=0) / self.stride])
+
+
+def start_penalty(n_before: int, n_rows: int) -> np.ndarray:
+    """Minus the logarithm of the prior weight of a drift that starts at each of some rows."""
+    places = _HORIZON + n_before + np.arange(float(n_rows))
+    return np.asarray(-np.log(_HORIZON / (places * (places + 1))))
 
 
 def log_wealth(before: np.ndarray, gains: np.ndarray, n_before: int) -> np.ndarray:
@@ -65,8 +109,7 @@ def log_wealth(before: np.ndarray, gains: np.ndarray, n_before: int) -> np.ndarr
 
     Each row applies ``wealth = (wealth + the row's weight) * likelihood ratio``.
     """
-    places = _HORIZON + n_before + np.arange(len(gains) - 1.0)
-    stakes = np.log(_HORIZON / (places * (places + 1)))[:, None] - gains[:-1]
+    stakes = -start_penalty(n_before, len(gains) - 1)[:, None] - gains[:-1]
     return np.logaddexp.accumulate(np.vstack([before, stakes]))[1:] + gains[1:]
 
 

@@ -14,13 +14,13 @@ BANDS = (0.05, 0.2, 0.6)
 """
 NEW_CLASS, MOVED, UNCLEAR = "new class", "known classes moved", "unclear"
 _SIGNIFICANCE = 0.01
-"""The significance level of the binomial tests for whether the known classes have moved."""
+"""The significance level of the binomial test for whether the known classes have moved."""
 _MIN_FAMILIAR = 100
 """The fewest familiar rows for the verdict "new class". Fewer could hide a shift of the known rows."""
-_BAND_SHARE_KEPT, _CLASS_SHARE_KEPT = 0.9, 0.25
-"""The known classes have moved if the most familiar band keeps less than 90% of its usual share, or some
-class less than 25% of its own.
-"""
+_BAND_SHARE_KEPT = 0.9
+"""The known classes have moved if the most familiar band keeps less than this share of its usual share."""
+_MIX_CHANGE = 0.1
+"""The mix of classes has changed if this share of the rows, beyond chance, is in other classes than usual."""
 _MIN_UNUSUAL_SHARE, _MIN_SHARE_OF_TOP = 0.2, 0.5
 """A column is named if it is unusual in at least this share of the unfamiliar rows, and at least half as
 often as the top column.
@@ -39,8 +39,6 @@ class Tallies(NamedTuple):
 
     bands: np.ndarray
     """(4,): the rows in each band of p-values."""
-    classes: np.ndarray
-    """(classes,): the familiar rows that are nearest to each class."""
     columns: np.ndarray
     """(input columns,): the unfamiliar rows in which each is unusual."""
 
@@ -59,22 +57,31 @@ def cause(tallies: Tallies, known: KnownScores) -> str:
     """
     reference, n_familiar = known.reference, int(tallies.bands[2:].sum())
     bands = np.searchsorted(BANDS, known.p_values(known.scores))
-    masses = known.weights[known.classes] * known.repeats * known.pooled * (bands >= 2)
+    masses = known.masses * (bands >= 2)
     if not n_familiar or not len(reference.scores):
         return UNCLEAR
-    found = np.append(tallies.classes, tallies.bands[3])
-    usual = np.append(
-        _CLASS_SHARE_KEPT * np.bincount(known.nearest, masses, len(tallies.classes)),
-        _BAND_SHARE_KEPT * masses[bands == 3].sum(),
-    )
-    # The classes' tests share one significance level (Bonferroni), and the band's test has its own.
-    significances = np.append(
-        np.full(len(tallies.classes), _SIGNIFICANCE / len(tallies.classes)), _SIGNIFICANCE
-    )
-    if (bdtr(found, n_familiar, usual / masses.sum()) < significances).any():
+    usual = _BAND_SHARE_KEPT * masses[bands == 3].sum() / masses.sum()
+    if bdtr(tallies.bands[3], n_familiar, usual) < _SIGNIFICANCE:
         return MOVED
-    kept_up = tallies.bands[3] >= n_familiar * usual[-1] / masses.sum()
-    return NEW_CLASS if n_familiar >= _MIN_FAMILIAR and kept_up else UNCLEAR
+    return NEW_CLASS if n_familiar >= _MIN_FAMILIAR and tallies.bands[3] >= n_familiar * usual else UNCLEAR
+
+
+def usual_mix(known: KnownScores) -> np.ndarray:
+    """The share of the known rows that is nearest to each class."""
+    masses = np.bincount(
+        known.nearest, known.masses * (known.p_values(known.scores) > BANDS[0]), len(known.weights)
+    )
+    return np.asarray(masses / max(masses.sum(), 1e-300))
+
+
+def has_changed_mix(class_rows: np.ndarray, known: KnownScores) -> bool:
+    """Whether a clear share of the accepted rows would have to change class to give the usual mix."""
+    if not (n_rows := class_rows.sum()):
+        return False
+    usual, spread = usual_mix(known), max(known.autocorrelation_length, 1) / n_rows + 1 / known.n_effective
+    # Each share scatters as a binomial one, and the mean size of a normal error is 0.8 of its deviation.
+    by_chance = 0.4 * np.sqrt(usual * (1 - usual) * spread).sum() + np.sqrt(spread)
+    return bool(np.abs(class_rows / n_rows - usual).sum() / 2 > _MIX_CHANGE + by_chance)
 
 
 def unusual_cells(

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from functools import partial
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -18,10 +19,13 @@ from twisard.model.decision import Decision
 from twisard.monitoring import diagnosis
 from twisard.monitoring.betting import Bets
 from twisard.monitoring.diagnosis import MOVED, NEW_CLASS, UNCLEAR, unusual_cells
+from twisard.monitoring.outages import EMPTY, FROZEN, Limits
 from twisard.monitoring.state import MonitorState, Observations, read_contents, restore_state, write_state
 from twisard.native.threads import spans
 from twisard.parameters import option_name
 from twisard.storage.files import checking
+from twisard.table.names import list_names
+from twisard.table.sampling import fingerprints
 
 _BLOCK_CELLS, _BLOCK_ROWS = 2**22, 2**14
 """An update works on blocks of at most this many cells and rows, which bounds its memory."""
@@ -31,9 +35,12 @@ _MAX_COLUMNS = 5
 _CAUSES = {
     NEW_CLASS: "It looks like a new class: the other rows are as familiar as ever. `twisard discover` groups "
     "the unknown rows.",
-    MOVED: "It looks as if the known classes have moved, or their mix has, and there may be new ones too. "
+    MOVED: "It looks as if the known classes have moved, and there may be new ones too. "
     "`twisard recalibrate` restores the rate.",
     UNCLEAR: "Too few rows since then look familiar to tell a new class from known classes moving.",
+    EMPTY: "Columns that had values in training have gone empty. Answers rest on the other columns until the "
+    "feed is mended.",
+    FROZEN: "The same row came again and again, as it does when a feed has frozen.",
 }
 _CAVEATS = {
     "groups": "The model was fitted with groups. A long run of rows from one group can raise the alarm.",
@@ -45,6 +52,9 @@ _CAVEATS = {
 
 class Monitor:
     """Watches a stream for rows that are less familiar than the model's known rows should be.
+
+    It also raises the alarm if columns go empty or the feed freezes. A changed mix of classes is no drift, in
+    whatever order the rows come, and :meth:`summary` reports it apart.
 
     If the rows are independent, and drawn as the calibration rows were, the chance that it ever raises an
     alarm is at most about ``false_alarm_chance``, however long it runs. It keeps counts and never a row, and
@@ -62,7 +72,7 @@ class Monitor:
     drifted : bool
         Whether the alarm has been raised.
     columns : list of str
-        The input columns that moved, most first.
+        The input columns that moved or went empty, most first.
 
     Raises
     ------
@@ -91,6 +101,8 @@ class Monitor:
         self._known = known_scores(fitted_model(model))
         self._bets = Bets.against(self._known, self.false_alarm_chance)
         self._names, self._to_inputs = _input_columns(model.schema_.sources)
+        self._labels = [str(label) for label in model.classes_.tolist()]
+        self._limits = _limits(model, self._to_inputs, self._bets.stride, self.false_alarm_chance)
         self._state = MonitorState.empty(len(self._bets.levels), len(model.classes_), len(self._names))
 
     @writes
@@ -115,7 +127,7 @@ class Monitor:
     @property
     def drifted(self) -> bool:
         """Whether the alarm has been raised. It stays raised."""
-        return bool(self._state.alarm_row)
+        return bool(self._state.alarm_row or self._state.outages.first())
 
     @property
     def columns(self) -> list[str]:
@@ -136,29 +148,46 @@ class Monitor:
             ``drifted``, ``false_alarm_chance``
                 As the attributes of those names.
             ``evidence``
-                The evidence of drift. The alarm is raised when this first reaches 1.
+                The evidence of unfamiliar rows. The alarm is raised when this first reaches 1.
             ``began_row``, ``alarm_row``
                 About where the drift began, and the row that raised the alarm. None with no drift.
             ``cause``
                 "new class" if the other rows are as familiar as ever; "known classes moved" if they are
-                not, or a class has vanished; "unclear" if too few are left to tell. None with no drift.
+                not; "unclear" if too few are left to tell; "empty columns"; or "frozen feed". None with no
+                drift.
             ``columns``
                 For each column that stands out, the share of the unfamiliar rows since the drift began in
-                which it is unusual. Empty with no drift.
+                which it is unusual, or 1 if it has gone empty. Empty with no drift.
+            ``class_rows``, ``mix_changed``
+                How many accepted rows each class got, and whether their shares clearly differ from those in
+                training.
         """
         state, goal = self._state, self._bets.goal
-        history, since, drifted = state.history, state.since_drift, bool(state.alarm_row)
+        history, since, outage = state.history, state.since_drift, state.outages.first()
         now = np.logaddexp.reduce(state.wealth) - np.log(len(state.wealth))
+        alarm_row, began_row, cause = outage or (None, None, None)
+        columns = dict.fromkeys(compress(self._names, state.outages.emptied), 1.0)
+        if state.alarm_row:
+            columns |= {
+                name: share
+                for name, share in diagnosis.moved_columns(since, self._names).items()
+                if name not in columns
+            }
+        if state.alarm_row and (outage is None or state.alarm_row < outage[0]):
+            alarm_row, began_row = state.alarm_row, history.n_rows - int(since.bands.sum()) + 1
+            cause = cause or diagnosis.cause(since, self._known)
         return {
             "rows": history.n_rows,
             "unknown_rows": int(history.unknown.sum()),
-            "drifted": drifted,
+            "drifted": alarm_row is not None,
             "false_alarm_chance": self.false_alarm_chance,
             "evidence": max(float(now) / goal, 0.0),
-            "alarm_row": state.alarm_row or None,
-            "began_row": history.n_rows - int(since.bands.sum()) + 1 if drifted else None,
-            "cause": diagnosis.cause(since, self._known) if drifted else None,
-            "columns": diagnosis.moved_columns(since, self._names) if drifted else {},
+            "alarm_row": alarm_row,
+            "began_row": began_row,
+            "cause": cause,
+            "columns": columns,
+            "class_rows": dict(zip(self._labels, state.class_rows.tolist(), strict=True)),
+            "mix_changed": diagnosis.has_changed_mix(state.class_rows, self._known),
         }
 
     def history(self) -> dict[str, list[float]]:
@@ -226,7 +255,7 @@ class Monitor:
         model, fitted, state = self.model, fitted_model(self.model), self._state
         if (known := known_scores(fitted)) is not self._known and _digest(known) != _digest(self._known):
             raise ValueError("the model has changed since this monitor began: start a new Monitor")
-        if decision is not None and model.schema_.vectorizers:
+        if decision is not None and not model.schema_.plain:
             # Only unfamiliar rows need their vectors, so embedding waits until there is one.
             rows, scores = None, fitted.scores(X, decision)
         else:
@@ -243,9 +272,14 @@ class Monitor:
                 block = rows.block(start, stop)[unfamiliar].astype(np.float64)
                 cells = unusual_cells(block, nearest[unfamiliar], class_summaries(model), categorical)
                 unusual = cells @ self._to_inputs >= _UNUSUAL_VECTOR
-            state = state.after(
-                Observations(p_values, nearest, ~scores.accepted[start:stop], unusual), self._bets
-            )
+            gaps = np.zeros((stop - start, len(self._names)), np.bool_)
+            if rows is not None and model.schema_.plain:
+                block, n_plain = rows.block(start, stop), len(model.schema_.plain)
+                keys, gaps[:, :n_plain] = fingerprints(block), np.isnan(block[:, :n_plain])
+            else:  # Equal texts have equal scores, and an empty one is rejected.
+                keys = fingerprints(scores.score[start:stop, None])
+            observed = Observations(p_values, nearest, ~scores.accepted[start:stop], unusual, gaps, keys)
+            state = state.after(observed, self._bets, self._limits)
         return state
 
 
@@ -258,7 +292,9 @@ def findings(monitor: Monitor) -> list[str]:
         sentences = [f"Drift began at about row {began:,}, and raised the alarm at row {alarm:,}. {seen}"]
         shares = list(found["columns"].items())[:_MAX_COLUMNS]
         named = ", ".join(f"{name!r} ({share:.0%})" for name, share in shares)
-        if named:
+        if found["cause"] in (EMPTY, FROZEN):
+            sentences += [f"Look at {list_names(list(found['columns']))}."] * bool(named)
+        elif named:
             sentences.append(f"Most often unusual in the unfamiliar rows: {named}.")
         elif can_explain(monitor.model):
             sentences.append("No one column stands out.")
@@ -267,9 +303,34 @@ def findings(monitor: Monitor) -> list[str]:
         sentences.append(_CAUSES[found["cause"]])
     else:
         sentences = [f"No drift was found. {seen}"]
+    if found["mix_changed"]:
+        sentences.append(_describe_mix(found["class_rows"], known_scores(fitted_model(monitor.model))))
     sentences.append(f"With no drift, the chance of ever raising the alarm is at most about {chance}.")
     basis = fitted_model(monitor.model).describe_scoring()["calibrated_on"]
     return sentences + ([_CAVEATS[basis]] if basis in _CAVEATS else [])
+
+
+def _describe_mix(class_rows: dict[str, int], known: KnownScores) -> str:
+    """Name the class whose share has changed most."""
+    shares, usual = np.array(list(class_rows.values())) / sum(class_rows.values()), diagnosis.usual_mix(known)
+    most = int(np.abs(shares - usual).argmax())
+    return (
+        f"The mix of classes has changed, which is not counted as drift: {list(class_rows)[most]!r} has "
+        f"{shares[most]:.0%} of the accepted rows, and had {usual[most]:.0%} in training."
+    )
+
+
+def _limits(model: DefaultModel, to_inputs: csr_array, stride: int, chance: float) -> Limits:
+    """The limits of a working feed. Without its summaries, a model can't tell how many gaps are usual."""
+    schema, counts, calibration = model.schema_, model.class_counts_, fitted_model(model).calibration
+    shares = np.ones((len(counts), to_inputs.shape[1]))
+    if can_explain(model):
+        shares = np.nan_to_num(class_summaries(model).empty[: len(counts)] @ to_inputs, nan=0.0)
+    shares[:, [schema.plain.index(name) for name in schema.usable]] = 1  # Their later values are gaps.
+    # A model from format 2 knows only how many copies its rows had on average.
+    copies = counts.sum() // max(fitted_model(model).state.n_kept_rows, 1)
+    most_copies = calibration.figures.most_copies or max(calibration.known.repeats.max(), copies)
+    return Limits.of(shares, counts, int(most_copies), stride, chance)
 
 
 def _check_model(model: object) -> None:

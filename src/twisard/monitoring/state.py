@@ -1,6 +1,8 @@
 """A monitor's state, which holds counts and never a row, and its file."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +11,9 @@ from scipy.special import logsumexp
 
 from twisard.monitoring.betting import Bets, likeliest_starts, log_wealth
 from twisard.monitoring.diagnosis import BANDS, Tallies
+from twisard.monitoring.outages import Limits, Outages
 from twisard.storage.arrays import CheckedArrays, require, section
+from twisard.storage.atomic import locked
 from twisard.storage.container import Contents, is_model_file, read_model, read_stamp, write_model
 
 _FIRST_WIDTH, _MAX_STRETCHES = 25, 256
@@ -18,6 +22,8 @@ them, enough for a plot.
 """
 _LOG_ZERO = -1e6
 """Stands for the logarithm of zero wealth, since a file can hold only finite numbers."""
+_WATCHES_OUTAGES = 3
+"""The first file format that has the tests of outages."""
 _MAX_ROWS = 2**53
 """The most rows that a file may claim. Some counts are floats, which are exact only up to here."""
 
@@ -59,13 +65,16 @@ class Observations(NamedTuple):
     rejected: np.ndarray
     unusual: np.ndarray
     """Whether each cell is unusual, of shape (unfamiliar rows, input columns)."""
+    gaps: np.ndarray
+    """Whether each cell is empty, of shape (rows, input columns)."""
+    keys: np.ndarray
+    """A hash of each row."""
 
-    def tally(self, start: int, n_classes: int) -> Tallies:
+    def tally(self, start: int) -> Tallies:
         """The counts of the rows from ``start`` on."""
         bands = np.searchsorted(BANDS, self.p_values[start:])
         return Tallies(
             np.bincount(bands, minlength=len(BANDS) + 1),
-            np.bincount(self.nearest[start:][bands >= 2], minlength=n_classes),
             self.unusual[len(self.unusual) - np.count_nonzero(bands == 0) :].sum(axis=0),
         )
 
@@ -83,25 +92,38 @@ class MonitorState(NamedTuple):
     """Each bet's log-likelihood ratio since its likeliest start."""
     tallies: Tallies
     """For each bet, the counts of the rows since that start, which stays fixed once there is an alarm."""
+    outages: Outages
+    class_rows: np.ndarray
+    """How many accepted rows were nearest to each class."""
+    last_classes: np.ndarray
+    """The nearest classes of the last two rows, or -1."""
     alarm_row: int = 0
-    """The row that raised the alarm, counted from 1, or 0."""
+    """The row at which the bets raised the alarm, counted from 1, or 0."""
     winner: int = 0
     """The bet that had the most wealth at the alarm."""
 
     @classmethod
     def empty(cls, n_bets: int, n_classes: int, n_columns: int) -> "MonitorState":
-        sizes = len(BANDS) + 1, n_classes, n_columns
+        sizes = len(BANDS) + 1, n_columns
         tallies = Tallies._make(np.zeros((n_bets, size), np.int64) for size in sizes)
         history = History(0, np.empty(0, np.int64), np.empty(0))
-        return cls(history, np.full(n_bets, _LOG_ZERO), np.zeros(n_bets), tallies)
+        return cls(
+            history,
+            np.full(n_bets, _LOG_ZERO),
+            np.zeros(n_bets),
+            tallies,
+            Outages.none(n_columns),
+            np.zeros(n_classes, np.int64),
+            np.full(2, -1),
+        )
 
     @property
     def since_drift(self) -> Tallies:
         return Tallies(*(counts[self.winner] for counts in self.tallies))
 
-    def after(self, rows: Observations, bets: Bets) -> "MonitorState":
+    def after(self, rows: Observations, bets: Bets, limits: Limits) -> "MonitorState":
         """Return the state after these rows."""
-        gains, n_before = bets.gains(rows.p_values), self.history.n_rows
+        gains, n_before = bets.gains(rows.p_values, rows.nearest, self.last_classes), self.history.n_rows
         wealth = log_wealth(self.wealth, gains, n_before)
         evidence = logsumexp(wealth, axis=1) - np.log(wealth.shape[1])
         alarm_row, winner, leads = self.alarm_row, self.winner, self.leads
@@ -114,10 +136,17 @@ class MonitorState(NamedTuple):
         tallies = Tallies(*(counts * (starts < 0)[:, None] for counts in self.tallies))
         firsts = np.maximum(starts, 0)
         for first in np.unique(firsts).tolist():
-            for counts, more in zip(tallies, rows.tally(first, tallies.classes.shape[1]), strict=True):
+            for counts, more in zip(tallies, rows.tally(first), strict=True):
                 counts[firsts == first] += more
         history = self.history.extended(rows.rejected, evidence)
-        return MonitorState(history, wealth[-1], leads, tallies, alarm_row, winner)
+        outages = self.outages.after(rows.gaps, rows.keys, rows.nearest, n_before, limits)
+        class_rows = self.class_rows + np.bincount(
+            rows.nearest[~rows.rejected], minlength=len(self.class_rows)
+        )
+        last_classes = np.append(self.last_classes, rows.nearest)[-2:]
+        return MonitorState(
+            history, wealth[-1], leads, tallies, outages, class_rows, last_classes, alarm_row, winner
+        )
 
 
 def check_monitor_path(path: str | os.PathLike[str]) -> None:
@@ -128,11 +157,24 @@ def check_monitor_path(path: str | os.PathLike[str]) -> None:
             raise ValueError(f"{path} is not a monitor's file, and would be replaced; choose another name")
 
 
+@contextmanager
+def taking_turns(path: Path) -> Iterator[None]:
+    """Keep other processes waiting while this one reads, updates and replaces a monitor's file.
+
+    The lock is on a file beside it, which stays: a file that is replaced would lose its lock.
+    """
+    lock = path.resolve().with_name(f".{path.resolve().name}.lock")
+    lock.touch()
+    with locked(lock, exclusive=True):
+        yield
+
+
 def write_state(path: str | os.PathLike[str], state: MonitorState, settings: dict[str, object]) -> None:
     check_monitor_path(path)
     fields = state._asdict()
     arrays = section("history", fields.pop("history")._asdict())
     arrays |= section("tallies", fields.pop("tallies")._asdict())
+    arrays |= section("outages", fields.pop("outages")._asdict())
     write_model(path, {"monitor": settings}, arrays | section("watch", fields))
 
 
@@ -145,7 +187,13 @@ def read_contents(path: str | os.PathLike[str]) -> Contents:
 
 def restore_state(contents: Contents, like: MonitorState) -> MonitorState:
     """Rebuild a saved state, checking that it has the shapes of ``like`` and that its counts agree."""
-    take, n_bets = CheckedArrays(contents.arrays).take, len(like.wealth)
+    arrays = contents.arrays
+    if contents.version < _WATCHES_OUTAGES:  # Those tests and the counts of classes begin with the next row.
+        outages = like.outages._replace(gap_starts=like.outages.gap_starts + arrays["history.n_rows"])
+        arrays = arrays | section("outages", outages._asdict())
+        arrays |= section("watch", {"class_rows": like.class_rows, "last_classes": like.last_classes})
+    take, n_bets, n_classes = CheckedArrays(arrays).take, len(like.wealth), len(like.class_rows)
+    n_columns = len(like.outages.emptied)
     n_rows = int(take("history.n_rows", np.int64, low=0, high=_MAX_ROWS))
     size = -(-n_rows // _stretch_width(n_rows))
     history = History(
@@ -164,6 +212,15 @@ def restore_state(contents: Contents, like: MonitorState) -> MonitorState:
         take("watch.wealth", np.float64, n_bets),
         take("watch.leads", np.float64, n_bets, low=0),
         tallies,
+        Outages(
+            take("outages.gap_leads", np.float64, n_columns, low=0),
+            take("outages.gap_starts", np.int64, n_columns, low=0, high=n_rows),
+            take("outages.emptied", np.int64, n_columns, low=0, high=n_rows),
+            int(take("outages.last_key", np.int64)),
+            *(int(take(f"outages.{name}", np.int64, low=0, high=n_rows)) for name in Outages._fields[4:]),
+        ),
+        take("watch.class_rows", np.int64, n_classes, low=0, high=n_rows),
+        take("watch.last_classes", np.int64, 2, low=-1, high=n_classes - 1),
         int(take("watch.alarm_row", np.int64, low=0, high=n_rows)),
         int(take("watch.winner", np.int64, low=0, high=n_bets - 1)),
     )

@@ -3,7 +3,7 @@
 import hashlib
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import groupby
@@ -14,6 +14,7 @@ import pandas as pd
 from prometheus_client import CollectorRegistry, Histogram, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
+from sklearn.base import is_classifier
 
 from twisard.io.frames import ModelColumns
 from twisard.io.tables import Table
@@ -46,6 +47,7 @@ class Traffic:
         self._noted: deque[ScoredRows] = deque()
         self._recent: dict[int, tuple[int, int]] = {}
         self._current_monitor: tuple[str, Monitor | None] | None = None
+        self.class_rows: Counter[str] = Counter()
         self.n_rows = self.n_rejected = self.n_doubtful = self.n_failures = 0
 
     def note(self, scored: ScoredRows) -> None:
@@ -78,6 +80,7 @@ class Traffic:
         served, minute = batches[0].served, int(time.time() // 60)
         decision = _joined([scored.decision for scored in batches])
         n_rows, n_rejected = len(decision.accepted), int(np.count_nonzero(is_unknown(decision)))
+        self.class_rows.update(map(str, decision.nearest[decision.accepted].tolist()))
         self.n_doubtful += int(np.count_nonzero(decision.doubtful))
         self.n_rows, self.n_rejected = self.n_rows + n_rows, self.n_rejected + n_rejected
         rows, rejected = self._recent.get(minute, (0, 0))
@@ -129,6 +132,12 @@ class Metrics(Collector):
         file, traffic, served = self._file, self._traffic, self._file.served
         yield CounterMetricFamily("twisard_rows", "Rows answered.", traffic.n_rows)
         yield CounterMetricFamily("twisard_rejected_rows", "Rows rejected as unfamiliar.", traffic.n_rejected)
+        if is_classifier(served.model):
+            by_class = CounterMetricFamily("twisard_class_rows", "Rows given each class.", labels=["class"])
+            counts = dict.fromkeys(map(str, served.model.classes_.tolist()), 0) | dict(traffic.class_rows)
+            for label, n_rows in counts.items():
+                by_class.add_metric([label], n_rows)
+            yield by_class
         if "doubtful" in confidence_fields(served.model):
             yield CounterMetricFamily(
                 "twisard_doubtful_rows", "Familiar rows that were given no class.", traffic.n_doubtful
@@ -147,6 +156,9 @@ class Metrics(Collector):
                 "twisard_drifted", "1 once the monitor's alarm is raised.", drift["drifted"]
             )
             yield GaugeMetricFamily("twisard_drift_evidence", "The alarm is raised at 1.", drift["evidence"])
+            yield GaugeMetricFamily(
+                "twisard_class_mix_changed", "1 while the classes' shares are unusual.", drift["mix_changed"]
+            )
             moved = GaugeMetricFamily("twisard_drifted_column", "1 for each that moved.", labels=["column"])
             for column in drift["columns"]:
                 moved.add_metric([column], 1)

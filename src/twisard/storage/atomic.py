@@ -5,7 +5,7 @@ import re
 import secrets
 import stat
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -64,3 +64,16 @@ def check_output(output: str | os.PathLike[str], inputs: Iterable[str | os.PathL
             raise ValueError(f"the output {output} is inside the input folder {source}; choose another place")
         if target.is_file() and source.exists() and target.samefile(source):
             raise ValueError(f"the output {output} would replace the input {source}; choose another name")
+
+
+@contextmanager
+def locked(path: Path, exclusive: bool) -> Iterator[None]:
+    """Wait for a lock on a file or folder, and hold it, where the system has such locks."""
+    with ExitStack() as stack:
+        with suppress(ImportError, OSError):
+            import fcntl
+
+            descriptor = os.open(path, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
+        yield

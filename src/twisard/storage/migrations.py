@@ -22,6 +22,7 @@ _FORMAT_1_RECIPE = Recipe(
     mahalanobis_weight=0.0,
     most_calibration_rows=2**18,
     class_weight=0.25,
+    prior_rows=5,
     tail_prior=0.0,
     strangers_rejected=0.0,
     significance=0.0,
@@ -74,21 +75,16 @@ def _from_format_2(contents: Contents) -> Contents:
     The weights that its calibration was made with move into that calibration, which answers as it did. The
     recipe becomes today's, so the next change to the model moves it to today's score.
     """
-    arrays, schema = dict(contents.arrays), dict(contents.header["schema"])
-    # A column that moves on had its usable range. Now it has the range beyond that, in which values are gaps.
-    kinds, largest = (
-        dict(zip(schema["columns"], schema["kinds"], strict=True)),
-        float(np.finfo(np.float64).max),
+    arrays, schema = dict(contents.arrays), restore_schema(contents.header["schema"])
+    # A number that moves on had its usable range. Now it has the range beyond, in which values are gaps.
+    largest, usable = float(np.finfo(np.float64).max), dict(contents.header["schema"]["usable"])
+    for name, (low, high) in (
+        (name, ends) for name, ends in usable.items() if schema.fields[name] != CATEGORY
+    ):
+        usable[name] = [high, largest] if low == -largest else [-largest, low]
+    contents = contents._replace(
+        header=contents.header | {"schema": contents.header["schema"] | {"usable": usable}}
     )
-    schema["usable"] = {
-        name: values
-        if kinds[name] == CATEGORY
-        else [values[1], largest]
-        if values[0] == -largest
-        else [-largest, values[0]]
-        for name, values in schema["usable"].items()
-    }
-    contents = contents._replace(header=contents.header | {"schema": schema})
     if "recipe" not in arrays:
         if "classes.counts" in arrays:  # A latent classifier's file can't tell which rows were copies.
             arrays["classes.small"] = (arrays["classes.counts"] < FEWEST_IN_MEAN).astype(np.int64)
@@ -126,7 +122,7 @@ def _from_format_2(contents: Contents) -> Contents:
     if "calibration.marginals.used" in arrays:
         added["marginals.weight"] = old["marginal_weight"]
     if "calibration.centres.means" in arrays:
-        n_numeric = np.count_nonzero(~restore_schema(contents.header["schema"]).categorical)
+        n_numeric = np.count_nonzero(~schema.categorical)
         added["centres.weight"] = old["centre_weight"] * (1 - old["narrow"] / n_numeric)
     return Contents(3, contents.header, arrays | section("calibration", added))
 

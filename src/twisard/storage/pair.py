@@ -7,11 +7,11 @@ state is renamed last. After a kill between those steps, reading finds the state
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from twisard.storage.atomic import atomic_write, is_stream
+from twisard.storage.atomic import atomic_write, is_stream, locked
 from twisard.storage.container import Contents, is_model_file, read_model, read_stamp, serialize, write_model
 
 _replacing: ContextVar[str | None] = ContextVar("replacing", default=None)
@@ -53,7 +53,7 @@ def write_pair(path: str | os.PathLike[str], model: Contents, state: Contents, p
     if is_stream(Path(path)):
         write_model(path, header, model.arrays)
         return
-    with _locked(path, exclusive=True):
+    with locked(state_path(path).parent, exclusive=True):
         if _replacing.get() not in (None, _checksum_of(path)):
             raise ValueError(
                 f"{path} was changed by another command meanwhile, and saving would undo that. "
@@ -72,7 +72,7 @@ def write_pair(path: str | os.PathLike[str], model: Contents, state: Contents, p
 
 def read_pair(path: str | os.PathLike[str], with_state: bool) -> tuple[Contents, Contents | str]:
     """The model file, and its state file or else the reason why there is none."""
-    with _locked(path, exclusive=False):
+    with locked(state_path(path).parent, exclusive=False):
         model = read_model(path)
         checksum = model.header.get("state_checksum")
         if checksum is None or not with_state:
@@ -109,16 +109,3 @@ def _settle(path: str | os.PathLike[str]) -> None:
     if new.exists() and find_state(path) == new:
         new.replace(final)
     new.unlink(missing_ok=True)
-
-
-@contextmanager
-def _locked(path: str | os.PathLike[str], exclusive: bool) -> Iterator[None]:
-    """Keep other processes from writing a pair in this folder meanwhile, where the system has such locks."""
-    with ExitStack() as stack:
-        with suppress(ImportError, OSError):
-            import fcntl
-
-            folder = os.open(state_path(path).parent, os.O_RDONLY)
-            stack.callback(os.close, folder)
-            fcntl.flock(folder, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
-        yield

@@ -129,9 +129,9 @@ def warn_moving(names: list[str]) -> None:
 def describe_moving(names: list[str]) -> str:
     """Say what happens to later values in columns that move on with time."""
     return (
-        f"The values of {list_names(names)} seem to move on with time. A value a little past those learned "
-        "will be treated as missing, so that later rows stay known. One far past them still makes its row "
-        f"unknown. To judge every value as it is, pass {option_name('keep=[...]', '--keep COLUMN')}."
+        f"The values of {list_names(names)} seem to move on with time. A value a little past those learned, "
+        "or a new batch label, will be treated as missing, so that later rows stay known. A number far past "
+        f"them still makes its row unknown. To judge every value as it is, pass {option_name('keep=[...]', '--keep COLUMN')}."
     )
 
 

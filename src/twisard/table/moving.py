@@ -3,7 +3,7 @@
 Tomorrow's rows will have new values in such a column, which must not make them unknown. But ignoring a
 measurement would hide faults, and a file may be sorted by one. So a column is
 
-- left out only if its values are plainly those of a counter, a clock or a batch label;
+- left out, or given any new value, only if it is plainly a counter, a clock or a batch label;
 - allowed to go on for a bounded distance if it holds years or numbered periods, or trends;
 - and otherwise used as any other.
 
@@ -117,9 +117,12 @@ def find_moving(
                 moving.left_out[column] = "empty"
         elif categorical[column]:
             seen = [texts.get(int(code), "") for code in dict.fromkeys(own.in_file_order[0].tolist())]
-            if _are_batch_labels(seen, own, named[column]):
+            are_months = named[column] and len(seen) < 12 and all(map(_MONTH.fullmatch, seen))
+            if not (are_months or _are_batch_labels(seen, own, named[column])):
+                continue
+            if max(_telling(own, others[present], categorical=True)[:2]) < _TELLS:
                 moving.left_out[column] = COUNTS_ON
-            elif named[column] and len(seen) < 12 and all(map(_MONTH.fullmatch, seen)):
+            else:
                 moving.usable[column] = tuple(_values(rows, column, len(names)).tolist())
         elif ahead := _periods_ahead(cells[present, column], names[column], in_years[column]):
             is_plain = is_sorted[column] or (in_years[column] and _YEAR.match(names[column]))
@@ -263,10 +266,14 @@ def _thins_out(values: np.ndarray) -> bool:
     return bool(len(steps) > 1 and steps.sum() - steps.max() > _THINNING * np.median(widths[widths > 0]))
 
 
-def _telling(column: _Sample, others: np.ndarray) -> tuple[float, float, float]:
+def _telling(column: _Sample, others: np.ndarray, categorical: bool = False) -> tuple[float, float, float]:
     """How much a column tells of the class and, within classes, of ``others``; and they of the class."""
     values, labels, _ = column
-    bins = np.quantile(values, np.linspace(0, 1, _BINS + 1)[1:-1]).searchsorted(values)
+    bins = (
+        values
+        if categorical
+        else np.quantile(values, np.linspace(0, 1, _BINS + 1)[1:-1]).searchsorted(values)
+    )
     bins, labels = (np.unique(each, return_inverse=True)[1] for each in (bins, labels))
     # Goodman and Kruskal's tau: the share of variance explained in all the classes' indicators together.
     cells, counts = np.unique(bins * len(bins) + labels, return_counts=True)

@@ -24,8 +24,8 @@ from twisard.model.score.terms import Classifier
 from twisard.model.state import ModelState
 from twisard.native.threads import in_threads, spans
 
-_TAIL_SHARE, _FEWEST_FOR_TAIL = 0.1, 20
-"""A class's offset follows this quantile of its support, as far as it has more than so many rows."""
+_TAIL_SHARE = 0.1
+"""The offset of a class that is not small follows this quantile of its support."""
 _NOISE_CAUGHT = 0.7
 """A threshold that too few rows can justify still rejects this share of random rows."""
 _RANGE_ROWS = 2048
@@ -370,29 +370,29 @@ def _class_offsets(
     own, nearest = held_out.support, held_out.evidence.nearest
     if not counted.any():
         return np.zeros(n_classes), np.zeros(len(own)), 0.0
-    # A small class's typical support is drawn toward that of all classes.
-    totals = np.bincount(numbers[counted], own[counted], n_classes) + recipe.prior_rows * own[counted].mean()
-    sizes = np.bincount(numbers[counted], minlength=n_classes) + recipe.prior_rows
+    n_rows, has_terms = np.bincount(numbers[counted], minlength=n_classes), not recipe.matching_alone
+    # A mean of few rows is drawn toward that of all classes. That of a class far smaller than the others is
+    # drawn less, since its support really is lower.
+    priors = (recipe.prior_rows * (n_rows / max(np.median(n_rows), 1)) ** has_terms).clip(
+        1, recipe.prior_rows
+    )
+    totals, sizes = (
+        np.bincount(numbers[counted], own[counted], n_classes) + priors * own[counted].mean(),
+        n_rows + priors,
+    )
     typical = totals / sizes
     # A row can't lower the offset that it is scored with. It may raise it, or the many rows that match in
     # every RAM would each score a hair above a new row that does the same.
-    without_row = np.where(
-        counted & (nearest == numbers), (totals[numbers] - own) / (sizes[numbers] - 1), -np.inf
-    )
-    residuals, classes, tails = (own - typical[numbers])[counted], numbers[counted], np.zeros(n_classes)
-    if n_classes > 1 and not recipe.matching_alone:
-        n_rows, rising = sizes - recipe.prior_rows, residuals[np.lexsort((residuals, classes))]
-        lows = rising[
-            (np.cumsum(n_rows) - n_rows + n_rows * _TAIL_SHARE).astype(np.int64).clip(max=len(rising) - 1)
-        ]
-        tails = (lows - np.quantile(residuals, _TAIL_SHARE)) * (
-            1 - _FEWEST_FOR_TAIL / n_rows.clip(_FEWEST_FOR_TAIL)
-        )
-    return (
-        recipe.class_weight * (typical + tails),
-        recipe.class_weight * (np.maximum(typical[nearest], without_row) + tails[nearest]),
-        float(np.std(residuals)),
-    )
+    is_own = counted & (nearest == numbers)
+    without_row = np.where(is_own, (totals[numbers] - own) / (sizes[numbers] - is_own), -np.inf)
+    residuals, tails = (own - typical[numbers])[counted], np.zeros(n_classes)
+    if n_classes > 1 and has_terms:
+        rising = residuals[np.lexsort((residuals, numbers[counted]))]
+        lows = (np.cumsum(n_rows) - n_rows + n_rows * _TAIL_SHARE).astype(np.int64).clip(max=len(rising) - 1)
+        trust = 1 - recipe.small_class / n_rows.clip(recipe.small_class)
+        tails = (rising[lows] - np.quantile(residuals, _TAIL_SHARE)) * trust
+    by_row = np.maximum(typical[nearest], without_row) + tails[nearest]
+    return recipe.class_weight * (typical + tails), recipe.class_weight * by_row, float(np.std(residuals))
 
 
 def _further_hashes(state: ModelState, rows: CalibrationRows, cutoff: int) -> range:

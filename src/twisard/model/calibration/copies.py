@@ -123,6 +123,7 @@ def _search(
 
     Also gives how many of them only nearly lie between two rows.
     """
+    largest = min(largest, len(points) // 3)
     pairs, ends, near_misses = [np.empty((0, 2), np.int64)], np.full((count, 2), -1), 0
     n_neighbours, points = min(max(_FAR_ENDS, 2 * largest), len(points) - 1), points - points.mean(axis=0)
     room = np.empty((sketch.shape[1] + 1, max(n_neighbours, 0)))

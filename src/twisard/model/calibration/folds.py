@@ -22,7 +22,7 @@ from twisard.model.score.evidence import RULED_OUT, Evidence
 from twisard.model.score.forest import grow_forest
 from twisard.model.score.head import NO_CLOSENESS, Head, LeftOut
 from twisard.model.score.head_fitting import FittedHead, fit_head
-from twisard.model.score.layer import CLOSENESS, MATCHING, VOTES, Layer, fit_layer
+from twisard.model.score.layer import CLOSENESS, MATCHING, VOTES, Layer, fit_layer, trust_in_matching
 from twisard.model.score.metric import choose_shrinkage
 from twisard.model.score.terms import Classifier
 from twisard.model.state import ModelState
@@ -95,13 +95,18 @@ def fit_classifier(
             weights = None if tree_weights is None else np.ascontiguousarray(tree_weights[:, at])
             yield at, scoring.terms(state, hits[chunk], rows.scaled[scored[at]], own, weights)
 
-    numbers, sample = rows.numbers[scored], _layer_rows(rows.numbers[scored], sizes, recipe.small_class)
+    # How many examples someone gave of a class says less of its frequency than its rows in a table do.
+    trust = trust_in_matching(sizes, len(state.plan.encoder.channels.categorical), recipe)
+    small = trust * recipe.small_class + (1 - trust) * recipe.assured_rows
+    numbers, sample = rows.numbers[scored], _layer_rows(rows.numbers[scored], sizes, small)
     hidden = np.empty(0)
     if n_classes > 1 and (found := [each for part in parts for each in terms_of(sample, part)]):
         at, terms = map(np.concatenate, zip(*found, strict=True))
         placed = terms[np.arange(len(at)), CLOSENESS, numbers[at]] > NO_CLOSENESS
         if placed.any():
-            layer = _fit_layer(state, layer, terms[placed], numbers[at[placed]], sizes, forest is not None)
+            layer = _fit_layer(
+                state, layer, terms[placed], numbers[at[placed]], sizes, small, forest is not None
+            )
             hidden = hidden_class_p_values(layer, terms[placed], numbers[at[placed]], recipe)
     if not layer.logit_weights[VOTES]:
         forest = tree_weights = None
@@ -135,9 +140,9 @@ def _prior_layer(state: ModelState, rows: CalibrationRows, sizes: np.ndarray) ->
     return replace(layer, score_weights=np.array([1 / plan.wiring.n_rams, 0, 0, 0]), confidence_weight=0.0)
 
 
-def _layer_rows(numbers: np.ndarray, sizes: np.ndarray, small_class: int) -> np.ndarray:
+def _layer_rows(numbers: np.ndarray, sizes: np.ndarray, small: float) -> np.ndarray:
     """Which rows the layer is fitted to: from each class in proportion to the weight that it has there."""
-    turns = (ranks_within(numbers) + 0.5) / np.maximum(sizes, small_class)[numbers]
+    turns = (ranks_within(numbers) + 0.5) / np.maximum(sizes, small)[numbers]
     chosen = np.zeros(len(numbers), bool)
     chosen[np.argsort(turns, kind="stable")[: max(_LAYER_CELLS // len(sizes), _FEWEST_LAYER_ROWS)]] = True
     return chosen
@@ -149,11 +154,12 @@ def _fit_layer(
     terms: np.ndarray,
     numbers: np.ndarray,
     sizes: np.ndarray,
+    small: float,
     has_votes: bool,
 ) -> Layer:
     """The fitted layer. It has the votes only if they lower the held-out loss by enough to be worth it."""
     recipe, n_rams = state.plan.recipe, state.plan.wiring.n_rams
-    without, loss = fit_layer(prior, terms, numbers, sizes, n_rams, recipe)
+    without, loss = fit_layer(prior, terms, numbers, sizes, small, n_rams, recipe)
     if not has_votes:
         return without
     usual = Layer.prior(sizes, 1, 1, recipe)
@@ -163,7 +169,13 @@ def _fit_layer(
         usual.score_weights[VOTES] * (scores[CLOSENESS] > 0),
     )
     with_votes, lower = fit_layer(
-        replace(prior, logit_weights=logits, score_weights=scores), terms, numbers, sizes, n_rams, recipe
+        replace(prior, logit_weights=logits, score_weights=scores),
+        terms,
+        numbers,
+        sizes,
+        small,
+        n_rams,
+        recipe,
     )
     return with_votes if loss - lower > min(recipe.least_forest_gain * len(numbers), loss / 4) else without
 

@@ -60,15 +60,15 @@ class ReferenceScores(NamedTuple):
         few = n_like_noise <= min(_MOST_LIKE_NOISE, _LIKE_NOISE_SHARE * len(scores))
         lowest, ruled_out = noise_level if few else RULED_OUT, shares[n_out] - shares[0]
         ranks = ReferenceScores(scores[n_out:], shares[n_out:] - ruled_out)
-        scores, shares = ranks._with_tail(recipe.tail_prior)
+        scores, shares = ranks.with_tail(recipe.tail_prior, RULED_OUT)
         shares, least_rank = (
             np.minimum(each + ruled_out, each / _LEAST_SPENT) for each in (shares, ranks.shares[0])
         )
         shares[-1] = 1
         return ReferenceScores(np.maximum(scores, max(lowest, RULED_OUT)), shares), float(least_rank)
 
-    def _with_tail(self, prior: float) -> "ReferenceScores":
-        """Add scores below the least, so that p-values go on falling.
+    def with_tail(self, prior: float, floor: float) -> "ReferenceScores":
+        """Add scores below the least, down to ``floor``, so that p-values go on falling.
 
         The lowest scores are taken as the tail of a normal distribution whose spread is estimated from them
         alone, which gives Student's t distribution. ``prior`` is a spread with the weight of one more score.
@@ -83,7 +83,7 @@ class ReferenceScores(NamedTuple):
         shares = self.shares[0] * _TAIL_STEP ** np.arange(_TAIL_STEPS, -1, -1)
         quantiles = scipy.special.stdtrit(max(size - 1, 1), shares)
         scores = self.scores[0] + spread * (quantiles[:-1] - quantiles[-1])
-        inside = scores > RULED_OUT
+        inside = scores > floor
         return ReferenceScores(
             np.append(scores[inside], self.scores), np.append(shares[:-1][inside], self.shares)
         )

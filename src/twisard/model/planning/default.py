@@ -43,7 +43,7 @@ def default_plan(
     recipe: Recipe | None = None,
     max_size: int | None = None,
 ) -> Plan:
-    """Fit the views and address lengths, for ``n_rows`` rows in all. Only in a series does order count."""
+    """Fit the views and address lengths, for ``n_rows`` rows in all."""
     recipe = recipe or (Recipe() if batch.schema.plain else FOR_VECTORS)
     if budget := Budget.of(max_size, batch, n_rows):
         recipe = budget.for_columns(recipe)
@@ -61,13 +61,10 @@ def default_plan(
         groups = None if batch.groups is None else batch.groups[chosen]
         is_discrete = are_discrete(sample, copies * n_rows / len(batch.rows), channels.categorical, recipe)
         independent = is_discrete or groups is not None
-        if (
-            dependent := None
-            if independent
-            else find_groups(sample, scaled, classes, chosen, channels, recipe)
-        ):
-            values, scaled, classes = (each[dependent.originals] for each in (values, scaled, classes))
-            groups = dependent.folds[dependent.originals].astype(np.uint64) if dependent.lag else None
+        # The order of the rows is not looked at, so that it can't change how new rows rank.
+        unplaced = np.full(len(sample), -1)
+        if not independent and (found := find_groups(sample, scaled, classes, unplaced, channels, recipe)):
+            values, scaled, classes = (each[found.originals] for each in (values, scaled, classes))
         # Where a few rows recur all the time, no category is noise: a new one makes a new row.
         if held_out < ALL or not is_discrete:
             emphasis = category_weights(scaled, classes, channels, recipe)
@@ -122,6 +119,8 @@ def _choose_rows(batch: Batch, recipe: Recipe, threads: int) -> _Choice:
     pieces = spans(len(rows), max(2**19 // len(columns), 64))
     hashed = in_threads(lambda span: fingerprints(finite_block(rows, columns, *span)), pieces, threads)
     targeted = np.flatnonzero(batch.class_numbers < len(batch.classes))
+    # A row that has several labels is planned with the first class, wherever its copies stand.
+    targeted = targeted[np.argsort(batch.class_numbers[targeted], kind="stable")]
     hashes, firsts, copies = np.unique(
         np.concatenate(hashed)[targeted], return_index=True, return_counts=True
     )

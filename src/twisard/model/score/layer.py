@@ -52,14 +52,13 @@ class Layer:
     @classmethod
     def prior(cls, sizes: np.ndarray, n_rams: int, n_columns: int, recipe: Recipe) -> "Layer":
         """The layer before it is fitted, for classes of these ``sizes``. With no held-out row it stays."""
-        # Matching favours the larger of two classes, so it is trusted as in a table of only the smaller ones.
-        n_rows = len(sizes) * np.quantile(np.maximum(sizes, 1), 0.25)
-        trust = n_rows / (n_rows + (n_columns / recipe.trusted_width) ** 2)
+        trust = trust_in_matching(sizes, n_columns, recipe)
         in_halvings = recipe.closeness_weight * np.log(2) / 2
         weights = np.array(
             [recipe.matching_weight * trust / n_rams, in_halvings, recipe.ridge_weight, recipe.votes_weight]
         )
         logits = recipe.prior_logits * np.array([1 / 1.2, 1, 2, 2]) * weights
+        weights[REGRESSION] *= 1 + 1.5 * (1 - trust)  # It makes up for matching where rows are few.
         return cls(logits, np.zeros(len(sizes)), weights, recipe.confidence_weight)
 
     @cached_property
@@ -92,15 +91,31 @@ class Layer:
         return np.asarray((terms[np.arange(len(terms)), :, numbers] * self.score_weights).sum(axis=1))
 
 
+def trust_in_matching(sizes: np.ndarray, n_columns: int, recipe: Recipe) -> float:
+    """From near 0 for a few examples in many columns, to 1 for a long table.
+
+    Matching favours the larger of two classes, so the rows are counted as if all classes were small ones.
+    """
+    n_rows = len(sizes) * np.quantile(np.maximum(sizes, 1), 0.25)
+    return float(n_rows / (n_rows + (n_columns / recipe.trusted_width) ** 2))
+
+
 def fit_layer(
-    prior: Layer, terms: np.ndarray, numbers: np.ndarray, sizes: np.ndarray, n_rams: int, recipe: Recipe
+    prior: Layer,
+    terms: np.ndarray,
+    numbers: np.ndarray,
+    sizes: np.ndarray,
+    small: float,
+    n_rams: int,
+    recipe: Recipe,
 ) -> tuple[Layer, float]:
     """Fit the logits to held-out rows of the classes ``numbers``. Also gives the loss of those rows, in nats.
 
     The weights can't be negative, and one that is 0 in the ``prior`` stays 0. The biases are one more weight
     times the logarithm of a class's size, since a small class is further from every row by chance alone.
+    A class is small if it has fewer than ``small`` rows.
     """
-    log_sizes = np.log(np.clip(sizes, 1, recipe.small_class))
+    log_sizes = np.log(np.clip(sizes, 1, small))
     # In these units each term runs over about 1, so that one penalty suits all their weights.
     units = np.array([1 / n_rams, np.log(2) / 2, 1, 1, 1]) * np.append(prior.logit_weights > 0, 1)
     inputs = np.empty((len(units), len(terms), len(sizes)), np.float32)
@@ -108,7 +123,7 @@ def fit_layer(
     inputs *= units[:, None, None].astype(np.float32)
     own, flat = inputs[:, np.arange(len(numbers)), numbers], inputs.reshape(len(units), -1)
     # A small class counts as if it had more rows, or the best fit would be never to name it.
-    weights = np.maximum(sizes, recipe.small_class)[numbers] / np.bincount(numbers)[numbers]
+    weights = np.maximum(sizes, small)[numbers] / np.bincount(numbers)[numbers]
     weights = (weights / weights.mean()).astype(np.float32)
     # The weights are drawn toward the prior's proportions, and only a little toward its scale.
     start = np.append(prior.logit_weights * np.log(2), 0) / np.where(units, units, 1)

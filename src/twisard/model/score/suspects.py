@@ -20,6 +20,8 @@ from twisard.model.plan import Plan
 from twisard.model.state import ModelState
 from twisard.native.threads import spans
 
+_VOUCHED = 0.3
+"""A suspect is reported if it owes this share of all RAMs to other suspects. In a tail, rows owe less."""
 _NOBODY, _SEVERAL = -2, -1
 """In place of the one unit whose rows have an address."""
 
@@ -87,7 +89,9 @@ class Suspects(NamedTuple):
             np.repeat(net, rows.repeats), [plan.recipe.suspect_share / 2, plan.recipe.usual_rate]
         )
         capped = _capped(hits, doubted, cap := max(int(cap), 1))
-        n_rows = rows.kept.copies[is_suspect & (net > usual) & (net - hits + capped < usual)].sum()
+        n_rows = rows.kept.copies[
+            is_suspect & (net > usual) & (hits - capped > _VOUCHED * plan.wiring.n_rams)
+        ].sum()
         return cls(Memory.from_entries(plan.wiring, entries), cap, int(n_rows)), capped
 
     def capped(self, hits: np.ndarray, levels: Levels) -> np.ndarray:

@@ -3,7 +3,12 @@
 import { card, count, el, moment, named, percent, svg, table } from "./dom.js";
 
 const FEWEST_SLOTS = 20; // So that a first bar isn't as wide as the chart.
-const CAUSES = { "new class": "It looks like a new class.", "known classes moved": "The known classes seem to have moved." };
+const CAUSES = {
+  "new class": "It looks like a new class.",
+  "known classes moved": "The known classes seem to have moved.",
+  "empty columns": "Some columns have gone empty.",
+  "frozen feed": "The same row has come again and again.",
+};
 
 const sum = (items, key) => items.reduce((total, item) => total + item[key], 0);
 
@@ -52,11 +57,13 @@ function drift(watch) {
   if (!watch) return el("p", { class: "quiet" }, "This model has no scores of known rows to compare new ones with.");
   if (!watch.rows) return el("p", { class: "quiet" }, "No rows have come since the model last changed or the server started.");
   const rows = `${count(watch.rows, "row")} since the model last changed or the server started`;
-  if (!watch.drifted) return el("div", { class: "banner done" }, el("p", {}, `No drift in ${rows}.`));
+  const mix = watch.mix_changed && el("p", {}, "The classes come in other shares than they did in training. That is not counted as drift.");
+  if (!watch.drifted) return [el("div", { class: "banner done" }, el("p", {}, `No drift in ${rows}.`)), mix];
   const moved = Object.keys(watch.columns);
   return [
     el("div", { class: "banner" }, el("p", {}, el("strong", {}, "The rows have drifted. "), CAUSES[watch.cause])),
     el("p", {}, `It began at about row ${watch.began_row.toLocaleString("en")} of ${rows}.`),
     moved.length > 0 && el("p", {}, "Columns that moved: ", moved.map((column) => [el("mark", {}, column), " "])),
+    mix,
   ];
 }
