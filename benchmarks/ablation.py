@@ -132,7 +132,7 @@ PARTS: dict[type, dict[str, dict[str, float]]] = {
         "regression": {"ridge_weight": 0.0},
         "votes": {"has_forest": False},
         "probability": {"confidence_weight": 0.0},
-        "class offsets": {"class_weight": 0.0},
+        "the offsets of loose classes": {"class_weight": 0.0},
         **_SHARED,
     },
     NoveltyDetector: {

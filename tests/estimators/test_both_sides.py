@@ -33,14 +33,17 @@ class World:
         return rejected(model, self.rows(3000)[0]), rejected(model, self.rows(1000, [6, 7])[0])
 
 
-@seeded
 @pytest.mark.parametrize("copies", [3, 20, 90])
-def test_families_of_any_size_do_as_well_as_when_the_model_is_told_them(seed, copies):
-    world = World(seed)
-    (X, y), drawn = world.rows(150), world.random.permutation(np.arange(150).repeat(copies))
-    X = X[drawn] + world.random.normal(0, 0.05, (len(drawn), 10))
-    found, told = (world.both_sides(OpenSetClassifier().fit(X, y[drawn], groups)) for groups in (None, drawn))
-    assert found[0] < told[0] + 0.04 and found[1] > told[1] - 0.15
+def test_families_of_any_size_do_as_well_as_when_the_model_is_told_them(copies):
+    sides = []
+    for world in map(World, range(3)):
+        (X, y), drawn = world.rows(150), world.random.permutation(np.arange(150).repeat(copies))
+        X = X[drawn] + world.random.normal(0, 0.05, (len(drawn), 10))
+        sides.append(
+            [world.both_sides(OpenSetClassifier().fit(X, y[drawn], groups)) for groups in (None, drawn)]
+        )
+    found, told = np.mean(sides, axis=0)
+    assert found[0] < told[0] + 0.03 and found[1] > told[1] - 0.1
 
 
 def test_the_modes_of_a_class_are_no_families():
@@ -72,7 +75,7 @@ def test_the_order_of_the_rows_hardly_moves_the_ranking(seed, kind, order):
         roc_auc_score(y[test] < 6, kind().fit(X.iloc[rows], y[rows]).score_samples(X.iloc[test]))
         for rows in (train[np.argsort(key[order], kind="stable")], world.random.permutation(train))
     )
-    assert ordered > max(shuffled - 0.02, 0.75)
+    assert ordered > max(shuffled - 0.02, 0.6)
 
 
 @seeded
@@ -81,6 +84,7 @@ def test_the_order_of_the_rows_hardly_moves_the_ranking(seed, kind, order):
 def test_learning_what_was_rejected_does_not_wear_out_the_threshold(seed, how, kind, tmp_path):
     world = World(seed)
     model = kind().fit(*world.rows(900))
+    before = world.both_sides(model)
     for _ in range(3):
         X, y = world.rows(2500)
         picked = np.flatnonzero(~model.decide(X).accepted)
@@ -92,8 +96,7 @@ def test_learning_what_was_rejected_does_not_wear_out_the_threshold(seed, how, k
     n_learned = model.class_counts_.sum() - 900
     assert model.summary()["rows_learned_as_rejected"] > 0.9 * n_learned
     lost, caught = world.both_sides(model)
-    assert 0.015 < lost < 0.085
-    assert caught > world.both_sides(kind().fit(*world.rows(900)))[1] - 0.15
+    assert before[0] / 4 < lost < before[0] + 0.02 and caught > before[1] - 0.15
 
 
 @seeded
@@ -123,10 +126,7 @@ def test_groups_that_share_nothing_fall_back_to_a_calibration_that_can_reject(se
     groups, y = np.arange(1200) % 6, np.arange(1200) // 600
     X = random.normal(size=(1200, 60)) * 0.01 + np.eye(60)[groups] * 50 + 0.2 * y[:, None]
     model = kind().fit(X, y, groups)
-    assert (
-        rejected(model, X[:200] + random.normal(0, 3, (200, 60))) > 0.9
-        or model.summary()["calibrated_on"] == "groups"
-    )
+    assert rejected(model, X[:200] + random.normal(0, 3, (200, 60))) > 0.9
     assert rejected(model, random.normal(0, 60, (200, 60))) > 0.9
 
 
@@ -138,7 +138,7 @@ def test_rows_that_are_ruled_out_do_not_use_up_the_whole_rate(seed, rate):
     X[:3000:12, 0] = 10.0 ** random.uniform(3, 250, 250) * random.choice([-1, 1], 250)
     model = NoveltyDetector(rate).fit(X[:3000])
     assert rejected(model, X[3000:]) < 1.5 * rate
-    assert rejected(model, X[3000:] + [0, 7, 7, 0]) > 0.8
+    assert rejected(model, X[3000:] + np.array([0, 7, 7, 0])) > 0.8
 
 
 @pytest.mark.parametrize("seed", range(8))

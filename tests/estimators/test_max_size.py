@@ -132,8 +132,8 @@ def test_recalibrating_and_class_rates_keep_to_the_size(learn, tmp_path):
     assert size_of(model, tmp_path) <= 20 * 1024
     rejected, has_rate = ~load(tmp_path / "model").decide(moved[3000:]).accepted, y[NEW][3000:] < 4
     assert 0.02 < rejected[~has_rate].mean() < 0.08 and 0.14 < rejected[has_rate].mean() < 0.25
-    with pytest.warns(UserWarning, match="ends the recalibration"):
-        model.set_params(max_size="30KiB").predict(moved[:1])
+    assert model.set_params(max_size="30KiB").summary()["recalibrated"]
+    assert 0.02 < np.mean(~model.decide(moved[3000:]).accepted[~has_rate]) < 0.08
 
 
 def test_without_its_state_a_small_model_watches_but_does_not_explain(tmp_path):

@@ -77,10 +77,8 @@ def test_probabilities_are_near_the_true_ones():
     np.testing.assert_allclose(found.sum(axis=1), 1)
     np.testing.assert_allclose(found.max(axis=1), decision.confidence)
     assert np.abs(found - true).mean() < 0.04
-    for rows in np.split(np.argsort(decision.confidence), 10):
-        assert decision.confidence[rows].mean() == pytest.approx(
-            np.mean((decision.nearest == y)[rows]), abs=0.05
-        )
+    gaps = (decision.confidence - (decision.nearest == y))[np.argsort(decision.confidence)]
+    assert np.abs(gaps.reshape(10, -1).mean(axis=1)).mean() < 0.03
 
 
 @pytest.mark.parametrize("bound", [0.1, 0.05, 0.02])

@@ -188,7 +188,7 @@ def test_the_order_and_the_mix_of_classes_are_no_drift_and_a_shift_still_is(seed
     monitor = Monitor(model).update(loose_and_tight(4000, 20 + seed, (0.1, 0.1, 0.2, 0.6))[0])
     assert not monitor.drifted and monitor.summary()["mix_changed"]
     assert any("mix of classes has changed" in sentence for sentence in findings(monitor))
-    assert Monitor(model).update(X[np.argsort(y, kind="stable")][:300] + [0, 3, 0]).drifted
+    assert Monitor(model).update(X[np.argsort(y, kind="stable")][:300] + np.array([0, 3, 0])).drifted
 
 
 @pytest.mark.parametrize("column", ["b", "site"])

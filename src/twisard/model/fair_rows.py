@@ -16,15 +16,15 @@ class FairRows(NamedTuple):
 
     unfair: np.ndarray = np.empty(0, np.int64)
     """The sorted fingerprints of kept rows that were learned for having been rejected."""
-    credit: int = 0
-    """How many accepted rows were learned lately, in batches too small to judge on their own."""
+    streak: int = 0
+    """How far rejected rows have outweighed accepted ones lately, in batches too small to judge alone."""
     recent: KeptRows | None = None
     """The rows that were given to ``recalibrate``, in order. ``copies`` is 1 for those that it learned."""
 
     def plus(self, other: "FairRows") -> "FairRows":
         """For a merged model. This one's recalibration stands, if it has one."""
         unfair = np.union1d(self.unfair, other.unfair) if len(other.unfair) else self.unfair
-        return FairRows(unfair, self.credit, self.recent or other.recent)
+        return FairRows(unfair, self.streak, self.recent or other.recent)
 
     def relabel(self, new_ids: np.ndarray) -> "FairRows":
         """Class ``c`` becomes ``new_ids[c]``, or is dropped if that is negative."""
@@ -36,7 +36,7 @@ class FairRows(NamedTuple):
             stays = recent.copies == 0
             stays[learned.find(recent.hashes, recent.groups)[0]] = True
             recent = recent.select(stays & np.isin(recent.ids, ids)) or None
-        return FairRows(self.unfair[np.isin(self.unfair, kept.hashes)], self.credit, recent)
+        return FairRows(self.unfair[np.isin(self.unfair, kept.hashes)], self.streak, recent)
 
     def rebound(
         self, kept: KeptRows, convert: Callable[[np.ndarray], np.ndarray], by_row: bool
@@ -53,4 +53,4 @@ class FairRows(NamedTuple):
             alone = by_row & (recent.groups == recent.hashes.view(np.uint64))
             groups = np.where(alone, hashes.view(np.uint64), recent.groups)
             recent = replace(recent, rows=rows, hashes=hashes, groups=groups)
-        return FairRows(unfair, self.credit, recent)
+        return FairRows(unfair, self.streak, recent)

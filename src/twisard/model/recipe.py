@@ -197,6 +197,8 @@ class Recipe:
     """Before they are fitted, the logits are about so many times the score, as is usual afterwards."""
     layer_penalty: float = 2.0
     """How firmly the logits' weights are drawn toward those. It matters only among a few dozen rows."""
+    size_bias: float = 1.0
+    """Before the fit, with few examples, a class's logit falls by this times the logarithm of its size."""
     small_class: int = 20
     """A smaller class counts in the layer as if it had so many rows, and has its bias raised."""
     matching_alone: bool = False
@@ -242,8 +244,7 @@ class Recipe:
     lead_cap: float = 1.5
     """With matching alone, the lead over a rival counts up to so many standard deviations."""
     class_weight: float = 0.75
-    """The share of a class's usual support that is taken off its scores. All of it would let a loose class
-    draw in unknown rows."""
+    """The share of its lower support that a loose class is forgiven. All of it would draw in unknown rows."""
     prior_rows: int = 8
     """A small class's typical support is drawn toward that of all, by the weight of so many rows."""
     usual_rate: float = 0.05

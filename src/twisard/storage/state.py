@@ -54,9 +54,9 @@ def export_private(state: ModelState, in_order: bool) -> dict[str, np.ndarray]:
         kept = state.kept_rows.relabel(index.number_of_id, len(index.counts))
         kept = kept.select(np.lexsort((kept.groups, kept.ids, kept.hashes)))
         private |= section("sample", _export_rows(kept, in_order))
-        unfair, credit, recent = state.fair.relabel(index.number_of_id)
-        if len(unfair := np.intersect1d(unfair, kept.hashes)) or credit:
-            private |= section("fair", {"unfair": unfair, "credit": np.array(credit, np.int64)})
+        unfair, streak, recent = state.fair.relabel(index.number_of_id)
+        if len(unfair := np.intersect1d(unfair, kept.hashes)) or streak:
+            private |= section("fair", {"unfair": unfair, "streak": np.array(streak, np.int64)})
         if recent is not None:
             private |= section("recent", _export_rows(replace(recent, cutoffs=kept.cutoffs), True))
     return private
@@ -103,8 +103,8 @@ def restore_state(
             state.plan = plan._replace(suspects=stored.take("suspects", np.int64, None))
         state.samples = [_restore_rows(stored.section("sample"), len(channels.categorical), counts, 1)]
         if fair := stored.section("fair"):
-            credit = int(fair.take("credit", np.int64, low=0, high=MAX_ROWS))
-            state.fair = FairRows(np.unique(fair.take("unfair", np.int64, None)), credit)
+            streak = int(fair.take("streak", np.int64, low=0, high=MAX_ROWS))
+            state.fair = FairRows(np.unique(fair.take("unfair", np.int64, None)), streak)
         if recent := stored.section("recent"):
             rows = _restore_rows(recent, len(channels.categorical), counts, 0)
             require((rows.ids < len(classes)).all(), "a recent row has no class")

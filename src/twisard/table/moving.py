@@ -36,7 +36,7 @@ _YEARS, _UNIX_SECONDS = (1900, 2100), (1e9, 2.2e9)
 _MOST_PERIODS, _LONGEST_YEAR_STEP = 60, 10
 """A column with more distinct values than that is no series of periods, and a census comes every ten years.
 """
-_RANGES_AHEAD, _YEARS_AHEAD, _PERIODS_AHEAD = 1.25, 12, 53
+_RANGES_AHEAD, _YEARS_AHEAD, _PERIODS_AHEAD = 1.4, 12, 53
 """How far a column may go on: a little further than it has come, or else so many steps if that is more."""
 _STRETCHES, _STRETCH_ROWS = 20, 200
 """A long table is looked at in so many runs of rows, which show both its steps and its trend."""
@@ -46,6 +46,8 @@ _FEWEST_FOR_EMPTY = 10
 _ONE_WAY, _TRENDS = 0.98, 0.75
 """A column trends if it correlates so with the row number, and is sorted if that share of steps go one way.
 """
+_NOISY_END = 0.07
+"""The share of a trending column's values at each end that are taken as noise about its trend."""
 _CLUMPED = 0.45
 """A value's rows span this share, at most, of what they would by chance. Three equal runs have a third."""
 _STEADY, _EXACT = 0.6, 0.01
@@ -140,10 +142,11 @@ def find_moving(
             elif kind == "either":
                 moving.usable[column] = _going_on(_values(rows, column, len(names)), direction)
         elif trends[column]:
-            noisy_trends[column] = direction
+            # Noise thins out the last values, so that rows look unfamiliar before they pass the greatest.
+            ends = direction * np.quantile(own.cells, [_NOISY_END, 1 - _NOISY_END])
+            noisy_trends[column] = _going_on(np.sort(ends), direction)
     if not sorted_by_a_measurement:  # If it is, other columns rise only because they go with that one.
-        for column, direction in noisy_trends.items():
-            moving.usable[column] = _going_on(_values(rows, column, len(names)), direction)
+        moving.usable.update(noisy_trends)
     # Something must be left to recognise a row by.
     if len(moving.left_out) + len(moving.usable) == len(names):
         return Moving({}, {})

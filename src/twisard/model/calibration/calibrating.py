@@ -115,7 +115,9 @@ def _calibrate(state: ModelState, rows: CalibrationRows, threads: int) -> Calibr
     counted = calibrating[scored] | classifies & (sizes[scored] < recipe.fewest_shaping)
     if classifies:  # A row that is named wrongly or ruled out tells nothing of how tight a class is.
         counted &= (evidence.nearest == numbers) & ~ruled_out
-    offsets, row_offsets, spread = _class_offsets(held_out, numbers, counted, n_classes, recipe)
+    offsets, row_offsets, spread = _class_offsets(
+        held_out.support, evidence.nearest, numbers, counted, n_classes, recipe
+    )
     scores = evidence.score(row_offsets + row_penalties[scored], recipe.lead_cap * spread, ruled_out)
     figures = Figures(
         quantiles(held_out.hidden) if len(held_out.hidden) else Figures().unknown_p_values,
@@ -204,6 +206,16 @@ def ranked(
     more known scores, for class rates alone.
     """
     recipe, lag, least_p = state.plan.recipe, calibration.known.autocorrelation_length, 0.0
+    if known.recent and calibration.classifier is not None:
+        # Drift costs a tight class the most, and its rows would drag the threshold down for all the others.
+        inside = known.scores > RULED_OUT
+        counted = inside & (known.nearest == known.classes)
+        shifts, by_row, _ = _class_offsets(
+            known.scores, known.nearest, known.classes, counted, len(known.weights), recipe
+        )
+        calibration = calibration._replace(offsets=calibration.offsets + shifts - shifts.mean())
+        known = replace(known, scores=known.scores - (by_row - shifts.mean()) * inside)
+        others = others and replace(others, scores=others.scores - (shifts - shifts.mean())[others.nearest])
     if units is not None:  # A short series has only so many rows that are independent of each other.
         n_rows = len(units) if known.recent else state.n_rows
         least_p = min(
@@ -355,7 +367,8 @@ def _match(
 
 
 def _class_offsets(
-    held_out: CrossFit,
+    own: np.ndarray,
+    nearest: np.ndarray,
     numbers: np.ndarray,
     counted: np.ndarray,
     n_classes: int,
@@ -365,9 +378,8 @@ def _class_offsets(
 
     Without these a loose class would bear every false rejection, and anything would pass for a tight one. So
     the offsets even out the classes' mean support and, where there are rows enough, its lower tail. Only the
-    ``counted`` rows count, whose classes are ``numbers``.
+    ``counted`` rows count, whose classes are ``numbers`` and whose support is ``own``.
     """
-    own, nearest = held_out.support, held_out.evidence.nearest
     if not counted.any():
         return np.zeros(n_classes), np.zeros(len(own)), 0.0
     n_rows, has_terms = np.bincount(numbers[counted], minlength=n_classes), not recipe.matching_alone
@@ -391,8 +403,13 @@ def _class_offsets(
         lows = (np.cumsum(n_rows) - n_rows + n_rows * _TAIL_SHARE).astype(np.int64).clip(max=len(rising) - 1)
         trust = 1 - recipe.small_class / n_rows.clip(recipe.small_class)
         tails = (rising[lows] - np.quantile(residuals, _TAIL_SHARE)) * trust
-    by_row = np.maximum(typical[nearest], without_row) + tails[nearest]
-    return recipe.class_weight * (typical + tails), recipe.class_weight * by_row, float(np.std(residuals))
+    # A tight class is held to all of its higher support, and a loose one forgiven only a part of its lower.
+    middle = np.median((typical + tails)[numbers[counted]]) if n_classes > 1 and has_terms else np.inf
+    by_class, by_row = (
+        recipe.class_weight * each + (1 - recipe.class_weight) * (each - middle).clip(0)
+        for each in (typical + tails, np.maximum(typical[nearest], without_row) + tails[nearest])
+    )
+    return by_class, by_row, float(np.std(residuals))
 
 
 def _further_hashes(state: ModelState, rows: CalibrationRows, cutoff: int) -> range:

@@ -22,7 +22,15 @@ from twisard.model.score.evidence import RULED_OUT, Evidence
 from twisard.model.score.forest import grow_forest
 from twisard.model.score.head import NO_CLOSENESS, Head, LeftOut
 from twisard.model.score.head_fitting import FittedHead, fit_head
-from twisard.model.score.layer import CLOSENESS, MATCHING, VOTES, Layer, fit_layer, trust_in_matching
+from twisard.model.score.layer import (
+    CLOSENESS,
+    MATCHING,
+    VOTES,
+    Layer,
+    fit_layer,
+    smallest_weight,
+    trust_in_matching,
+)
 from twisard.model.score.metric import choose_shrinkage
 from twisard.model.score.terms import Classifier
 from twisard.model.state import ModelState
@@ -95,17 +103,18 @@ def fit_classifier(
             weights = None if tree_weights is None else np.ascontiguousarray(tree_weights[:, at])
             yield at, scoring.terms(state, hits[chunk], rows.scaled[scored[at]], own, weights)
 
-    # How many examples someone gave of a class says less of its frequency than its rows in a table do.
     trust = trust_in_matching(sizes, len(state.plan.encoder.channels.categorical), recipe)
-    small = trust * recipe.small_class + (1 - trust) * recipe.assured_rows
-    numbers, sample = rows.numbers[scored], _layer_rows(rows.numbers[scored], sizes, small)
+    numbers, sample = (
+        rows.numbers[scored],
+        _layer_rows(rows.numbers[scored], sizes, smallest_weight(trust, recipe)),
+    )
     hidden = np.empty(0)
     if n_classes > 1 and (found := [each for part in parts for each in terms_of(sample, part)]):
         at, terms = map(np.concatenate, zip(*found, strict=True))
         placed = terms[np.arange(len(at)), CLOSENESS, numbers[at]] > NO_CLOSENESS
         if placed.any():
             layer = _fit_layer(
-                state, layer, terms[placed], numbers[at[placed]], sizes, small, forest is not None
+                state, layer, terms[placed], numbers[at[placed]], sizes, trust, forest is not None
             )
             hidden = hidden_class_p_values(layer, terms[placed], numbers[at[placed]], recipe)
     if not layer.logit_weights[VOTES]:
@@ -154,12 +163,12 @@ def _fit_layer(
     terms: np.ndarray,
     numbers: np.ndarray,
     sizes: np.ndarray,
-    small: float,
+    trust: float,
     has_votes: bool,
 ) -> Layer:
     """The fitted layer. It has the votes only if they lower the held-out loss by enough to be worth it."""
     recipe, n_rams = state.plan.recipe, state.plan.wiring.n_rams
-    without, loss = fit_layer(prior, terms, numbers, sizes, small, n_rams, recipe)
+    without, loss = fit_layer(prior, terms, numbers, sizes, trust, n_rams, recipe)
     if not has_votes:
         return without
     usual = Layer.prior(sizes, 1, 1, recipe)
@@ -173,7 +182,7 @@ def _fit_layer(
         terms,
         numbers,
         sizes,
-        small,
+        trust,
         n_rams,
         recipe,
     )

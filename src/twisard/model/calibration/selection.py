@@ -18,6 +18,8 @@ _REJECTED_PER_ACCEPTED = 2
 """Rows were picked for being rejected if there are more than this. Drift seldom rejects two rows in three."""
 _FEWEST_OF_A_KIND = 20
 """A smaller batch can't show that it is fair, or of a new kind, and is judged with the batches before it."""
+_SHORTEST_STREAK, _LONGEST_STREAK = 3, 8
+"""Fewer rejected rows in a row come by chance. After the most, three accepted ones end the streak."""
 _FAR = 0.05
 """Rejected rows of a known kind have p-values spread evenly up to the rate. If their median is below this
 share of the rate, they are of a new kind, all of whose rows would have been rejected."""
@@ -39,6 +41,8 @@ def fair_rows_after(
     fair, kept = state.fair, new.kept_rows
     numbers = new.class_index.by_id(classes.find(new.class_index.classes))[kept.ids]
     kept = kept.select((numbers >= 0) & (numbers < len(classes.classes)))
+    if calibration.least_rank > state.plan.recipe.usual_rate:  # So few rows reject much that is fair.
+        return fair
     if not len(kept) or (state.class_index.find(classes.classes) < 0).any():
         return fair
     nearest, scores, confidences = _score(
@@ -46,14 +50,10 @@ def fair_rows_after(
     )
     rejected = (scores < thresholds[nearest]) | (confidences < least_confidence)
     is_small = len(kept) < _FEWEST_OF_A_KIND
-    credit = (
-        fair.credit * is_small
-        + np.count_nonzero(~rejected)
-        - int(np.ceil(rejected.sum() / _REJECTED_PER_ACCEPTED))
-    )
-    fair = fair._replace(credit=int(np.clip(credit, 0, _FEWEST_OF_A_KIND // 4)) * is_small)
+    streak = fair.streak * is_small + int(rejected.sum() - _REJECTED_PER_ACCEPTED * (~rejected).sum())
+    fair = fair._replace(streak=int(np.clip(streak, 0, _LONGEST_STREAK)) * is_small)
     p_values, rates = (calibration.reference.p_values(each) for each in (scores, thresholds[nearest]))
-    if credit >= 0 or (not is_small and np.median(p_values / rates) < _FAR):
+    if streak < _SHORTEST_STREAK or (not is_small and np.median(p_values / rates) < _FAR):
         return fair
     # A row that was learned fairly before stays fair.
     return fair._replace(unfair=np.union1d(fair.unfair, np.setdiff1d(kept.hashes, state.kept_rows.hashes)))

@@ -100,12 +100,17 @@ def trust_in_matching(sizes: np.ndarray, n_columns: int, recipe: Recipe) -> floa
     return float(n_rows / (n_rows + (n_columns / recipe.trusted_width) ** 2))
 
 
+def smallest_weight(trust: float, recipe: Recipe) -> float:
+    """A smaller class counts as if it had so many rows. A number of examples says little of a frequency."""
+    return trust * recipe.small_class + (1 - trust) * recipe.assured_rows
+
+
 def fit_layer(
     prior: Layer,
     terms: np.ndarray,
     numbers: np.ndarray,
     sizes: np.ndarray,
-    small: float,
+    trust: float,
     n_rams: int,
     recipe: Recipe,
 ) -> tuple[Layer, float]:
@@ -113,8 +118,8 @@ def fit_layer(
 
     The weights can't be negative, and one that is 0 in the ``prior`` stays 0. The biases are one more weight
     times the logarithm of a class's size, since a small class is further from every row by chance alone.
-    A class is small if it has fewer than ``small`` rows.
     """
+    small = smallest_weight(trust, recipe)
     log_sizes = np.log(np.clip(sizes, 1, small))
     # In these units each term runs over about 1, so that one penalty suits all their weights.
     units = np.array([1 / n_rams, np.log(2) / 2, 1, 1, 1]) * np.append(prior.logit_weights > 0, 1)
@@ -126,7 +131,9 @@ def fit_layer(
     weights = np.maximum(sizes, small)[numbers] / np.bincount(numbers)[numbers]
     weights = (weights / weights.mean()).astype(np.float32)
     # The weights are drawn toward the prior's proportions, and only a little toward its scale.
-    start = np.append(prior.logit_weights * np.log(2), 0) / np.where(units, units, 1)
+    start = np.append(prior.logit_weights * np.log(2), -recipe.size_bias * (1 - trust)) / np.where(
+        units, units, 1
+    )
     along = np.outer(start, start) / max(start @ start, 1e-300)
     stiffness = recipe.layer_penalty * (np.eye(len(start)) - (1 - _SCALE_STIFFNESS) * along)
 

@@ -20,7 +20,7 @@ from twisard.model.plan import Plan
 from twisard.model.state import ModelState
 from twisard.native.threads import spans
 
-_VOUCHED = 0.3
+_VOUCHED = 0.5
 """A suspect is reported if it owes this share of all RAMs to other suspects. In a tail, rows owe less."""
 _NOBODY, _SEVERAL = -2, -1
 """In place of the one unit whose rows have an address."""
@@ -49,7 +49,7 @@ class Suspects(NamedTuple):
     addresses: Memory
     cap: int
     n_rows: int
-    """How many kept rows would be familiar if it were not for the cap: suspects that resemble each other."""
+    """How many kept rows are suspects that resemble each other, and would be familiar but for the cap."""
 
     @classmethod
     def fit(
@@ -85,13 +85,9 @@ class Suspects(NamedTuple):
         )
         # A row at the cap ranks with the least familiar known rows, at half the suspects' share.
         net = hits - plan.wiring.n_rams * penalties
-        cap, usual = np.quantile(
-            np.repeat(net, rows.repeats), [plan.recipe.suspect_share / 2, plan.recipe.usual_rate]
-        )
+        cap = np.quantile(np.repeat(net, rows.repeats), plan.recipe.suspect_share / 2)
         capped = _capped(hits, doubted, cap := max(int(cap), 1))
-        n_rows = rows.kept.copies[
-            is_suspect & (net > usual) & (hits - capped > _VOUCHED * plan.wiring.n_rams)
-        ].sum()
+        n_rows = rows.kept.copies[is_suspect & (doubted > _VOUCHED * plan.wiring.n_rams)].sum()
         return cls(Memory.from_entries(plan.wiring, entries), cap, int(n_rows)), capped
 
     def capped(self, hits: np.ndarray, levels: Levels) -> np.ndarray:
