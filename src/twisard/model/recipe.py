@@ -197,7 +197,7 @@ class Recipe:
     """Before they are fitted, the logits are about so many times the score, as is usual afterwards."""
     layer_penalty: float = 2.0
     """How firmly the logits' weights are drawn toward those. It matters only among a few dozen rows."""
-    size_bias: float = 1.0
+    size_bias: float = 2.0
     """Before the fit, with few examples, a class's logit falls by this times the logarithm of its size."""
     small_class: int = 20
     """A smaller class counts in the layer as if it had so many rows, and has its bias raised."""

@@ -67,7 +67,10 @@ def recipe_within(state: ModelState, n_rams: int, budget: float, forest_share: f
         has_forest=recipe.has_forest and n_trees > 0,
         n_trees=max(n_trees, 1),
         tree_leaves=max(n_leaves, 1),
-        mahalanobis_weight=recipe.mahalanobis_weight * (n_components > 0),
+        # A few RAMs tell a row only in coarse steps, which a full-sized penalty would drown.
+        mahalanobis_weight=recipe.mahalanobis_weight
+        * (n_components > 0)
+        * min(n_rams / Recipe().one_class_rams, 1),
         most_components=int(np.clip(n_components, 1, recipe.most_components)),
     )
 
