@@ -75,7 +75,7 @@ def test_losses_are_printed_as_losses():
     assert "| lost | 0.600 | **0.700** | 0.500 | 0.700 | -0.100 |" in text
     assert "| mean | **0.750** | 0.600 | 0.650 | 0.750 | +0.000 |" in text
     assert "EVM: +0.100. Target, +0.02 or more: **met**" in text
-    assert "lost: -0.100. Target, -0.05 or more: **missed**" in text
+    assert "lost: -0.100. Target, -0.04 or more: **missed**" in text
     assert "5.00%. Limit, 5.5%: **met**" in text
     assert "lost: 8.00%. Limit, 7%: **missed**" in text
 

@@ -54,4 +54,5 @@ def test_drift_is_found_over_two_runs_and_mended(run, animals, capsys):
     assert "No drift" in run("monitor m later.csv --state s --restart").out
     pd.read_csv("later.csv").drop(columns="kind").to_csv("bare.csv", index=False)
     assert "nearest class" in run("recalibrate m bare.csv --no-learn -o m").err
-    assert "ends the recalibration" in run("learn m later.csv -o m").err
+    run("learn m calm.csv -o m")
+    assert "400 recent rows" in run("inspect m").out

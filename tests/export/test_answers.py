@@ -92,10 +92,12 @@ def test_a_model_that_has_changed_and_was_loaded_without_its_state(tmp_path):
 def test_columns_that_move_on(tmp_path):
     X, y = mixed(900)
     later = np.arange(900) >= 600
-    X = X.assign(year=2020 + np.random.default_rng(0).integers(4, size=900) + 4 * later)
-    X["batch"] = [f"B{each}" for each in np.random.default_rng(1).integers(3, size=900) + 3 * later]
+    X = X.assign(season=2020 + np.random.default_rng(0).integers(4, size=900) + 4 * later)
+    X.loc[::50, "season"] += 500 * later[::50]
+    batches = np.random.default_rng(1).integers(3, size=900)
+    X["batch"], X["dose"] = [f"B{each}" for each in batches + 3 * later], batches + X["n0"] / X["n0"].std()
     model = OpenSetClassifier().fit(X[:600], y[:600])
-    assert model.summary()["may_move_on"] == ["year", "batch"]
+    assert model.summary()["may_move_on"] == ["season", "batch"]
     assert assert_same(model, spoiled(X), tmp_path).accepted[600:900].mean() > 0.8
 
 

@@ -137,3 +137,10 @@ def test_a_column_that_was_empty_in_training_is_left_out(as_array):
     model = OpenSetClassifier().fit(train.to_numpy() if as_array else train, Y[:1500])
     assert list(model.schema_.left_out.values()) == ["empty"]
     assert rejected(model, new.to_numpy() if as_array else new) < 0.08
+
+
+@pytest.mark.parametrize("n_kinds", [2, 3, 5])
+def test_kinds_of_rows_that_come_in_turn_are_no_trend(n_kinds):
+    X = PETS.assign(size=10.0 * (N * n_kinds // 3000) + np.random.default_rng(3).normal(size=3000))
+    model = NoveltyDetector().fit(X)
+    assert not model.schema_.usable and rejected(model, X[:100].assign(size=10.0 * n_kinds)) == 1

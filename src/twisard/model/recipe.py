@@ -179,7 +179,8 @@ class Recipe:
     tree_focus: float = 0.3
     """This share of those are drawn by their gain in earlier trees, to find the few columns that decide."""
     least_forest_gain: float = 0.005
-    """The forest is left out unless it lowers the held-out loss by so many nats a row, or by a quarter."""
+    """The forest is left out unless it lowers the held-out loss by so many nats a row, or by a quarter.
+    A gain of under two nats in all may be chance."""
 
     # The layer. The first five are the weights of the score.
     matching_weight: float = 1.2

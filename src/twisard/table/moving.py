@@ -20,6 +20,7 @@ import numpy as np
 from twisard.native.threads import spans
 from twisard.table.means import means_by
 from twisard.table.rows import BLOCK_CELLS, Rows
+from twisard.table.sampling import ranks_within
 
 COUNTS_ON = "only moves on"
 """The reason for leaving such a column out."""
@@ -141,7 +142,7 @@ def find_moving(
                 moving.left_out[column] = COUNTS_ON
             elif kind == "either":
                 moving.usable[column] = _going_on(_values(rows, column, len(names)), direction)
-        elif trends[column]:
+        elif trends[column] and _is_gradual(own):
             # Noise thins out the last values, so that rows look unfamiliar before they pass the greatest.
             ends = direction * np.quantile(own.cells, [_NOISY_END, 1 - _NOISY_END])
             noisy_trends[column] = _going_on(np.sort(ends), direction)
@@ -260,6 +261,16 @@ def _is_steady(values: np.ndarray) -> bool:
     steps = steps[steps > 0]
     most = _EXACT if (values % 1).any() else _STEADY
     return bool(len(steps) > 0.9 * len(values) and np.median(np.abs(np.diff(np.log(steps)))) < most)
+
+
+def _is_gradual(column: _Sample) -> bool:
+    """Whether a column rises all along, and not in a few jumps between kinds of rows."""
+    values, labels, _ = column
+    tenths = ranks_within(labels) * 10 // np.bincount(labels)[labels]
+    rises = np.diff(
+        means_by(_within(values[:, None], labels), np.unique(tenths, return_inverse=True)[1])[:, 0]
+    )
+    return bool(len(rises) and np.quantile(rises, 1 / 3) > rises.mean() / 3)
 
 
 def _thins_out(values: np.ndarray) -> bool:

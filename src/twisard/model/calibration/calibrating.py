@@ -24,8 +24,6 @@ from twisard.model.score.terms import Classifier
 from twisard.model.state import ModelState
 from twisard.native.threads import in_threads, spans
 
-_TAIL_SHARE = 0.1
-"""The offset of a class that is not small follows this quantile of its support."""
 _NOISE_CAUGHT = 0.7
 """A threshold that too few rows can justify still rejects this share of random rows."""
 _RANGE_ROWS = 2048
@@ -377,8 +375,8 @@ def _class_offsets(
     """What is taken off each class's scores, the same for each row, and the spread of support in a class.
 
     Without these a loose class would bear every false rejection, and anything would pass for a tight one. So
-    the offsets even out the classes' mean support and, where there are rows enough, its lower tail. Only the
-    ``counted`` rows count, whose classes are ``numbers`` and whose support is ``own``.
+    the offsets even out the classes' mean support and, where there are rows enough, its quantile at the usual
+    rate. Only the ``counted`` rows count, whose classes are ``numbers`` and whose support is ``own``.
     """
     if not counted.any():
         return np.zeros(n_classes), np.zeros(len(own)), 0.0
@@ -400,16 +398,19 @@ def _class_offsets(
     residuals, tails = (own - typical[numbers])[counted], np.zeros(n_classes)
     if n_classes > 1 and has_terms:
         rising = residuals[np.lexsort((residuals, numbers[counted]))]
-        lows = (np.cumsum(n_rows) - n_rows + n_rows * _TAIL_SHARE).astype(np.int64).clip(max=len(rising) - 1)
+        lows = (
+            (np.cumsum(n_rows) - n_rows + n_rows * recipe.usual_rate)
+            .astype(np.int64)
+            .clip(max=len(rising) - 1)
+        )
         trust = 1 - recipe.small_class / n_rows.clip(recipe.small_class)
-        tails = (rising[lows] - np.quantile(residuals, _TAIL_SHARE)) * trust
-    # A tight class is held to all of its higher support, and a loose one forgiven only a part of its lower.
+        tails = (rising[lows] - np.quantile(residuals, recipe.usual_rate)) * trust
+    # A loose class is forgiven only part of its lower support. A tight one with many rows is held to it all.
     middle = np.median((typical + tails)[numbers[counted]]) if n_classes > 1 and has_terms else np.inf
-    by_class, by_row = (
-        recipe.class_weight * each + (1 - recipe.class_weight) * (each - middle).clip(0)
-        for each in (typical + tails, np.maximum(typical[nearest], without_row) + tails[nearest])
-    )
-    return by_class, by_row, float(np.std(residuals))
+    tightness = (typical + tails - middle).clip(0) * (n_rows >= recipe.assured_rows)
+    shifts = recipe.class_weight * tails + (1 - recipe.class_weight) * tightness
+    by_row = recipe.class_weight * np.maximum(typical[nearest], without_row) + shifts[nearest]
+    return recipe.class_weight * typical + shifts, by_row, float(np.std(residuals))
 
 
 def _further_hashes(state: ModelState, rows: CalibrationRows, cutoff: int) -> range:

@@ -186,7 +186,11 @@ def _fit_layer(
         n_rams,
         recipe,
     )
-    return with_votes if loss - lower > min(recipe.least_forest_gain * len(numbers), loss / 4) else without
+    return (
+        with_votes
+        if loss - lower > max(min(recipe.least_forest_gain * len(numbers), loss / 4), 2)
+        else without
+    )
 
 
 _Part = tuple[Head | None, np.ndarray, LeftOut | None]

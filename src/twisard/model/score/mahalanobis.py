@@ -22,6 +22,8 @@ FARTHEST = 1e6
 """In standard deviations. A wild value counts for no more, so that no square overflows."""
 _MOST_ROWS = 4096
 """A covariance from more rows costs time, and is hardly better."""
+_LAW = 0.01
+"""Columns follow a law if some direction has under this variance. Without one, the RAMs see all there is."""
 _FREE_SHARE = 0.93
 """This share of the known rows pay nothing. Within the class, the RAMs rank rows better than a normal law."""
 
@@ -45,7 +47,7 @@ class Mahalanobis(NamedTuple):
 
     @classmethod
     def fit(cls, rows: CalibrationRows, plan: Plan) -> tuple["Mahalanobis | None", np.ndarray]:
-        """Fit to the rows, and give their penalties under a fit without their fold."""
+        """Fit to the rows, and give their penalties under a fit without their fold. None if no law shows."""
         recipe, channels, views = plan.recipe, plan.encoder.channels, plan.encoder.views
         assert views is not None
         cells = np.ascontiguousarray(rows.kept.rows[:, ~channels.categorical], np.float64)
@@ -78,12 +80,14 @@ class Mahalanobis(NamedTuple):
             precisions = 1 / (np.append(variances, residual) + recipe.covariance_ridge)
             return cls(means + centre * spreads, scales, components, precisions, recipe.mahalanobis_weight)
 
+        whole = fit(np.ones(len(standard), bool))
+        if whole.precisions[: np.count_nonzero(scales)].max(initial=0) < 1 / _LAW:
+            return None, nothing
         distances, columns = nothing.copy(), np.arange(len(means))
         for fold in np.unique(folds):
             distances[folds == fold] = fit(folds[usable] != fold)._distances(cells[folds == fold], columns)
         if not (unit := float(np.quantile(distances[usable], _FREE_SHARE))) > 0:
             return None, nothing
-        whole = fit(np.ones(len(standard), bool))
         return whole._replace(precisions=whole.precisions / unit), _penalties(distances / unit, whole.weight)
 
     def penalties(self, block: np.ndarray, plan: Plan) -> np.ndarray:

@@ -49,7 +49,7 @@ def choose_shrinkage(scaled: np.ndarray, classes: np.ndarray, units: np.ndarray,
             errors[~rest] = own[nearest] != classes[~rest]
     best = int(wrong.sum(axis=1).argmin())
     gain, changed = wrong[0].sum() - wrong[best].sum(), np.count_nonzero(wrong[0] != wrong[best])
-    return factors[best] if 2 * gain >= wrong[0].sum() and gain > 2 * np.sqrt(changed) else 1.0
+    return factors[best] if 2 * gain >= wrong[0].sum() and gain > 2.5 * np.sqrt(changed) else 1.0
 
 
 def fit_metric(
