@@ -35,8 +35,8 @@ def fair_rows_after(
 ) -> FairRows:
     """What ``state.fair`` becomes when the rows of ``new`` are learned.
 
-    The ``calibration`` is the latest by which a user could have picked rows, and has those ``classes``. Rows
-    of other classes are always fair, since nearly all rows of an unknown class are rejected.
+    The ``calibration`` is the latest by which a user could have picked rows, and has those ``classes``. Only
+    their rows can tell how the batch was picked, since most rows of any other class are rejected anyway.
     """
     fair, kept = state.fair, new.kept_rows
     numbers = new.class_index.by_id(classes.find(new.class_index.classes))[kept.ids]
@@ -56,7 +56,9 @@ def fair_rows_after(
     if streak < _SHORTEST_STREAK or (not is_small and np.median(p_values / rates) < _FAR):
         return fair
     # A row that was learned fairly before stays fair.
-    return fair._replace(unfair=np.union1d(fair.unfair, np.setdiff1d(kept.hashes, state.kept_rows.hashes)))
+    return fair._replace(
+        unfair=np.union1d(fair.unfair, np.setdiff1d(new.kept_rows.hashes, state.kept_rows.hashes))
+    )
 
 
 def _score(

@@ -62,7 +62,9 @@ def autocorrelation_length(
         )
         if is_sure:
             length = int(lags[octave + 1])
-            matters |= share >= recipe.dependent_share or ratio < _MUCH_NEARER
+            # Many machines' rows may take turns, but a file that is sorted by a serial number looks alike.
+            needed = recipe.dependent_share * (1 if octave < _OCTAVES_COMPARED else 2)
+            matters |= share >= needed or ratio < _MUCH_NEARER
     return length * matters
 
 

@@ -54,7 +54,7 @@ def default_plan(
         channels, scaler = fit_columns(sample, classes, batch.schema, recipe)
         if budget:
             channels, scaler = rounded_columns(channels, scaler, recipe)
-        channels = replace(channels, most_gaps=_most_gaps(channels, len(batch.schema.usable)))
+        channels = replace(channels, most_gaps=_most_gaps(channels, sample, len(batch.schema.usable)))
         values = channels.expand(sample)[0]
         scaled = winsorize(Views.of_columns(scaler).apply(values))
         emphasis, linear = np.ones(scaled.shape[1]), None
@@ -149,10 +149,15 @@ def fit_columns(
     return fit_centroids(sample[first], classes[first], channels, scaler, recipe), scaler
 
 
-def _most_gaps(channels: Channels, n_moving: int) -> np.ndarray:
-    """Columns that may move on can all be gaps besides, as long as one cell is left."""
+def _most_gaps(channels: Channels, sample: np.ndarray, n_moving: int) -> np.ndarray:
+    """Allow some more gaps than the sample shows, as long as one cell is left.
+
+    Columns that move on can all be gaps. And where rows are mostly gaps, a new one may well have a few more.
+    """
+    counts = np.isnan(sample[:, channels.cells].astype(np.float64)).sum(axis=1)
+    extra = n_moving + int(counts.std()) * (2 * counts.max() > len(channels.cells))
     return np.array(
-        max(channels.most_gaps, min(channels.most_gaps + n_moving, len(channels.cells) - 1)), np.int64
+        max(channels.most_gaps, min(channels.most_gaps + extra, len(channels.cells) - 1)), np.int64
     )
 
 
