@@ -19,6 +19,7 @@ class Answers(NamedTuple):
     known: np.ndarray
     p_value: np.ndarray
     score: np.ndarray
+    confidence: np.ndarray
 
 
 class Compiled:
@@ -38,7 +39,7 @@ class Compiled:
 
     def answers(self, X: pd.DataFrame | np.ndarray) -> Answers:
         """``X`` has numbers, categories as text, times as seconds, and a vector in each embedded cell."""
-        nearest, known, *rest = np.frombuffer(run([*self._command, self._write(X)])).reshape(-1, 4).T
+        nearest, known, *rest = np.frombuffer(run([*self._command, self._write(X)])).reshape(-1, 5).T
         return Answers(nearest.astype(int), known > 0, *rest)
 
     def seconds_per_row(self, X: pd.DataFrame | np.ndarray, seconds: float) -> float:

@@ -45,9 +45,9 @@ int main(int argc, char **argv) {
         for (at = 0; at < n_rows; at++, answered++) {
             const twisard_answer answer =
                 twisard_recognize(rows[at].numbers, (const char *const *)rows[at].categories);
-            const double fields[4] = {(double)answer.nearest, (double)answer.known, answer.p_value,
-                                      answer.score};
-            sink = fields[0] + fields[1] + fields[2] + fields[3];
+            const double fields[5] = {(double)answer.nearest, (double)answer.known, answer.p_value,
+                                      answer.score, answer.confidence};
+            sink = fields[0] + fields[1] + fields[2] + fields[3] + fields[4];
             if (argc < 4)
                 fwrite(fields, sizeof fields, 1, stdout);
         }

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -56,3 +58,33 @@ def test_drift_is_found_over_two_runs_and_mended(run, animals, capsys):
     assert "nearest class" in run("recalibrate m bare.csv --no-learn -o m").err
     run("learn m calm.csv -o m")
     assert "400 recent rows" in run("inspect m").out
+
+
+def test_two_monitors_on_one_state_lose_nothing(run, animals):
+    animals(n_each=300).to_csv("train.csv", index=False)
+    run("fit train.csv --label kind -o m")
+    for seed in (1, 2):
+        animals(n_each=20_000, seed=seed).to_csv(f"{seed}.csv", index=False)
+    command = [sys.executable, "-m", "twisard", "monitor", "m", "--state", "s"]
+    runs = [subprocess.Popen([*command, f"{seed}.csv"], stdout=subprocess.DEVNULL) for seed in (1, 2)]
+    assert {each.wait(300) for each in runs} <= {0, 3}
+    assert twisard.Monitor.load("s", twisard.load("m")).summary()["rows"] == 80_000
+
+
+def test_fit_tells_how_good_the_model_is_as_python_does(run, animals):
+    rows = animals(n_each=300).assign(season=lambda rows: 2020 + (rows["kind"] == "dog") + rows.index % 2)
+    rows.to_csv("train.csv", index=False)
+    said, notes = run("fit train.csv --label kind -o m").err, twisard.load("m").summary()["notes"]
+    assert "right for 100.0% of held-out rows" in said and "would catch roughly" in said and len(notes) >= 6
+    assert all(note.split(". ")[0] in said for note in notes)
+    rows.assign(kind=rows["kind"].sample(frac=1, random_state=0).to_numpy()).to_csv("noise.csv", index=False)
+    assert "no better than chance" in run("fit noise.csv --label kind -o m").err
+
+
+def test_learning_rejected_rows_leaves_the_threshold_to_the_fair_ones(run, animals):
+    animals(n_each=300).to_csv("train.csv", index=False)
+    run("fit train.csv --label kind -o m")
+    new = animals(n_each=1000, seed=1)
+    new[~twisard.load("m").decide(new).accepted].to_csv("picked.csv", index=False)
+    run("learn m picked.csv -o m")
+    assert twisard.load("m").summary()["rows_learned_as_rejected"] == len(pd.read_csv("picked.csv")) > 20

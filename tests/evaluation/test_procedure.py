@@ -62,7 +62,7 @@ def test_groups_expose_a_model_that_only_remembers_people():
     assert quick(X, y).at_rate(0.05)["known_recognised"] > 0.85
     grouped = quick(X, y, groups=people).at_rate(0.05)
     assert grouped["known_recognised"] < 0.5
-    assert grouped["known_rejected"] < 0.5
+    assert grouped["known_rejected"] < 0.4
 
 
 def test_a_class_from_one_group_is_hidden_but_is_never_the_only_one_to_learn_from():

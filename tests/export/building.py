@@ -23,7 +23,7 @@ def need(*programs):
 
 
 def assert_same(model, X, folder, build=SANITIZED, runner=(), for_c=None):
-    """Every row gets Python's class, verdict and p-value. Returns Python's decision."""
+    """Every row gets Python's class, verdict, p-value and confidence. Returns Python's decision."""
     need(build.split()[0], *runner)
     answers = Compiled(model, folder, build, runner).answers(X if for_c is None else for_c)
     decision = model.decide(X)
@@ -32,6 +32,7 @@ def assert_same(model, X, folder, build=SANITIZED, runner=(), for_c=None):
     np.testing.assert_array_equal(answers.p_value, decision.p_value)
     # The C library's log1p may differ in its last bit.
     np.testing.assert_allclose(answers.score, decision.score, rtol=0, atol=1e-12)
+    np.testing.assert_array_equal(answers.confidence, decision.confidence)
     return decision
 
 

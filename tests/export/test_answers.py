@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from benchmarks.datasets import load as load_table
 from tests.export.building import STRICT, assert_same, mixed, spoiled
 from twisard import NoveltyDetector, OpenSetClassifier, load
+from twisard.estimators.ram_model import fitted_model
 
 FORMAT_1 = Path(__file__).parent.parent / "estimators" / "format_1"
 
@@ -163,3 +164,25 @@ def test_a_model_from_format_1(name, tmp_path):
     record, model = json.loads((FORMAT_1 / "answers.json").read_text()), load(FORMAT_1 / f"{name}.twisard")
     X = pd.concat([pd.DataFrame(record[part]) for part in ("learned", "new")])[list(model.schema_.columns)]
     assert_same(model, spoiled(X.reset_index(drop=True)), tmp_path)
+
+
+@pytest.mark.parametrize("max_size", [None, "24KiB"])
+def test_trees_and_a_bound_on_wrong_answers(max_size, tmp_path):
+    X = mixed(3000, 2, 8, 1)[0]
+    y = (X["n0"] > X["n0"].median()) + 2 * (
+        np.random.default_rng(0).random(3000) < X["n3"].rank(pct=True) ** 4
+    )
+    model = OpenSetClassifier(max_error_rate=0.1, max_size=max_size).fit(X[:2400], y[:2400])
+    assert model.summary()["n_trees"] and assert_same(model, spoiled(X), tmp_path).doubtful.any()
+
+
+@pytest.mark.parametrize("max_size", [None, "40KiB"])
+def test_a_detector_with_suspects_and_a_law(max_size, tmp_path):
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(1500, 3)) @ random.normal(size=(3, 12)) + random.normal(0, 0.01, (1500, 12))
+    rows[::100] = random.normal(7, 0.01, (15, 12))
+    X = pd.DataFrame(rows).add_prefix("n")
+    model = NoveltyDetector(max_size=max_size).fit(X[:1200])
+    calibration = fitted_model(model).calibration
+    assert calibration.suspects and calibration.penalties.mahalanobis
+    assert not assert_same(model, pd.concat([X, spoiled(X)]), tmp_path).accepted[1200:1500:100].any()

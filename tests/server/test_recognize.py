@@ -157,12 +157,15 @@ def test_it_is_ready_only_once_warm(serve):
 
 def test_metrics_count_rows_and_requests_and_tell_of_drift(serve):
     client = serve()
-    n_rejected = client.predictions(records(bolt=100, nut=100)).count("unknown")
+    answers = client.predictions(records(bolt=100, nut=100))
+    n_rejected = answers.count("unknown")
     client.send("/recognize", {"rows": [1]})
     figures = client.metrics()
     assert (figures["twisard_rows_total"], figures["twisard_rejected_rows_total"]) == (200, n_rejected)
     assert (figures["twisard_rejected_share"], figures["twisard_drifted"]) == (n_rejected / 200, 0)
     assert [figures[f'twisard_request_seconds_count{{status="{status}"}}'] for status in (200, 422)] == [1, 1]
+    for name in ("bolt", "nut"):
+        assert figures[f'twisard_class_rows_total{{class="{name}"}}'] == answers.count(name) > 0
     wider = belt(2, bolt=100, nut=100).eval("width = width * 1.5")
     client.answers(wider.to_dict("records"))
     figures = client.metrics()

@@ -53,7 +53,7 @@ def test_columns_that_only_identify_a_row_are_left_out(name, column, reason):
     [
         ("depth", np.sort(RANDOM.random(N)), "number"),
         ("depth", np.linspace(0, N - 1, N) + 0.5, "number"),
-        ("price", np.sort(RANDOM.choice(20_000, N, replace=False)), "number"),
+        ("price", np.sort(RANDOM.choice(2000, N, replace=False)), "number"),
         ("platelet_number", RANDOM.choice(400_000, N, replace=False), "number"),
         ("reaction_time", np.sort(RANDOM.random(N)), "number"),
         ("index", RANDOM.random(N), "number"),

@@ -18,8 +18,8 @@ from twisard.export.constants import constants_of
 from twisard.export.header import check_name, write_header
 from twisard.model.alarms import UnknownShare, check_discovery_rate, estimate_share, known_scores, pick_alarms
 from twisard.model.batch import Batch
-from twisard.model.calibration.calibrating import Calibration
 from twisard.model.calibration.figures import warn_if_no_better_than_chance
+from twisard.model.calibration.fitted import Calibration
 from twisard.model.calibration.recent import recent_rows
 from twisard.model.calibration.selection import fair_rows_after
 from twisard.model.class_index import ClassIndex

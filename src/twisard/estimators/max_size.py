@@ -14,7 +14,7 @@ import numpy as np
 
 from twisard.export.constants import constants_of
 from twisard.export.rams import Layout
-from twisard.model.calibration.calibrating import Calibration
+from twisard.model.calibration.fitted import Calibration
 from twisard.model.default.scorer import PValueScorer
 from twisard.model.default.shrinking import FEWEST_SCORES, recipe_within, scores_within, thinned
 from twisard.model.planning.budget import RAM_SHARE

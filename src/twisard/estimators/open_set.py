@@ -9,7 +9,7 @@ from twisard.estimators.default import DefaultModel
 from twisard.estimators.locking import reads
 from twisard.estimators.rejecting import RejectingClassifier
 from twisard.limits import MAX_CLASSES
-from twisard.model.calibration.calibrating import Calibration
+from twisard.model.calibration.fitted import Calibration
 from twisard.model.decision import Candidates
 from twisard.model.default.candidates import class_probabilities, rank_classes
 from twisard.model.default.rates import describe_rates, require_confidence

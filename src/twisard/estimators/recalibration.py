@@ -6,8 +6,9 @@ import warnings
 import numpy as np
 
 from twisard.model.batch import Batch, learnable
-from twisard.model.calibration.calibrating import Calibration, ranked, units_of_recent
+from twisard.model.calibration.fitted import Calibration
 from twisard.model.calibration.p_values import KnownScores
+from twisard.model.calibration.ranking import ranked, units_of_recent
 from twisard.model.calibration.recent import FEWEST_RECENT
 from twisard.model.calibration.rows import CalibrationRows
 from twisard.model.class_index import keep_present

@@ -13,7 +13,7 @@ from twisard.encoding.encoder import Encoder
 from twisard.encoding.rounding import smallest_exact
 from twisard.export.rams import class_bits, ram_arrays
 from twisard.memory.rams import Memory
-from twisard.model.calibration.calibrating import Calibration
+from twisard.model.calibration.fitted import Calibration
 from twisard.model.default.scorer import PValueScorer
 from twisard.model.fitted import FittedModel
 from twisard.model.paper_scorers import FARTHEST

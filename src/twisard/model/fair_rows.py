@@ -36,7 +36,7 @@ class FairRows(NamedTuple):
             stays = recent.copies == 0
             stays[learned.find(recent.hashes, recent.groups)[0]] = True
             recent = recent.select(stays & np.isin(recent.ids, ids)) or None
-        return FairRows(self.unfair[np.isin(self.unfair, kept.hashes)], self.streak, recent)
+        return FairRows(self.unfair[np.isin(self.unfair, kept.hashes)], 0, recent)
 
     def rebound(
         self, kept: KeptRows, convert: Callable[[np.ndarray], np.ndarray], by_row: bool

@@ -169,11 +169,11 @@ class Recipe:
 
     # The forest.
     has_forest: bool = True
-    n_trees: int = 32
-    """A hundred trees gain 0.002 in OSCR on business tables, at three times the time for each row."""
-    tree_leaves: int = 256
-    tree_rows: int = 2048
-    """The most leaves of a tree, and rows that it is grown on. Twice as many of either gain nothing."""
+    n_trees: int = 48
+    """Twice as many gain about 0.001 in OSCR on business tables, at twice the time for each row."""
+    tree_leaves: int = 384
+    tree_rows: int = 4096
+    """The most leaves of a tree, and rows that it is grown on. They bound its size and its time."""
     most_tried: int = 16
     """A split tries a quarter of the columns, up to so many, or their square root if that is more."""
     tree_focus: float = 0.3
@@ -188,7 +188,7 @@ class Recipe:
     closeness_weight: float = 0.35
     """About what matching loses when the distance grows e-fold, so that the two have an equal say."""
     ridge_weight: float = 0.3
-    votes_weight: float = 0.25
+    votes_weight: float = 0.35
     """These two are sure of a class even far from its rows, so they count mostly through the probability."""
     confidence_weight: float = 0.29
     """For each halving of the probability. Rows of a new class often fall between two known ones."""

@@ -9,8 +9,8 @@ from twisard.encoding.affine import Affine
 from twisard.limits import MAX_ROWS
 from twisard.memory.entries import Entries, is_canonical
 from twisard.memory.rams import Memory
-from twisard.model.calibration.calibrating import Calibration
 from twisard.model.calibration.figures import Figures
+from twisard.model.calibration.fitted import Calibration
 from twisard.model.calibration.p_values import KnownScores, ReferenceScores
 from twisard.model.calibration.rows import Basis
 from twisard.model.paper_scorers import Thresholds

@@ -10,7 +10,7 @@ import numpy as np
 
 from twisard.explanation.summaries import Summaries
 from twisard.latent.fitting import Parts
-from twisard.model.calibration.calibrating import Calibration
+from twisard.model.calibration.fitted import Calibration
 from twisard.model.calibration.rows import Basis
 from twisard.model.default.scorer import PValueScorer
 from twisard.model.fitted import FittedModel

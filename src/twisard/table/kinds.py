@@ -38,6 +38,8 @@ _MAX_LEVELS = 12
 """The most distinct numbers in a column of levels, such as doors or grades. A measurement has more."""
 _MIN_CODES, _MIN_CODE_SHARE = 5, 0.01
 """The distinct codes, and their share of the cells, that make a column one of codes. Fewer may be typos."""
+_LEAST_FILLED = 0.2
+"""Row numbers fill at least this share of their range. Sparser distinct numbers may be a list of prices."""
 _EXPECTED_REPEATS = 10
 """Whole numbers that are all distinct are no measurement if chance would give this many repeats.
 
@@ -131,7 +133,8 @@ def reason_to_leave_out(column: Column, name: str, kind: str, is_row_number: boo
 def is_row_count(low: float, high: float, n_rows: int) -> bool:
     """Whether ``n_rows`` distinct whole numbers in this range are row numbers, perhaps with some missing."""
     # A short run that starts elsewhere may be years or ages.
-    return _too_dense(low, high, n_rows) and n_rows >= (20 if low in (0, 1) else 100)
+    is_dense = _too_dense(low, high, n_rows) and n_rows >= _LEAST_FILLED * (high - low)
+    return is_dense and n_rows >= (20 if low in (0, 1) else 100)
 
 
 def _are_codes(words: pa.Array, counts: np.ndarray, n_cells: int) -> bool:

@@ -14,8 +14,20 @@ def least_confidence(known: KnownScores, thresholds: np.ndarray, bound: float) -
     Only rows that pass the ``thresholds`` of their nearest class count. One more wrong answer is counted than
     was seen, as in a p-value, so the result is None if there are too few rows to show so low a bound.
     """
-    masses, answered = known.masses, known.pooled & (known.scores >= thresholds[known.nearest])
-    new_row = known.weights[known.classes[answered]].max(initial=0) / known.stride
+    # Wrong answers are rare, so all the rows of a small class count. Together they weigh as its pooled rows
+    # do.
+    n_classes = len(known.weights)
+    weights = np.bincount(known.classes, known.masses, n_classes) / np.bincount(
+        known.classes, known.repeats, n_classes
+    ).clip(1)
+    masses = weights[known.classes] * known.repeats
+    answered = (masses > 0) & (known.scores >= thresholds[known.nearest])
+    new_row = (
+        (masses / known.repeats)[answered]
+        @ masses[answered]
+        / max(masses[answered].sum(), 1e-300)
+        / known.stride
+    )
     confidences, places = np.unique(-known.confidences[answered], return_inverse=True)
     totals = np.bincount(places, masses[answered]).cumsum() + new_row
     if not len(totals) or new_row > bound * totals[-1]:

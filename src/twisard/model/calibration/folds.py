@@ -1,5 +1,5 @@
-"""The second step of calibration, for a classifier: fitting its terms and layer, and scoring each calibration
-row as if none of them had seen it or its group.
+"""The second step of calibration: fitting the terms and the layer, and scoring each calibration row
+as if none of them had seen it or its group.
 
 The counts and the regression can leave a row out in closed form, and each tree has rows that it never saw.
 The metric and the landmarks have neither. A large table spares its calibration rows from those. A small one
@@ -18,7 +18,7 @@ from twisard.model.calibration.figures import hidden_class_p_values
 from twisard.model.calibration.groups import FOLDS
 from twisard.model.calibration.rows import CalibrationRows
 from twisard.model.kept_rows import run_starts
-from twisard.model.score.evidence import RULED_OUT, Evidence
+from twisard.model.score.evidence import RULED_OUT, Evidence, matching_evidence
 from twisard.model.score.forest import grow_forest
 from twisard.model.score.head import NO_CLOSENESS, Head, LeftOut
 from twisard.model.score.head_fitting import FittedHead, fit_head
@@ -32,6 +32,7 @@ from twisard.model.score.layer import (
     trust_in_matching,
 )
 from twisard.model.score.metric import choose_shrinkage
+from twisard.model.score.suspects import Suspects
 from twisard.model.score.terms import Classifier
 from twisard.model.state import ModelState
 from twisard.native.threads import in_threads, spans
@@ -67,12 +68,62 @@ class CrossFit(NamedTuple):
     """The p-values of some of the rows, had their classes been unknown."""
 
 
+def held_out_hits(state: ModelState, rows: CalibrationRows) -> HeldOutHits:
+    """A function from rows' positions to their hits, had each and its dependent rows not been learned."""
+    from_group = (
+        None if rows.dependent is None else rows.hits_from_group(state, rows.kept.rows[:0], rows.numbers[:0])
+    )
+
+    def hits_of(positions: np.ndarray) -> np.ndarray:
+        kept = rows.kept.select(positions)
+        levels = state.plan.encoder.encode(kept.rows).levels
+        if from_group is None:
+            return state.held_out_hits(levels, kept.ids, rows.left_out[positions], kept.groups)
+        hits = state.hits(levels)
+        hits[np.arange(len(hits)), rows.numbers[positions]] -= from_group[positions]
+        return hits
+
+    return hits_of
+
+
+def match_held_out(
+    state: ModelState,
+    rows: CalibrationRows,
+    scored: np.ndarray,
+    hits_of: HeldOutHits,
+    penalties: np.ndarray,
+    threads: int,
+) -> tuple[Suspects | None, CrossFit]:
+    """For a model without a classifier: the suspects, and what matching makes of the ``scored`` rows."""
+    encoder, suspects = state.plan.encoder, None
+    pieces = [
+        slice(*span)
+        for span in spans(len(scored), encoder.rows_to_read(state.class_index.size), threads, 256)
+    ]
+    hits = in_threads(lambda piece: hits_of(scored[piece]), pieces or [slice(0)], threads)
+    if len(state.plan.suspects) and len(scored):
+        suspects, capped = Suspects.fit(
+            state, rows.select(scored), np.concatenate([each[:, 0] for each in hits]), penalties[scored]
+        )
+        for piece, own in zip(pieces, hits, strict=True):
+            own[:, 0] = capped[piece]
+    found = []
+    for piece, own in zip(pieces or [slice(0)], hits, strict=True):
+        encoded = encoder.encode(rows.kept.rows[scored[piece]])
+        matching = own[np.arange(len(own)), rows.numbers[scored[piece]]] / state.plan.wiring.n_rams
+        found.append((matching, *matching_evidence(state, own, encoded)))
+    matching, *fields = map(np.concatenate, zip(*found, strict=True))
+    return suspects, CrossFit(
+        Evidence(*fields), matching, np.count_nonzero(matching == 1) / max(len(scored), 1)
+    )
+
+
 def fit_classifier(
     state: ModelState,
     rows: CalibrationRows,
     calibrating: np.ndarray,
     scored: np.ndarray,
-    held_out_hits: HeldOutHits,
+    hits_of: HeldOutHits,
     threads: int,
 ) -> tuple[Classifier, CrossFit]:
     """The classifier, and what it makes of the rows at the positions ``scored``.
@@ -96,7 +147,7 @@ def fit_classifier(
         own_head, members, left_out = part
         if not len(picked := np.flatnonzero(wanted[members])):
             return
-        scoring, hits = Classifier(own_head, forest, layer), held_out_hits(scored[members[picked]])
+        scoring, hits = Classifier(own_head, forest, layer), hits_of(scored[members[picked]])
         for chunk in scoring.chunks(len(picked)):
             at = members[picked[chunk]]
             own = left_out and LeftOut._make(field[picked[chunk]] for field in left_out)

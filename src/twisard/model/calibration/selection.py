@@ -6,7 +6,7 @@ for all rows. So they are learned as any others, and left out of calibration.
 
 import numpy as np
 
-from twisard.model.calibration.calibrating import Calibration, score_rows
+from twisard.model.calibration.fitted import Calibration, score_rows
 from twisard.model.class_index import ClassIndex
 from twisard.model.fair_rows import FairRows
 from twisard.model.kept_rows import KeptRows

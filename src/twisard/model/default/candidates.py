@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from twisard.encoding.encoder import Encoded
-from twisard.model.calibration.calibrating import Calibration
+from twisard.model.calibration.fitted import Calibration
 from twisard.model.score.evidence import Evidence, is_out_of_bounds, matching_evidence
 from twisard.model.state import ModelState
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from twisard.model.calibration.calibrating import Calibration
 from twisard.model.calibration.class_rates import class_thresholds, expected_rates, rates_of
 from twisard.model.calibration.error_rate import UNREACHABLE, least_confidence
+from twisard.model.calibration.fitted import Calibration
 from twisard.model.calibration.p_values import KnownScores
 from twisard.model.score.evidence import RULED_OUT
 from twisard.parameters import option_name

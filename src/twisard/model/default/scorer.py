@@ -7,16 +7,12 @@ from threadpoolctl import threadpool_limits
 
 from twisard.encoding.encoder import Encoded
 from twisard.model.batch import Batch
-from twisard.model.calibration.calibrating import (
-    Calibration,
-    calibrate,
-    held_out_hits,
-    score_new_rows,
-    score_rows,
-)
+from twisard.model.calibration.calibrating import calibrate
 from twisard.model.calibration.class_rates import check_class_rates
 from twisard.model.calibration.error_rate import doubtful_share
 from twisard.model.calibration.figures import describe_quality
+from twisard.model.calibration.fitted import Calibration, score_new_rows, score_rows
+from twisard.model.calibration.folds import held_out_hits
 from twisard.model.calibration.p_values import rounded
 from twisard.model.calibration.rows import Basis, CalibrationRows
 from twisard.model.decision import Scores, is_accepted

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from twisard.encoding.rounding import to_single
-from twisard.model.calibration.calibrating import Calibration
+from twisard.model.calibration.fitted import Calibration
 from twisard.model.calibration.p_values import ReferenceScores
 from twisard.model.recipe import Recipe
 from twisard.model.score.outer_bound import OuterBound
