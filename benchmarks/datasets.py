@@ -35,8 +35,9 @@ clinc150_minilm   15,000 and 5,500 x 384, from data_full.json: all-MiniLM-L6-v2,
 banking77_minilm  9,003 and 3,080, made in the same way.
 grocery_dinov2    2,640 and 2,485: dinov2-small's class token for a centre crop, of unit length.
 
-Other benchmarks read three more:
+Other benchmarks read four more:
 
+spectra/tecator.csv.gz    215 near-infrared spectra of meat in 100 columns, with the column fat.
 intents/NAME_PART.csv.gz  Columns text and label, for TEXTOIR's banking, oos and stackoverflow, and for its
                           train, dev and test.
 grocery_photos.zip        train/CLASS/ and test/CLASS/, with a random 10 and 5 photos of each of 81 classes,

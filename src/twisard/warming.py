@@ -25,6 +25,7 @@ def compile_kernels() -> None:
     random = np.random.default_rng(0)
     few, many = np.arange(_ROWS) % _FEW_CLASSES, np.arange(_ROWS) % _MANY_CLASSES
     X = 10 + random.normal(size=(_MANY_CLASSES, _COLUMNS))[many] + random.normal(size=(_ROWS, _COLUMNS)) / 4
+    X[:, -1] = X[:, 0] + X[:, 1] - 10  # A law between columns, for the Mahalanobis distance.
     frame = pd.DataFrame(np.where(random.random((_ROWS, 3)) < 0.1, np.nan, X[:, :3])).add_prefix("x")
     frame["kind"] = np.where(few, "some", "none")
     tables = [X, X.astype(np.float32), (10 * X).astype(np.uint8), (X > 10).astype(np.uint8), frame]

@@ -47,6 +47,7 @@ def test_sizes_are_those_of_the_files(tmp_path, capsys, monkeypatch):
 def test_each_part_that_is_switched_off_changes_the_scores():
     X, y = make_blobs([200, 200, 12], 60, cluster_std=[1, 2, 6], random_state=0)
     y[:150] = np.where(X[:150, 1] > np.median(X[y == y[0], 1]), 3, y[:150])  # A threshold, for the trees.
+    X[:, 2] = X[:, 3] + X[:, 4]  # A law, for the Mahalanobis distance.
     X[:, 0], new = 0, X + 0.5
     new[::2, 0] = 0
     for base, parts in ablation.PARTS.items():

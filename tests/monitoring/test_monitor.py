@@ -79,7 +79,6 @@ def test_false_alarms_keep_their_chance_with_few_calibration_rows_and_in_a_serie
     [
         (lambda: table(1500, 2, (0, 1, 2, 3), (0.28, 0.28, 0.28, 0.16))[0], "new class", "d"),
         (lambda: table(1500, 2)[0].eval("b = b + 2"), "known classes moved", "b"),
-        (lambda: table(1500, 2, (0, 1, 3))[0], "new class", "d"),
         (lambda: table(1500, 2)[0].eval("c = c + 100"), "unclear", "c"),
     ],
 )
@@ -89,6 +88,13 @@ def test_it_tells_when_drift_began_where_and_of_what_kind(model, change, cause, 
     found = json.loads(json.dumps(monitor.update(change()).summary()))
     assert 3000 < found["alarm_row"] < 3300 and abs(found["began_row"] - 3000) < 100
     assert (found["cause"], monitor.columns[0]) == (cause, column)
+
+
+def test_a_class_that_gives_way_to_a_new_one_is_drift_and_a_changed_mix(model):
+    monitor = Monitor(model).update(table(1500, 2, (0, 1, 3))[0])
+    found = monitor.summary()
+    assert found["alarm_row"] < 300 and monitor.columns[0] == "d"
+    assert found["mix_changed"] and found["class_rows"]["2"] < 50 and found["cause"] != "known classes moved"
 
 
 def test_a_new_category_is_named():

@@ -2,7 +2,8 @@
 
 ``container`` has the version, the checksum and the packing of arrays, and ``pair`` has the order of writing.
 Keys, fingerprints and category codes are hashes, so the functions that make them are part of the format. This
-is format 3. Format 1 is one file, with no packing, row hashes, recipe or summaries.
+is format 3. Format 2 has no layer, forest, suspects, figures or recent rows.
+Format 1 is one file, with no packing, row hashes, recipe or summaries.
 
 Fields of the header
 --------------------
@@ -16,7 +17,7 @@ kept_categories, kept_examples
 
 Arrays of the model file
 ------------------------
-recipe                  the default models' constants as JSON, so that later releases give the same answers
+recipe                  the constants that differ from the default models' usual ones, as JSON
 encoding.channels.*     the columns with a flag for gaps, the imputation centroids (profiles), the most gaps;
                         from_few_rows if the encoding was chosen from under three distinct rows
 encoding.views.*        column scales (warp) and the linear map; from format 1, landmarks and mixing
@@ -29,8 +30,9 @@ small_classes, thinly_kept
 n_kept_rows, grouped, declared
                         the size of the sample; whether there are groups; negative numbers that are classes
 memory.*                keys and labels, sorted by RAM, key and class, and each RAM's start; WiSARD's counts
-calibration.*           the head, penalties, offsets, outer bound, reference scores and their basis, and the
-                        known scores with their classes; ``size`` is a ``max_size`` and the RAMs that fit it
+calibration.*           the head, forest, layer, suspects, penalties, offsets and outer bound; the reference
+                        scores and their basis; the known scores with their classes and confidences; the
+                        figures; ``size`` is a ``max_size`` and the RAMs that fit it
 thresholds.*            TWiSARD's thresholds and leave-one-out histograms
 summaries.*             each class's cluster means, usual ranges and category counts
 
@@ -43,6 +45,9 @@ non_targeted_sums       DRASiW's sums for non-targeted rows
 by_group.*              the memory with each group apart, if there are groups
 ledger                  the row hashes: each learned row's class and a 48-bit hash
 sample.*                rows, hashes, labels, groups, copies, places in a series, and each class's cutoff
+recent.*                the same for the rows that were given to ``recalibrate``
+fair.*                  the hashes of rows that were learned for being rejected, and the latest streak of them
+suspects                the hashes of a detector's most isolated rows
 provisional             whether the model may still choose its encoding again
 
 With a ``max_size`` the model file may hold only the first RAMs, and no summaries or level sums. The state

@@ -23,6 +23,8 @@ _MOST_CATEGORIES = 100
 """The most one-hot features for one column. The rarest categories share the last one."""
 _FARTHEST = 1e30
 """Scaled values are clipped here, so that squared distances and the forests' float32 cannot overflow."""
+_GROUP_PARTS = 5
+"""With groups, so many random shares of them are held out in turn, which covers most of them."""
 _CALIBRATION_SHARE = 0.2
 """The share of the rows, or of the groups, that is held out to set the threshold."""
 
@@ -150,11 +152,12 @@ class Baseline(ClassifierMixin, BaseEstimator):
         build, seed = METHODS[self.method], self.random_state
         calibration = None
         if self.false_reject_rate is not None:
-            kept_groups = None if groups is None else np.asarray(groups)[targeted]
-            held_out = hold_out_rows(codes, kept_groups, _CALIBRATION_SHARE, rng)
-            if not held_out.any():
-                raise ValueError("every class has 1 sample, so none can be held out to set the threshold")
-            _, scores = build(rows[~held_out], codes[~held_out], seed).rank(rows[held_out])
+            found = []
+            for held_out in _calibration_parts(
+                codes, None if groups is None else np.asarray(groups)[targeted], rng
+            ):
+                found.append(build(rows[~held_out], codes[~held_out], seed).rank(rows[held_out])[1])
+            scores = np.concatenate(found)
             calibration = ReferenceScores.of(scores, np.ones(len(scores)))
         self.unknown_label_ = choose_unknown(classes, self.unknown_label)
         self.model_, self.calibration_ = build(rows, codes, seed), calibration
@@ -256,6 +259,17 @@ def methods_for(n_classes: int) -> list[str]:
     if n_classes > 1:
         return list(CLASSIFIERS)
     return [name for name, method in METHODS.items() if method.fewest_classes == 1]
+
+
+def _calibration_parts(
+    codes: np.ndarray, groups: np.ndarray | None, rng: np.random.RandomState
+) -> list[np.ndarray]:
+    """Masks of the rows to hold out in turn. One share of the groups would be too few to set a threshold."""
+    n_parts = 1 if groups is None else _GROUP_PARTS
+    parts = [hold_out_rows(codes, groups, _CALIBRATION_SHARE, rng) for _ in range(n_parts)]
+    if not parts[0].any():
+        raise ValueError("every class has 1 sample, so none can be held out to set the threshold")
+    return parts
 
 
 class TableScaler:

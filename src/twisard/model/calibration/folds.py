@@ -36,7 +36,7 @@ from twisard.model.score.suspects import Suspects
 from twisard.model.score.terms import Classifier
 from twisard.model.state import ModelState
 from twisard.native.threads import in_threads, spans
-from twisard.table.sampling import ranks_within
+from twisard.table.sampling import ALL, ranks_within
 
 _BLOCK = 1024
 """Rows that are left out of a head in one call, and given to one thread."""
@@ -308,7 +308,9 @@ def _heads(
         yield fit(~spared, everyone), everyone
         return
     _, firsts, members = np.unique(rows.kept.groups if grouped else rows.kept.hashes, True, True)
-    folds = (np.argsort(np.argsort(numbers[firsts], kind="stable")) % recipe.folds)[members]
+    # Rows that chose the columns' scales look a little too familiar, which larger folds make up for.
+    n_folds = recipe.folds - (state.plan.held_out_below == ALL)
+    folds = (np.argsort(np.argsort(numbers[firsts], kind="stable")) % n_folds)[members]
     for fold in np.unique(folds[leaving]) if calibrating.any() else ():
         if (rest := folds != fold)[distinct].any():
             yield fit(rest, rest if grouped else everyone), ~rest & leaving
