@@ -191,3 +191,22 @@ def test_a_fit_warns_when_the_labels_are_noise(seed, shares):
         OpenSetClassifier().fit(X, y)
     with warnings.catch_warnings(action="error", category=PoorFitWarning):
         OpenSetClassifier().fit(X + 3 * np.eye(10)[y, :5], y)
+
+
+@seeded
+def test_a_rate_for_each_class_does_not_open_up_a_tight_one(seed):
+    """Each fault begins near the healthy rows, which a low threshold would only get called healthy."""
+    random = np.random.default_rng(seed)
+    y = np.arange(3000) % 3
+    onset = np.where(random.random(3000) < 0.1, 0, 12)
+    X = (
+        random.normal(size=(3000, 12))
+        * np.where(y, 2, 0.5)[:, None]
+        * np.where(y & (onset == 0), 0.6, 1)[:, None]
+    )
+    X += (onset * (y > 0))[:, None] * np.eye(12)[y]
+    with warnings.catch_warnings(action="ignore"):
+        model = OpenSetClassifier(class_rates="each").fit(X, y)
+        healthy = random.normal(0, 0.5, (3000, 12))
+        assert np.mean(model.predict(healthy) != 0) < 0.07
+        assert np.mean(model.predict(healthy + 5 * np.eye(12)[9]) == 0) < 0.2

@@ -3,7 +3,7 @@
 A row is compared with the threshold of its *nearest* class, but a rate concerns the rows whose *true* class
 it is. So a class's allowance of rejections is first spent on its misclassified rows that other classes'
 thresholds reject, and its own threshold gets the rest. Where that is not enough, the other thresholds are
-lowered.
+lowered, as far as their own classes' rows reach.
 """
 
 from collections.abc import Mapping
@@ -70,10 +70,14 @@ def class_thresholds(
                 cut = known.scores[own[known.repeats[own[:-1]].cumsum().searchsorted(left[number], "right")]]
                 # Too few rows to show the rate can't justify a stricter threshold.
                 thresholds[number] = max(cut if allowances[number] >= 0 else min(cut, first[number]), floor)
+    # A threshold below all of a class's own rows would let anything pass for that class.
+    lowest = np.full(len(rates), np.inf)
+    np.minimum.at(lowest, known.nearest[is_correct], known.scores[is_correct])
     for number in sorted(held, key=lambda number: rates[number]):
         if allowances[number] >= 0:
-            may_lower = sizes <= _MOST_LARGER * sizes[number]
-            _lower_thresholds(known, held[number], allowances[number], may_lower, thresholds, floor)
+            floors = np.where(sizes <= _MOST_LARGER * sizes[number], np.maximum(lowest, floor), np.inf)
+            floors[number] = floor
+            _lower_thresholds(known, held[number], allowances[number], floors, thresholds)
     return thresholds
 
 
@@ -105,17 +109,16 @@ def _lower_thresholds(
     known: KnownScores,
     rows: np.ndarray,
     allowance: float,
-    may_lower: np.ndarray,
+    floors: np.ndarray,
     thresholds: np.ndarray,
-    floor: float,
 ) -> None:
     """Lower thresholds until a class's rejected ``rows`` are within its allowance, nearest misses first.
 
-    Only the thresholds of the classes marked in ``may_lower`` are changed.
+    No class's threshold is taken below its entry in ``floors``.
     """
     rows = rows[known.scores[rows] < thresholds[known.nearest[rows]]]
     excess = known.repeats[rows].sum() - allowance
-    rows = rows[may_lower[known.nearest[rows]] & (known.scores[rows] >= floor)]
+    rows = rows[known.scores[rows] >= floors[known.nearest[rows]]]
     lowered = set(known.classes[rows[:1]].tolist())
     for row in rows[np.argsort(thresholds[known.nearest[rows]] - known.scores[rows], kind="stable")]:
         if excess <= 0:
