@@ -293,7 +293,7 @@ def findings(monitor: Monitor) -> list[str]:
         shares = list(found["columns"].items())[:_MAX_COLUMNS]
         named = ", ".join(f"{name!r} ({share:.0%})" for name, share in shares)
         if found["cause"] in (EMPTY, FROZEN):
-            sentences += [f"Look at {list_names(list(found['columns']))}."] * bool(named)
+            sentences += [f"The columns to check are {list_names(list(found['columns']))}."] * bool(named)
         elif named:
             sentences.append(f"Most often unusual in the unfamiliar rows: {named}.")
         elif can_explain(monitor.model):

@@ -128,8 +128,14 @@ def find_moving(
             else:
                 moving.usable[column] = tuple(_values(rows, column, len(names)).tolist())
         elif ahead := _periods_ahead(cells[present, column], names[column], in_years[column]):
+            of_class, of_others, by_others = _telling(own, others[present])
             is_plain = is_sorted[column] or (in_years[column] and _YEAR.match(names[column]))
-            if is_plain and max(_telling(own, others[present])[:2]) < _TELLS:
+            # In a log, a year may tell the class only because that class was recorded then.
+            if (
+                is_plain
+                and of_others < _TELLS
+                and (of_class < _TELLS or (is_sorted[column] and by_others >= _TELLS))
+            ):
                 moving.left_out[column] = COUNTS_ON
             else:
                 moving.usable[column] = _going_on(_values(rows, column, len(names)), 1, ahead)
