@@ -111,7 +111,7 @@ def test_recalibration_restores_the_rate(model, labelled, learn, tmp_path):
     (X, y), later = draw(1000, 50, shift=1.2), draw(5000, 51, shift=1.2)[0]
     assert np.mean(model.predict(later) == -1) > 0.1
     model.recalibrate(X, y if labelled else None, learn=learn).save(tmp_path / "m")
-    assert model.class_counts_.sum() == pytest.approx(3000 + (1000 if labelled else 800) * learn, abs=1)
+    assert model.class_counts_.sum() == pytest.approx(3000 + (1000 if labelled else 875) * learn, abs=1)
     loaded = twisard.load(tmp_path / "m")
     assert 0.03 < np.mean(loaded.predict(later) == -1) < 0.07
     assert np.mean(loaded.predict(strangers(200, 0)) == -1) > 0.9

@@ -144,3 +144,10 @@ def test_kinds_of_rows_that_come_in_turn_are_no_trend(n_kinds):
     X = PETS.assign(size=10.0 * (N * n_kinds // 3000) + np.random.default_rng(3).normal(size=3000))
     model = NoveltyDetector().fit(X)
     assert not model.schema_.usable and rejected(model, X[:100].assign(size=10.0 * n_kinds)) == 1
+
+
+def test_a_class_that_was_recorded_in_one_year_is_still_known_in_the_next():
+    order = np.argsort(Y, kind="stable")
+    X, y = PETS.iloc[order].assign(year=2016 + (N // 750) % 2), Y[order]
+    model = OpenSetClassifier().fit(X[:2250], y[:2250])
+    assert rejected(model, X[2250:]) < 0.08 and rejected(model, X[2250:].assign(weight=25)) > 0.95

@@ -111,7 +111,7 @@ class DefaultModel(RejectingModel[Calibration]):
             accepted.
         y : array-like of shape (rows,), optional
             Their classes. Without labels, each row is taken to be of its nearest class, and the least
-            familiar fifth is not learned, since any unknown rows are likely to be there. A detector ignores
+            familiar eighth is not learned, since any unknown rows are likely to be there. A detector ignores
             labels.
         groups : array-like of shape (rows,), optional
             Their groups, for a model that was fitted with groups.

@@ -22,7 +22,7 @@ from twisard.table.labels import NoLabels, hash_groups
 from twisard.table.rows import ChosenRows, Labelled, take_rows
 from twisard.table.sampling import fingerprints
 
-_NOT_LEARNED = 0.2
+_NOT_LEARNED = 0.125
 """Of rows without labels, this least familiar share is not learned. Unknown rows would be among them."""
 _MORE_FULL_MATCHES = 0.09
 """If this share more of the rows match in every RAM than held-out rows did, beyond chance, they were learned.

@@ -100,12 +100,12 @@ def find_moving(
 ) -> Moving:
     """Judge the columns of ``rows``, which are in the order of their file, but for the ``exempt``."""
     cells, labels, places = _Sample.of(rows, classes, len(names))
-    trends, is_sorted = _trends(cells, labels)
+    trends, one_way = _trends(cells, labels)
     trends, empty = (
         trends * ~categorical * (len(cells) - labels.max() > _FEWEST_ROWS),
         np.isnan(cells).all(axis=0),
     )
-    is_sorted &= trends != 0
+    is_sorted = one_way & (trends != 0)
     in_years = ((cells >= _YEARS[0]) & (cells <= _YEARS[1]) | np.isnan(cells)).all(axis=0)
     named = np.array([bool(_PERIOD.fullmatch(name)) for name in names])
     others, moving = cells[:, ~(is_sorted | categorical | empty | in_years | named)], Moving({}, {})
@@ -134,7 +134,7 @@ def find_moving(
             if (
                 is_plain
                 and of_others < _TELLS
-                and (of_class < _TELLS or (is_sorted[column] and by_others >= _TELLS))
+                and (of_class < _TELLS or (one_way[column] and by_others >= _TELLS))
             ):
                 moving.left_out[column] = COUNTS_ON
             else:
