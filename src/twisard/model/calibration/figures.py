@@ -12,7 +12,7 @@ from twisard.model.score.outer_bound import trimmed_range
 
 _QUANTILES = (np.arange(50) + 0.5) / 50
 """Of the unknown rows' p-values that are kept. The estimate is far rougher than their steps."""
-_NOISE_ROWS = 256
+_NOISE_ROWS = 512
 """Enough to place a quantile of their scores to within a few points."""
 _WIDEST_MARGIN = 0.15
 """A model that beats chance by this much is not warned of, however few rows show it."""

@@ -13,7 +13,7 @@ from twisard.model.calibration.rows import Basis
 from twisard.model.score.evidence import RULED_OUT
 from twisard.model.state import ModelState
 
-_NOISE_CAUGHT = 0.7
+_NOISE_CAUGHT = 0.61
 """A threshold that too few rows can justify still rejects this share of random rows."""
 _RANGE_ROWS = 2048
 """Random rows are drawn within the ranges of so many kept rows."""
