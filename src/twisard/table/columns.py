@@ -131,7 +131,8 @@ def describe_moving(names: list[str]) -> str:
     return (
         f"The values of {list_names(names)} seem to move on with time. A value a little past those learned, "
         "or a new batch label, will be treated as missing, so that later rows stay known. A number far past "
-        f"them still makes its row unknown. To judge every value as it is, pass {option_name('keep=[...]', '--keep COLUMN')}."
+        "them still makes its row unknown. To judge every value as it is, pass "
+        f"{option_name('keep=[...]', '--keep COLUMN')}."
     )
 
 
