@@ -147,7 +147,7 @@ def test_kinds_of_rows_that_come_in_turn_are_no_trend(n_kinds):
 
 
 def test_a_class_that_was_recorded_in_one_year_is_still_known_in_the_next():
-    order = np.argsort(Y, kind="stable")
-    X, y = PETS.iloc[order].assign(year=2016 + (N // 750) % 2), Y[order]
-    model = OpenSetClassifier().fit(X[:2250], y[:2250])
-    assert rejected(model, X[2250:]) < 0.08 and rejected(model, X[2250:].assign(weight=25)) > 0.95
+    order = np.concatenate([np.flatnonzero(label == Y)[:1400] for label in (0, 1)])
+    X, y = PETS.iloc[order].assign(year=2016 + (N[:2800] // 700) % 2), Y[order]
+    model = OpenSetClassifier().fit(X[:2100], y[:2100])
+    assert rejected(model, X[2100:]) < 0.08 and rejected(model, X[2100:].assign(weight=25)) > 0.95

@@ -308,8 +308,11 @@ def _heads(
         yield fit(~spared, everyone), everyone
         return
     _, firsts, members = np.unique(rows.kept.groups if grouped else rows.kept.hashes, True, True)
-    # Rows that chose the columns' scales look a little too familiar, which larger folds make up for.
-    n_folds = recipe.folds - (state.plan.held_out_below == ALL)
+    # Rows that chose the scales of long-tailed columns look too familiar, which larger folds make up for.
+    assert state.plan.encoder.views is not None
+    scaler = state.plan.encoder.views.scaler
+    has_long_tails = np.median(scaler.bend * (scaler.high / 2 - scaler.low / 2)) > 1
+    n_folds = recipe.folds - bool(state.plan.held_out_below == ALL and has_long_tails)
     folds = (np.argsort(np.argsort(numbers[firsts], kind="stable")) % n_folds)[members]
     for fold in np.unique(folds[leaving]) if calibrating.any() else ():
         if (rest := folds != fold)[distinct].any():
