@@ -111,8 +111,7 @@ def test_batches_saving_and_the_lack_of_a_state_change_nothing(model, tmp_path):
     for rows in np.split(np.arange(len(stream)), [1, 40, 6390, 6505, 6506, 6600]):
         monitor, part = Monitor.load(tmp_path / "monitor", shipped), stream.iloc[rows]
         monitor.update(part, decision=shipped.decide(part)).save(tmp_path / "monitor")
-    ours, theirs = monitor.summary(), whole.summary()
-    assert ours.pop("evidence") == pytest.approx(theirs.pop("evidence")) and ours == theirs
+    assert monitor.summary() == whole.summary() and monitor.history() == whole.history()
     rejected = ~model.decide(stream).accepted
     assert np.allclose(monitor.history()["unknown_share"], rejected.reshape(-1, 50).mean(axis=1))
 

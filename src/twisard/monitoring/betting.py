@@ -16,6 +16,7 @@ import numpy as np
 from scipy.special import betainccinv
 
 from twisard.model.calibration.p_values import KnownScores
+from twisard.native.jit import kernel
 
 _LEVELS = (0.002, 0.01, 0.05, 0.2, 0.5)
 """The p-value levels. Low ones detect a few very unfamiliar rows, and high ones a slight shift in all rows.
@@ -83,7 +84,7 @@ class Bets(NamedTuple):
         )
 
     def gains(self, p_values: np.ndarray, nearest: np.ndarray, before: np.ndarray) -> np.ndarray:
-        """Each bet's cumulative log-likelihood ratio, from 0 before the first row: shape (rows + 1, bets).
+        """Each bet's log-likelihood ratio on each row, of shape (rows, bets).
 
         ``before`` has the nearest classes of the two rows before these, or -1.
         """
@@ -95,7 +96,7 @@ class Bets(NamedTuple):
         )
         # Dividing the logarithm takes the geometric mean of the streams' wealths, which is at most their
         # mean.
-        return np.vstack([np.zeros(len(self.levels)), steps.cumsum(axis=0) / self.stride])
+        return np.asarray(steps / self.stride)
 
 
 def start_penalty(n_before: int, n_rows: int) -> np.ndarray:
@@ -109,8 +110,17 @@ def log_wealth(before: np.ndarray, gains: np.ndarray, n_before: int) -> np.ndarr
 
     Each row applies ``wealth = (wealth + the row's weight) * likelihood ratio``.
     """
-    stakes = -start_penalty(n_before, len(gains) - 1)[:, None] - gains[:-1]
-    return np.logaddexp.accumulate(np.vstack([before, stakes]))[1:] + gains[1:]
+    wealth = np.vstack([before, gains])
+    _compound(wealth, -start_penalty(n_before, len(gains)))
+    return wealth[1:]
+
+
+@kernel
+def _compound(wealth: np.ndarray, stakes: np.ndarray) -> None:
+    """Turn each row's gains into its wealth, in turn, so that the bits don't depend on the batches."""
+    for row in range(len(stakes)):
+        for bet in range(wealth.shape[1]):
+            wealth[row + 1, bet] += np.logaddexp(wealth[row, bet], stakes[row])
 
 
 def likeliest_starts(lead: np.ndarray, gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -119,6 +129,6 @@ def likeliest_starts(lead: np.ndarray, gains: np.ndarray) -> tuple[np.ndarray, n
     Returns, for each bet, the row from which it has gained most, or -1 if that was before these rows, and the
     gain since then. ``lead`` is the gain that the last call returned.
     """
-    lows = np.vstack([-lead, gains[1:]])
+    lows = np.vstack([-lead, gains.cumsum(axis=0)])
     starts = lows.argmin(axis=0)
-    return np.where(starts > 0, starts, -1), gains[-1] - lows.min(axis=0)
+    return np.where(starts > 0, starts, -1), lows[-1] - lows.min(axis=0)

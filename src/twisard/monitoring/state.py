@@ -131,7 +131,7 @@ class MonitorState(NamedTuple):
         if not alarm_row:
             if (reached := np.flatnonzero(evidence >= bets.goal)).size:
                 alarm_row, winner = n_before + int(reached[0]) + 1, int(wealth[reached[0]].argmax())
-                gains = gains[: reached[0] + 2]
+                gains = gains[: reached[0] + 1]
             starts, leads = likeliest_starts(leads, gains)
         tallies = Tallies(*(counts * (starts < 0)[:, None] for counts in self.tallies))
         firsts = np.maximum(starts, 0)
