@@ -43,7 +43,7 @@ class Model(BaseEstimator):
     def summary(self) -> dict[str, Any]:
         raise NotImplementedError
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, drop_taught: bool = False) -> None:
         raise NotImplementedError
 
     def _empty_decision(self) -> Decision:

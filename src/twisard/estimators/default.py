@@ -277,9 +277,9 @@ class DefaultModel(RejectingModel[Calibration]):
             least = scorer.least_confidence(held[1], state) if held[1].has_confidence else 0.0
             return held[1], state.class_index, scorer.thresholds(held[1], state), least
 
-    def _fair_rows_after(self, new: ModelState) -> FairRows:
+    def _fair_rows_after(self, new: ModelState, are_picked: bool) -> FairRows:
         picking = self._picked_by()
-        return self._state.fair if picking is None else fair_rows_after(self._state, new, *picking)
+        return self._state.fair if picking is None else fair_rows_after(self._state, new, *picking, are_picked)
 
     @contextmanager
     def _changing(self) -> Iterator[None]:

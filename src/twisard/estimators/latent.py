@@ -294,7 +294,7 @@ class LatentClassifier(ClassifierMixin, Model):
             "training_rows_kept": len(self._parts.projection.anchors),
         }
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, drop_taught: bool = False) -> None:
         """Write the fitted model to one file, atomically. :func:`twisard.load` reads it.
 
         If a class has fewer than three distinct rows, only the file's owner can read it, and a
@@ -304,9 +304,11 @@ class LatentClassifier(ClassifierMixin, Model):
         ----------
         path : str or path
             The model file.
+        drop_taught : bool, default=False
+            Whether to replace a model that has taught examples. By default that raises a ValueError.
         """
         check_is_fitted(self)
-        files.write(path, self._as_saved(self.schema_, self.metadata_, self.classes_, self._parts))
+        files.write(path, self._as_saved(self.schema_, self.metadata_, self.classes_, self._parts), drop_taught)
 
     def _empty_decision(self) -> Decision:
         check_is_fitted(self)

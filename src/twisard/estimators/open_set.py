@@ -1,5 +1,6 @@
 """The open set classifier with nothing to tune."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, Self
 
@@ -9,13 +10,20 @@ from twisard.estimators.default import DefaultModel
 from twisard.estimators.locking import reads
 from twisard.estimators.rejecting import RejectingClassifier
 from twisard.limits import MAX_CLASSES
+from twisard.model.calibration.calibrating import held_out_classes
 from twisard.model.calibration.fitted import Calibration
 from twisard.model.decision import Candidates
 from twisard.model.default.candidates import class_probabilities, rank_classes
 from twisard.model.default.rates import describe_rates, require_confidence
 from twisard.model.default.scorer import PValueScorer
+from twisard.model.kept_rows import KeptRows
+from twisard.model.state import ModelState
+from twisard.native.threads import count_threads
 from twisard.parameters import check_count
 from twisard.table.rows import Labelled, TableSample
+
+_SURE = 0.5
+"""A label is doubted if another class is likelier than all the rest together."""
 
 
 class OpenSetClassifier(RejectingClassifier[Calibration], DefaultModel):
@@ -88,6 +96,8 @@ class OpenSetClassifier(RejectingClassifier[Calibration], DefaultModel):
     [-1, 1, 2]
     """
 
+    _takes_corrections = True
+
     def __init__(
         self,
         false_reject_rate: float = 0.05,
@@ -159,6 +169,8 @@ class OpenSetClassifier(RejectingClassifier[Calibration], DefaultModel):
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, groups: Any = None) -> Self:
         """Learn more rows, of known or new classes. A model begun this way chooses its encoding as it grows.
+
+        An example that comes again under another label is taken for a correction, and moves to that label.
 
         Parameters
         ----------
@@ -250,6 +262,16 @@ class OpenSetClassifier(RejectingClassifier[Calibration], DefaultModel):
             X, partial(rank_classes, self._calibrated(), self._answering_state(), count)
         )
         return Candidates(self.classes_[numbers], p_values)
+
+    def _rename_settings(self, names: Mapping[Any, Any]) -> None:
+        if isinstance(self.class_rates, Mapping):  # Classes that are joined get the lower of their rates.
+            by_rate = sorted(self.class_rates.items(), key=lambda entry: -entry[1])
+            self.class_rates = {names.get(label, label): rate for label, rate in by_rate}
+
+    def _suggest(self, state: ModelState) -> tuple[KeptRows, np.ndarray]:
+        rows, nearest, confidence = held_out_classes(state, count_threads(self.n_jobs))
+        is_sure = ~(confidence < _SURE)
+        return rows.select(is_sure), nearest[is_sure]
 
     def _scorer(self) -> PValueScorer:
         return PValueScorer.checked(self.false_reject_rate, self.class_rates, self.max_error_rate)

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -16,17 +16,19 @@ from twisard.estimators.base import Model
 from twisard.estimators.locking import holding, reads, writes
 from twisard.limits import MAX_ROWS, check_limit
 from twisard.model.batch import Batch, to_batch
+from twisard.model.class_index import check_same_type
 from twisard.model.decision import Decision
 from twisard.model.fair_rows import FairRows
 from twisard.model.fitted import FittedModel, Scorer, map_blocks
 from twisard.model.plan import Plan
-from twisard.model.replanning import batch_to_replan, carried_over
+from twisard.model.replanning import batch_to_replan, carry_over
 from twisard.model.state import ModelState
 from twisard.native.threads import count_threads
 from twisard.storage import files
 from twisard.storage.plan import check_same_encoding
 from twisard.table.labels import ClosedLabels, OpenLabels, negative_labels
 from twisard.table.media import Media
+from twisard.table.names import list_names
 from twisard.table.rows import Labelled, Rows, TableSample
 from twisard.table.schema import Schema
 
@@ -82,6 +84,7 @@ class RamModel(Model):
         """
         check_limit("n_rows", n_rows or 0, MAX_ROWS)
         batch, state = self._start(TableSample(Labelled(X, y, groups), n_rows or 0))
+        state.only_adds = True
         return self._adopt(batch.schema, {}, state)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
@@ -247,7 +250,7 @@ class RamModel(Model):
         return described | self._scorer().describe(calibration, self._state)
 
     @reads
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, drop_taught: bool = False) -> None:
         """Write the model file, and beside it the state file. :func:`twisard.load` reads them.
 
         The model file is the one to ship. The state holds the rows and counts that changing the model needs,
@@ -259,8 +262,11 @@ class RamModel(Model):
         ----------
         path : str or path
             The model file. The state file has the same name, with ``.state`` added.
+        drop_taught : bool, default=False
+            Whether to replace a model that has taught examples of which this one knows nothing. By default
+            that raises a ValueError, since they may exist nowhere else.
         """
-        files.write(path, self._saved())
+        files.write(path, self._saved(), drop_taught)
 
     # What a subclass provides.
 
@@ -275,6 +281,10 @@ class RamModel(Model):
     def _labels(self) -> ClosedLabels | OpenLabels:
         raise NotImplementedError
 
+    def _junk_label(self) -> Any:
+        """The label of rows that are to be rejected, if the model takes such rows."""
+        return None
+
     def _check_classes(self, n_classes: int) -> None:
         """Refuse so many classes before they are counted, if the parameters allow fewer."""
 
@@ -287,7 +297,7 @@ class RamModel(Model):
         self._trained_state()
         return ()
 
-    def _fair_rows_after(self, new: ModelState) -> FairRows:
+    def _fair_rows_after(self, new: ModelState, are_picked: bool) -> FairRows:
         """Which rows may calibrate once those of ``new`` are learned."""
         return self._state.fair
 
@@ -303,7 +313,8 @@ class RamModel(Model):
         if count is None:
             state = state.count(batch, count_threads(self.n_jobs))
         else:
-            state = count(copy.copy(self)._adopt(batch.schema, {}, state))._state
+            state = count(copy.copy(self)._adopt(batch.schema, {}, state.blank()))._state
+            state.only_adds = False
             if state.next_position != sample.n_rows:
                 raise ValueError(
                     f"the data changed during the fit: it had {sample.n_rows:,} rows, "
@@ -367,22 +378,39 @@ class RamModel(Model):
                 state.negative_classes | negative_classes,
             )
             return self._adopt(batch.schema, {}, state.count(batch, threads))
-        state = self._whole_state("learn")
-        batch, negative_classes = self._read(self.schema_, rows), state.negative_classes | negative_classes
-        self._labels().check_not_unknown_label(self.classes_, batch.classes, negative_classes)
-        self._check_classes(state.class_index.count_with(batch.classes))
-        negative_classes |= negative_labels(batch.classes)
-        new = state.count(batch, threads)
-        fair = self._fair_rows_after(new)
-        if (everything := batch_to_replan(state, batch)) is not None:
+        self._whole_state("learn")
+        self._learn_batch(self._read(self.schema_, rows), negative_classes)
+        return self
+
+    def _learn_batch(self, batch: Batch, declared: frozenset[float]) -> None:
+        """Learn a batch. The negative numbers in ``declared`` may be classes."""
+        self._check_labels(batch.classes, declared)
+        self._add(self._state.count(batch, count_threads(self.n_jobs)), batch, declared)
+
+    def _check_labels(self, classes: np.ndarray, declared: frozenset[float] = frozenset()) -> None:
+        state = self._state
+        self._labels().check_not_unknown_label(self.classes_, classes, state.negative_classes | declared)
+        self._check_classes(state.class_index.count_with(classes))
+        check_same_type(self.classes_, classes)
+
+    def _add(
+        self, new: ModelState, batch: Batch, declared: frozenset[float] = frozenset(), are_picked: bool = False
+    ) -> None:
+        """Add a batch that was counted into ``new``. ``are_picked`` says that it is no fair sample."""
+        state, threads = self._state, count_threads(self.n_jobs)
+        negative_classes = state.negative_classes | declared | negative_labels(batch.classes)
+        fair, everything = self._fair_rows_after(new, are_picked), batch_to_replan(state, batch)
+        if everything is not None or not state.class_index.size:
+            examples = copy.deepcopy(state.examples)
+            examples.add(new.examples)
+            new.examples, new.names = examples, state.names | new.names
+        if everything is not None:
+            samples = [state.kept_rows.followed_by(new.kept_rows)]
+            both = state.view(fair=fair, samples=samples, examples=new.examples, names=new.names)
             batch, blank = self._planned(everything, 0, negative_classes)
             blank.provisional = True
-            both = state.view(fair=fair, samples=[state.kept_rows.followed_by(new.kept_rows)])
             new = blank.count(batch, threads)
-            new.examples, new.fair = (
-                new.examples | state.examples,
-                carried_over(both, self.schema_, new, batch.schema),
-            )
+            carry_over(both, self.schema_, new, batch.schema)
         with self._changing():
             if everything is None and state.class_index.size:
                 state.add(new, threads)
@@ -390,7 +418,6 @@ class RamModel(Model):
             else:
                 self._adopt(batch.schema, self.metadata_, new)
             self._state.negative_classes = negative_classes
-        return self
 
     @writes
     def _forget(self, rows: Labelled) -> Self:
@@ -501,6 +528,50 @@ class RamClassifier(ClassifierMixin, RamModel):
             raise ValueError(f"can't forget {label!r}: the model has no such class")
         with self._changing():
             return self._adopt(self.schema_, self.metadata_, state.without(number))
+
+    @writes
+    def rename(self, names: Mapping[Any, Any]) -> Self:
+        """Give classes other names. A name that another class has joins the two.
+
+        Parameters
+        ----------
+        names : dict
+            The new name for each old one. All take effect at once, so two classes can swap names. A class
+            that is given the label for "unknown" becomes non-targeted rows, and the other way round.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from twisard import WiSARD
+        >>> model = WiSARD().fit([[0.0], [1.0], [2.0]], ["nut", "wahser", "washer"])
+        >>> model.rename({"wahser": "washer"}).class_counts_.tolist()
+        [1, 2]
+        """
+        state, names = self._whole_state("rename"), dict(names)
+        index, junk = state.class_index, self._junk_label()
+        labels = [*index.classes.tolist(), *[junk] * bool(index.counts[-1])]
+        if absent := [label for label in names if label not in labels]:
+            raise ValueError(f"can't rename {absent[0]!r}: the model's classes are {list_names(self.classes_.tolist())}")
+        renamed = [names.get(label, label) for label in labels]
+        if renamed == labels:
+            return self
+        classes, numbers = self._labels().number(np.array(renamed, object), len(renamed))
+        self._labels().check_not_unknown_label(index.classes, classes, state.negative_classes)
+        new = state.renamed(classes, np.append(numbers, len(classes))[: len(index.counts)])
+        new.negative_classes |= negative_labels(classes)
+        known = [*classes.tolist(), junk]
+        names = {old: known[number] for old, number in zip(labels, numbers.tolist(), strict=True)}
+        new.examples = new.examples.renamed(names)
+        with self._changing():
+            self._adopt(self.schema_, self.metadata_, new)
+        self._rename_settings(names)
+        return self
+
+    def _rename_settings(self, names: Mapping[Any, Any]) -> None:
+        """Make the parameters that name classes follow a renaming."""
 
 
 RamModelT = TypeVar("RamModelT", bound=RamModel)

@@ -14,6 +14,7 @@ from twisard.model.calibration.rows import CalibrationRows
 from twisard.model.class_index import keep_present
 from twisard.model.decision import Scores
 from twisard.model.default.scorer import PValueScorer
+from twisard.model.examples import contents_of
 from twisard.model.fitted import FittedModel, map_blocks
 from twisard.model.kept_rows import KeptRows
 from twisard.model.score.evidence import RULED_OUT
@@ -63,6 +64,12 @@ def with_recent_rows(model: FittedModel, rows: Labelled, learn: bool) -> ModelSt
         part = Batch(ChosenRows(batch.rows, chosen), batch.schema, classes, numbers, own_groups)
         state.add(state.count(part, model.threads), model.threads)
     state.fair, state.version = state.fair._replace(recent=recent), state.version + 1
+    state.names = state.names | batch.rows.category_names()
+    if items := batch.rows.items():  # With their text, the rows can be found to be erased, or embedded again.
+        wanted = set(recent.hashes.tolist()) - state.examples.contents.keys()
+        at = {key: place for place, key in enumerate(hashes.tolist()) if key in wanted}
+        state.examples.contents |= contents_of(batch.schema, items, at, model.threads)
+    state.drop_unheld()
     return state
 
 

@@ -11,7 +11,8 @@ from threadpoolctl import threadpool_limits
 from twisard.discovery import description, grouping
 from twisard.embedding.cache import untracked
 from twisard.estimators.locking import reads, writes
-from twisard.estimators.ram_model import RamClassifier, RamModel
+from twisard.estimators.ram_model import RamClassifier
+from twisard.estimators.examples import ExampleModel
 from twisard.explanation.explain import explain_rows
 from twisard.explanation.known_rows import KnownRows, Similar, similar_rows
 from twisard.explanation.results import Explanations
@@ -20,19 +21,18 @@ from twisard.limits import MAX_COLUMNS, MAX_ROWS
 from twisard.model.batch import Batch
 from twisard.model.decision import Decision, Recognition, Scores
 from twisard.model.fitted import CalibrationT
-from twisard.model.replanning import carried_over, kept_batch
 from twisard.model.state import ModelState
 from twisard.native.threads import count_threads
 from twisard.parameters import check_count, option_name
 from twisard.storage.files import SavedModel
-from twisard.table.labels import OpenLabels, choose_unknown
+from twisard.table.labels import OpenLabels, choose_unknown, non_targeted_label
 from twisard.table.rows import ArrayRows, Rows
 from twisard.table.schema import Bound, Schema
 from twisard.thresholds import OneClassError
 
 
-class RejectingModel(RamModel, Generic[CalibrationT]):
-    """Keeps a sample of its rows, and derives from it a calibration and summaries of the classes.
+class RejectingModel(ExampleModel, Generic[CalibrationT]):
+    """Derives a calibration and summaries of the classes from its sample of rows.
 
     Both are made when they are first needed after a change, so that a stream of updates pays for them once.
     Each is held with the version of the state that it was made for.
@@ -40,7 +40,6 @@ class RejectingModel(RamModel, Generic[CalibrationT]):
 
     _calibration: tuple[int, CalibrationT] | None
     _summaries: tuple[int, Summaries] | None
-    _keeps_rows = True
 
     @reads
     def score_samples(self, X: Any) -> np.ndarray:
@@ -57,36 +56,6 @@ class RejectingModel(RamModel, Generic[CalibrationT]):
             A higher score means that the row is more like those that were learned.
         """
         return self._fitted_model().judge(X).score
-
-    @writes
-    def refit(self, *, drop_rows: bool = False) -> Self:
-        """Choose the encoding again from the rows in the state, and learn them: a ``fit`` without the table.
-
-        The model can then no longer be merged with those that have its old encoding.
-
-        Parameters
-        ----------
-        drop_rows : bool, default=False
-            A large model has kept only a sample of its rows, and refuses to refit unless this is true. The
-            rows outside the sample are then lost.
-
-        Returns
-        -------
-        self
-        """
-        state = self._whole_state("refit")
-        batch = kept_batch(self._trained_state(), self.schema_)
-        if len(batch.rows) < state.n_rows and not (drop_rows and len(batch.classes)):
-            raise ValueError(
-                f"the state holds {len(batch.rows):,} of the model's {state.n_rows:,} rows, and a refit "
-                "would lose the others. Fit again on the whole table, or pass "
-                f"{option_name('drop_rows=True', '--drop-rows')}"
-            )
-        batch, blank = self._planned(batch, 0, state.negative_classes)
-        new = blank.count(batch, count_threads(self.n_jobs))
-        new.examples, new.fair = state.examples, carried_over(state, self.schema_, new, batch.schema)
-        with self._changing():
-            return self._finish_fit(batch.schema, self.metadata_, new, batch)
 
     @reads
     def explain(self, X: Any, n_columns: int = 3, *, decision: Decision | None = None) -> Explanations:
@@ -330,6 +299,46 @@ class RejectingClassifier(RamClassifier, RejectingModel[CalibrationT]):
         return float(
             np.average(np.where(scores.accepted, scores.nearest, -1) == truth, weights=sample_weight)
         )
+
+    @writes
+    def relabel(self, ids: Any, labels: Any) -> Self:
+        """Correct the labels of some examples. Those that change count as taught, and are always kept.
+
+        Parameters
+        ----------
+        ids : str or array-like of str
+            IDs from ``examples()``.
+        labels : label or array-like
+            One label for all of them, or one for each. A new label makes a new class, and the label for
+            "unknown" marks examples of what to reject.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from twisard import OpenSetClassifier
+        >>> X, y = load_iris(return_X_y=True)
+        >>> y[0] = 2
+        >>> model = OpenSetClassifier().fit(X, y)
+        >>> wrong = model.examples().query("suggested == 0")
+        >>> model.relabel(wrong["id"], wrong["suggested"]).class_counts_.tolist()
+        [50, 50, 50]
+        """
+        ids, labels = np.ravel(ids).tolist(), np.asarray(labels, object)
+        if labels.ndim and labels.shape != (len(ids),):
+            raise ValueError(f"give one label, or one for each of the {len(ids):,} IDs, not {labels.size:,}")
+        given = np.broadcast_to(labels, len(ids)).tolist()
+        self._relabel(ids, [self._junk_label() if each == self.unknown_label_ else each for each in given])
+        return self
+
+    def _junk_label(self) -> Any:
+        return non_targeted_label(self.unknown_label)
+
+    def _shown_label(self, label: Any) -> Any:
+        return self.unknown_label_ if label == self._junk_label() else label
 
     def _labels(self) -> OpenLabels:
         return OpenLabels(self.unknown_label)

@@ -8,7 +8,8 @@ from twisard.estimators.locking import reads
 from twisard.estimators.rejecting import RejectingClassifier
 from twisard.limits import MAX_RAMS
 from twisard.model.batch import Batch
-from twisard.model.paper_scorers import Thresholds, ThresholdScorer, check_histograms, leave_one_out
+from twisard.model.kept_rows import KeptRows
+from twisard.model.paper_scorers import held_out_best, Thresholds, ThresholdScorer, check_histograms, leave_one_out
 from twisard.model.plan import Plan
 from twisard.model.planning.paper import paper_plan
 from twisard.model.state import ModelState
@@ -147,6 +148,9 @@ class TWiSARD(RejectingClassifier[Thresholds]):
         if not isinstance(self.threshold, Percentile | Optimal | None):
             raise ValueError(f"threshold must be a Percentile or an Optimal, got {self.threshold!r}")
         return ThresholdScorer(self.threshold)
+
+    def _suggest(self, state: ModelState) -> tuple[KeptRows, np.ndarray]:
+        return state.kept_rows, held_out_best(state)[0]
 
     def _whole_state(self, job: str) -> ModelState:
         if isinstance(self.threshold, Optimal) and isinstance(self.threshold.metric, UnsavedMetric):

@@ -14,6 +14,7 @@ from twisard.explanation.usual import Usual, to_value
 from twisard.model.state import ModelState
 from twisard.native.threads import spans
 from twisard.table.kinds import CATEGORY
+from twisard.table.media import display_text
 from twisard.table.rows import BLOCK_CELLS, Rows, finite_block
 from twisard.table.schema import Schema
 
@@ -55,7 +56,7 @@ class KnownRows:
             raise ValueError("every training row that the model had kept is forgotten: learn some more rows")
         self.summaries, self.channels = summaries, state.plan.encoder.channels
         self.views = state.plan.encoder.views or Views.of_columns(summaries.scaler)
-        categorical, self.names, self._examples = self.channels.categorical, state.names, state.examples
+        categorical, self.names, self._examples = self.channels.categorical, state.names, state.examples.contents
         self._hashes = np.empty(0, np.int64)
         if state.missing_state:
             self.rows, self.class_numbers = (
@@ -74,7 +75,8 @@ class KnownRows:
 
     def example(self, position: int) -> tuple[str | None, ...]:
         """Give a row's text or photo for each embedded column. Without the model's state there are none."""
-        return self._examples.get(int(self._hashes[position]), ()) if self._examples else ()
+        content = self._examples.get(int(self._hashes[position])) if self._examples else None
+        return tuple(map(display_text, content.items)) if content else ()
 
     def examples(self, positions: Iterable[int], index: int) -> tuple[str, ...]:
         """The texts or paths that some rows have in one of the embedded columns."""

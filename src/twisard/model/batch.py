@@ -49,12 +49,7 @@ def learnable(schema: Schema, rows: Rows) -> np.ndarray:
     The other rows resemble no row. A few of them among the calibration rows would lower the threshold until
     everything is accepted.
     """
-    empty, unreadable = np.zeros((2, len(rows)), bool)
-    for start, stop in spans(len(rows), max(BLOCK_CELLS // len(schema.sources), 1)):
-        block = rows.block(start, stop)
-        empty[start:stop] = np.isnan(block).all(axis=1)
-        for name, vectorizer in schema.vectorizers.items():
-            unreadable[start:stop] |= vectorizer.unreadable(block[:, schema.span(name)])
+    empty, unreadable = empty_or_unreadable(schema, rows)
     if unreadable.sum() > (~empty).sum() / 2:
         raise ValueError(
             f"{unreadable.sum():,} of the {len(rows):,} texts are in a script or symbols that the embedder "
@@ -66,3 +61,17 @@ def learnable(schema: Schema, rows: Rows) -> np.ndarray:
         rows_were = "1 row was" if n_skipped == 1 else f"{n_skipped:,} rows were"
         warnings.warn(f"{rows_were} passed over, as empty or unreadable.", stacklevel=2)
     return np.flatnonzero(~(empty | unreadable))
+
+
+def empty_or_unreadable(schema: Schema, rows: Rows) -> np.ndarray:
+    """Whether each row is empty, and whether it has unreadable text, as an array of shape (2, rows).
+
+    A table without text or photos may learn an empty row, so none of its rows is marked.
+    """
+    empty, unreadable = flaws = np.zeros((2, len(rows)), bool)
+    for start, stop in spans(len(rows) * bool(schema.widths), max(BLOCK_CELLS // len(schema.sources), 1)):
+        block = rows.block(start, stop)
+        empty[start:stop] = np.isnan(block).all(axis=1)
+        for name, vectorizer in schema.vectorizers.items():
+            unreadable[start:stop] |= vectorizer.unreadable(block[:, schema.span(name)])
+    return flaws

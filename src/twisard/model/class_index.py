@@ -92,14 +92,17 @@ class ClassIndex:
 
 
 def _sorted_union(known: np.ndarray, new: np.ndarray) -> np.ndarray:
-    if not len(known):
-        return new
-    if are_text(known) != are_text(new):
+    check_same_type(known, new)
+    return np.union1d(known, new) if len(known) else new
+
+
+def check_same_type(known: np.ndarray, new: np.ndarray) -> None:
+    """Refuse new classes that are text where the known ones are numbers, or the other way round."""
+    if len(known) and len(new) and are_text(known) != are_text(new):
         raise ValueError(
             f"labels must be all text or all numbers: the model has {known.tolist()[0]!r}, "
             f"and the new rows have {new.tolist()[0]!r}"
         )
-    return np.union1d(known, new)
 
 
 def keep_present(classes: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,14 +1,11 @@
 """What calibration must know of how rows were picked, since only a fair sample shows how new rows score."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from twisard.model.kept_rows import KeptRows
 from twisard.model.row_hashes import RowHashes
-from twisard.table.sampling import fingerprints
 
 
 class FairRows(NamedTuple):
@@ -28,7 +25,7 @@ class FairRows(NamedTuple):
 
     def relabel(self, new_ids: np.ndarray) -> "FairRows":
         """Class ``c`` becomes ``new_ids[c]``, or is dropped if that is negative."""
-        return self._replace(recent=(self.recent and self.recent.relabel(new_ids, new_ids.max() + 1)) or None)
+        return self._replace(recent=(self.recent and self.recent.relabel(new_ids, new_ids.max(initial=-1) + 1)) or None)
 
     def after_forgetting(self, kept: KeptRows, learned: RowHashes, ids: np.ndarray) -> "FairRows":
         """Without the rows that were forgotten, given the rows and the class ``ids`` that are left."""
@@ -37,20 +34,3 @@ class FairRows(NamedTuple):
             stays[learned.find(recent.hashes, recent.groups)[0]] = True
             recent = recent.select(stays & np.isin(recent.ids, ids)) or None
         return FairRows(self.unfair[np.isin(self.unfair, kept.hashes)], 0, recent)
-
-    def rebound(
-        self, kept: KeptRows, convert: Callable[[np.ndarray], np.ndarray], by_row: bool
-    ) -> "FairRows":
-        """For a model whose rows are those of ``kept`` after ``convert``, which may drop columns.
-
-        ``by_row`` says whether the model has groups, in which a row without one is a group of its own.
-        """
-        unfair, recent = self.unfair, self.recent
-        if (marked := np.isin(kept.hashes, unfair)).any():
-            unfair = np.unique(fingerprints(convert(kept.rows[marked])))
-        if recent is not None:
-            hashes = fingerprints(rows := convert(recent.rows))
-            alone = by_row & (recent.groups == recent.hashes.view(np.uint64))
-            groups = np.where(alone, hashes.view(np.uint64), recent.groups)
-            recent = replace(recent, rows=rows, hashes=hashes, groups=groups)
-        return FairRows(unfair, self.streak, recent)

@@ -1,10 +1,11 @@
 """The bounded sample of training rows that a model keeps, to score again after each change."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from twisard.table.sampling import ALL, lower_cutoffs
+from twisard.table.sampling import ALL, fingerprints, lower_cutoffs
 
 _MOST_CELLS, _FEWEST_ROWS, _MOST_ROWS = 2**23, 2048, 20_000
 """The limits on the sample's size. It takes a few megabytes for a typical table, and at most 64 MB unless the
@@ -70,6 +71,12 @@ class KeptRows:
         cutoffs = np.full(n_classes, ALL)
         cutoffs[new_ids[new_ids >= 0]] = self.cutoffs[: len(new_ids)][new_ids >= 0]
         return replace(kept, ids=new_ids[kept.ids], cutoffs=cutoffs)
+
+    def converted(self, convert: Callable[[np.ndarray], np.ndarray]) -> "KeptRows":
+        """The same rows with other values. One that is a group of its own stays so."""
+        hashes = fingerprints(rows := convert(self.rows))
+        groups = np.where(self.groups == self.hashes.view(np.uint64), hashes.view(np.uint64), self.groups)
+        return replace(self, rows=rows, hashes=hashes, groups=groups)
 
     def after(self, next_position: int) -> "KeptRows":
         """The same rows, with positions as if ``next_position`` other rows had been learned first."""

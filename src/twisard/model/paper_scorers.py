@@ -104,12 +104,9 @@ class ThresholdScorer(NamedTuple):
         )
 
     def held_out(self, calibration: Thresholds, state: ModelState) -> tuple[np.ndarray, np.ndarray]:
-        kept, index = state.kept_rows, state.class_index
-        numbers, right = index.number_of_id[kept.ids], np.empty(len(kept), bool)
-        for start, stop in spans(len(kept), state.plan.encoder.rows_to_read(index.size)):
-            own = numbers[start:stop]
-            nearest, best, _ = top_two(leave_one_out(state, kept.rows[start:stop], own), len(index.classes))
-            right[start:stop] = (nearest == own) & (best >= calibration.least_hits[nearest]) & (best > 0)
+        index, (nearest, best) = state.class_index, held_out_best(state)
+        numbers = index.number_of_id[state.kept_rows.ids]
+        right = (nearest == numbers) & (best >= calibration.least_hits[nearest]) & (best > 0)
         return numbers[numbers < len(index.classes)], right[numbers < len(index.classes)]
 
     def describe(self, calibration: Thresholds | None, state: ModelState) -> dict[str, Any]:
@@ -153,6 +150,16 @@ def leave_one_out(state: ModelState, block: np.ndarray, numbers: np.ndarray) -> 
     """Eq. 6b: the hits of learned rows in each class, each row left out of its own."""
     levels = state.plan.encoder.encode(block).levels
     return state.held_out_hits(levels, state.class_index.ids[numbers], np.ones_like(numbers), numbers[:0])
+
+
+def held_out_best(state: ModelState) -> tuple[np.ndarray, np.ndarray]:
+    """Each kept row's best class and its hits there, when it is left out."""
+    kept, index = state.kept_rows, state.class_index
+    numbers, (nearest, best) = index.number_of_id[kept.ids], np.empty((2, len(kept)), np.int64)
+    for start, stop in spans(len(kept), state.plan.encoder.rows_to_read(index.size)):
+        hits = leave_one_out(state, kept.rows[start:stop], numbers[start:stop])
+        nearest[start:stop], best[start:stop], _ = top_two(hits, len(index.classes))
+    return nearest, best
 
 
 def _fit_thresholds(

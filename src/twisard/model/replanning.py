@@ -1,76 +1,88 @@
-"""The rows that a model has kept, as a batch from which a new plan can be chosen."""
+"""The rows that a model holds, as a batch from which a new plan can be chosen."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from twisard.model.batch import Batch
-from twisard.model.class_index import ClassIndex, keep_present
-from twisard.model.fair_rows import FairRows
+from twisard.model.class_index import ClassIndex
+from twisard.model.held_rows import as_batch, distinct_rows, learned_rows
 from twisard.model.state import ModelState
 from twisard.table.rows import ArrayRows, Rows
+from twisard.table.sampling import fingerprints
 from twisard.table.schema import Schema
 
+Convert = Callable[[np.ndarray], np.ndarray]
+"""From rows as a state holds them to the same rows under another schema."""
 
-def kept_batch(state: ModelState, schema: Schema) -> Batch:
-    """The kept rows in the order in which they came, with their labels and groups."""
-    kept, index = state.kept_rows, state.class_index
-    kept = kept.select(np.argsort(kept.places, kind="stable"))
-    classes, numbers = keep_present(index.classes, index.number_of_id[kept.ids])
-    return Batch(
-        _RepeatedRows(kept.rows, kept.copies, state.sampled_names()),
-        schema,
-        classes,
-        np.repeat(numbers, kept.copies),
-        None if state.by_group is None else np.repeat(kept.groups, kept.copies),
-    )
+_NEUTRAL_ROWS = 16
+"""How many made-up rows a model with no classes gets its plan from. Any few would do."""
 
 
-def carried_over(state: ModelState, schema: Schema, new: ModelState, new_schema: Schema) -> FairRows:
-    """``state.fair`` for a ``new`` state, which has the same rows in the same or fewer columns."""
+def kept_batch(state: ModelState, schema: Schema, convert: Convert | None = None) -> Batch:
+    """The held rows in the order in which they came, with their labels and groups."""
+    rows = learned_rows(state)
+    rows = rows.select(np.argsort(rows.places, kind="stable"))
+    return as_batch(state, schema, rows if convert is None else rows.converted(convert))
 
-    def convert(cells: np.ndarray) -> np.ndarray:
+
+def neutral_batch(schema: Schema) -> Batch:
+    """Made-up rows of one class. A plan for them shows nothing of any real row."""
+    rows = np.random.default_rng(0).normal(size=(_NEUTRAL_ROWS, len(schema.sources)))
+    rows[:, schema.categorical] = 0
+    return Batch(ArrayRows(rows), schema, np.zeros(1, np.int64), np.zeros(len(rows), np.int64), None)
+
+
+def carry_over(
+    state: ModelState, schema: Schema, new: ModelState, new_schema: Schema, convert: Convert | None = None
+) -> None:
+    """Give a ``new`` state, which has counted the same rows, all else that ``state`` knows of them.
+
+    After ``convert``, the rows are in the columns of ``schema``. Those of ``new_schema`` may be fewer.
+    """
+
+    def to_new(cells: np.ndarray) -> np.ndarray:
+        cells = cells if convert is None else convert(cells)
         return new_schema.narrow(ArrayRows(cells), schema.sources).block(0, len(cells))
 
-    fair = state.fair.rebound(state.kept_rows, convert, state.by_group is not None)
-    return fair.relabel(new.class_index.ids_for(state.class_index))
+    old, rows = distinct_rows(state)
+    hashes = fingerprints(rows := to_new(rows))
+    fair = state.fair
+    # A row that only a pin held is no part of a uniform sample.
+    is_unfair = np.isin(old, fair.unfair) | ~np.isin(old, state.kept_rows.hashes)
+    fair = fair._replace(unfair=np.unique(hashes[is_unfair]), recent=fair.recent and fair.recent.converted(to_new))
+    examples = state.examples.moved(old, hashes, rows)
+    examples.add(replace(new.examples, pins={}))
+    new.fair, new.examples = fair.relabel(new.class_index.ids_for(state.class_index)), examples
+    new.names = new.names | state.names
+    new.drop_unheld()
 
 
 def batch_to_replan(state: ModelState, batch: Batch) -> Batch | None:
     """All the rows of ``state`` and ``batch`` if they outgrow a provisional plan, and otherwise None."""
-    if not state.provisional or state.n_rows_not_kept or (state.by_group is None) != (batch.groups is None):
+    if not state.provisional or state.n_rows_not_kept:
+        return None
+    if state.class_index.size and (state.by_group is None) != (batch.groups is None):
         return None
     counts = np.bincount(batch.class_numbers, minlength=len(batch.classes) + 1)
     index = state.class_index.plus(ClassIndex.in_order(batch.classes, counts))
-    if not state.plan.is_outgrown(
-        index.counts.sum(), len(index.classes), state.plan.recipe.replanning_growth
+    growth, has_first_class = state.plan.recipe.replanning_growth, not len(state.class_index.classes)
+    if not len(index.classes) or not (
+        has_first_class or state.plan.is_outgrown(index.counts.sum(), len(index.classes), growth)
     ):
         return None
     if state.kept_rows.copies.sum() < state.n_rows:  # Bringing the kept rows up to date has dropped some.
         return None
+    if not state.n_rows:
+        return batch
     kept = kept_batch(state, batch.schema)
     numbers = np.concatenate([index.find(part.classes)[part.class_numbers] for part in (kept, batch)])
     groups = None if kept.groups is None or batch.groups is None else np.append(kept.groups, batch.groups)
     return Batch(
         _JoinedRows(kept.rows, batch.rows), batch.schema, index.classes, numbers, groups, batch.n_skipped
     )
-
-
-class _RepeatedRows(Rows):
-    """Distinct rows, each as often as it was learned."""
-
-    def __init__(self, rows: np.ndarray, copies: np.ndarray, names: dict[int, str]) -> None:
-        self._rows, self._ends, self._names = rows, np.cumsum(copies), names
-
-    def __len__(self) -> int:
-        return int(self._ends.max(initial=0))
-
-    def block(self, start: int, stop: int) -> np.ndarray:
-        return self._rows[self._ends.searchsorted(np.arange(start, min(stop, len(self))), "right")]
-
-    def category_names(self) -> dict[int, str]:
-        return self._names
 
 
 class _JoinedRows(Rows):

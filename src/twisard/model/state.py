@@ -13,15 +13,15 @@ from twisard.memory.rams import Memory
 from twisard.memory.writing import FIRST_FILL
 from twisard.model.batch import Batch
 from twisard.model.class_index import ClassIndex
+from twisard.model.examples import Examples, contents_of
 from twisard.model.fair_rows import FairRows
 from twisard.model.kept_rows import KeptRows, run_starts
 from twisard.model.plan import Plan
 from twisard.model.recipe import Recipe
 from twisard.model.row_hashes import RowHashes
 from twisard.native.threads import in_threads, spans
-from twisard.table.media import display_text
 from twisard.table.rows import naming_infinities
-from twisard.table.sampling import ALL, fingerprints
+from twisard.table.sampling import ALL, fingerprints, ranks_within
 from twisard.table.schema import Schema
 
 
@@ -70,9 +70,11 @@ class ModelState:
         self.next_position = 0
         """The position of the next row in the order of learning. Forgetting doesn't lower it."""
         self.names: dict[int, str] = {}
-        """The text of the category codes in the sample."""
-        self.examples: dict[int, tuple[str | None, ...]] = {}
-        """Maps a kept row's hash to its text, or the path of its photo, for each embedded column."""
+        """The text of the category codes in the rows that are held."""
+        self.examples = Examples()
+        self.only_adds = False
+        """Whether this state counts parts of a table, so that no batch is pinned or taken for a correction.
+        It is not saved."""
         self.row_hashes = RowHashes()
         self.fair = FairRows()
         self.missing_state: MissingState | None = None
@@ -92,7 +94,7 @@ class ModelState:
 
     def blank(self) -> "ModelState":
         blank = ModelState(self.plan, sampled=bool(self.samples), grouped=self.by_group is not None)
-        blank.negative_classes = self.negative_classes
+        blank.negative_classes, blank.only_adds = self.negative_classes, True
         return blank
 
     def view(self, **changes: Any) -> "ModelState":
@@ -143,6 +145,7 @@ class ModelState:
             self.negative_classes,
             len(batch.rows) + batch.n_skipped,
         )
+        new.only_adds = self.only_adds
         counts = np.bincount(batch.class_numbers, minlength=len(batch.classes) + 1)
         new.class_index = ClassIndex.in_order(batch.classes, counts)
         new.level_sums = np.zeros((new.class_index.size, self.level_sums.shape[1]), np.int64)
@@ -172,8 +175,8 @@ class ModelState:
                 elif sampled.any():
                     new.samples = [new.samples[0].combined(part.rows)]
         if (items := batch.rows.items()) and not to_forget:
-            for key, place in zip(new.kept_rows.hashes.tolist(), new.kept_rows.places.tolist(), strict=True):
-                new.examples[key] = tuple(display_text(column[place]) for column in items.values())
+            places = dict(zip(new.kept_rows.hashes.tolist(), new.kept_rows.places.tolist(), strict=True))
+            new.examples.contents = contents_of(batch.schema, items, places, threads)
         return new
 
     def _prepare(self, batch: Batch, span: tuple[int, int]) -> _Block:
@@ -255,14 +258,43 @@ class ModelState:
             np.maximum(most, np.bincount(labels, minlength=len(most)), out=most)
         return most
 
-    def sampled_names(self) -> dict[int, str]:
-        """The text of just those categories that the sample has."""
-        codes = np.unique(self.kept_rows.rows[:, self.plan.encoder.channels.categorical]).tolist()
+    def rows_beside_sample(self) -> KeptRows:
+        """The pinned rows, once for each of their groups, and the recent rows. Ignore their classes."""
+        empty = self.kept_rows.select(np.empty(0, np.intp))
+        pins = [(key, group, pin.row) for key, pin in self.examples.pins.items() for group in pin.groups]
+        if pins:
+            hashes, groups, rows = zip(*pins, strict=True)
+            zeros = np.zeros(len(pins), np.int64)
+            places = zeros + self.next_position
+            fields = np.array(hashes), zeros, np.array(groups, np.uint64), zeros, places, np.array(rows)
+            empty = KeptRows(*fields, empty.cutoffs)
+        return empty if self.fair.recent is None else empty.followed_by(self.fair.recent)
+
+    def held_fingerprints(self) -> set[int]:
+        """The fingerprints of the rows whose values the state holds."""
+        recent = [] if self.fair.recent is None else self.fair.recent.hashes.tolist()
+        return {*self.kept_rows.hashes.tolist(), *self.examples.pins, *recent}
+
+    def held_names(self) -> dict[int, str]:
+        """The text of just those categories that the held rows have."""
+        categorical = self.plan.encoder.channels.categorical
+        parts = [rows.rows[:, categorical] for rows in (self.kept_rows, self.rows_beside_sample())]
+        codes = np.unique(np.concatenate(parts)).tolist()
         return {int(code): self.names[code] for code in codes if code in self.names}
 
-    def sampled_examples(self) -> dict[int, tuple[str | None, ...]]:
-        """The examples of just those rows that the sample has."""
-        return {key: self.examples[key] for key in self.kept_rows.hashes.tolist() if key in self.examples}
+    def drop_unheld(self) -> None:
+        """Drop the pins of rows that are no longer learned, and the text of rows that are no longer held."""
+        if not self.samples:
+            return
+        if pins := self.examples.pins:
+            pinned = self.rows_beside_sample()
+            learned = {*pinned.hashes[self.row_hashes.find(pinned.hashes, pinned.groups)[0]].tolist()}
+            learned.update(self.kept_rows.hashes.tolist())  # The rows of format 1 have no row hashes.
+            gone = {key for key, pin in pins.items() if key not in learned and not pin.is_marked}
+            self.examples = self.examples.only(self.held_fingerprints() - gone)
+        elif self.examples.contents:
+            self.examples = self.examples.only(self.held_fingerprints())
+        self.names = self.held_names() if self.names else {}
 
     def add(self, other: "ModelState", threads: int = 1) -> None:
         """Add the rows of ``other``, which stays as it is. After an exception nothing has changed."""
@@ -273,6 +305,7 @@ class ModelState:
         ):
             raise ValueError("one model was fitted with groups and the other without")
         if not other.class_index.size:
+            self.examples.add(other.examples)
             return
         class_index = self.class_index.plus(other.class_index)
         ids = class_index.ids_for(other.class_index)
@@ -286,7 +319,7 @@ class ModelState:
             samples = [*samples, extra]
             if len(samples) > 256 or sum(map(len, samples[1:])) > extra.budget:
                 samples = [samples[0].combined(*samples[1:])]
-            names = names | other.sampled_names() if other.names and len(extra) else names
+            names = names | other.held_names() if other.names else names
         row_hashes = self.row_hashes.plus(other.row_hashes.relabel(ids))
         fair = self.fair.plus(other.fair.relabel(ids))
         by_group = self.by_group if self.class_index.size else other.by_group and Memory(self.plan.wiring)
@@ -305,12 +338,10 @@ class ModelState:
         sums[ids[used]] += extra_sums
         self.class_index, self.level_sums, self.samples, self.names = class_index, sums, samples, names
         self.by_group, self.row_hashes, self.fair, self.version = by_group, row_hashes, fair, self.version + 1
-        self.next_position, self.examples = (
-            self.next_position + other.next_position,
-            other.examples | self.examples,
-        )
-        if self.examples and len(self.samples) == 1:
-            self.examples = self.sampled_examples()
+        self.next_position += other.next_position
+        self.examples.add(other.examples)
+        if self.examples.contents and len(self.samples) == 1:
+            self.examples = self.examples.only(self.held_fingerprints())
 
     def subtract(self, other: "ModelState") -> None:
         """Take away rows counted with ``to_forget``, or raise a ValueError and change nothing."""
@@ -361,33 +392,40 @@ class ModelState:
             self.level_sums[ids[ids >= 0]] -= sums
             self.level_sums[np.setdiff1d(np.arange(len(self.level_sums)), class_index.ids)] = 0
             self.class_index, self.samples, self.version = class_index, samples, self.version + 1
-            self.row_hashes, self.names = row_hashes, self.sampled_names() if self.names else {}
-            self.examples, self.plan, self.fair = self.sampled_examples() if self.examples else {}, plan, fair
+            self.row_hashes, self.plan, self.fair = row_hashes, plan, fair
+            self.drop_unheld()
 
     def without(self, class_number: int) -> "ModelState":
-        """A copy with nothing left of one class, and each other class given its number as its id."""
+        """A copy with nothing left of one class."""
         counts = self.class_index.counts.copy()
         counts[class_number] = 0
         rest = self.class_index.with_counts(counts)
+        index = ClassIndex.in_order(rest.classes, rest.counts)
+        return self._regrouped(index, index.ids_for(self.class_index))
+
+    def renamed(self, classes: np.ndarray, numbers: np.ndarray) -> "ModelState":
+        """A copy in which class number ``c`` is ``numbers[c]`` of ``classes``. Classes that meet are joined."""
+        counts = np.bincount(numbers, self.class_index.counts, len(classes) + 1).astype(np.int64)
+        return self._regrouped(ClassIndex.in_order(classes, counts), self.class_index.by_id(numbers))
+
+    def _regrouped(self, index: ClassIndex, ids: np.ndarray) -> "ModelState":
+        """A copy with these classes, in which class id ``c`` is ``ids[c]``, or is dropped if that is -1."""
         new = self.blank()
-        new.class_index = ClassIndex.in_order(rest.classes, rest.counts)
-        ids = new.class_index.ids_for(self.class_index)
-        new.row_hashes, new.provisional, new.next_position = (
-            self.row_hashes.relabel(ids),
-            self.provisional,
-            self.next_position,
-        )
-        new.memory.add(self.memory.entries(ids))
-        if self.by_group is not None and new.by_group is not None:
-            new.by_group.add(self.by_group.entries(ids))
-        new.level_sums = self.level_sums[rest.ids[rest.counts > 0]]
+        new.class_index, new.row_hashes = index, self.row_hashes.relabel(ids)
+        new.provisional, new.only_adds, new.next_position = self.provisional, self.only_adds, self.next_position
+        new.level_sums = np.zeros((index.size, self.level_sums.shape[1]), np.int64)
+        np.add.at(new.level_sums, ids[ids >= 0], self.level_sums[: len(ids)][ids >= 0])
+        turns = ranks_within(ids + 1)  # The classes that are joined are added one at a time.
+        steps = [np.where(turns == turn, ids, -1) for turn in range(turns[ids >= 0].max(initial=0) + 1)]
+        for step in steps:
+            new.memory.add(self.memory.entries(step))
+            if self.by_group is not None and new.by_group is not None:
+                new.by_group.add(self.by_group.entries(step))
         if self.samples:
-            new.samples, new.names = [self.kept_rows.relabel(ids, new.class_index.size)], self.names
-            new.examples = self.examples
-            new.fair = self.fair.relabel(ids).after_forgetting(
-                new.kept_rows, new.row_hashes, new.class_index.ids
-            )
-            new.names, new.examples = new.sampled_names(), new.sampled_examples()
+            new.samples = [self.kept_rows.relabel(step, index.size) for step in steps]
+            new.names, new.examples = self.names, copy.deepcopy(self.examples)
+            new.fair = self.fair.relabel(ids).after_forgetting(new.kept_rows, new.row_hashes, index.ids[:-1])
+            new.drop_unheld()
         return new
 
     def hits(self, levels: Levels) -> np.ndarray:

@@ -13,7 +13,6 @@ from twisard.monitoring.betting import Bets, likeliest_starts, log_wealth
 from twisard.monitoring.diagnosis import BANDS, Tallies
 from twisard.monitoring.outages import Limits, Outages
 from twisard.storage.arrays import CheckedArrays, require, section
-from twisard.storage.atomic import locked
 from twisard.storage.container import Contents, is_model_file, read_model, read_stamp, write_model
 
 _FIRST_WIDTH, _MAX_STRETCHES = 25, 256
@@ -155,18 +154,6 @@ def check_monitor_path(path: str | os.PathLike[str]) -> None:
         stamp = read_stamp(Path(path))
         if stamp is None or "monitor" not in stamp[1]:
             raise ValueError(f"{path} is not a monitor's file, and would be replaced; choose another name")
-
-
-@contextmanager
-def taking_turns(path: Path) -> Iterator[None]:
-    """Keep other processes waiting while this one reads, updates and replaces a monitor's file.
-
-    The lock is on a file beside it, which stays: a file that is replaced would lose its lock.
-    """
-    lock = path.resolve().with_name(f".{path.resolve().name}.lock")
-    lock.touch()
-    with locked(lock, exclusive=True):
-        yield
 
 
 def write_state(path: str | os.PathLike[str], state: MonitorState, settings: dict[str, object]) -> None:

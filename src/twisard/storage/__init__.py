@@ -2,18 +2,19 @@
 
 ``container`` has the version, the checksum and the packing of arrays, and ``pair`` has the order of writing.
 Keys, fingerprints and category codes are hashes, so the functions that make them are part of the format. This
-is format 3. Format 2 has no layer, forest, suspects, figures or recent rows.
+is format 3. Format 2 has no layer, forest, suspects, figures or recent rows, and of examples only
+``kept_examples``: the beginnings of texts, and the paths of photos.
 Format 1 is one file, with no packing, row hashes, recipe or summaries.
 
 Fields of the header
 --------------------
 estimator, parameters   the public class name, and its constructor's arguments
 schema, classes         the columns, their kinds and embedders, and how they are read; the class labels
-metadata                ``metadata_``: the command line's label and group columns, the review page's changes
+metadata                ``metadata_``: the command line's label and group columns
 categories              the text of the categories that explanations may name
 state_checksum          which state file belongs to this model
-kept_categories, kept_examples
-                        in the state file: the sample's categories, texts and paths of photos
+kept_categories         in the state file: the text of the categories of the rows that it holds
+taught                  in the state file, if there are any: how many examples were taught, and the last lesson
 
 Arrays of the model file
 ------------------------
@@ -48,6 +49,8 @@ sample.*                rows, hashes, labels, groups, copies, places in a series
 recent.*                the same for the rows that were given to ``recalibrate``
 fair.*                  the hashes of rows that were learned for being rejected, and the latest streak of them
 suspects                the hashes of a detector's most isolated rows
+examples.*              as JSON, each example's ID, texts and cells, the pins and the history; the copies of
+                        photos, end to end; the pinned rows that the sample lacks
 provisional             whether the model may still choose its encoding again
 
 With a ``max_size`` the model file may hold only the first RAMs, and no summaries or level sums. The state

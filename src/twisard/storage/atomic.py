@@ -1,5 +1,6 @@
 """Replace a file all at once or not at all."""
 
+import glob
 import os
 import re
 import secrets
@@ -10,14 +11,20 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+_NAME_LENGTH = 40
+"""How much of a file's name goes into those of its draft and its lock, which must stay within 255 bytes. Files
+whose drafts can't be told apart therefore share a lock."""
+_POLL_SECONDS = 0.01
+"""How often a lock is tried. It is short beside the time that writing a model takes."""
+
 
 @contextmanager
-def atomic_write(path: str | os.PathLike[str], *, private: bool = False) -> Iterator[BinaryIO]:
+def atomic_write(path: str | os.PathLike[str], *, private: bool = False, owned_like: Path | None = None) -> Iterator[BinaryIO]:
     """Open a binary file that takes the place of ``path`` only when the block ends without an error.
 
-    After a kill, Ctrl-C or a full disk the earlier file is whole. A link is followed, and the earlier
-    file's permissions are kept. A ``private`` file is its owner's alone from its first byte. A device
-    or a pipe, which cannot be replaced, is written directly.
+    After a kill, Ctrl-C or a full disk the earlier file is whole. A link is followed. The earlier file's
+    permissions are kept, and so is its owner, or that of the file ``owned_like``. A ``private`` file is its
+    owner's alone from its first byte. A device or a pipe, which cannot be replaced, is written directly.
     """
     given = Path(path)
     if is_stream(given):
@@ -27,19 +34,20 @@ def atomic_write(path: str | os.PathLike[str], *, private: bool = False) -> Iter
     target = given.resolve()
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(13, "Permission denied", str(path))
-    draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.tmp")
+    draft = target.with_name(f".{target.name[:_NAME_LENGTH]}.{secrets.token_hex(4)}.tmp")
     try:
-        with open(draft, "xb", opener=partial(os.open, mode=0o600 if private else 0o666)) as stream:
-            if target.exists() and not private:
-                draft.chmod(stat.S_IMODE(target.stat().st_mode))
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(target)
-    except OSError as error:
-        if error.errno and error.filename in (None, str(draft)):
-            raise OSError(error.errno, error.strerror, str(path)) from None
-        raise
+        with _reported_as(path, draft):
+            with open(draft, "xb", opener=partial(os.open, mode=0o600 if private else 0o666)) as stream:
+                if (earlier := owned_like or target).exists() and hasattr(os, "chown"):
+                    with suppress(OSError):  # Only root may give a file away.
+                        os.chown(draft, earlier.stat().st_uid, earlier.stat().st_gid)
+                if target.exists() and not private:
+                    draft.chmod(stat.S_IMODE(target.stat().st_mode))
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            draft.replace(target)
+        sync_folder(target)
     finally:
         if draft.exists():
             draft.unlink()
@@ -67,13 +75,44 @@ def check_output(output: str | os.PathLike[str], inputs: Iterable[str | os.PathL
 
 
 @contextmanager
-def locked(path: Path, exclusive: bool) -> Iterator[None]:
-    """Wait for a lock on a file or folder, and hold it, where the system has such locks."""
-    with ExitStack() as stack:
-        with suppress(ImportError, OSError):
-            import fcntl
+def locked(path: Path, wait: bool = True) -> Iterator[None]:
+    """Keep other processes from changing the file at ``path``, by a lock on a hidden file beside it.
 
-            descriptor = os.open(path, os.O_RDONLY)
-            stack.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
+    Without ``wait``, a TimeoutError says that another process has the lock.
+    """
+    from filelock import FileLock
+
+    name = path.resolve().with_name(f".{path.resolve().name[:_NAME_LENGTH]}.lock")
+    with ExitStack() as stack:
+        with _reported_as(path, name):
+            # Whoever may change the file must be able to take over a lock that a killed process left.
+            stack.enter_context(FileLock(name, -1 if wait else 0, 0o666).acquire(poll_interval=_POLL_SECONDS))
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # A process that is waiting notices this, and makes a new file.
+                name.unlink()
+
+
+def drafts_of(path: Path) -> list[Path]:
+    """The temporary files that kills may have left while ``path``, or one of a like name, was written."""
+    target = path.resolve()
+    return list(target.parent.glob(f".{glob.escape(target.name[:_NAME_LENGTH])}.{'[0-9a-f]' * 8}.tmp"))
+
+
+def sync_folder(path: Path) -> None:
+    """Make the renaming of a file last through a power cut, where the system allows it."""
+    with suppress(OSError), ExitStack() as stack:
+        stack.callback(os.close, descriptor := os.open(path.parent, os.O_RDONLY))
+        os.fsync(descriptor)
+
+
+@contextmanager
+def _reported_as(path: str | os.PathLike[str], helper: Path) -> Iterator[None]:
+    """Name ``path`` in an error that is about no file, or about a ``helper`` that the user doesn't know."""
+    try:
         yield
+    except OSError as error:
+        if error.errno and error.filename in (None, str(helper)):
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        raise

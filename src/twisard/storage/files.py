@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -23,7 +24,6 @@ from twisard.storage.container import (
     Contents,
     read_stamp,
     serialize,
-    write_model,
 )
 from twisard.storage.header import (
     export_classes,
@@ -36,6 +36,9 @@ from twisard.storage.header import (
 from twisard.storage.latent import export_parts, restore_parts
 from twisard.storage.migrations import migrate
 from twisard.storage.pair import read_pair, write_pair
+from twisard.storage.queue import erase_from, matching, queue_path
+from twisard.storage.examples import adopt_old_changes, export_examples, from_format_2, restore_examples
+from twisard.model.examples import Examples
 from twisard.storage.plan import export_plan, export_recipe, restore_plan
 from twisard.storage.privacy import reasons_for_privacy, warn_if_private
 from twisard.storage.state import export_counts, export_private, restore_state
@@ -76,25 +79,31 @@ def estimator_name(kind: type) -> str:
     return next(base.__name__ for base in kind.__mro__ if base.__name__ in _ESTIMATORS)
 
 
-def write(path: str | os.PathLike[str], model: SavedModel) -> None:
-    """Write the model file and, if the model has its state, the state file."""
+def write(path: str | os.PathLike[str], model: SavedModel, drop_taught: bool = False) -> None:
+    """Write the model file and, if the model has its state, the state file.
+
+    Rows that were erased or forgotten are taken out of the review queue beside them first.
+    """
     reasons = reasons_for_privacy(model.learned, model.classes)
-    _write(path, model, owner_only=bool(reasons))
+    examples = model.learned.examples if isinstance(model.learned, ModelState) else Examples()
+    pair, lessons = _contents(model), None if drop_taught else examples.lessons
+    if examples.removed:
+        erase_from(queue_path(path), partial(matching, schema=model.schema, hashes=examples.removed))
+    write_pair(path, *pair, bool(reasons), lessons)
     warn_if_private(path, reasons)
 
 
-def _write(path: str | os.PathLike[str], model: SavedModel, owner_only: bool) -> None:
+def _contents(model: SavedModel) -> tuple[Contents, Contents | None]:
+    """What the model file and the state file hold."""
     if isinstance(state := model.learned, Parts):
-        write_model(path, _header(model), export_parts(state), owner_only)
-        return
+        return Contents(FORMAT_VERSION, _header(model), export_parts(state)), None
     calibration = model.calibration if isinstance(model.calibration, Calibration) else None
     whole = _arrays(state)
     header, public = _model_file_contents(model, whole, with_extras=True)
     if calibration and calibration.max_size and _file_bytes(header, public) > calibration.max_size:
         header, public = _model_file_contents(model, whole, with_extras=False)
     if state.missing_state:
-        write_model(path, header | {"state_checksum": state.missing_state.checksum}, public, owner_only)
-        return
+        return Contents(FORMAT_VERSION, header | {"state_checksum": state.missing_state.checksum}, public), None
     # The state file gets the arrays that the model file has only in part, or not at all.
     private = {
         name: array
@@ -106,10 +115,11 @@ def _write(path: str | os.PathLike[str], model: SavedModel, owner_only: bool) ->
     private |= export_private(
         state, state.provisional or bool(calibration and calibration.basis == Basis.SERIES)
     )
-    names: dict[str, Any] = {"kept_categories": state.sampled_names() if state.samples else {}}
-    names["kept_examples"] = state.sampled_examples() if state.examples else {}
-    pair = Contents(FORMAT_VERSION, header, public), Contents(FORMAT_VERSION, names, private)
-    write_pair(path, *pair, owner_only)
+    private_header: dict[str, Any] = {"kept_categories": state.held_names() if state.samples else {}}
+    if taught := state.examples.taught:
+        private_header["taught"] = [len(taught), state.examples.lessons[-1]]
+    private |= section("examples", export_examples(state))
+    return Contents(FORMAT_VERSION, header, public), Contents(FORMAT_VERSION, private_header, private)
 
 
 class Outline(NamedTuple):
@@ -130,10 +140,13 @@ def outline(path: str | os.PathLike[str]) -> Outline:
     return Outline()
 
 
-def read(path: str | os.PathLike[str], with_state: bool) -> SavedModel:
-    """Read and check a model file and, if ``with_state``, its state file."""
+def read(path: str | os.PathLike[str], with_state: bool, queue: Path | None = None) -> SavedModel:
+    """Read and check a model file and, if ``with_state``, its state file.
+
+    ``queue`` is the model's review queue, if it is not beside it. Only a model of version 0.2.0 needs it.
+    """
     model, state = read_pair(path, with_state)
-    if model.header.keys() == {"kept_categories", "kept_examples"}:
+    if "kept_categories" in model.header and "estimator" not in model.header:
         raise ValueError(f"{path} is a model's state: give the model file, which has the name without .state")
     if "monitor" in model.header:
         raise ValueError(f"{path} is a monitor's file, and not a model")
@@ -161,12 +174,16 @@ def read(path: str | os.PathLike[str], with_state: bool) -> SavedModel:
         plan = restore_plan(stored, schema)
         learned = restore_state(stored, plan, classes, name != "WiSARD", absent)
         learned.names = {} if absent else restore_names(header["kept_categories"])
-        for key, texts in header.get("kept_examples", {}).items():
-            fits = len(texts) == len(schema.widths) and all(isinstance(text, str | None) for text in texts)
-            require(fits, "an example is not text")
-            learned.examples[int(key)] = tuple(texts)
         if name == "WiSARD":
             return SavedModel(*common, learned, ())
+        if not absent:
+            examples = stored.section("examples")
+            learned.examples = (
+                restore_examples(examples, learned, schema)
+                if examples
+                else from_format_2(header.get("kept_examples", {}), schema)
+            )
+            adopt_old_changes(learned, schema, header["metadata"], queue or queue_path(path), is_old)
         part, restore = (
             ("thresholds", restore_thresholds) if name == "TWiSARD" else ("calibration", restore_calibration)
         )

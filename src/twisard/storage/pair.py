@@ -6,12 +6,13 @@ state is renamed last. After a kill between those steps, reading finds the state
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from twisard.storage.atomic import atomic_write, is_stream, locked
+from twisard.parameters import option_name
+from twisard.storage.atomic import atomic_write, drafts_of, is_stream, locked, sync_folder
 from twisard.storage.container import Contents, is_model_file, read_model, read_stamp, serialize, write_model
 
 _replacing: ContextVar[str | None] = ContextVar("replacing", default=None)
@@ -43,48 +44,113 @@ def updating(source: str | os.PathLike[str], target: str | os.PathLike[str]) -> 
         _replacing.reset(token)
 
 
-def write_pair(path: str | os.PathLike[str], model: Contents, state: Contents, private: bool = False) -> None:
-    """Write both files. To a device or a pipe, write the model alone.
+def write_pair(
+    path: str | os.PathLike[str],
+    model: Contents,
+    state: Contents | None,
+    private: bool = False,
+    lessons: Collection[str] | None = None,
+) -> None:
+    """Write the model file and its state file, if it has a ``state``. To a device or a pipe, write the first.
 
-    The state file is always its owner's alone, and the model file if it is ``private``.
+    The state file is always its owner's alone, and the model file if it is ``private``. Any state of the
+    model that is replaced goes with it. Unless ``lessons`` is None, a model with taught examples is replaced
+    only if its latest lesson is among them.
     """
-    content, checksum = serialize(state.header, state.arrays)
-    header = model.header | {"state_checksum": checksum}
+    content, checksum = (None, "") if state is None else serialize(state.header, state.arrays)
+    header = model.header | ({"state_checksum": checksum} if checksum else {})
     if is_stream(Path(path)):
         write_model(path, header, model.arrays)
         return
-    with locked(state_path(path).parent, exclusive=True):
+    with locked(Path(path)):
         if _replacing.get() not in (None, _checksum_of(path)):
             raise ValueError(
                 f"{path} was changed by another command meanwhile, and saving would undo that. "
                 "Nothing was written: run this command again"
             )
-        check_state_path(path)
-        _settle(path)
+        if content is not None:
+            check_state_path(path)
+        if lessons is not None:
+            check_taught_are_kept(path, lessons, header.get("state_checksum"))
+        tidy(path)
+        final, new = _state_paths(path)
         try:
             with atomic_write(path, private=private) as model_stream:
                 model_stream.write(serialize(header, model.arrays)[0])
-                with atomic_write(_state_paths(path)[1], private=True) as state_stream:
-                    state_stream.write(content)
+                if content is not None:
+                    owned_like = final if final.exists() else Path(path)
+                    with atomic_write(new, private=True, owned_like=owned_like) as state_stream:
+                        state_stream.write(content)
+            if content is None and is_state_file(final) and find_state(path) is None:
+                final.unlink()
         finally:
-            _settle(path)
+            tidy(path)
+
+
+def check_taught_are_kept(
+    path: str | os.PathLike[str], lessons: Collection[str], checksum: str | None = None, advice: str = ""
+) -> None:
+    """Refuse to replace a model that people have taught, unless by one that has had its latest lesson."""
+    header, state = (read_stamp(Path(path)) or ("", {}))[1], find_state(path)
+    if checksum is not None and header.get("state_checksum") == checksum:
+        return
+    taught = (state and read_stamp(state)) or ("", {})
+    match taught[1].get("taught"), header.get("metadata"):
+        case [int(n_taught), str(latest)], _:
+            what = f"{n_taught:,} taught example{'s' * (n_taught > 1)}"
+        case None, {"reviewed": [*_, str(latest)]}:
+            what = "what was taught on the review page"
+        case _:
+            return
+    if latest not in lessons:
+        advice = advice or option_name("pass drop_taught=True", "delete it first")
+        raise ValueError(
+            f"{path} holds {what}, which the new model would lose. Nothing was written: choose another name, "
+            f"or {advice}"
+        )
+
+
+def is_state_file(path: Path) -> bool:
+    return "kept_categories" in (header := (read_stamp(path) or ("", {}))[1]) and "estimator" not in header
 
 
 def read_pair(path: str | os.PathLike[str], with_state: bool) -> tuple[Contents, Contents | str]:
-    """The model file, and its state file or else the reason why there is none."""
-    with locked(state_path(path).parent, exclusive=False):
-        model = read_model(path)
+    """The model file, and its state file or else the reason why there is none.
+
+    No lock is taken, since the folder may be read-only. If the files change meanwhile, they are read again.
+    """
+    while True:
+        before, model = signature(path), read_model(path)
         checksum = model.header.get("state_checksum")
-        if checksum is None or not with_state:
-            return model, "it was not loaded"
-        found = find_state(path, checksum)
+        state = "it was not loaded" if checksum is None or not with_state else _read_state(path, checksum)
+        if isinstance(state, Contents) or not with_state or not Path(path).is_file() or before == signature(path):
+            return model, state
+
+
+def _read_state(path: str | os.PathLike[str], checksum: str) -> Contents | str:
+    try:
+        state = read_model(find_state(path, checksum) or state_path(path))
+    except FileNotFoundError:
+        return f"{state_path(path)} is not there. It was written beside the model file"
+    except (OSError, ValueError) as error:
+        return str(error)
+    return state if state.checksum == checksum else f"{state_path(path)} belongs to another model"
+
+
+def signature(path: str | os.PathLike[str]) -> list[tuple[int, ...] | None]:
+    """File metadata that changes when the model or its state is written, replaced or made readable.
+
+    Polling this works on any file system, which change notifications don't.
+    """
+
+    def of(file: Path) -> tuple[int, ...] | None:
         try:
-            state = read_model(found or state_path(path))
-        except FileNotFoundError:
-            return model, f"{state_path(path)} is not there. It was written beside the model file"
-        except (OSError, ValueError) as error:
-            return model, str(error)
-    return model, state if state.checksum == checksum else f"{state_path(path)} belongs to another model"
+            found = file.stat()
+        except OSError:
+            return None
+        return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+
+    return [of(Path(path)), of(state_path(path))]
 
 
 def find_state(path: str | os.PathLike[str], checksum: str | None = None) -> Path | None:
@@ -103,9 +169,16 @@ def _state_paths(path: str | os.PathLike[str]) -> tuple[Path, Path]:
     return state_path(path), Path(f"{state_path(path)}.new")
 
 
-def _settle(path: str | os.PathLike[str]) -> None:
-    """Rename a pending state file to its final name if it belongs to the model file, or else delete it."""
+def tidy(path: str | os.PathLike[str]) -> None:
+    """Clear up after a write, or after one that was killed. The caller must hold the lock.
+
+    A pending state file gets its final name if it belongs to the model file. Otherwise it is deleted, and so
+    are drafts, since both hold rows.
+    """
     final, new = _state_paths(path)
     if new.exists() and find_state(path) == new:
         new.replace(final)
-    new.unlink(missing_ok=True)
+        sync_folder(final)
+    for leftover in {new, *drafts_of(Path(path)), *drafts_of(new)}:
+        if is_model_file(leftover):
+            leftover.unlink(missing_ok=True)

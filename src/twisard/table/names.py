@@ -7,6 +7,10 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import count
 
 
+EXAMPLE_COLUMNS = ("id", "label", "copies", "origin", "doubted", "suggested")
+"""The columns of a table of examples. The rows' own cells stand after the first two."""
+
+
 def fold(text: str) -> str:
     """Normalise a name for comparison: Unicode NFC, folded case and single spaces."""
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())

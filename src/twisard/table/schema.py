@@ -114,9 +114,13 @@ class Schema:
         return slice(start := self.sources.index(name), start + self.vectorizers[name].width)
 
     @cached_property
+    def inputs(self) -> tuple[str, ...]:
+        """Every input column at fit, in use or not."""
+        return self.names or positional_names(self.n_inputs)
+
+    @cached_property
     def _positions(self) -> list[int]:
-        inputs = self.names or positional_names(self.n_inputs)
-        return [position for position, name in enumerate(inputs) if name not in self.left_out]
+        return [position for position, name in enumerate(self.inputs) if name not in self.left_out]
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
@@ -304,6 +308,28 @@ class Schema:
             infinite=tuple(name for name in self.infinite if name in kinds),
         )
         return schema, schema.narrow(rows, self.sources)
+
+    def without_categories(self, before: Mapping[int, str], after: Mapping[int, str]) -> Schema:
+        """Drop the hashes of the categories that no row has any more.
+
+        Parameters
+        ----------
+        before, after : dict
+            The text of each category code that the rows had, and of each that they still have.
+
+        Returns
+        -------
+        Schema
+            The schema without those codes in ``cased`` and ``usable``.
+        """
+        gone = before.keys() - after.keys()
+        words = {Spelling().code(before[code]) for code in gone} - set(map(Spelling().code, after.values()))
+        usable = {
+            name: tuple(code for code in codes if self.fields[name] != CATEGORY or code not in gone)
+            for name, codes in self.usable.items()
+        }
+        cased = self.cased and {name: codes - words for name, codes in self.cased.items() if codes - words}
+        return replace(self, usable=usable, cased=cased)
 
     def _bind(self, X: Any) -> Rows:
         if (

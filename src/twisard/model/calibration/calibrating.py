@@ -39,6 +39,21 @@ def calibrate(state: ModelState, threads: int) -> Calibration:
     return _calibrate(state, CalibrationRows.of(state), threads)
 
 
+def held_out_classes(state: ModelState, threads: int) -> tuple[KeptRows, np.ndarray, np.ndarray]:
+    """The kept rows that can be held out, the class number that each then gets, and the confidence in it."""
+    recipe = replace(state.plan.recipe, most_calibration_rows=len(state.kept_rows))
+    state = state.view(plan=state.plan._replace(recipe=recipe))
+    rows = CalibrationRows.of(state)
+    scored, hits_of = np.flatnonzero(rows.scorable), held_out_hits(state, rows)
+    if has_classifier(state):
+        # Every row is scored by a head that it had no part in, as those of a small table are.
+        plan = state.plan._replace(recipe=replace(recipe, fewest_to_spare=len(rows.kept) + 1))
+        held_out = fit_classifier(state.view(plan=plan), rows, rows.scorable, scored, hits_of, threads)[1]
+    else:
+        held_out = match_held_out(state, rows, scored, hits_of, np.zeros(len(rows.kept)), threads)[1]
+    return rows.kept.select(scored), held_out.evidence.nearest, held_out.evidence.confidence
+
+
 def _has_failed(known: KnownScores) -> bool:
     """Whether most held-out rows are ruled out, or there are none, so that they can set no threshold."""
     return bool(known.masses[known.scores > RULED_OUT].sum() <= known.masses.sum() / 2)

@@ -32,11 +32,13 @@ def fair_rows_after(
     classes: ClassIndex,
     thresholds: np.ndarray,
     least_confidence: float,
+    are_picked: bool = False,
 ) -> FairRows:
     """What ``state.fair`` becomes when the rows of ``new`` are learned.
 
     The ``calibration`` is the latest by which a user could have picked rows, and has those ``classes``. Only
     their rows can tell how the batch was picked, since most rows of any other class are rejected anyway.
+    ``are_picked`` says that a person was shown the rows for being rejected or answered wrongly.
     """
     fair, kept = state.fair, new.kept_rows
     numbers = new.class_index.by_id(classes.find(new.class_index.classes))[kept.ids]
@@ -53,11 +55,14 @@ def fair_rows_after(
     streak = fair.streak * is_small + int(rejected.sum() - _REJECTED_PER_ACCEPTED * (~rejected).sum())
     fair = fair._replace(streak=int(np.clip(streak, 0, _LONGEST_STREAK)) * is_small)
     p_values, rates = (calibration.reference.p_values(each) for each in (scores, thresholds[nearest]))
-    if streak < _SHORTEST_STREAK or (not is_small and np.median(p_values / rates) < _FAR):
+    seem_fair = streak < _SHORTEST_STREAK and not are_picked
+    if seem_fair or (not is_small and np.median(p_values / rates) < _FAR):
         return fair
-    # A row that was learned fairly before stays fair.
+    # A row that was learned fairly before stays fair, and so does one that was drawn at random.
+    drawn = np.array([key for key, pin in new.examples.pins.items() if pin.check], np.int64)
+    fair_already = np.append(state.kept_rows.hashes, drawn)
     return fair._replace(
-        unfair=np.union1d(fair.unfair, np.setdiff1d(new.kept_rows.hashes, state.kept_rows.hashes))
+        unfair=np.union1d(fair.unfair, np.setdiff1d(new.kept_rows.hashes, fair_already))
     )
 
 

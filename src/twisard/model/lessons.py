@@ -1,0 +1,96 @@
+"""Examples on their way into a model or out of it, with all that is known of each."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from twisard.model.examples import Check, Content
+from twisard.model.held_rows import bind_cells, cells_of, distinct_rows
+from twisard.model.state import ModelState
+from twisard.table.media import IMAGE, TEXT
+from twisard.table.names import fold
+from twisard.table.rows import ArrayRows
+from twisard.table.schema import Schema
+
+
+class Lesson(NamedTuple):
+    """Some rows, with the content of each, and its check if it was drawn at random."""
+
+    rows: ArrayRows
+    contents: Sequence[Content]
+    checks: Sequence[Check | None]
+
+    @property
+    def block(self) -> np.ndarray:
+        return self.rows.block(0, len(self.rows))
+
+    @classmethod
+    def of_held(cls, state: ModelState, keys: Iterable[int]) -> "Lesson":
+        """The examples with these fingerprints."""
+        (hashes, rows), keys, examples = distinct_rows(state), list(keys), state.examples
+        checks = [pin.check if (pin := examples.pins.get(key)) else None for key in keys]
+        chosen = ArrayRows(rows[hashes.searchsorted(np.array(keys, np.int64))], state.names)
+        return cls(chosen, [examples.content(key) for key in keys], checks)
+
+    def cells(self, schema: Schema) -> list[dict[str, Any]]:
+        """Each row's cells, by column."""
+        names = self.rows.category_names()
+        return [cells_of(schema, *each, names) for each in zip(self.block, self.contents, strict=True)]
+
+    def select(self, chosen: Iterable[int]) -> "Lesson":
+        at = list(chosen)
+        rows = ArrayRows(self.block[at], self.rows.category_names())
+        return Lesson(rows, [self.contents[each] for each in at], [self.checks[each] for each in at])
+
+    def can_be_embedded(self, schema: Schema) -> tuple[np.ndarray, dict[str, list[Any]]]:
+        """Whether each row still has all its texts and photos, and those in each embedded column."""
+        from twisard.embedding.copies import best_version
+
+        are_whole, items, block = np.ones(len(self.rows), bool), {}, self.block
+        for place, name in enumerate(schema.vectorizers):
+            found: list[Any] = [each.items[place] if each.items else None for each in self.contents]
+            if schema.fields[name] == IMAGE:
+                copies = (each.photos[place] if each.photos else None for each in self.contents)
+                found = list(map(best_version, found, copies))
+            items[name] = found
+            are_whole &= np.isnan(block[:, schema.span(name).start]) | [each is not None for each in found]
+        return are_whole, items
+
+    def for_schema(self, schema: Schema, new: Schema, threads: int, embedder: Any) -> "Lesson":
+        """The same examples for another model. Raises a ValueError if they lack a column that it uses."""
+        cells, (are_whole, items) = self.cells(schema), self.can_be_embedded(schema)
+        for name, kind in new.fields.items():
+            if any(name not in each for each in cells) or (kind == IMAGE) != (schema.fields.get(name) == IMAGE):
+                raise ValueError(f"the taught examples have no column {name!r} of the kind that the new model uses")
+        if not are_whole.all():
+            raise ValueError(f"{np.count_nonzero(~are_whole):,} taught examples have lost their text or photo")
+        vectors = [np.empty((len(cells), 0))] + [
+            each.embed(items.get(name) or [row[name] for row in cells], name, threads, embedder)
+            for name, each in new.vectorizers.items()
+        ]
+        contents = []
+        for content, row in zip(self.contents, cells, strict=True):
+            photos = dict(zip(schema.vectorizers, content.photos, strict=False))
+            contents.append(with_cells(content, new, row)._replace(photos=tuple(map(photos.get, new.vectorizers))))
+        return Lesson(bind_cells(new, cells, np.hstack(vectors)), contents, self.checks)
+
+
+def with_cells(content: Content, schema: Schema, cells: dict[str, Any]) -> Content:
+    """``content`` with all of a row's cells."""
+    others = {name: cell for name, cell in cells.items() if name not in schema.vectorizers}
+    return content._replace(items=tuple(cells[name] for name in schema.vectorizers), cells=others)
+
+
+def text_hashes(schema: Schema, cells: dict[str, Any]) -> set[int]:
+    """A hash of each text in a row, by which its copies are found whatever their other cells or embedder."""
+    texts = (cells.get(name) for name, kind in schema.fields.items() if kind == TEXT)
+    encoded = (fold(text).encode(errors="replace") for text in texts if isinstance(text, str) and text.strip())
+    return {int.from_bytes(hashlib.sha256(text).digest()[:8]) for text in encoded}
+
+
+def contains(cells: dict[str, Any], source: str, words: str) -> bool:
+    """Whether a row has these words in a cell or in the name of its source, in any letter case and spacing."""
+    wanted, texts = fold(words), (cell for cell in (*cells.values(), source) if cell is not None)
+    return any(wanted in fold(f"{cell:.15g}" if isinstance(cell, float) else str(cell)) for cell in texts)
