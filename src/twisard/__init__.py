@@ -6,6 +6,7 @@ from twisard.lazy import on_first_use
 
 if TYPE_CHECKING:
     from twisard.discovery.description import Contrast, Group, WordContrast
+    from twisard.discovery.unlabelled import discover
     from twisard.embedding.flaws import TextCutWarning, UnreadableTextWarning
     from twisard.estimators.latent import LatentClassifier, LatentRecognition
     from twisard.estimators.loading import load
@@ -43,6 +44,7 @@ _MODULES = {
     "monitoring.monitor": ["Monitor"],
     "explanation.usual": ["Usual"],
     "discovery.description": ["Group", "Contrast", "WordContrast"],
+    "discovery.unlabelled": ["discover"],
     "storage.privacy": ["PrivateFileWarning"],
     "table.schema": ["Schema"],
     "table.columns": ["ColumnsLeftOutWarning"],

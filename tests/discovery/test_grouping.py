@@ -5,7 +5,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import adjusted_rand_score
 
 from twisard import NoveltyDetector, OpenSetClassifier, TWiSARD
-from twisard.discovery import grouping
+from twisard.discovery import anchors
 
 MODELS = [OpenSetClassifier, TWiSARD, NoveltyDetector]
 
@@ -85,7 +85,7 @@ def test_few_rows_make_no_group_and_many_copies_make_one(model):
 
 @pytest.mark.parametrize("n_rare", [10, 60, 200])
 def test_rows_beyond_the_anchors_follow_them_and_a_rare_class_survives(model, monkeypatch, n_rare):
-    monkeypatch.setattr(grouping, "MOST_ANCHORS", 500)
+    monkeypatch.setattr(anchors, "MOST_ANCHORS", 500)
     X, y = blobs([3, 4, 6], [12_000, 8_000, n_rare])
     groups = model.discover(X)
     assert groups.max() == 2 and (groups[y == 6] == 2).all()

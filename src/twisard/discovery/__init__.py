@@ -1,1 +1,1 @@
-"""Grouping rejected rows into candidate classes."""
+"""Grouping rows into candidate classes: those that a model rejects, or any rows with no model."""

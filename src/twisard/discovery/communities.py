@@ -48,7 +48,7 @@ def communities(graph: csr_array, resolution: float = _RESOLUTION) -> np.ndarray
         distinct, moved = np.unique(moved, return_inverse=True)
         if len(distinct) == len(moved):
             return clusters
-        clusters, graph = moved[clusters], _contract(graph, moved)
+        clusters, graph = moved[clusters], contract(graph, moved)
 
 
 @allocating_kernel
@@ -84,7 +84,7 @@ def _move(starts: np.ndarray, targets: np.ndarray, weights: np.ndarray, resoluti
     return clusters
 
 
-def _contract(graph: csr_array, clusters: np.ndarray) -> csr_array:
+def contract(graph: csr_array, clusters: np.ndarray) -> csr_array:
     """The graph with one node for each cluster, and the weights between and within clusters added up."""
     members = csr_array((np.ones(len(clusters)), (clusters, np.arange(len(clusters)))))
     return (members @ graph @ members.T).tocsr()
@@ -108,7 +108,7 @@ class Moments:
         self._sizes, self._means = np.bincount(clusters).astype(float), means_by(points, clusters)
         parts = (points[clusters == cluster] - mean for cluster, mean in enumerate(self._means))
         self._scatters = np.array([part.T @ part for part in parts])
-        self._edges = _contract(graph, clusters).toarray()
+        self._edges = contract(graph, clusters).toarray()
         self._within, self._class_variance = within, class_variance
 
     def separations(self, cluster: int, others: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Descriptions of discovered groups, with what a person needs in order to name them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ _TYPICAL_ROWS = 3
 
 
 class Contrast(NamedTuple):
-    """One column, compared between a group and the group's nearest class.
+    """One column, compared between a group and its nearest class, or with no model the other rows.
 
     Attributes
     ----------
@@ -30,7 +31,7 @@ class Contrast(NamedTuple):
     here : Usual
         What the group's rows usually have in it.
     usual : Usual
-        What the nearest class usually has in it.
+        What the nearest class, or the other rows, usually have in it.
     """
 
     column: str
@@ -42,14 +43,14 @@ class Contrast(NamedTuple):
 
 
 class WordContrast(NamedTuple):
-    """One column of text, compared between a group and the group's nearest class.
+    """One column of text, compared between a group and its nearest class, or with no model the other rows.
 
     Attributes
     ----------
     column : str
         The column's name.
     here, usual : Usual
-        Their ``categories`` hold typical texts of the group, and texts of the nearest class.
+        Their ``categories`` hold typical texts of the group, and texts that it is compared with.
     words : tuple of str
         The words that distinguish the group from the other rows that were given, the most distinctive first.
     """
@@ -65,7 +66,7 @@ class WordContrast(NamedTuple):
 
 
 class Group(NamedTuple):
-    """A group of rejected rows that may be a new class.
+    """A group of rows that may be a new class.
 
     Attributes
     ----------
@@ -73,10 +74,11 @@ class Group(NamedTuple):
         The group's number, as ``discover`` gave it.
     size : int
         The number of rows in the group.
-    nearest : label
-        The known class that is nearest to most of its rows.
+    nearest : label or None
+        The known class that is nearest to most of its rows. It is None if there is no model.
     contrasts : tuple of Contrast or WordContrast
-        Its text columns, then up to three columns that set it apart from that class, the clearest first.
+        Its text columns, then up to three columns that set it apart from that class or from the other rows,
+        the clearest first.
     typical_rows : tuple of int
         The positions of up to three rows near its centre.
     """
@@ -95,70 +97,135 @@ class Group(NamedTuple):
         list of str
             A line for the size and nearest class, and an indented line for each contrast.
         """
-        heading = f"group {self.number}: {self.size:,} rows, nearest to {self.nearest!r}"
+        heading = f"group {self.number}: {self.size:,} rows"
+        heading += "" if self.nearest is None else f", nearest to {self.nearest!r}"
         return [heading, *(f"  {contrast}" for contrast in self.contrasts)]
 
     def __str__(self) -> str:
         return "\n".join(self.lines())
 
 
-def describe(
-    known: KnownRows, classes: list[Any], schema: Schema, rows: Rows, scores: Scores, groups: np.ndarray
-) -> list[Group]:
-    """Describe each group that has a number of 0 or more."""
-    space, names = Space(known), rows.category_names() | known.summaries.names
-    described = []
-    for number in np.unique(groups[groups >= 0]).tolist():
-        members = np.flatnonzero(groups == number)
-        seen = members[:: -(-len(members) // _MOST_ROWS)]
-        block = take_rows(rows, seen).astype(np.float64)
-        class_number = int(np.bincount(scores.nearest[seen]).argmax())
-        theirs = known.members(class_number)
-        gaps = _differences(known, block, known.rows[theirs])[: len(schema.plain)]
+class Comparison(NamedTuple):
+    """The rows that a group is compared with."""
+
+    nearest: Any
+    block: np.ndarray
+    usual: Callable[[int], Usual]
+    """Gives what they usually have in the plain column at a position."""
+    texts: Callable[[int], tuple[str, ...]]
+    """Gives some of their texts in the embedded column at a position."""
+
+
+class Describer:
+    """Describes the groups of some rows.
+
+    ``locate`` turns a block of rows into points, and ``scale`` puts its numeric columns on a common scale.
+    ``learned`` gives a model's own texts in the embedded column at a position.
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        rows: Rows,
+        names: dict[int, str],
+        locate: Callable[[np.ndarray], np.ndarray],
+        scale: Callable[[np.ndarray], np.ndarray],
+        learned: Callable[[int], tuple[str, ...]] = lambda _: (),
+    ) -> None:
+        self._schema, self._rows, self._names, self._items = schema, rows, names, rows.items()
+        self._locate, self._scale, self._learned = locate, scale, learned
+
+    def describe(
+        self, groups: np.ndarray, compare: Callable[[np.ndarray, np.ndarray], Comparison]
+    ) -> list[Group]:
+        """Describe each group that has a number of 0 or more.
+
+        ``compare`` takes the positions of some rows in a group and of some outside it.
+        """
+        described = []
+        for number in np.unique(groups[groups >= 0]).tolist():
+            seen, outside = (_spaced(np.flatnonzero(side)) for side in (groups == number, groups != number))
+            block, theirs = take_rows(self._rows, seen).astype(np.float64), compare(seen, outside)
+            points = self._locate(block)
+            central = np.argsort(np.square(points - np.median(points, axis=0)).sum(axis=1), kind="stable")
+            typical = tuple(seen[central[:_TYPICAL_ROWS]].tolist())
+            contrasts = (*self._words(seen, outside, typical, theirs), *self._columns(block, theirs))
+            described.append(Group(number, int(np.sum(groups == number)), theirs.nearest, contrasts, typical))
+        return described
+
+    def _columns(self, block: np.ndarray, theirs: Comparison) -> list[Contrast]:
+        schema = self._schema
+        if not schema.plain or not len(theirs.block):
+            return []
+        gaps = _differences(self._scale, schema.categorical, block, theirs.block)[: len(schema.plain)]
         clearest = np.argsort(-gaps, kind="stable")[:_CONTRASTS]
-        contrasts: list[Contrast | WordContrast] = [
+        return [
             Contrast(
                 schema.plain[column],
-                Usual.of(block[:, column], schema.fields[schema.plain[column]], names),
-                known.usual(class_number, column, schema.fields[schema.plain[column]]),
+                Usual.of(block[:, column], schema.fields[schema.plain[column]], self._names),
+                theirs.usual(column),
             )
             for column in clearest[gaps[clearest] >= (1 if schema.widths else min(gaps.max(), 1))]
         ]
-        points = space.locate(block)
-        central = np.argsort(np.square(points - np.median(points, axis=0)).sum(axis=1), kind="stable")
-        typical = tuple(seen[central[:_TYPICAL_ROWS]].tolist())
-        outside = np.flatnonzero(groups != number)
-        for index, (name, items) in enumerate(rows.items().items()):
-            if schema.fields[name] == TEXT and (sentences := _texts(items, typical)):
+
+    def _words(
+        self, seen: np.ndarray, outside: np.ndarray, typical: tuple[int, ...], theirs: Comparison
+    ) -> list[WordContrast]:
+        contrasts: list[WordContrast] = []
+        for index, (name, items) in enumerate(self._items.items()):
+            if self._schema.fields[name] == TEXT and (sentences := texts_at(items, typical)):
                 here, usual = (
-                    Usual(None, None, each, 0.0)
-                    for each in (sentences, known.examples(theirs[:_TYPICAL_ROWS], index))
+                    Usual(None, None, each[:_TYPICAL_ROWS], 0.0) for each in (sentences, theirs.texts(index))
                 )
-                others = _texts(items, outside[:: len(outside) // _MOST_ROWS + 1])
+                others = texts_at(items, outside)
                 # With few other texts to compare with, common words would seem distinctive, so learned texts
                 # are added.
                 if len(others) < len(seen):
-                    others += known.examples(range(min(len(known.rows), _MOST_ROWS)), index)
-                contrasts.insert(
-                    0, WordContrast(name, here, usual, tuple(distinctive_words(_texts(items, seen), others)))
-                )
-        described.append(Group(number, len(members), classes[class_number], tuple(contrasts), typical))
-    return described
+                    others += self._learned(index)
+                words = distinctive_words(texts_at(items, seen), others)
+                contrasts.insert(0, WordContrast(name, here, usual, tuple(words)))
+        return contrasts
 
 
-def _texts(items: Sequence[Any], positions: Iterable[int]) -> tuple[str, ...]:
+def describe(
+    known: KnownRows, classes: list[Any], schema: Schema, rows: Rows, scores: Scores, groups: np.ndarray
+) -> list[Group]:
+    """Describe each group that has a number of 0 or more, beside its nearest class."""
+
+    def nearest_class(seen: np.ndarray, _: np.ndarray) -> Comparison:
+        class_number = int(np.bincount(scores.nearest[seen]).argmax())
+        theirs = known.members(class_number)
+        return Comparison(
+            classes[class_number],
+            known.rows[theirs],
+            lambda column: known.usual(class_number, column, schema.fields[schema.plain[column]]),
+            partial(known.examples, theirs[:_TYPICAL_ROWS]),
+        )
+
+    names = rows.category_names() | known.summaries.names
+    learned = partial(known.examples, range(min(len(known.rows), _MOST_ROWS)))
+    describer = Describer(schema, rows, names, Space(known).locate, known.scale, learned)
+    return describer.describe(groups, nearest_class)
+
+
+def _spaced(positions: np.ndarray) -> np.ndarray:
+    return positions[:: max(-(-len(positions) // _MOST_ROWS), 1)]
+
+
+def texts_at(items: Sequence[Any], positions: Iterable[int]) -> tuple[str, ...]:
+    """The texts at some positions, cut for display, without the empty ones."""
     return tuple(filter(None, (display_text(items[at]) for at in positions)))
 
 
-def _differences(known: KnownRows, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+def _differences(scale: Callable[[np.ndarray], np.ndarray], categorical: np.ndarray, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     """How far apart two sets of rows are in each column, in standard deviations."""
 
     def apart(first: np.ndarray, second: np.ndarray, least_variance: float) -> np.ndarray:
         variance = (first.var(axis=0) + second.var(axis=0)) / 2 + least_variance
         return np.abs(first.mean(axis=0) - second.mean(axis=0)) / np.sqrt(variance)
 
-    categorical, differences = known.channels.categorical, np.zeros(ours.shape[1])
-    first, second = known.scale(ours), known.scale(theirs)
+    differences = np.zeros(ours.shape[1])
+    first, second = scale(ours), scale(theirs)
     # A column counts for less if the group's median is within the class's usual range, because the printed
     # ranges would not show the difference.
     (low, high), middle = np.quantile(second, [0.05, 0.95], axis=0), np.median(first, axis=0)

@@ -1,8 +1,6 @@
 """Clustering rejected rows into numbered groups, leaving out those that false rejections could explain.
 
-A few thousand distinct rows, the anchors, are clustered, and every other row joins its nearest anchor, so
-time grows linearly with the rows. _Anchors are chosen and ordered by row hash, so row order has no effect. Up
-to 1,000 further anchors are rows far from the others, so that a rare class is not lost.
+Only the anchors are clustered (``choose_anchors``).
 
 1. Rows are placed in the model's own views of them, reduced to principal components (``Space``).
 2. A row is set aside if it is far from all others, or much nearer to a known row than to any rejected one.
@@ -17,13 +15,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twisard.discovery.communities import GAP, Moments, communities, join, neighbour_graph
+from twisard.discovery.anchors import ISOLATION, MANY_COPIES, SMALLEST_CLUSTER, UNCLUSTERED, choose_anchors, distinct_rows, local_spacing
+from twisard.discovery.communities import Moments, communities, join, neighbour_graph
 from twisard.discovery.space import Space, principal_axes
 from twisard.explanation.known_rows import KnownRows, nearest_rows
 from twisard.model.decision import Scores
-from twisard.native.threads import spans
 from twisard.table.rows import Rows, take_rows
-from twisard.table.sampling import fingerprints
 
 _SLACK = 2.5
 """A class may have this multiple of its expected false rejections, as the rate holds only overall."""
@@ -31,21 +28,12 @@ _EXPLAINED_SHARE = 0.75
 """A cluster is put down to false rejections if they can explain at least this share of its rows."""
 _MOST_COMPARED = 1000
 """The most rows of a known class that a cluster is compared with."""
-UNCLUSTERED = -1
-"""The cluster number of a row that is in no cluster."""
-SMALLEST_CLUSTER = 3
-MOST_ANCHORS = 4000
-"""The size of the uniform sample of anchors. The search for their neighbours takes quadratic time."""
-_MANY_COPIES = 5
-"""An isolated row that occurs this many times forms a cluster of its own."""
 _NEIGHBOURS, _FEWEST_NEIGHBOURS = 25, 5
 """The most and the fewest neighbours that a row has in the graph."""
 _ROWS_PER_AXIS = 16
 """With embeddings, one principal axis is kept for each this many anchors."""
 _NOISE_ALONG_AXIS = 1.0
 """With embeddings, this multiple of the class variance, divided by the anchors, is added along each axis."""
-_ISOLATION = 3.0
-"""A row is isolated if its nearest anchor is further than this multiple of the local spacing."""
 _PEER_TO_KNOWN_RATIO = 1.5
 """A row is set aside if its nearest anchor is more than this many times as far as its nearest known row."""
 
@@ -66,19 +54,14 @@ def discover(known: KnownRows, rows: Rows, scores: Scores) -> np.ndarray:
     if len(rejected) < SMALLEST_CLUSTER:
         return clusters
     space = Space(known)
-    step = max(2**21 // space.known.shape[1], 64)
-    hashes = np.concatenate(
-        [fingerprints(take_rows(rows, rejected[a:b])) for a, b in spans(len(rejected), step)]
-    )
-    _, firsts, copy_of = np.unique(hashes, return_index=True, return_inverse=True)
-    distinct = rejected[firsts]
-    chosen, leaders = _choose_anchors(space, rows, distinct, step)
+    distinct, copy_of = distinct_rows(rows, rejected)
+    chosen, leaders = choose_anchors(space.locate, rows, distinct, np.sqrt(space.class_variance))
     block = take_rows(rows, distinct[chosen])
     anchors = _cluster_anchors(space, block)
 
     # A row that is unlike any other but keeps coming back is a cluster in itself.
     found = np.append(anchors.clusters, UNCLUSTERED)[leaders]
-    repeated = (found == UNCLUSTERED) & (leaders >= 0) & (np.bincount(copy_of) >= _MANY_COPIES)
+    repeated = (found == UNCLUSTERED) & (leaders >= 0) & (np.bincount(copy_of) >= MANY_COPIES)
     found[repeated] = len(chosen) + leaders[repeated]
     found, leaders = found[copy_of], leaders[copy_of]
 
@@ -97,40 +80,6 @@ def discover(known: KnownRows, rows: Rows, scores: Scores) -> np.ndarray:
     return clusters
 
 
-def _choose_anchors(
-    space: Space, rows: Rows, distinct: np.ndarray, step: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The anchors, as positions in ``distinct``, and the anchor that each distinct row follows, or -1.
-
-    The first are a uniform sample. Rows that are far from all of those supply some more, so that a rare class
-    is not lost among many rows.
-    """
-    most = int(np.clip(2**24 // space.known.shape[1], 500, MOST_ANCHORS))
-    if len(distinct) <= most:
-        return np.arange(len(distinct)), np.arange(len(distinct))
-    sample = space.locate(take_rows(rows, distinct[:most]))
-    centre, axes, order = sample.mean(axis=0), principal_axes(sample), np.argsort(distinct)
-    points = np.empty((len(distinct), axes.shape[1] + 1))
-    for start, stop in spans(len(order), step):
-        centred = space.locate(take_rows(rows, distinct[order[start:stop]])) - centre
-        along = centred @ axes
-        # What the axes miss may be all that sets a rare class apart.
-        missed = np.sqrt(np.abs(np.square(centred).sum(axis=1) - np.square(along).sum(axis=1)))
-        points[order[start:stop]] = np.column_stack([along, missed])
-
-    # The distance to the third nearest anchor is used, since a rare class may have one or two by chance.
-    spacing = _spacing(*nearest_rows(points[:most], None, 5))
-    distances, nearest = (part[:, -1] for part in nearest_rows(points[most:], points[:most], 3))
-    isolation = distances / np.maximum(spacing[nearest], 1e-30)
-    most_isolated = np.argsort(-isolation, kind="stable")[: most // 4]
-    chosen = np.append(np.arange(most), most + np.sort(most_isolated[isolation[most_isolated] > GAP]))
-
-    spacing = _spacing(*nearest_rows(points[chosen], None, 5))
-    distances, nearest = (part[:, 0] for part in nearest_rows(points, points[chosen], 1))
-    reach = np.maximum(_ISOLATION * spacing[nearest], np.sqrt(space.class_variance))
-    return chosen, np.where(distances <= reach, nearest, -1)
-
-
 def _cluster_anchors(space: Space, block: np.ndarray) -> _Anchors:
     """Set aside the isolated anchors, and cluster the others."""
     points, clusters = space.locate(block), np.full(len(block), UNCLUSTERED)
@@ -139,7 +88,7 @@ def _cluster_anchors(space: Space, block: np.ndarray) -> _Anchors:
         return _Anchors(clusters, to_known, np.zeros(len(points)))
     distances, neighbours = nearest_rows(points, None, min(5, len(points) - 1))
     to_peer = distances[:, 0]
-    reach = np.maximum(_ISOLATION * _spacing(distances, neighbours), np.sqrt(space.class_variance))
+    reach = np.maximum(ISOLATION * local_spacing(distances, neighbours), np.sqrt(space.class_variance))
     # An anchor is set aside if it is much nearer to a known row than to any other anchor, or far from all.
     kept = (to_peer <= _PEER_TO_KNOWN_RATIO * to_known) & (to_peer <= reach)
     if kept.sum() >= SMALLEST_CLUSTER:
@@ -158,11 +107,6 @@ def _cluster_anchors(space: Space, block: np.ndarray) -> _Anchors:
         moments = Moments(points, small, graph, within, space.class_variance)
         clusters[kept] = join(moments, small, plain @ principal_axes(plain)[:, few])
     return _Anchors(clusters, to_known, to_peer)
-
-
-def _spacing(distances: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    """Estimate each row's local spacing: the median of its neighbours' distances to their last neighbour."""
-    return np.median(distances[:, -1][neighbours], axis=1)
 
 
 def _count_neighbours(n_rows: int) -> int:

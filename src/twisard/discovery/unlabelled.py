@@ -1,0 +1,154 @@
+"""Grouping rows that have no labels, with no model."""
+
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from twisard.discovery.anchors import (
+    MANY_COPIES,
+    SMALLEST_CLUSTER,
+    UNCLUSTERED,
+    choose_anchors,
+    distinct_rows,
+    most_anchors,
+    rows_at_once,
+)
+from twisard.discovery.description import Comparison, Describer, Group, texts_at
+from twisard.discovery.own_space import OwnSpace
+from twisard.discovery.valleys import find_clusters
+from twisard.embedding.columns import media_columns
+from twisard.explanation.usual import Usual
+from twisard.native.threads import count_threads, spans
+from twisard.table.rows import Rows, finite_block, take_rows
+from twisard.table.schema import Schema
+
+
+def discover(
+    X: Any,
+    *,
+    categorical: Any = None,
+    keep: Any = None,
+    text: Any = None,
+    images: Any = None,
+    embedder: Any = None,
+    n_jobs: int | None = None,
+) -> np.ndarray:
+    """Group rows into candidate classes, however many there are, with no labels and no model.
+
+    A group is a set of rows that stands apart from the others. Rows that are all one cloud, or that have
+    nothing in common, give no group. The result doesn't depend on the order of the rows.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (rows, columns), or a list of texts or photos
+        The rows. They may have categories and empty cells.
+    categorical : names, positions or a boolean mask, optional
+        Columns to treat as categories, whatever they hold.
+    keep : names, positions or a boolean mask, optional
+        Columns to use although they look like row numbers, IDs, timestamps or free text.
+    text, images : names, positions or a boolean mask, optional
+        Columns of free text and of photos to embed, beside the other columns.
+    embedder : str, callable or dict, optional
+        What turns texts or photos into vectors, as for :class:`OpenSetClassifier`.
+    n_jobs : int, optional
+        The number of threads for embedding. None means one, and -1 all cores.
+
+    Returns
+    -------
+    ndarray of shape (rows,)
+        Each row's group, from 0 for the largest. A row in no group gets -1, as does an empty or unreadable one.
+
+    Examples
+    --------
+    >>> rows = np.random.default_rng(0).normal(size=(300, 3))
+    >>> rows[200:, 0] += 12
+    >>> groups = discover(rows)
+    >>> int(np.median(groups[:200])), int(np.median(groups[200:]))
+    (0, 1)
+    """
+    threads = count_threads(n_jobs)
+    if (n_rows := _count_few(X)) is not None:
+        return np.full(n_rows, UNCLUSTERED)
+    schema = Schema.infer(X, categorical=categorical, keep=keep, media=media_columns(text, images, embedder))
+    return group_rows(schema, schema.bind(X, threads, embedder))
+
+
+def _count_few(X: Any) -> int | None:
+    """The number of rows, if they are too few for a group. Kinds of columns can't be told from so few."""
+    shape = (len(X),) if type(X) in (list, tuple) else getattr(X, "shape", ())
+    return shape[0] if shape and shape[0] < SMALLEST_CLUSTER else None
+
+
+def group_rows(schema: Schema, rows: Rows) -> np.ndarray:
+    """Give each bound row's group, numbered from 0 for the largest, or -1 if it is in none."""
+    groups, usable = np.full(len(rows), UNCLUSTERED), _readable(schema, rows)
+    if len(usable) < SMALLEST_CLUSTER:
+        return groups
+    distinct, copy_of = distinct_rows(rows, usable)
+    copies = np.bincount(copy_of)
+    with threadpool_limits(1):
+        sample = _sample(schema, rows, distinct)
+        space = OwnSpace(schema, sample)
+        chosen, leaders = choose_anchors(space.locate, rows, distinct, 0.0)
+        clusters = find_clusters(space.locate(take_rows(rows, distinct[chosen])))
+    found = np.append(clusters, UNCLUSTERED)[leaders]
+    # A row that is in no cluster but keeps coming back is a group in itself.
+    if len(repeated := np.flatnonzero((found == UNCLUSTERED) & (copies >= MANY_COPIES))):
+        expected = _copies_by_chance(take_rows(rows, distinct[repeated]), sample, copies[: len(sample)])
+        expected *= len(usable)
+        repeated = repeated[(copies[repeated] > 1.5 * expected + 4 * np.sqrt(expected)) | bool(schema.widths)]
+        found[repeated] = len(chosen) + repeated
+    sizes = np.bincount(found + 1, copies)[1:]
+    numbers = np.where(sizes >= SMALLEST_CLUSTER, np.argsort(np.argsort(-sizes, kind="stable")), UNCLUSTERED)
+    groups[usable] = np.append(numbers, UNCLUSTERED)[found[copy_of]]
+    return groups
+
+
+def describe_unlabelled(schema: Schema, rows: Rows, groups: np.ndarray) -> list[Group]:
+    """Describe each group that has a number of 0 or more, beside the other rows."""
+    if not (groups >= 0).any():
+        return []
+    names, items = rows.category_names(), list(rows.items().values())
+
+    def other_rows(seen: np.ndarray, outside: np.ndarray) -> Comparison:
+        block = take_rows(rows, outside).astype(np.float64) if schema.plain and len(outside) else np.empty(0)
+        return Comparison(
+            None,
+            block,
+            lambda column: Usual.of(block[:, column], schema.fields[schema.plain[column]], names),
+            lambda index: texts_at(items[index], outside),
+        )
+
+    with threadpool_limits(1):
+        space = OwnSpace(schema, _sample(schema, rows, distinct_rows(rows, np.arange(len(rows)))[0]))
+        return Describer(schema, rows, names, space.locate, space.scale).describe(groups, other_rows)
+
+
+def _sample(schema: Schema, rows: Rows, distinct: np.ndarray) -> np.ndarray:
+    return take_rows(rows, distinct[: most_anchors(len(schema.sources))])
+
+
+def _readable(schema: Schema, rows: Rows) -> np.ndarray:
+    """The positions of the rows that are not empty, and have no text that the embedder cannot read."""
+    readable = np.ones(len(rows), bool)
+    for start, stop in spans(len(rows), rows_at_once(len(schema.sources))):
+        block = finite_block(rows, schema.sources, start, stop)
+        # Where there are texts or photos, a row that has none is as good as empty.
+        readable[start:stop] = ~np.isnan(block[:, len(schema.plain) if schema.widths else 0 :]).all(axis=1)
+        for name, vectorizer in schema.vectorizers.items():
+            readable[start:stop] &= ~vectorizer.unreadable(block[:, schema.span(name)])
+    return np.flatnonzero(readable)
+
+
+def _copies_by_chance(block: np.ndarray, sample: np.ndarray, copies: np.ndarray) -> np.ndarray:
+    """The share of a table that each row of ``block`` would make up if the columns were independent.
+
+    ``sample`` has distinct rows of the table, and ``copies`` says how often each occurs.
+    """
+    shares = np.ones(len(block))
+    for ours, theirs in zip(block.T, sample.T, strict=True):
+        codes = np.unique(np.append(ours, theirs), return_inverse=True)[1]
+        counts = np.bincount(codes[len(ours) :], copies, minlength=codes.max() + 1)
+        shares *= counts[codes[: len(ours)]] / copies.sum()
+    return shares
