@@ -61,6 +61,8 @@ class Running(NamedTuple):
     process: subprocess.Popen[bytes]
     port: int
     log: Path
+    token: str | None
+    """The review page's own, if the server printed one."""
 
 
 @contextmanager
@@ -70,11 +72,15 @@ def started(*arguments: object) -> Iterator[Running]:
         process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=output, stderr=output)
         try:
             deadline = time.monotonic() + 5 * PATIENCE_SECONDS
-            while not (ready := re.search(r"Ready\..*127\.0\.0\.1:(\d+)\D", log.read_text("utf-8"))):
+            while not (
+                ready := re.search(
+                    r"Ready\..*127\.0\.0\.1:(\d+)(?:/\?token=(\w+))?\W", log.read_text("utf-8")
+                )
+            ):
                 if process.poll() is not None or time.monotonic() > deadline:
                     raise RuntimeError(f"the server did not start:\n{log.read_text('utf-8')}")
                 time.sleep(0.05)
-            yield Running(process, int(ready[1]), log)
+            yield Running(process, int(ready[1]), log, ready[2])
         finally:
             process.terminate()
             try:

@@ -56,7 +56,7 @@ def running(settings, warm):
     with listen("127.0.0.1", 0) as listener, Service(settings) as service:
         server = make_server(create_app(service))
         thread = threading.Thread(target=server.run, args=([listener],))
-        client = Client(listener.getsockname()[1], service)
+        client = Client(listener.getsockname()[1], service, None if settings.token else settings.review_token)
         if warm:
             service.start()
         thread.start()

@@ -51,12 +51,14 @@ class Reply(NamedTuple):
 class Client:
     """Talks to one of the tests' own servers."""
 
-    def __init__(self, port, service=None):
-        self.port, self.service = port, service
+    def __init__(self, port, service=None, token=None):
+        self.port, self.service, self.token = port, service, token
 
     def send(self, path, content=None, body=None, **headers):
         body = body if content is None else json.dumps(content)
         headers = {"content-type": "application/json"} | {k.replace("_", "-"): v for k, v in headers.items()}
+        if self.token and path.startswith(("/review", "/feedback")):
+            headers.setdefault("authorization", f"Bearer {self.token}")
         with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)) as connection:
             connection.request("GET" if body is None else "POST", path, body, headers)
             response = connection.getresponse()
@@ -82,9 +84,9 @@ class Client:
         lines = [line for line in self.send("/metrics").text.splitlines() if not line.startswith("#")]
         return {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines)}
 
-    def change(self, action, ids, name=""):
+    def change(self, action, ids=(), name="", **more):
         """Preview a change and make it."""
-        proposal = {"action": action, "name": name, "ids": ids}
+        proposal = {"action": action, "name": name, "ids": list(ids), **more}
         return self.ok(
             "/review/changes", proposal | {"version": self.ok("/review/preview", proposal)["version"]}
         )

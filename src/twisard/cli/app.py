@@ -19,6 +19,7 @@ import typer
 from twisard.cli.demo import demo
 from twisard.cli.discover import discover
 from twisard.cli.evaluate import evaluate
+from twisard.cli.examples import erase, examples, relabel, rename
 from twisard.cli.explain import explain
 from twisard.cli.export import export, warm_up
 from twisard.cli.fit import fit
@@ -40,6 +41,10 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     discover,
     learn,
     forget,
+    examples,
+    rename,
+    relabel,
+    erase,
     merge,
     refit,
     monitor,

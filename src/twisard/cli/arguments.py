@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -68,7 +68,9 @@ def open_table_for(
     return open_table(path, reading, ModelColumns.expected(model), on_progress, single_pass)
 
 
-def open_model(path: Path, jobs: int = -1, rates: Rates = OWN_RATES, state: WithState = False) -> Model:
+def open_model(
+    path: Path, jobs: int = -1, rates: Rates = OWN_RATES, state: WithState = False, queue: Path | None = None
+) -> Model:
     """Load a model, and set the command's threads and rates on it.
 
     ``state`` says whether to read the state file too. If it is a function, that decides from the model file's
@@ -76,7 +78,7 @@ def open_model(path: Path, jobs: int = -1, rates: Rates = OWN_RATES, state: With
     """
     from twisard.storage import files
 
-    saved = files.read(path, state(files.outline(path)) if callable(state) else state)
+    saved = files.read(path, state(files.outline(path)) if callable(state) else state, queue)
     return as_estimator(saved, path, jobs, rates)
 
 
@@ -104,12 +106,17 @@ def open_changeable(
 
 
 def open_rejecting(
-    path: Path, job: str, jobs: int, rates: Rates = OWN_RATES, state: WithState = False
+    path: Path,
+    job: str,
+    jobs: int,
+    rates: Rates = OWN_RATES,
+    state: WithState = False,
+    queue: Path | None = None,
 ) -> RejectingModel:
     """Load a model that rejects rows by how well they match. Errors name the ``job``."""
     from twisard.estimators.rejecting import RejectingModel
 
-    if not isinstance(model := open_model(path, jobs, rates, state), RejectingModel):
+    if not isinstance(model := open_model(path, jobs, rates, state, queue), RejectingModel):
         raise _wrong_kind(path, model, job)
     return model
 
@@ -186,11 +193,18 @@ def check_model_output(output: Path, inputs: Iterable[str | Path]) -> None:
         raise ValueError(f"the output is a model file, so give it a name such as model.twisard, not {output}")
 
 
-def save_model(model: Model, output: Path) -> str:
+def updating(model: Path, output: Path) -> AbstractContextManager[None]:
+    """Guard a change to a model against another process's, as :func:`twisard.storage.pair.updating` does."""
+    from twisard.storage import pair
+
+    return pair.updating(model, output)
+
+
+def save_model(model: Model, output: Path, drop_taught: bool = False) -> str:
     """Save the model, and return a sentence that names the files that were written."""
     from twisard.storage.pair import find_state
 
-    model.save(output)
+    model.save(output, drop_taught=drop_taught)
     if not output.is_file() or (state := find_state(output)) is None:
         return f"Wrote {output}."
     return f"Wrote {output}, the model to ship, and {state}, which is private and is needed to change it."

@@ -14,11 +14,13 @@ from twisard.cli.arguments import (
     connected,
     is_bounded,
     open_changeable,
+    open_rejecting,
     open_table,
     open_table_for,
     parse_class_rates,
     save_model,
     set_class_rates,
+    updating,
 )
 from twisard.cli.notes import note_non_targeted
 from twisard.cli.options import option
@@ -77,6 +79,14 @@ def fit(
             metavar="MODEL", help="Use this model's encoding and settings, so that the two can be merged."
         ),
     ] = None,
+    keep_taught: Annotated[
+        bool | None,
+        typer.Option(
+            "--keep-taught/--drop-taught",
+            help="What to do with the taught examples of a model that -o replaces. By default, stop.",
+            show_default=False,
+        ),
+    ] = None,
     method: Annotated[
         Method | None, option("NAME", "open-set (the default), twisard, wisard (never rejects) or latent.")
     ] = None,
@@ -123,10 +133,13 @@ def fit(
     if scheduler is not None and (like is not None or method == Method.LATENT):
         raise ValueError(f"--scheduler cannot be combined with {'--like' if like else '--method latent'}")
 
-    with progress("Fitting") as report:
+    with progress("Fitting") as report, updating(output, output):
         from twisard.io.frames import Roles, TrainingColumns
+        from twisard.storage.pair import check_taught_are_kept
         from twisard.streaming import fit_table, learn_table
 
+        if keep_taught is None:
+            check_taught_are_kept(output, (), advice="pass --keep-taught or --drop-taught")
         roles = Roles(
             label, group, ignore or (), keep or (), categorical or (), exact_labels, text or (), images or ()
         )
@@ -154,8 +167,11 @@ def fit(
             model = open_changeable(like, "be merged", jobs, rates, is_bounded).blank()
             opened = open_table_for(model, table, reading, report)
             n_rows = learn_table(model, opened, roles).n_rows
+        n_kept = _keep_taught(model, output, jobs) if keep_taught and output.exists() else 0
         set_class_rates(model, class_rate)
-        wrote = save_model(model, output)
+        wrote = save_model(model, output, drop_taught=keep_taught is False)
+    if n_kept:
+        say(f"Kept {count(n_kept, 'taught example')}.")
     _report(model, n_rows, wrote)
 
 
@@ -182,17 +198,27 @@ def _new_model(method: Method, labelled: bool, settings: dict[str, Any]) -> Mode
     return getattr(twisard, name if labelled else "NoveltyDetector")(**parameters)
 
 
+def _keep_taught(model: Model, earlier: Path, jobs: int) -> int:
+    """Teach a new model what people taught the ``earlier`` one, and return how many examples that is."""
+    from twisard.estimators.examples import ExampleModel, inherit_taught
+
+    if not isinstance(model, ExampleModel):
+        raise ValueError(f"--keep-taught does not apply to a {type(model).__name__}, which keeps no examples")
+    return inherit_taught(model, open_rejecting(earlier, "have taught examples", jobs, state=True))
+
+
 def _report(model: Model, n_rows: int, wrote: str) -> None:
     from sklearn.base import is_classifier
 
     from twisard.estimators.default import DefaultModel
+    from twisard.estimators.examples import ExampleModel
     from twisard.estimators.ram_model import fitted_model, require_state
     from twisard.model.default.notes import describe_columns, describe_scoring
 
     schema = model.schema_
     for note in describe_columns(schema, with_moving=False):  # The fit has warned of moving columns.
         say(note)
-    if schema.widths and isinstance(model, DefaultModel):  # Empty rows were skipped, so count again.
+    if isinstance(model, ExampleModel):  # Empty rows were skipped, and taught ones may have been added.
         n_rows = require_state(model, "report").n_rows
     if isinstance(model, DefaultModel):
         for note in describe_scoring(fitted_model(model).describe_scoring()):

@@ -1,12 +1,13 @@
 """twisard inspect"""
 
 import json
+from contextlib import suppress
 from typing import Any
 
 from twisard.cli import options
 from twisard.cli.arguments import open_model
 from twisard.cli.notes import note_outgrown
-from twisard.cli.terminal import show, show_table
+from twisard.cli.terminal import say, show, show_table
 
 _MAX_SHOWN = 30
 _TABLES: dict[str, tuple[tuple[str, ...], int]] = {
@@ -19,10 +20,18 @@ _TABLES: dict[str, tuple[tuple[str, ...], int]] = {
 
 
 def inspect(model: options.ModelArgument, as_json: options.Json = False) -> None:
-    """Show a model's classes, columns and settings."""
+    """Show a model's classes, columns and settings, after checking both of its files."""
     from sklearn.base import is_classifier
 
-    fitted = open_model(model)
+    from twisard.estimators.ram_model import RamModel, fitted_state
+    from twisard.storage.container import read_model
+    from twisard.storage.pair import state_path
+
+    fitted = open_model(model, state=True)
+    if isinstance(fitted, RamModel) and (missing := fitted_state(fitted).missing_state):
+        with suppress(OSError):  # A state that is absent, or private to another user, is no fault.
+            read_model(state_path(model))
+        say(f"The model can answer but not change, since it lacks its state: {missing.reason}.")
     summary = {**fitted.summary(), "file_bytes": model.stat().st_size}
     summary |= {
         f"{role}_column": fitted.metadata_[role] for role in ("label", "group") if fitted.metadata_.get(role)

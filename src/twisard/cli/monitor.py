@@ -48,9 +48,10 @@ def monitor(
         check_output(state, with_standard_input([model, table]))
         if report is not None and report.resolve() == state.resolve():
             raise ValueError("--state and --report must be different files")
-    from twisard.monitoring.state import check_monitor_path, taking_turns
+    from twisard.monitoring.state import check_monitor_path
+    from twisard.storage.atomic import locked
 
-    with nullcontext() if state is None else taking_turns(state):
+    with nullcontext() if state is None else locked(state):
         with progress("Monitoring") as advance:
             from twisard import Monitor
             from twisard.io.frames import ModelColumns

@@ -70,3 +70,23 @@ def note_non_targeted(n_rows: int) -> None:
     """Say that rows labelled unknown, if there were any, did not become a class."""
     if n_rows:
         say(f"Took {count(n_rows, 'row')} labelled 'unknown' as examples of what to reject.")
+
+
+def class_names(model: Any) -> list[Any]:
+    """A classifier's classes. A novelty detector has none."""
+    from sklearn.base import is_classifier
+
+    return model.classes_.tolist() if is_classifier(model) else []
+
+
+def describe_class_changes(before: list[Any], model: Any) -> str:
+    """Sentences on the classes that are new and those that are gone, each after a space."""
+    from twisard.table.names import list_names
+
+    after = class_names(model)
+    changes = {"New": sorted({*after} - {*before}), "Removed": sorted({*before} - {*after})}
+    return "".join(
+        f" {word} class{'es' * (len(names) > 1)}: {list_names(names)}."
+        for word, names in changes.items()
+        if names
+    )

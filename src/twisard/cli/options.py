@@ -76,6 +76,7 @@ Jobs = Annotated[int, typer.Option("--jobs", "-j", metavar="N", help="Threads; -
 Scheduler = Annotated[
     str | None, option("ADDRESS", "Share a folder's parts among the workers of this Dask scheduler.")
 ]
+QueueFile = Annotated[Path | None, option("FILE", "Where unknown rows wait. Default: MODEL.review.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 
 

@@ -5,18 +5,21 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from twisard.cli import options
-from twisard.cli.arguments import open_table_for
+from twisard.cli.arguments import check_model_output, open_table, open_table_for
 from twisard.cli.notes import describe_counts
 from twisard.cli.terminal import progress, say
+from twisard.io.rates import Rates
 from twisard.server.settings import TOKEN_VARIABLE, Settings
 
 if TYPE_CHECKING:
+    from twisard.io.tables import Table
     from twisard.server.service import Service
 
 Host = Annotated[str, options.option("ADDRESS", "Where to listen. Any but loopback needs a token.")]
@@ -24,8 +27,10 @@ Port = Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes 
 TokenFile = Annotated[
     Path | None, options.option("FILE", f"Holds the token that requests must send. Or set {TOKEN_VARIABLE}.")
 ]
-QueueFile = Annotated[Path | None, options.option("FILE", "Where unknown rows wait. Default: MODEL.review.")]
 QueueRows = Annotated[int, typer.Option(min=1, metavar="N", help="The most that wait. The oldest make room.")]
+CheckShare = Annotated[
+    float, typer.Option(min=0, max=1, metavar="SHARE", help="Of all rows, drawn at random for a spot check.")
+]
 
 
 def serve(
@@ -43,8 +48,15 @@ def serve(
     max_megabytes: Annotated[
         int, typer.Option(min=1, metavar="N", help="Of one request.")
     ] = Settings.max_megabytes,
-    queue: QueueFile = None,
+    allow_site: Annotated[
+        list[str] | None,
+        options.option(
+            "ORIGIN", "Pages of this site, such as https://example.com, may call /recognize. Repeatable."
+        ),
+    ] = None,
+    queue: options.QueueFile = None,
     queue_rows: QueueRows = Settings.queue_rows,
+    check_share: CheckShare = Settings.check_share,
     false_reject_rate: options.FalseRejectRate = None,
     max_error_rate: options.MaxErrorRate = None,
     embedder: Annotated[
@@ -67,8 +79,10 @@ def serve(
         max_megabytes,
         queue=_queue_path(model, queue) if review else None,
         queue_rows=queue_rows,
+        check_share=check_share,
         false_reject_rate=false_reject_rate,
         max_error_rate=max_error_rate,
+        allowed_sites=tuple(site.lower().rstrip("/") for site in allow_site or ()),
         embedder=options.Reading(embedder=embedder).embedder_parameter,
         jobs=jobs,
     )
@@ -85,11 +99,20 @@ def serve(
 def review(
     model: options.ModelArgument,
     table: options.TableArgument,
+    new: Annotated[
+        bool, typer.Option("--new", help="Begin MODEL with no classes, from a table that has no labels.")
+    ] = False,
+    ignore: options.Ignore = None,
+    keep: options.Keep = None,
+    categorical: options.Categorical = None,
+    text: options.Text = None,
+    images: options.Images = None,
     host: Host = Settings.host,
     port: Port = Settings.port,
     token_file: TokenFile = None,
-    queue: QueueFile = None,
+    queue: options.QueueFile = None,
     queue_rows: QueueRows = Settings.queue_rows,
+    check_share: CheckShare = Settings.check_share,
     false_reject_rate: options.FalseRejectRate = None,
     max_error_rate: options.MaxErrorRate = None,
     jobs: options.Jobs = -1,
@@ -98,8 +121,12 @@ def review(
 ) -> None:
     """Look at a table's unknown rows in a browser, and name them.
 
-    What you name there is learned and saved to MODEL at once, and can be undone.
+    What you name there is learned and saved to MODEL at once, and can be undone. The options that
+    choose columns are for --new.
     """
+    given = {"ignore": ignore, "keep": keep, "categorical": categorical, "text": text, "images": images}
+    if (roles := {name: columns for name, columns in given.items() if columns}) and not new:
+        raise ValueError("a model has its columns already: the options that choose them are for --new")
 
     def fill(service: Service) -> None:
         from twisard.server.traffic import queue_table
@@ -107,7 +134,8 @@ def review(
         assert service.review is not None
         served, traffic = service.file.served, service.traffic
         with progress("Predicting") as report:
-            opened = open_table_for(served.model, table, reading._replace(embedder=None), report, True)
+            own = reading._replace(embedder=None)
+            opened = begun or open_table_for(served.model, table, own, report, True)
             queue_table(opened, served, traffic, service.review.queue)
         say(describe_counts(traffic.n_rejected, traffic.n_doubtful, traffic.n_rows))
         if traffic.n_doubtful:
@@ -122,13 +150,40 @@ def review(
         _token(token_file),
         queue=_queue_path(model, queue),
         queue_rows=queue_rows,
+        check_share=check_share,
         false_reject_rate=false_reject_rate,
         max_error_rate=max_error_rate,
         embedder=reading.embedder_parameter,
         jobs=jobs,
     )
     _require_extra()
-    _run(settings, fill)
+    with ExitStack() as embedding:
+        from twisard.embedding.cache import caching_vectors
+
+        embedding.enter_context(caching_vectors())  # A new model's rows are read twice, and embedded once.
+        begun = _begin_model(settings, table, roles, reading) if new else None
+        _run(settings, lambda service: fill(service) or embedding.close())  # type: ignore[func-returns-value]
+
+
+def _begin_model(settings: Settings, table: str, columns: dict[str, Any], reading: options.Reading) -> Table:
+    """Save a model that has the table's columns and no classes, and return the table."""
+    from twisard import OpenSetClassifier
+    from twisard.io.frames import Roles
+    from twisard.streaming.beginning import begin_without_labels
+
+    check_model_output(settings.model, [table])
+    if settings.model.exists():
+        raise ValueError(
+            f"{settings.model} exists already: leave out --new to go on with it, or choose another name"
+        )
+    roles = Roles(**columns)
+    model = OpenSetClassifier(embedder=reading.embedder_parameter, n_jobs=settings.jobs)
+    Rates(settings.false_reject_rate, settings.max_error_rate).set_on(model, settings.model)
+    with progress("Reading") as report:
+        opened = open_table(table, reading, roles.mentioned, report)
+        begin_without_labels(model, opened, roles)
+    model.save(settings.model)
+    return opened
 
 
 def _token(file: Path | None) -> str | None:
@@ -163,5 +218,6 @@ def _run(settings: Settings, prepare: Callable[[Service], None]) -> None:
         prepare(service)
         url = address(listener)
         say(f"Warming up at {url}. The first time on a machine, kernels are compiled.")
-        page = f"Review at {url}/" if settings.queue else f"The API is described at {url}/docs"
+        own_token = "" if settings.token else f"?token={settings.review_token}"  # A given one is never shown.
+        page = f"Review at {url}/{own_token}" if settings.queue else f"The API is described at {url}/docs"
         run(service, listener, lambda: say(f"Ready. {page} (Ctrl-C stops the server)"))

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
@@ -16,13 +15,13 @@ from twisard.cli.arguments import (
     open_rejecting,
     open_table_for,
     save_model,
+    updating,
 )
-from twisard.cli.notes import note_non_targeted, note_outgrown
+from twisard.cli.notes import class_names, describe_class_changes, note_non_targeted, note_outgrown
 from twisard.cli.terminal import progress, say
 from twisard.parameters import check_size, count
 
 if TYPE_CHECKING:
-    from twisard.estimators.ram_model import RamModel
     from twisard.streaming import Update
 
 
@@ -43,18 +42,18 @@ def learn(
     row of each group to learn.
     """
     check_model_output(output, [table])
-    with progress("Learning") as report, _updating(model, output):
+    with progress("Learning") as report, updating(model, output):
         from twisard.estimators.ram_model import fitted_model, require_state
         from twisard.io.frames import Roles
         from twisard.streaming import learn_table
 
         fitted = open_changeable(model, "learn", jobs)
-        before = _classes(fitted)
+        before = class_names(fitted)
         opened = open_table_for(fitted, table, reading, report)
         update = learn_table(fitted, opened, Roles(label, group, exact_labels=exact_labels))
         wrote = save_model(fitted, output)
     note_non_targeted(update.n_non_targeted)
-    say(f"Learned {_rows(update)}.{_changes(before, fitted)} {wrote}")
+    say(f"Learned {_rows(update)}.{describe_class_changes(before, fitted)} {wrote}")
     for name, (earlier, now) in update.worse.items():
         say(f"Class {name!r} got worse: {now:.0%} of its rows are named rightly, down from {earlier:.0%}.")
     note_outgrown({"rows": require_state(fitted, "learn").n_rows, **fitted_model(fitted).describe_scoring()})
@@ -80,14 +79,14 @@ def forget(
     if (table is None) == (not classes):
         raise ValueError("give either a table of rows to forget or --class LABEL")
     check_model_output(output, [] if table is None else [table])
-    with progress("Forgetting") as report, _updating(model, output):
+    with progress("Forgetting") as report, updating(model, output):
         from twisard.estimators.ram_model import RamClassifier
         from twisard.io.frames import Roles
         from twisard.io.labels import find_class
         from twisard.streaming import forget_table
 
         fitted = open_changeable(model, "forget", jobs)
-        before = _classes(fitted)
+        before = class_names(fitted)
         if table is None:
             for name in dict.fromkeys(find_class(text, before) for text in classes or ()):
                 cast(RamClassifier, fitted).forget_class(name)
@@ -96,7 +95,7 @@ def forget(
             opened = open_table_for(fitted, table, reading, report)
             done = f"Forgot {_rows(forget_table(fitted, opened, Roles(label, group)))}."
         wrote = save_model(fitted, output)
-    say(f"{done}{_changes(before, fitted)} {wrote}".lstrip())
+    say(f"{done}{describe_class_changes(before, fitted)} {wrote}".lstrip())
 
 
 def merge(
@@ -116,18 +115,18 @@ def merge(
         from twisard.io.labels import Labels
 
         merged = open_changeable(models[0], "merge", jobs)
-        before = _classes(merged)
+        before = class_names(merged)
         for path in models[1:]:
             other = open_changeable(path, "merge", jobs)
             try:
-                spellings = Labels(_classes(merged), exact=exact_labels)
-                for name in _classes(other):
+                spellings = Labels(class_names(merged), exact=exact_labels)
+                for name in class_names(other):
                     spellings.resolve(str(name))
                 merged.merge(other)
             except ValueError as error:
                 raise ValueError(f"cannot merge {path} into {models[0]}: {error}") from None
         wrote = save_model(merged, output)
-    say(f"Merged {len(models)} models.{_changes(before, merged)} {wrote}")
+    say(f"Merged {len(models)} models.{describe_class_changes(before, merged)} {wrote}")
 
 
 def refit(
@@ -137,12 +136,16 @@ def refit(
         bool, typer.Option("--drop-rows", help="Go ahead although the state holds only some of the rows.")
     ] = False,
     max_size: options.MaxSize = None,
+    embedder: Annotated[
+        list[str] | None,
+        options.option("NAME", "Embed the examples again with this model or folder. Also COLUMN=NAME."),
+    ] = None,
     jobs: options.Jobs = -1,
 ) -> None:
-    """Choose a model's encoding again, from the rows in its state."""
+    """Choose a model's encoding again from its examples, with another embedder if one is named."""
     size = check_size(max_size)
     check_model_output(output, [])
-    with progress("Refitting"), _updating(model, output):
+    with progress("Refitting"), updating(model, output):
         from twisard.estimators.ram_model import require_state
 
         fitted = open_rejecting(model, "be refitted", jobs, state=True)
@@ -150,11 +153,12 @@ def refit(
             if "max_size" not in fitted.get_params():
                 raise ValueError(f"--max-size does not apply to a {type(fitted).__name__}")
             fitted.set_params(max_size=size)
-        before, n_before = _classes(fitted), require_state(fitted, "refit").n_rows
-        n_rows = require_state(fitted.refit(drop_rows=drop_rows), "refit").n_rows
+        before, n_before = class_names(fitted), require_state(fitted, "refit").n_rows
+        fitted.refit(drop_rows=drop_rows, embedder=options.Reading(embedder=embedder).embedder_parameter)
+        n_rows = require_state(fitted, "refit").n_rows
         wrote = save_model(fitted, output)
     dropped = f", and dropped {n_before - n_rows:,}" * (n_rows < n_before)
-    say(f"Refitted on {count(n_rows, 'row')}{dropped}.{_changes(before, fitted)} {wrote}")
+    say(f"Refitted on {count(n_rows, 'row')}{dropped}.{describe_class_changes(before, fitted)} {wrote}")
 
 
 def recalibrate(
@@ -176,7 +180,7 @@ def recalibrate(
     nearest classes. The recalibration lasts until the next one.
     """
     check_model_output(output, [table])
-    with progress("Recalibrating") as report, _updating(model, output):
+    with progress("Recalibrating") as report, updating(model, output):
         from twisard.estimators.ram_model import fitted_model
         from twisard.io.frames import Roles
         from twisard.model.default.notes import describe_scoring
@@ -187,7 +191,7 @@ def recalibrate(
         n_before = fitted.class_counts_.sum()
         n_rows, labelled = recalibrate_table(fitted, opened, Roles(label, group), learn=not no_learn)
         wrote = save_model(fitted, output)
-    if _classes(fitted) and not labelled:
+    if class_names(fitted) and not labelled:
         say("With no labels, each row was taken to be of its nearest class.")
     for note in describe_scoring(fitted_model(fitted).describe_scoring()):
         say(note)
@@ -198,32 +202,8 @@ def recalibrate(
     say(f"Recalibrated on {count(n_rows, 'row')}{learned}. {wrote}")
 
 
-def _updating(model: Path, output: Path) -> AbstractContextManager[None]:
-    from twisard.storage.pair import updating
-
-    return updating(model, output)
-
-
-def _classes(model: RamModel) -> list[Any]:
-    from sklearn.base import is_classifier
-
-    return model.classes_.tolist() if is_classifier(model) else []
-
-
 def _rows(update: Update) -> str:
     rows = count(update.n_rows, "row")
     if update.names_column is None:
         return rows
     return f"{rows} by the names in {update.names_column!r}, and skipped {update.n_skipped:,} with no name"
-
-
-def _changes(before: list[Any], model: RamModel) -> str:
-    from twisard.table.names import list_names
-
-    after = _classes(model)
-    changes = {"New": sorted({*after} - {*before}), "Removed": sorted({*before} - {*after})}
-    return "".join(
-        f" {word} class{'es' * (len(names) > 1)}: {list_names(names)}."
-        for word, names in changes.items()
-        if names
-    )

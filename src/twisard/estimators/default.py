@@ -279,7 +279,9 @@ class DefaultModel(RejectingModel[Calibration]):
 
     def _fair_rows_after(self, new: ModelState, are_picked: bool) -> FairRows:
         picking = self._picked_by()
-        return self._state.fair if picking is None else fair_rows_after(self._state, new, *picking, are_picked)
+        return (
+            self._state.fair if picking is None else fair_rows_after(self._state, new, *picking, are_picked)
+        )
 
     @contextmanager
     def _changing(self) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""The base of the estimators that keep examples: listing, teaching and erasing them, and refitting on them."""
+"""The base of the estimators that keep examples, and can list, teach, erase and refit on them."""
 
 import copy
 import warnings
@@ -15,7 +15,7 @@ from twisard.estimators.ram_model import RamModel
 from twisard.model import editing
 from twisard.model.batch import Batch, empty_or_unreadable
 from twisard.model.class_index import keep_present
-from twisard.model.examples import MAX_LESSON_ROWS, Origin, Pin, Step
+from twisard.model.examples import MAX_LESSON_ROWS, Origin, Step
 from twisard.model.held_rows import distinct_rows, find_ids, labels_of, learned_rows, origin_of
 from twisard.model.kept_rows import KeptRows
 from twisard.model.lessons import Lesson, text_hashes
@@ -185,7 +185,8 @@ class ExampleModel(RamModel):
             warnings.warn(note, stacklevel=5)
 
     def _relabel(self, ids: Sequence[Any], labels: Sequence[Any]) -> list[Step]:
-        """Teach the examples whose labels these change. An example with several labels may be listed with each."""
+        """Teach the examples whose labels these change. An example with several labels may be listed with
+        each."""
         state = self._whole_state("relabel")
         given: dict[int, list[Any]] = {}
         for key, label in zip(find_ids(state, ids).tolist(), labels, strict=True):
@@ -209,9 +210,10 @@ class ExampleModel(RamModel):
         junk, places = self._junk_label(), dict[int, int]()
         is_junk, is_flawed = np.array([label == junk for label in labels]), self._unlearnable(lesson)
         for place, key in enumerate(fingerprints(lesson.block).tolist()):
-            if is_junk[place] or not is_flawed[place]:
-                if labels[first := places.setdefault(key, place)] != labels[place]:
-                    raise ValueError(f"one row is labelled both {labels[first]!r} and {labels[place]!r}")
+            if is_flawed[place] and not is_junk[place]:
+                continue
+            if labels[first := places.setdefault(key, place)] != labels[place]:
+                raise ValueError(f"one row is labelled both {labels[first]!r} and {labels[place]!r}")
         if not (chosen := list(places.values())):
             return []
         classes, numbers = self._labels().number(np.array(labels, object)[chosen], len(chosen))
@@ -223,6 +225,7 @@ class ExampleModel(RamModel):
         origins = {key: origin_of(state, key, before[key]) for key in places if key in before}
         state.examples.check_room(taught.contents, lesson.block[0].nbytes)
 
+        removed = state.examples.removed
         with self._changing():
             # Pinning the rows shows which of them were learned before, even if the sample lacks them.
             state.examples.pins = taught.pins | state.examples.pins
@@ -239,6 +242,7 @@ class ExampleModel(RamModel):
         new = state.count(batch, threads)
         new.examples, new.names = taught, lesson.rows.category_names()
         state.examples.contents |= taught.contents
+        state.examples.removed = removed  # The pins of rows that are yet to be learned were dropped above.
         state.examples.note_lesson()
         self._add(new, batch, are_picked=True)
         index = self._state.class_index
@@ -252,7 +256,9 @@ class ExampleModel(RamModel):
         if relabelled := [step for step in steps if step.label is not None]:
             self._relabel([step.id for step in relabelled], [step.label for step in relabelled])
         state = self._state
-        for key, step in zip(find_ids(state, [step.id for step in relabelled]).tolist(), relabelled, strict=True):
+        for key, step in zip(
+            find_ids(state, [step.id for step in relabelled]).tolist(), relabelled, strict=True
+        ):
             if step.origin <= Origin.FIT:
                 state.examples.pins.pop(key, None)
             elif key in state.examples.pins:
@@ -298,7 +304,9 @@ class ExampleModel(RamModel):
         lesson = Lesson.of_held(state, hashes.tolist())
         are_whole, items = lesson.can_be_embedded(schema)
         vectors = [
-            opened[name].embed(items[name], name, threads, None) if name in opened else rows[:, schema.span(name)]
+            opened[name].embed(items[name], name, threads, None)
+            if name in opened
+            else rows[:, schema.span(name)]
             for name in schema.vectorizers
         ]
         rows = np.hstack([rows[:, : len(schema.plain)], *vectors])
@@ -306,10 +314,14 @@ class ExampleModel(RamModel):
         is_unreadable = empty_or_unreadable(new_schema, ArrayRows(rows))[1] & ~is_marked
         if (lost := ~are_whole | is_unreadable).any():
             if not drop_rows or lost.all():
-                cause = "that embedder can't read" if is_unreadable.any() else "the state lacks the text or photo of"
+                cause = (
+                    "that embedder can't read"
+                    if is_unreadable.any()
+                    else "the state lacks the text or photo of"
+                )
                 raise ValueError(
-                    f"{cause} {count(int(lost.sum()), 'example')}, such as {lesson.contents[lost.argmax()].id}. "
-                    f"To refit without them, pass {option_name('drop_rows=True', '--drop-rows')}"
+                    f"{cause} {count(int(lost.sum()), 'example')}, such as "
+                    f"{lesson.contents[lost.argmax()].id}. To refit without them, pass {option_name('drop_rows=True', '--drop-rows')}"
                 )
             editing.remove(state := copy.deepcopy(state), schema, hashes[lost], threads)
         if n_cut := sum(content.is_cut for content in lesson.contents):
@@ -326,9 +338,34 @@ def teach(model: ExampleModel, lesson: Lesson, labels: Sequence[Any]) -> list[St
     return model._teach(lesson, labels)
 
 
+def relabel(model: ExampleModel, ids: Sequence[str], labels: Sequence[Any]) -> list[Step]:
+    """Teach examples other labels. There is a step for each whose label changes."""
+    return model._relabel(ids, labels)
+
+
 def undo(model: ExampleModel, steps: Sequence[Step]) -> Lesson:
     """Give examples the labels that they had before these steps, and return those that are now none."""
     return model._undo(steps)
+
+
+def inherit_taught(model: ExampleModel, earlier: ExampleModel) -> int:
+    """Teach a model what people taught an ``earlier`` one, with its history, and count the examples."""
+    state = earlier._whole_state("keep its taught examples")
+    if taught := state.examples.taught:
+        if isinstance(model._labels(), NoLabels) != isinstance(earlier._labels(), NoLabels):
+            raise ValueError("taught examples can't pass between a classifier and a novelty detector")
+        labels, junk = labels_of(state, earlier._junk_label()), model._junk_label()
+        given = [labels[key].most_common(1)[0][0] for key in taught]
+        lesson = Lesson.of_held(state, taught).for_schema(
+            earlier.schema_, model.schema_, count_threads(model.n_jobs), model.embedder
+        )
+        if len(are_lost := np.flatnonzero(model._unlearnable(lesson) & [label != junk for label in given])):
+            raise ValueError(f"the new embedder can't read {count(len(are_lost), 'taught example')}")
+        model._teach(lesson, [junk if label == earlier._junk_label() else label for label in given])
+    examples = model._state.examples
+    examples.lessons = state.examples.lessons + examples.lessons
+    examples.history, examples.n_older_changes = state.examples.history, state.examples.n_older_changes
+    return len(taught)
 
 
 def doubts(model: ExampleModel) -> dict[tuple[int, Any], Any]:

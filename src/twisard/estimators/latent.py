@@ -308,7 +308,9 @@ class LatentClassifier(ClassifierMixin, Model):
             Whether to replace a model that has taught examples. By default that raises a ValueError.
         """
         check_is_fitted(self)
-        files.write(path, self._as_saved(self.schema_, self.metadata_, self.classes_, self._parts), drop_taught)
+        files.write(
+            path, self._as_saved(self.schema_, self.metadata_, self.classes_, self._parts), drop_taught
+        )
 
     def _empty_decision(self) -> Decision:
         check_is_fitted(self)

@@ -394,7 +394,11 @@ class RamModel(Model):
         check_same_type(self.classes_, classes)
 
     def _add(
-        self, new: ModelState, batch: Batch, declared: frozenset[float] = frozenset(), are_picked: bool = False
+        self,
+        new: ModelState,
+        batch: Batch,
+        declared: frozenset[float] = frozenset(),
+        are_picked: bool = False,
     ) -> None:
         """Add a batch that was counted into ``new``. ``are_picked`` says that it is no fair sample."""
         state, threads = self._state, count_threads(self.n_jobs)
@@ -554,7 +558,9 @@ class RamClassifier(ClassifierMixin, RamModel):
         index, junk = state.class_index, self._junk_label()
         labels = [*index.classes.tolist(), *[junk] * bool(index.counts[-1])]
         if absent := [label for label in names if label not in labels]:
-            raise ValueError(f"can't rename {absent[0]!r}: the model's classes are {list_names(self.classes_.tolist())}")
+            raise ValueError(
+                f"can't rename {absent[0]!r}: the model's classes are {list_names(self.classes_.tolist())}"
+            )
         renamed = [names.get(label, label) for label in labels]
         if renamed == labels:
             return self
@@ -588,6 +594,11 @@ def fit_in_parts(model: RamModelT, sample: TableSample, count: Callable[[RamMode
 def require_state(model: RamModel, job: str) -> ModelState:
     """The model's state. Raises a ValueError that names the ``job`` if the model was loaded without it."""
     return model._whole_state(job)
+
+
+def fitted_state(model: RamModel) -> ModelState:
+    """The model's state, as far as the model came with it."""
+    return model._fitted_state()
 
 
 def fitted_model(model: RamModel) -> FittedModel:

@@ -10,9 +10,9 @@ from threadpoolctl import threadpool_limits
 
 from twisard.discovery import description, grouping
 from twisard.embedding.cache import untracked
+from twisard.estimators.examples import ExampleModel
 from twisard.estimators.locking import reads, writes
 from twisard.estimators.ram_model import RamClassifier
-from twisard.estimators.examples import ExampleModel
 from twisard.explanation.explain import explain_rows
 from twisard.explanation.known_rows import KnownRows, Similar, similar_rows
 from twisard.explanation.results import Explanations
@@ -23,7 +23,7 @@ from twisard.model.decision import Decision, Recognition, Scores
 from twisard.model.fitted import CalibrationT
 from twisard.model.state import ModelState
 from twisard.native.threads import count_threads
-from twisard.parameters import check_count, option_name
+from twisard.parameters import check_count
 from twisard.storage.files import SavedModel
 from twisard.table.labels import OpenLabels, choose_unknown, non_targeted_label
 from twisard.table.rows import ArrayRows, Rows

@@ -9,7 +9,13 @@ from twisard.estimators.rejecting import RejectingClassifier
 from twisard.limits import MAX_RAMS
 from twisard.model.batch import Batch
 from twisard.model.kept_rows import KeptRows
-from twisard.model.paper_scorers import held_out_best, Thresholds, ThresholdScorer, check_histograms, leave_one_out
+from twisard.model.paper_scorers import (
+    Thresholds,
+    ThresholdScorer,
+    check_histograms,
+    held_out_best,
+    leave_one_out,
+)
 from twisard.model.plan import Plan
 from twisard.model.planning.paper import paper_plan
 from twisard.model.state import ModelState

@@ -56,7 +56,11 @@ class KnownRows:
             raise ValueError("every training row that the model had kept is forgotten: learn some more rows")
         self.summaries, self.channels = summaries, state.plan.encoder.channels
         self.views = state.plan.encoder.views or Views.of_columns(summaries.scaler)
-        categorical, self.names, self._examples = self.channels.categorical, state.names, state.examples.contents
+        categorical, self.names, self._examples = (
+            self.channels.categorical,
+            state.names,
+            state.examples.contents,
+        )
         self._hashes = np.empty(0, np.int64)
         if state.missing_state:
             self.rows, self.class_numbers = (

@@ -16,6 +16,10 @@ from twisard.table.cells import CellError, cell_text
 from twisard.table.names import fold, list_names
 
 _INVISIBLE_EDGES = re.compile(r"^[\s\0\ufeff\u200b]+|[\s\0\ufeff\u200b]+$")
+_BLANK_LETTERS = "\u115f\u1160\u2800\u3164\uffa0"
+"""Letters and symbols that are drawn as nothing: the Hangul fillers, and the blank of Braille."""
+_NEARLY_THE_SAME = 0.8
+"""A name is questioned if this share of it matches another. Swapping two of six letters leaves 0.83."""
 
 
 def distinct_texts(chunk: Chunk, position: int) -> tuple[list[str], np.ndarray]:
@@ -104,6 +108,51 @@ def find_class(text: str, classes: Sequence[Any]) -> Any:
     nearest = difflib.get_close_matches(text, list(map(cell_text, classes)), n=1)
     hint = f"did you mean {nearest[0]!r}?" if nearest else f"its classes are {list_names(classes)}"
     raise ValueError(f"the model has no class {text!r}; {hint}")
+
+
+def check_class_name(name: str) -> str:
+    """A typed name without its edges. Raises a ValueError unless it shows something, on one line."""
+    name = unicodedata.normalize("NFC", _INVISIBLE_EDGES.sub("", name))
+    if any(unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp") for character in name):
+        raise ValueError("give the class a name, on one line")
+    if all(_is_invisible(character) or unicodedata.category(character)[0] in "MZ" for character in name):
+        raise ValueError("give the class a name" + ": this one has only invisible characters" * bool(name))
+    return name
+
+
+def read_new_name(text: str, old: Any, classes: Sequence[Any], unknown: Any, exact: bool = False) -> Any:
+    """The label that a typed name for the class ``old`` stands for. It may differ from that by case alone."""
+    others = [label for label in classes if label != old or not isinstance(label, str)]
+    name = Labels(others, unknown, exact).resolve(check_class_name(text))
+    if name == old:
+        raise ValueError(f"the class is called {old!r} already")
+    if name == unknown:
+        raise ValueError(f"{text!r} is the model's answer for rejected rows, so no class can have that name")
+    return name
+
+
+def doubts_about_name(label: Any, classes: Sequence[Any]) -> dict[str, Any]:
+    """The classes that a new label is nearly the same as, and whether it has characters that don't show."""
+    if not isinstance(label, str):
+        return {"alike": [], "has_invisible": False}
+
+    def skeleton(text: str) -> str:
+        return "".join(
+            each
+            for each in unicodedata.normalize("NFKD", fold(text))
+            if each.isalnum() and not _is_invisible(each)
+        )
+
+    def is_near(first: str, second: str) -> bool:
+        has_one_other = len(first) == len(second) > 2 and sum(map(str.__ne__, first, second)) == 1
+        return has_one_other or difflib.SequenceMatcher(None, first, second).ratio() >= _NEARLY_THE_SAME
+
+    alike = [each for each in classes if is_near(skeleton(label) or label, skeleton(each) or each)]
+    return {"alike": alike, "has_invisible": any(map(_is_invisible, label))}
+
+
+def _is_invisible(character: str) -> bool:
+    return unicodedata.category(character) == "Cf" or character in _BLANK_LETTERS
 
 
 def _loose_spelling(text: str) -> str:

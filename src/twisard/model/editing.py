@@ -39,7 +39,7 @@ class Keyed(NamedTuple):
 
 def pin_batch(state: ModelState, batch: Batch, keyed: Keyed, threads: int) -> None:
     """Hold all the rows of a batch that ``state`` has counted, whether or not its sample has them."""
-    examples, places = state.examples, {}
+    examples, places = state.examples, dict[int, int]()
     for place, (key, group) in enumerate(zip(keyed.hashes.tolist(), keyed.groups.tolist(), strict=True)):
         examples.pin(key, Pin(keyed.rows[place], frozenset([group]), Origin.LEARN))
         if key not in examples.contents:
@@ -57,11 +57,17 @@ def pin_held(state: ModelState, rows: KeptRows, origin: Origin) -> None:
 def taught_examples(state: ModelState, lesson: Lesson, is_marked: np.ndarray) -> Examples:
     """The pins and contents of a lesson's distinct rows. One that the state holds keeps its ID."""
     taught, held = Examples(), state.examples.contents
-    for key, *fields in zip(fingerprints(lesson.block).tolist(), lesson.block, *lesson[1:], is_marked.tolist(), strict=True):
-        row, content, check, marked = fields
-        taught.pins[key] = Pin(row, frozenset([key * (state.by_group is not None)]), Origin.TAUGHT, marked, check)
+    keys, marks = fingerprints(lesson.block).tolist(), is_marked.tolist()
+    for key, row, content, check, marked in zip(
+        keys, lesson.block, lesson.contents, lesson.checks, marks, strict=True
+    ):
+        taught.pins[key] = Pin(
+            row, frozenset([key * (state.by_group is not None)]), Origin.TAUGHT, marked, check
+        )
         known = held.get(key, content)
-        taught.contents[key] = content._replace(id=known.id) if known.is_cut or (content.cells and not known.cells) else known
+        taught.contents[key] = (
+            content._replace(id=known.id) if known.is_cut or (content.cells and not known.cells) else known
+        )
     return taught
 
 

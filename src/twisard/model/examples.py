@@ -66,7 +66,11 @@ class Check(NamedTuple):
 
     time: float
     answer: Any
-    """A class, or None if the row was rejected."""
+    """The nearest class, or None if the row was rejected."""
+    is_doubtful: bool = False
+    """Whether that class was withheld, to bound the wrong answers."""
+    is_new: bool = False
+    """Whether the person's label was no class of the model's yet."""
 
 
 class Pin(NamedTuple):
@@ -134,6 +138,10 @@ class Examples:
     def taught(self) -> list[int]:
         return [key for key, pin in self.pins.items() if pin.origin == Origin.TAUGHT]
 
+    def origin(self, key: int) -> Origin:
+        """How a counted row came to the model."""
+        return self.pins[key].origin if key in self.pins else Origin.FIT
+
     def pin(self, key: int, pin: Pin) -> None:
         self.pins[key] = self.pins[key].again(pin) if key in self.pins else pin
 
@@ -169,7 +177,7 @@ class Examples:
         return moved
 
     def renamed(self, names: Mapping[Any, Any]) -> "Examples":
-        """With each class given its name in ``names``. The history keeps the names of those that are joined."""
+        """With the classes renamed. The history keeps the names of those that are joined."""
         n_joined = Counter(names.values())
 
         def name(label: Any) -> Any:
@@ -206,9 +214,10 @@ class Examples:
         n_bytes = sum(row_bytes + content.n_bytes for content in taught.values())
         if len(taught) > MAX_TAUGHT or n_bytes > MAX_TAUGHT_BYTES:
             raise ValueError(
-                f"a model keeps at most {MAX_TAUGHT:,} taught examples, of {MAX_TAUGHT_BYTES // 10**6:,} MB in "
-                f"all, and this would make {len(taught):,}, of {n_bytes // 10**6:,} MB. Nothing was changed. "
-                "Erase some, or write them out with `twisard examples` and fit a new model on that table"
+                f"a model keeps at most {MAX_TAUGHT:,} taught examples, of {MAX_TAUGHT_BYTES // 10**6:,} MB "
+                f"in all, and this would make {len(taught):,}, of {n_bytes // 10**6:,} MB. Nothing was "
+                "changed. Erase some, or write them out with `twisard examples` and fit a new model on that "
+                "table"
             )
 
 
@@ -227,15 +236,17 @@ def contents_of(
         cells = [(items[name][entry[1]], schema.fields[name] == IMAGE) for name in schema.vectorizers]
         return Content(
             new_id(entry[0]),
-            tuple(_text(cell, is_photo) for cell, is_photo in cells),
+            tuple(item_text(cell, is_photo) for cell, is_photo in cells),
             tuple(small_copy(cell) if is_photo else None for cell, is_photo in cells),
         )
 
     has_photos = IMAGE in schema.kinds
-    return dict(zip(places, in_threads(content, list(places.items()), threads * has_photos or 1), strict=True))
+    return dict(
+        zip(places, in_threads(content, list(places.items()), threads * has_photos or 1), strict=True)
+    )
 
 
-def _text(cell: Any, is_photo: bool) -> str | None:
+def item_text(cell: Any, is_photo: bool) -> str | None:
     """A text, or a photo's path. A photo that was given as data has none."""
     if not isinstance(cell, str | os.PathLike) or (is_photo and str(cell).startswith("data:")):
         return None

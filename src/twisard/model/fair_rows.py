@@ -25,7 +25,9 @@ class FairRows(NamedTuple):
 
     def relabel(self, new_ids: np.ndarray) -> "FairRows":
         """Class ``c`` becomes ``new_ids[c]``, or is dropped if that is negative."""
-        return self._replace(recent=(self.recent and self.recent.relabel(new_ids, new_ids.max(initial=-1) + 1)) or None)
+        return self._replace(
+            recent=(self.recent and self.recent.relabel(new_ids, new_ids.max(initial=-1) + 1)) or None
+        )
 
     def after_forgetting(self, kept: KeptRows, learned: RowHashes, ids: np.ndarray) -> "FairRows":
         """Without the rows that were forgotten, given the rows and the class ``ids`` that are left."""

@@ -45,7 +45,9 @@ def labels_of(state: ModelState, junk: Any) -> dict[int, Counter[Any]]:
     names, numbers = [*state.class_index.classes.tolist(), junk], state.class_index.number_of_id
     found: dict[int, Counter[Any]] = defaultdict(Counter)
     rows = learned_rows(state)
-    for key, number, copies in zip(*(each.tolist() for each in (rows.hashes, numbers[rows.ids], rows.copies)), strict=True):
+    for key, number, copies in zip(
+        *(each.tolist() for each in (rows.hashes, numbers[rows.ids], rows.copies)), strict=True
+    ):
         found[key][names[number]] += copies
     uncounted = {key: junk for key, pin in state.examples.pins.items() if pin.is_marked}
     if (recent := state.fair.recent) is not None:
@@ -56,8 +58,7 @@ def labels_of(state: ModelState, junk: Any) -> dict[int, Counter[Any]]:
 
 def origin_of(state: ModelState, key: int, labels: Counter[Any]) -> Origin:
     """How an example came to the model, given its entry in :func:`labels_of`."""
-    pin = state.examples.pins.get(key)
-    return pin.origin if pin else Origin.FIT if labels.total() else Origin.RECALIBRATE
+    return state.examples.origin(key) if labels.total() or key in state.examples.pins else Origin.RECALIBRATE
 
 
 def find_ids(state: ModelState, ids: Sequence[Any]) -> np.ndarray:

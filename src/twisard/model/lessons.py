@@ -9,10 +9,11 @@ import numpy as np
 from twisard.model.examples import Check, Content
 from twisard.model.held_rows import bind_cells, cells_of, distinct_rows
 from twisard.model.state import ModelState
-from twisard.table.media import IMAGE, TEXT
+from twisard.table.media import IMAGE, TEXT, EmbeddedRows
 from twisard.table.names import fold
 from twisard.table.rows import ArrayRows
-from twisard.table.schema import Schema
+from twisard.table.sampling import fingerprints
+from twisard.table.schema import Bound, Schema
 
 
 class Lesson(NamedTuple):
@@ -39,6 +40,24 @@ class Lesson(NamedTuple):
         names = self.rows.category_names()
         return [cells_of(schema, *each, names) for each in zip(self.block, self.contents, strict=True)]
 
+    def bound(self, schema: Schema) -> Bound:
+        """The rows with their texts, as a model takes them."""
+        vectors = [self.block[:, schema.span(name)] for name in schema.vectorizers]
+        if not vectors:
+            return Bound(schema, self.rows)
+        items = {name: [each[name] for each in self.cells(schema)] for name in schema.vectorizers}
+        plain = ArrayRows(self.block[:, : len(schema.plain)], self.rows.category_names())
+        return Bound(schema, EmbeddedRows(plain, vectors, items))
+
+    def ids_in(self, state: ModelState) -> list[str]:
+        """The ID that each row has in a state, or would get."""
+        return [state.examples.content(key).id for key in fingerprints(self.block).tolist()]
+
+    def followed_by(self, other: "Lesson") -> "Lesson":
+        names = self.rows.category_names() | other.rows.category_names()
+        rows = ArrayRows(np.concatenate([self.block, other.block]), names)
+        return Lesson(rows, [*self.contents, *other.contents], [*self.checks, *other.checks])
+
     def select(self, chosen: Iterable[int]) -> "Lesson":
         at = list(chosen)
         rows = ArrayRows(self.block[at], self.rows.category_names())
@@ -62,10 +81,16 @@ class Lesson(NamedTuple):
         """The same examples for another model. Raises a ValueError if they lack a column that it uses."""
         cells, (are_whole, items) = self.cells(schema), self.can_be_embedded(schema)
         for name, kind in new.fields.items():
-            if any(name not in each for each in cells) or (kind == IMAGE) != (schema.fields.get(name) == IMAGE):
-                raise ValueError(f"the taught examples have no column {name!r} of the kind that the new model uses")
+            if any(name not in each for each in cells) or (kind == IMAGE) != (
+                schema.fields.get(name) == IMAGE
+            ):
+                raise ValueError(
+                    f"the taught examples have no column {name!r} of the kind that the new model uses"
+                )
         if not are_whole.all():
-            raise ValueError(f"{np.count_nonzero(~are_whole):,} taught examples have lost their text or photo")
+            raise ValueError(
+                f"{np.count_nonzero(~are_whole):,} taught examples have lost their text or photo"
+            )
         vectors = [np.empty((len(cells), 0))] + [
             each.embed(items.get(name) or [row[name] for row in cells], name, threads, embedder)
             for name, each in new.vectorizers.items()
@@ -73,7 +98,9 @@ class Lesson(NamedTuple):
         contents = []
         for content, row in zip(self.contents, cells, strict=True):
             photos = dict(zip(schema.vectorizers, content.photos, strict=False))
-            contents.append(with_cells(content, new, row)._replace(photos=tuple(map(photos.get, new.vectorizers))))
+            contents.append(
+                with_cells(content, new, row)._replace(photos=tuple(map(photos.get, new.vectorizers)))
+            )
         return Lesson(bind_cells(new, cells, np.hstack(vectors)), contents, self.checks)
 
 
@@ -86,11 +113,17 @@ def with_cells(content: Content, schema: Schema, cells: dict[str, Any]) -> Conte
 def text_hashes(schema: Schema, cells: dict[str, Any]) -> set[int]:
     """A hash of each text in a row, by which its copies are found whatever their other cells or embedder."""
     texts = (cells.get(name) for name, kind in schema.fields.items() if kind == TEXT)
-    encoded = (fold(text).encode(errors="replace") for text in texts if isinstance(text, str) and text.strip())
+    encoded = (
+        fold(text).encode(errors="replace") for text in texts if isinstance(text, str) and text.strip()
+    )
     return {int.from_bytes(hashlib.sha256(text).digest()[:8]) for text in encoded}
 
 
-def contains(cells: dict[str, Any], source: str, words: str) -> bool:
-    """Whether a row has these words in a cell or in the name of its source, in any letter case and spacing."""
-    wanted, texts = fold(words), (cell for cell in (*cells.values(), source) if cell is not None)
-    return any(wanted in fold(f"{cell:.15g}" if isinstance(cell, float) else str(cell)) for cell in texts)
+def contains(cells: dict[str, Any], words: str) -> bool:
+    """Whether a cell has these words, in any letter case and spacing. A number must match whole."""
+    wanted = fold(words)
+    return any(
+        wanted in fold(cell) if isinstance(cell, str) else wanted == f"{cell:.15g}"
+        for cell in cells.values()
+        if cell is not None
+    )

@@ -33,7 +33,9 @@ def example_frame(
         elif kind == IMAGE:
             place = list(schema.vectorizers).index(name)
             copies = (each.photos[place] if each.photos else None for each in lesson.contents)
-            cells[name] = pd.Series([path or copy for path, copy in zip(cells[name], copies, strict=True)], dtype=object)
+            cells[name] = pd.Series(
+                [path or copy for path, copy in zip(cells[name], copies, strict=True)], dtype=object
+            )
     suggested = [doubts.get(line) for line in lines]
     own = (
         [content.id for content in lesson.contents],

@@ -52,7 +52,9 @@ def carry_over(
     fair = state.fair
     # A row that only a pin held is no part of a uniform sample.
     is_unfair = np.isin(old, fair.unfair) | ~np.isin(old, state.kept_rows.hashes)
-    fair = fair._replace(unfair=np.unique(hashes[is_unfair]), recent=fair.recent and fair.recent.converted(to_new))
+    fair = fair._replace(
+        unfair=np.unique(hashes[is_unfair]), recent=fair.recent and fair.recent.converted(to_new)
+    )
     examples = state.examples.moved(old, hashes, rows)
     examples.add(replace(new.examples, pins={}))
     new.fair, new.examples = fair.relabel(new.class_index.ids_for(state.class_index)), examples

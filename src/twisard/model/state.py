@@ -404,7 +404,7 @@ class ModelState:
         return self._regrouped(index, index.ids_for(self.class_index))
 
     def renamed(self, classes: np.ndarray, numbers: np.ndarray) -> "ModelState":
-        """A copy in which class number ``c`` is ``numbers[c]`` of ``classes``. Classes that meet are joined."""
+        """A copy in which class number ``c`` is ``numbers[c]`` of ``classes``, joined with any others."""
         counts = np.bincount(numbers, self.class_index.counts, len(classes) + 1).astype(np.int64)
         return self._regrouped(ClassIndex.in_order(classes, counts), self.class_index.by_id(numbers))
 
@@ -412,7 +412,11 @@ class ModelState:
         """A copy with these classes, in which class id ``c`` is ``ids[c]``, or is dropped if that is -1."""
         new = self.blank()
         new.class_index, new.row_hashes = index, self.row_hashes.relabel(ids)
-        new.provisional, new.only_adds, new.next_position = self.provisional, self.only_adds, self.next_position
+        new.provisional, new.only_adds, new.next_position = (
+            self.provisional,
+            self.only_adds,
+            self.next_position,
+        )
         new.level_sums = np.zeros((index.size, self.level_sums.shape[1]), np.int64)
         np.add.at(new.level_sums, ids[ids >= 0], self.level_sums[: len(ids)][ids >= 0])
         turns = ranks_within(ids + 1)  # The classes that are joined are added one at a time.

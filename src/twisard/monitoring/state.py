@@ -1,8 +1,6 @@
 """A monitor's state, which holds counts and never a row, and its file."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 

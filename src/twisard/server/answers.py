@@ -26,6 +26,8 @@ class Extras(NamedTuple):
     @classmethod
     def offered(cls, model: Model) -> "Extras":
         """Return 1 for each extra that the model can give, and 0 for the others."""
+        if not len(model.classes_):
+            return cls()
         explains = isinstance(model, RejectingModel) and can_explain(model)
         return cls(int(explains), int(isinstance(model, OpenSetClassifier)))
 
@@ -71,6 +73,8 @@ def to_answers(model: Model, rows: Bound, decision: Decision, extras: Extras) ->
 
 
 def _reason(reason: Reason | MediaReason) -> dict[str, Any]:
+    if isinstance(reason, MediaReason):  # Whoever may ask for answers may not read the examples.
+        reason = reason._replace(usual=reason.usual._replace(categories=()))
     common = {"column": reason.column, "score": reason.score, "text": str(reason)}
     if isinstance(reason, MediaReason):
         return common | {"words": reason.words}

@@ -14,6 +14,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -83,7 +84,15 @@ def create_app(service: Service) -> ASGIApp:
             with suppress(Exception):
                 await app(scope, receive, send)
 
-    return Guard(route, settings, public={"/health", *pages})
+    guarded = Guard(route, settings, public={"/health", *pages})
+    if not settings.allowed_sites:
+        return guarded
+    shared = CORSMiddleware(
+        guarded, settings.allowed_sites, ["POST"], ["Authorization"], expose_headers=["twisard-model"]
+    )
+    return lambda scope, receive, send: (shared if scope["path"] == "/recognize" else guarded)(
+        scope, receive, send
+    )
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -147,7 +156,8 @@ async def _recognize(service: Service, request: Request) -> Response:
             raise HTTPException(405, headers={"Allow": "POST"})
         service.require_ready()
         with refusing_bad_input():
-            sent, served = await read_rows(request, service.settings.max_rows), service.file.served
+            sent = await read_rows(request, service.settings.max_rows, service.file.served.columns)
+            served = service.file.served
             if sent.names is not None and served.columns.schema.kinds != (IMAGE,):
                 raise Refusal(415, "a form suits only a model of photos alone; send JSON")
             options = request.query_params if request.scope["query_string"] else {}

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from twisard.server.protocol import Refusal, refuse
-from twisard.server.settings import Settings, is_loopback
+from twisard.server.settings import TOKEN_VARIABLE, Settings, is_loopback
 
 _POLICY = (
     b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
@@ -20,7 +20,14 @@ _HEADERS = [
     (b"cross-origin-resource-policy", b"same-origin"),
     (b"x-content-type-options", b"nosniff"),
     (b"cache-control", b"no-store"),
+    (b"referrer-policy", b"same-origin"),
 ]
+_FORWARDED = frozenset(
+    [b"forwarded", b"via", b"x-real-ip", b"x-forwarded-for", b"x-forwarded-host", b"x-forwarded-proto"]
+)
+"""The headers that proxies add. One may add none, so the review page never rests on this."""
+_ANSWERING = ("/recognize", "/metrics", "/openapi.json")
+"""The paths that this machine's programs may call without the review page's own token."""
 
 
 class Guard:
@@ -31,7 +38,9 @@ class Guard:
 
     def __init__(self, app: ASGIApp, settings: Settings, public: Collection[str]) -> None:
         self._app, self._public, self._megabytes = app, public, settings.max_megabytes
-        self._digest = settings.token and hashlib.sha256(settings.token.encode()).digest()
+        self._sites = {site.encode() for site in settings.allowed_sites}
+        self._needs_token_for_all, token = settings.token is not None, settings.review_token
+        self._digest = token and hashlib.sha256(token.encode()).digest()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         n_read = 0
@@ -55,22 +64,35 @@ class Guard:
             await self._app(scope, receive_within_limit, send_with_headers)
 
     def _check(self, scope: Scope) -> None:
-        headers = dict(scope["headers"])
-        host = headers.get(b"host", b"")
-        # This stops DNS rebinding, in which a site points its own name at this machine. So does a token.
-        if not self._digest and not _names_loopback(host):
-            raise Refusal(403, "without a token, this server answers only to localhost and its addresses")
-        if scope["path"] in self._public:
+        headers, path = dict(scope["headers"]), scope["path"]
+        host, is_public = headers.get(b"host", b""), path in self._public
+        # Checking the name stops DNS rebinding, in which a site points its own name at this machine.
+        is_local = _names_loopback(host) and (is_public or _FORWARDED.isdisjoint(headers))
+        if not self._digest and not is_local:
+            raise Refusal(
+                403,
+                "without a token, this server answers only to localhost and its addresses, and not through "
+                f"a proxy: start it with {TOKEN_VARIABLE} or --token-file",
+            )
+        if is_public:
             return
-        if _is_from_another_site(headers, host):
-            raise Refusal(403, "requests from other sites are refused")
-        if self._digest:
-            scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-            # Digests are compared, so that the time doesn't tell the token's length either.
-            is_right = hmac.compare_digest(hashlib.sha256(token.strip()).digest(), self._digest)
-            if not is_right or scheme.lower() != b"bearer":
-                raise Refusal(401, "send the server's token in the header Authorization: Bearer TOKEN")
+        has_token = self._has_token(headers.get(b"authorization", b""))
+        is_allowed = path == "/recognize" and headers.get(b"origin") in self._sites
+        if not is_allowed and _is_from_another_site(headers, None if has_token else host):
+            raise Refusal(403, "requests from other sites are refused; see --allow-site")
+        if not has_token and (
+            self._needs_token_for_all or (self._digest and not (is_local and path in _ANSWERING))
+        ):
+            raise Refusal(401, "send the server's token in the header Authorization: Bearer TOKEN")
         self._check_size(int(headers.get(b"content-length", 0)))
+
+    def _has_token(self, authorization: bytes) -> bool:
+        if not self._digest or not authorization:
+            return False
+        scheme, _, token = authorization.partition(b" ")
+        # Digests are compared, so that the time doesn't tell the token's length either.
+        is_right = hmac.compare_digest(hashlib.sha256(token.strip()).digest(), self._digest)
+        return is_right and scheme.lower() == b"bearer"
 
     def _check_size(self, n_bytes: int) -> None:
         if n_bytes > self._megabytes * 1_000_000:
@@ -85,11 +107,14 @@ def _names_loopback(host: bytes) -> bool:
         return False
 
 
-def _is_from_another_site(headers: dict[bytes, bytes], host: bytes) -> bool:
+def _is_from_another_site(headers: dict[bytes, bytes], host: bytes | None) -> bool:
     """Whether a browser sent the request on behalf of another site.
 
-    Browsers send Sec-Fetch-Site only to HTTPS and loopback addresses, but send Origin with every POST.
+    Browsers send Sec-Fetch-Site only to HTTPS and loopback addresses, but send Origin with every POST. A
+    proxy may have changed the ``host``, so it is None for a request with the token, which no other site can
+    send.
     """
     if (site := headers.get(b"sec-fetch-site")) is not None:
         return site not in (b"same-origin", b"none")
-    return (origin := headers.get(b"origin")) is not None and origin.partition(b"://")[2] != host
+    origin = headers.get(b"origin")
+    return origin is not None and host is not None and origin.partition(b"://")[2] != host

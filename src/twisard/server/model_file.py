@@ -7,25 +7,30 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
+import numpy as np
 from PIL import Image
 
 from twisard.estimators.base import Model, empty_decision, use_embedder
 from twisard.estimators.default import DefaultModel
-from twisard.estimators.loading import load
-from twisard.estimators.ram_model import fitted_model
+from twisard.estimators.loading import restore
+from twisard.estimators.ram_model import fitted_model, fitted_state
 from twisard.estimators.rejecting import RejectingModel
 from twisard.io.rates import Rates
 from twisard.model.decision import Decision
 from twisard.model.default.rates import require_confidence
+from twisard.model.lessons import Lesson
+from twisard.model.state import ModelState
 from twisard.monitoring.monitor import Monitor
 from twisard.native.simd import LANES
 from twisard.native.threads import count_threads
 from twisard.server.answers import Extras, to_answers
 from twisard.server.protocol import Columns, Row, log, log_failure
 from twisard.server.settings import Settings
+from twisard.storage import files
 from twisard.storage.container import read_stamp
-from twisard.storage.pair import state_path
+from twisard.storage.pair import signature
 from twisard.table.kinds import CATEGORY
+from twisard.table.labels import UNKNOWN
 from twisard.table.media import IMAGE, TEXT
 from twisard.table.schema import Bound
 
@@ -42,12 +47,47 @@ class ServedModel(NamedTuple):
     model: Model
     version: str
     columns: Columns
+    path: Path
+
+    @property
+    def learner(self) -> RejectingModel[Any]:
+        """The model, on a server with the review page."""
+        return cast(RejectingModel[Any], self.model)
+
+    @property
+    def state(self) -> ModelState:
+        return fitted_state(self.learner)
+
+    @property
+    def has_classes(self) -> bool:
+        """A model that `twisard review --new` began has no class until one is named."""
+        return bool(len(self.model.classes_))
+
+    def decide(self, rows: Bound) -> Decision:
+        """The model's decision. One that has no classes rejects every row, and has no nearest class."""
+        return self.model.decide(rows) if self.has_classes else _all_rejected(len(rows.rows))
+
+    def decide_lesson(self, lesson: Lesson) -> Decision:
+        return self.decide(Bound(self.columns.schema, lesson.rows))
+
+    def empty_decision(self) -> Decision:
+        return empty_decision(self.model) if self.has_classes else _all_rejected(0)
+
+    def as_it_is_now(self) -> "ServedModel":
+        """For a copy that was changed, and may have chosen its columns again."""
+        return self._replace(columns=Columns(self.model.schema_, 1))
 
     def new_monitor(self) -> Monitor | None:
         """Make a drift monitor, or return None if the model is of the wrong kind or has too few rows."""
         with suppress(ValueError):
             return Monitor(self.model) if isinstance(self.model, DefaultModel) else None
         return None
+
+
+def _all_rejected(n_rows: int) -> Decision:
+    return Decision(
+        np.full(n_rows, UNKNOWN), np.full(n_rows, None), *np.zeros((2, n_rows)), np.zeros(n_rows, bool)
+    )
 
 
 class ScoredRows(NamedTuple):
@@ -58,6 +98,8 @@ class ScoredRows(NamedTuple):
     decision: Decision
     row: Callable[[int], Row]
     """Returns the cells of the row at a position. It is a function because few rows are ever needed."""
+    others: Callable[[int], dict[str, Any]]
+    """Returns its cells that the model doesn't use."""
     source: Callable[[int], str] | None = None
     """Returns where the row at a position came from, such as a file's name."""
     is_repeat: bool = False
@@ -72,7 +114,7 @@ class ModelFile:
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._lock = settings, threading.Lock()
-        self.path, self._seen = settings.model, _signature(settings.model)
+        self.path, self._seen = settings.model, signature(settings.model)
         self.served = self.read()
         self.set_rates(self.served.model)
         self.problem: str | None = None
@@ -82,25 +124,27 @@ class ModelFile:
         """Load a new copy of the model from its file, with the server's threads and embedder."""
         settings = self._settings
         while True:  # The version must be that of the bytes that were loaded.
-            stamp, model = read_stamp(self.path), load(self.path, state=settings.queue is not None)
+            stamp = read_stamp(self.path)
+            model = restore(files.read(self.path, settings.queue is not None, settings.queue), self.path)
             if stamp == read_stamp(self.path):
                 break
         if settings.queue is not None and not isinstance(model, RejectingModel):
             raise ValueError(
                 f"{self.path} holds a {type(model).__name__}, which has no unknown rows to review"
             )
-        empty_decision(model)  # Calibrates, if the file has no calibration.
+        if settings.queue is None or len(model.classes_):
+            empty_decision(model)  # Calibrates, if the file has no calibration.
         model.n_jobs = count_threads(settings.jobs)
         if settings.embedder:
             use_embedder(model, settings.embedder)
         version = stamp[0][:_VERSION_DIGITS] if stamp else ""
-        return ServedModel(model, version, Columns(model.schema_, model.n_jobs))
+        return ServedModel(model, version, Columns(model.schema_, model.n_jobs), self.path)
 
     def set_rates(self, model: Model) -> None:
         """Set the server's rates on a model. `read` doesn't, as they must never be saved."""
         rates = Rates(self._settings.false_reject_rate, self._settings.max_error_rate)
         rates.set_on(model, self.path)
-        if rates.max_error_rate is not None:
+        if rates.max_error_rate is not None and len(model.classes_):
             require_confidence(fitted_model(cast(DefaultModel, model)).calibration, "--max-error-rate")
 
     def warm(self, served: ServedModel) -> None:
@@ -113,7 +157,7 @@ class ModelFile:
         rows = served.columns.check([*filled, dict.fromkeys(model.schema_.columns)])
         for batch in (rows * LANES, *([row] for row in rows)):
             bound = served.columns.bind(batch)
-            decision = model.decide(bound)
+            decision = served.decide(bound)
             to_answers(model, bound, decision, Extras.offered(model) if len(batch) == 1 else Extras())
             if monitor:
                 monitor.update(bound, decision=decision)
@@ -121,9 +165,9 @@ class ModelFile:
     def refresh(self) -> None:
         """Reload the file if it has changed. If it doesn't load, keep serving the current model."""
         with self._lock:
-            if (signature := _signature(self.path)) == self._seen:
+            if (now := signature(self.path)) == self._seen:
                 return
-            self._seen = signature
+            self._seen = now
             try:
                 self.set_rates((served := self.read()).model)
                 self.warm(served)
@@ -136,19 +180,3 @@ class ModelFile:
             else:
                 self.served, self.problem, self.n_reloads = served, None, self.n_reloads + 1
                 log.info("Serving version %s of %s.", served.version, self.path)
-
-
-def _signature(path: Path) -> list[tuple[int, ...] | None]:
-    """File metadata that changes when the model or its state is written, replaced or made readable.
-
-    Polling this works on any file system, which change notifications don't.
-    """
-
-    def of(file: Path) -> tuple[int, ...] | None:
-        try:
-            found = file.stat()
-        except OSError:
-            return None
-        return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
-
-    return [of(path), of(state_path(path))]

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from twisard.estimators.base import empty_decision
 from twisard.server.answers import MAX_EXTRAS, Extras, answer_fields
 from twisard.server.model_file import ServedModel
 from twisard.server.settings import Settings
@@ -54,7 +53,7 @@ _ERRORS = {
     "400": "The body is malformed.",
     "401": "The token is missing or wrong.",
     "403": "The request came from another site.",
-    "413": "The body is too large, or has too many rows.",
+    "413": "The body is too large, or has too many rows, values or pixels.",
     "415": "The body is of another type.",
     "422": "A row or an option is bad.",
     "503": "The server is warming up.",
@@ -83,10 +82,7 @@ def describe(served: ServedModel, settings: Settings) -> Part:
         ],
         "requestBody": {"required": True, "content": bodies},
         "responses": {"200": {"description": "An answer for each row, in order.", "content": answers}}
-        | {
-            status: {"description": words, "content": _content(_reference("Error"))}
-            for status, words in _ERRORS.items()
-        },
+        | _error_responses(_ERRORS),
     }
     health = {
         "operationId": "health",
@@ -105,6 +101,7 @@ def describe(served: ServedModel, settings: Settings) -> Part:
         "info": {"title": settings.model.name, "version": served.version},
         "paths": {
             "/recognize": {"post": recognize},
+            **({"/feedback": {"post": _feedback(rows)}} if settings.queue else {}),
             "/health": {"get": health},
             "/metrics": {"get": metrics},
         },
@@ -116,11 +113,37 @@ def describe(served: ServedModel, settings: Settings) -> Part:
     }
 
 
+def _feedback(rows: Part) -> Part:
+    ids = _list({"type": ["string", "null"], "description": "Null for a row that is empty or unreadable."})
+    taught = _content(_object({"ids": ids, "new_classes": _list(_LABEL), "model": _STRING}))
+    errors = _ERRORS | {"409": "A command changed the model meanwhile: send the rows again."}
+    return {
+        "operationId": "feedback",
+        "summary": "Teach rows their right labels, in place of any that they had.",
+        "security": [{"token": []}],
+        "requestBody": {
+            "required": True,
+            "content": _content(_object({"rows": rows, "labels": _list(_LABEL)})),
+        },
+        "responses": {
+            "200": {"description": "Learned and saved. Each row's ID, in order.", "content": taught}
+        }
+        | _error_responses(errors),
+    }
+
+
+def _error_responses(errors: dict[str, str]) -> Part:
+    return {
+        status: {"description": words, "content": _content(_reference("Error"))}
+        for status, words in errors.items()
+    }
+
+
 def _answer(served: ServedModel, offered: list[str]) -> Part:
-    classes = _LABEL | {"enum": served.model.classes_.tolist()}
+    classes = _LABEL | {"enum": served.model.classes_.tolist()} if served.has_classes else {"type": "null"}
     types = {"prediction": _LABEL, "nearest": classes, "p_value": _NUMBER, "code": _list(_NUMBER)}
     types |= _CONFIDENCE
-    always = {name: types[name] for name in answer_fields(served.model, empty_decision(served.model))}
+    always = {name: types[name] for name in answer_fields(served.model, served.empty_decision())}
     extras = {}
     if "explain" in offered:
         reason = {"column": _STRING, "score": _NUMBER, "text": _STRING}

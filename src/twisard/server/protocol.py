@@ -25,12 +25,15 @@ from starlette.responses import Response
 from twisard.table.cells import CellError, cell_text, to_numbers, to_seconds
 from twisard.table.kinds import CATEGORY, NUMBER, TIME
 from twisard.table.media import IMAGE, TEXT
-from twisard.table.names import find_columns, list_names
-from twisard.table.schema import Bound, Schema, positional_names
+from twisard.table.names import find_columns, fold, list_names
+from twisard.table.schema import Bound, Schema
 
 log = logging.getLogger("twisard.server")
 _ROW_DEPTH = 2
 """The nesting depth of the commas between rows, which are inside the body's object and its list."""
+_SPARE_VALUES = 500
+"""How many values a row may have, on average, beside the model's columns. A value can take 30 times its
+length once it is parsed, so the size of the body alone is a poor bound."""
 _DEPTH_STEPS = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
 """For each byte, how it changes the nesting depth of JSON."""
 
@@ -81,40 +84,60 @@ def log_failure(job: str, error: BaseException) -> None:
 
 
 class RequestRows(NamedTuple):
-    """Rows as they were sent, and the file names of uploaded photos."""
+    """Rows as they were sent, the file names of uploaded photos, and the labels of corrections."""
 
     rows: list[Any]
     names: list[str] | None = None
+    labels: Sequence[Any] = ()
 
 
-async def read_rows(request: Request, max_rows: int) -> RequestRows:
-    """Read the rows of a JSON body, or the photos of a form."""
+async def read_rows(
+    request: Request, max_rows: int, columns: "Columns", with_labels: bool = False
+) -> RequestRows:
+    """Read the rows of a JSON body, with their labels if those are wanted, or the photos of a form."""
     kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if kind == "application/json":
-        sent = RequestRows(await _read_json(request, max_rows))
-    elif kind == "multipart/form-data":
+        sent = await _read_json(request, max_rows, columns.schema.n_inputs, with_labels)
+    elif kind == "multipart/form-data" and not with_labels:
         sent = await _read_uploads(request, max_rows)
     else:
-        raise Refusal(415, "send Content-Type: application/json, or photos as multipart/form-data")
+        forms = ", or photos as multipart/form-data" * (not with_labels)
+        raise Refusal(415, f"send Content-Type: application/json{forms}")
     _check_count(len(sent.rows), max_rows)
     return sent
 
 
-async def _read_json(request: Request, max_rows: int) -> list[Any]:
+async def _read_json(request: Request, max_rows: int, n_inputs: int, with_labels: bool) -> RequestRows:
     body, counter, n_counted = bytearray(), RowCounter(), 0
+    most_values = max_rows * (n_inputs + _SPARE_VALUES)
     async for piece in request.stream():
         body += piece
         if len(body) > max(max_rows, n_counted):  # A row takes a byte at least, so small bodies skip this.
             counter.feed(bytes(body[n_counted:]))
             n_counted = len(body)
-            _check_count(counter.n_rows, max_rows)
+            _check_count(counter.n_rows // (1 + with_labels), max_rows)
+            if counter.n_values > most_values:
+                raise Refusal(
+                    413, f"the body has over {most_values:,} values, which is the limit; send fewer"
+                )
     try:
         content = from_json(body)
     except ValueError as error:
         raise Refusal(400, f"the body is not JSON: {error}") from None
-    if not isinstance(content, dict) or list(content) != ["rows"] or not isinstance(content["rows"], list):
-        raise Refusal(422, 'the body must be {"rows": [...]}, with any options in the address')
-    return content["rows"]
+    fields = {"rows", "labels"} if with_labels else {"rows"}
+    if not isinstance(content, dict) or {*content} != fields or {*map(type, content.values())} != {list}:
+        wanted = (
+            '{"rows": [...], "labels": [...]}'
+            if with_labels
+            else '{"rows": [...]}, with any options in the address'
+        )
+        raise Refusal(422, f"the body must be {wanted}")
+    rows, labels = content["rows"], content.get("labels", ())
+    if with_labels and len(rows) != len(labels):
+        raise Refusal(
+            422, f"there are {len(rows):,} rows and {len(labels):,} labels; give one label for each row"
+        )
+    return RequestRows(rows, None, labels)
 
 
 async def _read_uploads(request: Request, max_rows: int) -> RequestRows:
@@ -136,10 +159,11 @@ def _check_count(n_rows: int, max_rows: int) -> None:
 
 
 class RowCounter:
-    """Counts the rows of a JSON body as its pieces arrive, by the commas between them."""
+    """Counts the rows of a JSON body as its pieces arrive, by the commas between them, and all its values."""
 
     def __init__(self) -> None:
         self.n_rows, self._depth, self._in_text, self._escape = 1, 0, False, b""
+        self.n_values = 1
 
     def feed(self, piece: bytes) -> None:
         piece = (self._escape + piece).replace(b"\\\\", b"").replace(b'\\"', b"")
@@ -150,6 +174,7 @@ class RowCounter:
         if len(outside):
             depths = self._depth + np.cumsum(_DEPTH_STEPS[outside], dtype=np.int64)
             self.n_rows += int(np.count_nonzero(depths[outside == ord(",")] == _ROW_DEPTH))
+            self.n_values += int(np.count_nonzero((outside == ord(",")) | (_DEPTH_STEPS[outside] > 0)))
             self._depth = int(depths[-1])
 
 
@@ -163,13 +188,23 @@ class Columns:
     def __init__(self, schema: Schema, threads: int) -> None:
         self.schema, self.names, self._threads = schema, schema.columns, threads
         self._converters = [_CONVERTERS[kind] for kind in schema.kinds]
-        self._inputs = schema.names or positional_names(schema.n_inputs)
+        self._inputs = schema.inputs
         self._positions = [place for place, name in enumerate(self._inputs) if name in schema.fields]
         self._are_floats = set(schema.kinds) <= {NUMBER, TIME}
 
     def check(self, rows: Sequence[Any]) -> list[Row]:
         """Convert each cell to its column's type. An error names the first bad row and column."""
         return [self._convert(number, self._cells(number, row)) for number, row in enumerate(rows)]
+
+    def others(self, row: Any) -> dict[str, Any]:
+        """The cells of a row, as it was sent, that the model doesn't use."""
+        cells = dict(zip(self._inputs, row, strict=True)) if isinstance(row, list) else row
+        used = {*map(fold, self.names)}
+        return (
+            {name: cell for name, cell in cells.items() if fold(name) not in used}
+            if isinstance(cells, dict)
+            else {}
+        )
 
     def bind(self, rows: Sequence[Row]) -> Bound:
         """Convert checked rows to numbers. This is where text and photos are embedded, once."""

@@ -14,9 +14,10 @@ from twisard.server.answers import Extras, to_answers
 from twisard.server.model_file import ModelFile, ScoredRows, ServedModel
 from twisard.server.protocol import Refusal, RequestRows, Row
 from twisard.server.review.changes import Review
-from twisard.server.review.queue import Queue
 from twisard.server.settings import Settings
 from twisard.server.traffic import Metrics, Traffic
+from twisard.storage.atomic import locked
+from twisard.storage.queue import Queue
 
 _THREADS = 4
 """The number of threads for large requests. With several, a long request doesn't hold up the others, and more
@@ -44,8 +45,14 @@ class Service:
             stack.enter_context(threadpool_limits(1, user_api="blas"))
             queue = None
             if settings.queue is not None:
+                try:
+                    stack.enter_context(locked(settings.queue, wait=False))
+                except TimeoutError:
+                    raise ValueError(
+                        f"another server is using the queue {settings.queue}. See --queue"
+                    ) from None
                 queue = stack.enter_context(closing(Queue(settings.queue, settings.queue_rows)))
-            self.traffic = Traffic(queue)
+            self.traffic = Traffic(queue, settings.check_share)
             stack.callback(self.traffic.flush)
             self.review = None if queue is None else Review(self.file, queue)
             self.metrics = Metrics(self.file, self.traffic, queue)
@@ -62,6 +69,8 @@ class Service:
     def start(self) -> None:
         """Warm the model up, and then start answering requests, recording them and polling the file."""
         self.file.warm(self.file.served)
+        if self.review is not None:
+            self.review.current()
         self._repeat(self.traffic.flush, _FLUSH_SECONDS)
         self._repeat(self.file.refresh, _POLL_SECONDS)
         self._ready.set()
@@ -82,6 +91,7 @@ class Service:
 
 class _PendingRequest(NamedTuple):
     rows: list[Row]
+    sent: list[Any]
     answers: "asyncio.Future[Answers]"
 
 
@@ -107,7 +117,7 @@ class Recognizer:
             or len(sent.rows) * len(columns.names) > _MAX_INLINE_CELLS
         ):
             return await loop.run_in_executor(self._threads, self._answer_alone, served, sent, extras)
-        waiting = _PendingRequest(columns.check(sent.rows), loop.create_future())
+        waiting = _PendingRequest(columns.check(sent.rows), sent.rows, loop.create_future())
         if self._batch is None or self._batch[0] is not served:
             self._batch = served, []
             loop.call_soon(self._close_batch, *self._batch, 0)
@@ -115,7 +125,7 @@ class Recognizer:
         return await waiting.answers
 
     def _answer_alone(self, served: ServedModel, sent: RequestRows, extras: Extras) -> Answers:
-        answers = self._score(served, served.columns.check(sent.rows), extras, sent.names)
+        answers = self._score(served, served.columns.check(sent.rows), sent, extras)
         self._traffic.flush()  # Flushing now keeps photos from piling up faster than they are recorded.
         return answers
 
@@ -128,7 +138,8 @@ class Recognizer:
 
     def _answer_together(self, served: ServedModel, batch: list[_PendingRequest]) -> None:
         try:
-            answers = self._score(served, [row for waiting in batch for row in waiting.rows], Extras())
+            sent = RequestRows([row for waiting in batch for row in waiting.sent])
+            answers = self._score(served, [row for waiting in batch for row in waiting.rows], sent, Extras())
         except Exception as error:
             for waiting in batch:  # Retry each alone, so that only the request at fault fails.
                 if len(batch) == 1:
@@ -139,12 +150,12 @@ class Recognizer:
             for waiting, stop in zip(batch, accumulate(len(each.rows) for each in batch), strict=True):
                 waiting.answers.set_result(answers[stop - len(waiting.rows) : stop])
 
-    def _score(
-        self, served: ServedModel, rows: list[Row], extras: Extras, names: list[str] | None = None
-    ) -> Answers:
+    def _score(self, served: ServedModel, rows: list[Row], sent: RequestRows, extras: Extras) -> Answers:
         bound = served.columns.bind(rows)
-        decision = served.model.decide(bound)
+        decision = served.decide(bound)
         answers = to_answers(served.model, bound, decision, extras)
-        source = None if names is None else names.__getitem__
-        self._traffic.note(ScoredRows(served, bound, decision, rows.__getitem__, source))
+        source, others = None if sent.names is None else sent.names.__getitem__, served.columns.others
+        self._traffic.note(
+            ScoredRows(served, bound, decision, rows.__getitem__, lambda at: others(sent.rows[at]), source)
+        )
         return answers

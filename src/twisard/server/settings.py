@@ -1,11 +1,15 @@
 """The settings of a server. Nothing heavy is imported here, since `twisard --help` reads the defaults."""
 
+import re
+import secrets
 from dataclasses import dataclass, field
+from functools import cached_property
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
 TOKEN_VARIABLE = "TWISARD_TOKEN"
+_TOKEN_BYTES = 24
 _MIN_TOKEN_LENGTH = 16
 """Failed attempts are not throttled, so the token must be too long to guess."""
 
@@ -25,12 +29,26 @@ class Settings:
     queue: Path | None = None
     queue_rows: int = 5000
     """The most rows that wait for review: about as many as `discover` groups directly, in a few seconds."""
+    check_share: float = 0.02
+    """The share of all rows that wait for a spot check. A desk with 500 messages a day gets ten."""
+    allowed_sites: tuple[str, ...] = ()
+    """The origins whose pages may call /recognize."""
     false_reject_rate: float | None = None
     max_error_rate: float | None = None
     embedder: Any = None
     jobs: int = -1
 
+    @cached_property
+    def review_token(self) -> str | None:
+        """The token that the review page needs: the server's or, if it has none, a new random one."""
+        return self.token or (self.queue and secrets.token_hex(_TOKEN_BYTES)) or None
+
     def __post_init__(self) -> None:
+        for site in self.allowed_sites:
+            if not re.fullmatch(r"https?://([a-z0-9.-]+|\[[0-9a-f:]+\])(:\d+)?", site):
+                raise ValueError(
+                    f"--allow-site takes a scheme and a host, such as https://example.com, got {site!r}"
+                )
         if self.token is None and not is_loopback(self.host):
             raise ValueError(
                 f"other machines could reach {self.host!r}, so the server needs a token: "

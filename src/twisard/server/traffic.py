@@ -17,17 +17,21 @@ from prometheus_client.registry import Collector
 from sklearn.base import is_classifier
 
 from twisard.io.frames import ModelColumns
+from twisard.io.parts import Chunk
 from twisard.io.tables import Table
 from twisard.model.decision import Decision
 from twisard.monitoring.monitor import Monitor
 from twisard.server.model_file import ModelFile, ScoredRows, ServedModel
 from twisard.server.protocol import Row, log_failure
-from twisard.server.review.queue import Queue, to_entries
+from twisard.server.review.arrivals import entries_of
+from twisard.storage.queue import MAX_CHECKS, Queue
 from twisard.streaming.predicting import confidence_fields, is_unknown
 from twisard.table.cells import CellError
 from twisard.table.rows import ArrayRows
 from twisard.table.schema import Bound
 
+LAST_DRIFT = "last drift"
+"""The queue's note of the last alarm, which outlasts a restart and a change to the model."""
 _RECENT_MINUTES = 15
 """The window of the rejected share. It is long enough to smooth a slow stream, and still shows a change."""
 _LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
@@ -35,15 +39,16 @@ _LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 
 
 
 class Traffic:
-    """Counts answered rows, gives them to the drift monitor, and queues the rejected ones for review.
+    """Counts answered rows, gives them to the drift monitor, and queues the rejected ones and a random few.
 
-    A doubtful row is familiar, so it is counted apart, and is neither rejected nor queued.
+    A doubtful row is familiar, so it is counted apart, and is not rejected.
 
     A request only calls `note`. The work is done for many requests at once by `flush`, off the event loop.
     """
 
-    def __init__(self, queue: Queue | None) -> None:
+    def __init__(self, queue: Queue | None, check_share: float = 0.0) -> None:
         self._queue, self._lock = queue, threading.Lock()
+        self._check_share, self._random = check_share, np.random.default_rng(0)
         self._noted: deque[ScoredRows] = deque()
         self._recent: dict[int, tuple[int, int]] = {}
         self._current_monitor: tuple[str, Monitor | None] | None = None
@@ -86,14 +91,34 @@ class Traffic:
         rows, rejected = self._recent.get(minute, (0, 0))
         self._recent = self._recent_counts() | {minute: (rows + n_rows, rejected + n_rejected)}
         if self._queue is not None:
-            entries = [entry for scored in batches for entry in to_entries(scored, self._queue.max_rows)]
-            if batches[0].is_repeat:
-                self._queue.add_missing(entries)
-            else:
-                self._queue.add(entries, decision, minute)
+            self._queue_rows(self._queue, batches, decision, minute)
         if monitor := self._monitor(served):
             block = np.concatenate([each.bound.rows.block(0, len(each.bound.rows)) for each in batches])
+            had_drifted = monitor.drifted
             monitor.update(Bound(served.columns.schema, ArrayRows(block)), decision=decision)
+            if self._queue is not None and monitor.drifted and not had_drifted:
+                self._queue.note_fact(LAST_DRIFT, {"time": time.time(), "cause": monitor.summary()["cause"]})
+
+    def _queue_rows(
+        self, queue: Queue, batches: Sequence[ScoredRows], decision: Decision, minute: int
+    ) -> None:
+        # A row is drawn whatever its answer, so that the drawn rows are a fair sample.
+        unknown, is_repeat = is_unknown(decision), batches[0].is_repeat
+        is_drawn = self._random.random(len(unknown)) < self._check_share * (not is_repeat)
+        if is_drawn.any():
+            is_drawn &= np.cumsum(is_drawn & ~unknown) + unknown <= MAX_CHECKS - queue.count(accepted=True)
+        parts = np.split(is_drawn, np.cumsum([len(scored.bound.rows) for scored in batches])[:-1])
+        most = queue.max_rows + MAX_CHECKS
+        entries = [
+            each
+            for scored, drawn in zip(batches, parts, strict=True)
+            for each in entries_of(scored, drawn, most)
+        ]
+        if is_repeat:
+            queue.add_missing(entries)
+        else:
+            accepted = Counter(map(str, decision.nearest[~unknown].tolist()))
+            queue.add(entries, accepted, int(np.count_nonzero(unknown)), minute)
 
     def _recent_counts(self) -> dict[int, tuple[int, int]]:
         first = time.time() // 60 - _RECENT_MINUTES
@@ -171,6 +196,12 @@ def queue_table(table: Table, served: ServedModel, traffic: Traffic, queue: Queu
     """Answer and record a table's rows. A table given again adds only the rows that the queue lacks."""
     model, schema = served.model, served.columns.schema
     columns = ModelColumns(table, model)
+    used = {field.position for field in columns.fields}
+    unused = {
+        name: at
+        for at, name in enumerate(table.distinct_names)
+        if at not in used and name not in schema.fields
+    }
     for chunk in table.chunks():
         frame = columns.frame(chunk)
         try:
@@ -179,7 +210,8 @@ def queue_table(table: Table, served: ServedModel, traffic: Traffic, queue: Queu
             raise chunk.explain(error) from None
         is_repeat = queue.record_chunk(hashlib.sha256(bound.rows.block(0, len(frame)).tobytes()).digest())
         row = partial(_row, frame[list(schema.columns)])
-        traffic.note(ScoredRows(served, bound, model.decide(bound), row, chunk.where, is_repeat))
+        others = partial(_cells, chunk, unused)
+        traffic.note(ScoredRows(served, bound, served.decide(bound), row, others, chunk.where, is_repeat))
         traffic.flush()
         if traffic.n_failures:
             raise ValueError("the rows could not be queued")
@@ -197,3 +229,7 @@ def _row(frame: pd.DataFrame, position: int) -> Row:
         None if pd.isna(cell) else cell.timestamp() if isinstance(cell, pd.Timestamp) else cell
         for cell in frame.iloc[position].tolist()
     ]
+
+
+def _cells(chunk: Chunk, positions: dict[str, int], row: int) -> dict[str, Any]:
+    return {name: chunk.cells.column(at)[row].as_py() for name, at in positions.items()}

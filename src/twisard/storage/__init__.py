@@ -14,7 +14,8 @@ metadata                ``metadata_``: the command line's label and group column
 categories              the text of the categories that explanations may name
 state_checksum          which state file belongs to this model
 kept_categories         in the state file: the text of the categories of the rows that it holds
-taught                  in the state file, if there are any: how many examples were taught, and the last lesson
+taught                  in the state file, if there are any: how many examples were taught, and the last
+lesson
 
 Arrays of the model file
 ------------------------

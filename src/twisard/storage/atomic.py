@@ -1,6 +1,7 @@
 """Replace a file all at once or not at all."""
 
 import glob
+import hashlib
 import os
 import re
 import secrets
@@ -12,14 +13,15 @@ from pathlib import Path
 from typing import BinaryIO
 
 _NAME_LENGTH = 40
-"""How much of a file's name goes into those of its draft and its lock, which must stay within 255 bytes. Files
-whose drafts can't be told apart therefore share a lock."""
+"""How much of a file's name goes into those of its draft and its lock, which must stay within 255 bytes."""
 _POLL_SECONDS = 0.01
 """How often a lock is tried. It is short beside the time that writing a model takes."""
 
 
 @contextmanager
-def atomic_write(path: str | os.PathLike[str], *, private: bool = False, owned_like: Path | None = None) -> Iterator[BinaryIO]:
+def atomic_write(
+    path: str | os.PathLike[str], *, private: bool = False, owned_like: Path | None = None
+) -> Iterator[BinaryIO]:
     """Open a binary file that takes the place of ``path`` only when the block ends without an error.
 
     After a kill, Ctrl-C or a full disk the earlier file is whole. A link is followed. The earlier file's
@@ -34,7 +36,7 @@ def atomic_write(path: str | os.PathLike[str], *, private: bool = False, owned_l
     target = given.resolve()
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(13, "Permission denied", str(path))
-    draft = target.with_name(f".{target.name[:_NAME_LENGTH]}.{secrets.token_hex(4)}.tmp")
+    draft = target.with_name(f".{_short_name(target)}.{secrets.token_hex(4)}.tmp")
     try:
         with _reported_as(path, draft):
             with open(draft, "xb", opener=partial(os.open, mode=0o600 if private else 0o666)) as stream:
@@ -82,7 +84,7 @@ def locked(path: Path, wait: bool = True) -> Iterator[None]:
     """
     from filelock import FileLock
 
-    name = path.resolve().with_name(f".{path.resolve().name[:_NAME_LENGTH]}.lock")
+    name = path.resolve().with_name(f".{_short_name(path.resolve())}.lock")
     with ExitStack() as stack:
         with _reported_as(path, name):
             # Whoever may change the file must be able to take over a lock that a killed process left.
@@ -95,9 +97,17 @@ def locked(path: Path, wait: bool = True) -> Iterator[None]:
 
 
 def drafts_of(path: Path) -> list[Path]:
-    """The temporary files that kills may have left while ``path``, or one of a like name, was written."""
-    target = path.resolve()
-    return list(target.parent.glob(f".{glob.escape(target.name[:_NAME_LENGTH])}.{'[0-9a-f]' * 8}.tmp"))
+    """The temporary files that kills may have left while ``path`` was written."""
+    target, token = path.resolve(), "[0-9a-f]" * 8
+    names = {_short_name(target), target.name[:_NAME_LENGTH]}  # The second is how version 0.2.0 began them.
+    return [draft for name in names for draft in target.parent.glob(f".{glob.escape(name)}.{token}.tmp")]
+
+
+def _short_name(path: Path) -> str:
+    """A file's name or, if that is long, its beginning and a hash of all of it."""
+    if len(path.name) <= _NAME_LENGTH:
+        return path.name
+    return f"{path.name[:_NAME_LENGTH]}~{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:8]}"
 
 
 def sync_folder(path: Path) -> None:

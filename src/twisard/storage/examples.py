@@ -30,9 +30,16 @@ def current_history(state: ModelState) -> list[Change]:
     """The history without the examples that have gone since, nor the changes that are left with none."""
     if not (examples := state.examples).history:
         return []
-    ids, classes = {examples.content(key).id for key in state.held_fingerprints()}, state.class_index.classes.tolist()
+    ids, classes = (
+        {examples.content(key).id for key in state.held_fingerprints()},
+        state.class_index.classes.tolist(),
+    )
     changes = (each._replace(steps=tuple(s for s in each.steps if s.id in ids)) for each in examples.history)
-    return [each for each in changes if each.steps or (each.action in _NOT_UNDONE and each.label in [None, *classes])]
+    return [
+        each
+        for each in changes
+        if each.steps or (each.action in _NOT_UNDONE and each.label in [None, *classes])
+    ]
 
 
 def export_examples(state: ModelState) -> dict[str, np.ndarray]:
@@ -53,7 +60,9 @@ def export_examples(state: ModelState) -> dict[str, np.ndarray]:
         "lessons": examples.lessons,
     }
     photos = b"".join(photo for _, each in contents for photo in each.photos if photo)
-    rows = np.array([pin.row for key, pin in pins if key not in sampled]).reshape(-1, state.kept_rows.rows.shape[1])
+    rows = np.array([pin.row for key, pin in pins if key not in sampled]).reshape(
+        -1, state.kept_rows.rows.shape[1]
+    )
     return {
         "fields": np.frombuffer(json.dumps(fields, separators=(",", ":")).encode(), np.uint8),
         "photos": np.frombuffer(photos, np.uint8),
@@ -64,25 +73,40 @@ def export_examples(state: ModelState) -> dict[str, np.ndarray]:
 def restore_examples(stored: CheckedArrays, state: ModelState, schema: Schema) -> Examples:
     """Undo :func:`export_examples`. Raises a ValueError or a TypeError if they don't fit the state."""
     fields, kept = json.loads(stored.take("fields", np.uint8, None).tobytes()), state.kept_rows
-    examples = Examples(n_older_changes=int(fields["n_older_changes"]), lessons=tuple(map(str, fields["lessons"])))
+    examples = Examples(
+        n_older_changes=int(fields["n_older_changes"]), lessons=tuple(map(str, fields["lessons"]))
+    )
     photos, start = stored.take("photos", np.uint8, None).tobytes(), 0
     for key, id, items, sizes, cells, source, is_cut in fields["contents"]:
         copies = []
         for size in sizes:
             copies.append(size and photos[start : (start := start + size)])
         _check_items(items or [None] * len(schema.widths), schema)
-        examples.contents[int(key)] = Content(str(id), tuple(items), tuple(copies), dict(cells), str(source), bool(is_cut))
+        examples.contents[int(key)] = Content(
+            str(id), tuple(items), tuple(copies), dict(cells), str(source), bool(is_cut)
+        )
     require(start == len(photos), "the photos of the examples are incomplete")
     rows = dict(zip(kept.hashes.tolist(), kept.rows, strict=True)) if fields["pins"] else {}
     beside = [key for key, *_ in fields["pins"] if key not in rows]
     block = stored.take("rows", NARROW, len(beside), kept.rows.shape[1], gaps=True).astype(float)
     rows |= zip(beside, block, strict=True)
     for key, groups, origin, is_marked, check in fields["pins"]:
-        require(0 <= key < ALL and groups and all(0 <= each < 2**64 for each in groups), "an example is out of range")
-        check = check and Check(float(check[0]), check[1])
+        require(
+            0 <= key < ALL and groups and all(0 <= each < 2**64 for each in groups),
+            "an example is out of range",
+        )
+        check = check and Check(float(check[0]), check[1], *map(bool, check[2:]))
         examples.pins[int(key)] = Pin(rows[key], frozenset(groups), Origin(origin), bool(is_marked), check)
     examples.history = tuple(
-        Change(str(id), str(action), label, float(time), int(n_rows), tuple(Step(str(a), b, Origin(c)) for a, b, c in steps), old)
+        Change(
+            str(id),
+            str(action),
+            label,
+            float(time),
+            int(n_rows),
+            tuple(Step(str(a), b, Origin(c)) for a, b, c in steps),
+            old,
+        )
         for id, action, label, time, n_rows, steps, old in fields["history"]
     )
     return examples
@@ -135,7 +159,9 @@ def _adopt(state: ModelState, schema: Schema, change: Change, entries: list[Any]
     state.names = state.names | lesson.rows.category_names()
     state.drop_unheld()  # Some of the rows may have been forgotten since.
     held = labels_of(state, None)
-    steps = tuple(Step(taught.contents[key].id, None) for key in fingerprints(lesson.block).tolist() if key in held)
+    steps = tuple(
+        Step(taught.contents[key].id, None) for key in fingerprints(lesson.block).tolist() if key in held
+    )
     state.examples.record(change._replace(steps=steps))
     state.examples.adopted |= {change.id}
     if is_mark:

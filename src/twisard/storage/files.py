@@ -14,6 +14,7 @@ from twisard.latent.fitting import Parts
 from twisard.model.calibration.fitted import Calibration
 from twisard.model.calibration.rows import Basis
 from twisard.model.default.scorer import PValueScorer
+from twisard.model.examples import Examples
 from twisard.model.fitted import FittedModel
 from twisard.model.state import MissingState, ModelState
 from twisard.storage.arrays import CheckedArrays, require, section
@@ -25,6 +26,7 @@ from twisard.storage.container import (
     read_stamp,
     serialize,
 )
+from twisard.storage.examples import adopt_old_changes, export_examples, from_format_2, restore_examples
 from twisard.storage.header import (
     export_classes,
     export_parameter,
@@ -36,11 +38,9 @@ from twisard.storage.header import (
 from twisard.storage.latent import export_parts, restore_parts
 from twisard.storage.migrations import migrate
 from twisard.storage.pair import read_pair, write_pair
-from twisard.storage.queue import erase_from, matching, queue_path
-from twisard.storage.examples import adopt_old_changes, export_examples, from_format_2, restore_examples
-from twisard.model.examples import Examples
 from twisard.storage.plan import export_plan, export_recipe, restore_plan
 from twisard.storage.privacy import reasons_for_privacy, warn_if_private
+from twisard.storage.queue import erase_from, matching, queue_path
 from twisard.storage.state import export_counts, export_private, restore_state
 from twisard.storage.summaries import export_summaries, restore_names, restore_summaries
 from twisard.table.labels import NoLabels, OpenLabels
@@ -103,7 +103,9 @@ def _contents(model: SavedModel) -> tuple[Contents, Contents | None]:
     if calibration and calibration.max_size and _file_bytes(header, public) > calibration.max_size:
         header, public = _model_file_contents(model, whole, with_extras=False)
     if state.missing_state:
-        return Contents(FORMAT_VERSION, header | {"state_checksum": state.missing_state.checksum}, public), None
+        return Contents(
+            FORMAT_VERSION, header | {"state_checksum": state.missing_state.checksum}, public
+        ), None
     # The state file gets the arrays that the model file has only in part, or not at all.
     private = {
         name: array

@@ -123,7 +123,12 @@ def read_pair(path: str | os.PathLike[str], with_state: bool) -> tuple[Contents,
         before, model = signature(path), read_model(path)
         checksum = model.header.get("state_checksum")
         state = "it was not loaded" if checksum is None or not with_state else _read_state(path, checksum)
-        if isinstance(state, Contents) or not with_state or not Path(path).is_file() or before == signature(path):
+        if (
+            isinstance(state, Contents)
+            or not with_state
+            or not Path(path).is_file()
+            or before == signature(path)
+        ):
             return model, state
 
 

@@ -29,6 +29,8 @@ from twisard.table.schema import Schema
 
 MAX_CHECKS = 200
 """How many accepted rows wait for a check. So many tell an error rate to within a few points."""
+_CHECK_SECONDS = 7 * 24 * 3600
+"""How long a row waits for a check. After a week its answer says little of today's model."""
 _MAX_BYTES = 256_000_000
 """The limit on the size of the waiting rows, and separately on that of the discarded ones."""
 _KEPT_MINUTES = 30 * 24 * 60
@@ -44,8 +46,8 @@ _MIGRATIONS = (
     f"""
     CREATE TABLE changes (id TEXT PRIMARY KEY, action TEXT, label TEXT, in_model INT, time REAL, n_rows INT);
     CREATE TABLE rows (
-        id INTEGER PRIMARY KEY AUTOINCREMENT,  -- never used again, so an old page can't mean another row by it
-        change TEXT REFERENCES changes ON DELETE CASCADE,  -- null while the row waits
+        id INTEGER PRIMARY KEY AUTOINCREMENT,  -- never used again, so an old page can't mean another row by
+        it change TEXT REFERENCES changes ON DELETE CASCADE,  -- null while the row waits
         size INT, copies INT,
         accepted_before INT,  -- how many rows had been accepted when it came
         key BLOB UNIQUE, cells TEXT, thumbnails TEXT, vectors BLOB, embedders TEXT, source TEXT
@@ -67,6 +69,7 @@ _MIGRATIONS = (
 )
 """The tables of version 0.2.0, and the steps from those to today's."""
 _AMONG = "IN (SELECT value FROM json_each(?))"
+_WITHOUT_PHOTOS = "id, key, cells, '{}' AS thumbnails, vectors, embedders, source, copies, drawn, is_accepted"
 _DISCARDS = "(SELECT id FROM changes WHERE action = 'discard')"
 
 
@@ -121,7 +124,9 @@ class Queue:
 
     # Rows coming in.
 
-    def add(self, entries: Sequence[Entry], accepted: Mapping[str, int], n_rejected: int, minute: int) -> None:
+    def add(
+        self, entries: Sequence[Entry], accepted: Mapping[str, int], n_rejected: int, minute: int
+    ) -> None:
         """Queue rows that were just answered, and count all the answers. A discarded row waits again."""
         again = f"""UPDATE SET copies = copies + excluded.copies,
             change = CASE WHEN change IN {_DISCARDS} THEN NULL ELSE change END,
@@ -151,7 +156,9 @@ class Queue:
     def put_back(self, entries: Sequence[Entry]) -> None:
         """Let rows wait that were taught. The queue may exceed its limit until new rows come."""
         with self._transaction():
-            self._insert(entries, f"UPDATE SET change = CASE WHEN change IN {_DISCARDS} THEN NULL ELSE change END")
+            self._insert(
+                entries, f"UPDATE SET change = CASE WHEN change IN {_DISCARDS} THEN NULL ELSE change END"
+            )
 
     def renew(self, entries: Sequence[Entry]) -> None:
         """Store new vectors for rows that are here."""
@@ -178,17 +185,19 @@ class Queue:
         return int(self._query("SELECT coalesce(max(id), 0) FROM rows WHERE NOT is_accepted")[0][0])
 
     def waiting(self, ids: Collection[int] | None = None) -> list[Entry]:
-        """The waiting rows, or those of them with these IDs, oldest first."""
-        if ids is None:
-            return self._entries("change IS NULL")
-        return self._entries(f"change IS NULL AND id {_AMONG}", json.dumps(list(ids)))
+        """The waiting rows, oldest first. They have their photos only if they are chosen by ``ids``."""
+        return self._among("change IS NULL", ids)
+
+    def untaught(self, ids: Collection[int] | None = None) -> list[Entry]:
+        """:meth:`waiting`, with the discarded rows too."""
+        return self._among(f"(change IS NULL OR change IN {_DISCARDS})", ids)
 
     def taken(self, change: str) -> list[Entry]:
         """The rows that are left of a change."""
         return self._entries("change = ?", change)
 
     def everything(self) -> list[Entry]:
-        return self._entries("1")
+        return self._among("1", None)
 
     def accepted_meanwhile(self) -> dict[str, float]:
         """About how many rows of each class were accepted since the oldest waiting row came."""
@@ -225,16 +234,21 @@ class Queue:
         """Set rows aside. If any of them no longer waits, raise GoneError and change nothing."""
         n_older = self.fact("n_older_changes", 0)
         with self._transaction() as database:
-            database.execute("INSERT INTO changes VALUES (?, 'discard', 'null', 0, ?, ?)", (change, time.time(), len(ids)))
+            database.execute(
+                "INSERT INTO changes VALUES (?, 'discard', 'null', 0, ?, ?)", (change, time.time(), len(ids))
+            )
             moved = database.execute(
                 f"UPDATE rows SET change = ? WHERE change IS NULL AND id {_AMONG}",
                 (change, json.dumps(list(ids))),
             )
             if moved.rowcount != len(ids):
                 raise GoneError
-            self._drop_oldest(f"change IN {_DISCARDS}", max(self.max_rows, len(ids)), "change = ? DESC, id DESC", change)
+            self._drop_oldest(
+                f"change IN {_DISCARDS}", max(self.max_rows, len(ids)), "change = ? DESC, id DESC", change
+            )
             n_dropped = database.execute(
-                f"DELETE FROM changes WHERE id IN {_DISCARDS[:-1]} ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
+                "DELETE FROM changes WHERE id IN "
+                "(SELECT id FROM changes WHERE action = 'discard' ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
                 (MAX_CHANGES,),
             ).rowcount
         if n_dropped:
@@ -271,6 +285,10 @@ class Queue:
     def _make_room(self) -> None:
         self._drop_oldest("change IS NULL AND is_accepted = 0", self.max_rows)
         self._drop_oldest("change IS NULL AND is_accepted = 1", MAX_CHECKS)
+        self._database.execute(
+            "DELETE FROM rows WHERE change IS NULL AND is_accepted = 1 AND json_extract(drawn, '$[0]') < ?",
+            (time.time() - _CHECK_SECONDS,),
+        )
 
     def _drop_oldest(self, where: str, most: int, order: str = "id DESC", *values: Any) -> None:
         self._database.execute(
@@ -281,9 +299,14 @@ class Queue:
             (*values, most, _MAX_BYTES),
         )
 
-    def _entries(self, where: str, *values: Any) -> list[Entry]:
+    def _among(self, where: str, ids: Collection[int] | None) -> list[Entry]:
+        if ids is None:
+            return self._entries(where, columns=_WITHOUT_PHOTOS)
+        return self._entries(f"{where} AND id {_AMONG}", json.dumps(list(ids)))
+
+    def _entries(self, where: str, *values: Any, columns: str = "*") -> list[Entry]:
         with self._lock:
-            return read_entries(self._database, where, *values)
+            return read_entries(self._database, where, *values, columns=columns)
 
     def _query(self, query: str, *values: Any) -> list[Any]:
         with self._lock:
@@ -320,9 +343,9 @@ def read_changes(database: sqlite3.Connection) -> list[Change]:
     return [Change(id, action, json.loads(label), *rest) for id, action, label, *rest in found]
 
 
-def read_entries(database: sqlite3.Connection, where: str, *values: Any) -> list[Entry]:
+def read_entries(database: sqlite3.Connection, where: str, *values: Any, columns: str = "*") -> list[Entry]:
     """Some rows of a queue of any version, oldest first."""
-    cursor, entries = database.execute(f"SELECT * FROM rows WHERE {where} ORDER BY id", values), []
+    cursor, entries = database.execute(f"SELECT {columns} FROM rows WHERE {where} ORDER BY id", values), []
     names = [column[0] for column in cursor.description]
     for row in (dict(zip(names, fields, strict=True)) for fields in cursor):
         cells, check = json.loads(row["cells"]), json.loads(row.get("drawn") or "null")
@@ -332,7 +355,10 @@ def read_entries(database: sqlite3.Connection, where: str, *values: Any) -> list
                 row["key"],
                 {name: cell if cell == cell else None for name, cell in cells.items()},
                 json.loads(row["thumbnails"]),
-                *(row[name] for name in ("vectors", "embedders", "source", "copies")),
+                row["vectors"],
+                row["embedders"],
+                row["source"],
+                row["copies"],
                 check and Check(*check),
                 bool(row.get("is_accepted")),
                 row["id"],
@@ -366,7 +392,10 @@ def photo_of(entry: Entry, column: str) -> bytes | None:
 def has_columns(entry: Entry, schema: Schema) -> bool:
     """Whether an entry has a cell of the right type for each column. Another model may have queued it."""
     return all(
-        isinstance(entry.cells.get(name, ()), (str if kind == CATEGORY or name in schema.vectorizers else float | int) | None)
+        isinstance(
+            entry.cells.get(name, ()),
+            (str if kind == CATEGORY or name in schema.vectorizers else float | int) | None,
+        )
         for name, kind in schema.fields.items()
     )
 
@@ -397,8 +426,13 @@ def to_entries(lesson: Lesson, schema: Schema) -> list[Entry]:
     for key, cells, row, content, check in rows:
         photos = zip(schema.vectorizers, content.photos, strict=False)
         thumbnails = {name: data_url(photo) for name, photo in photos if photo}
-        vectors, is_accepted = row[len(schema.plain) :].astype("<f4").tobytes(), bool(check and check.answer is not None)
-        entries.append(Entry(key, cells, thumbnails, vectors, embedders, content.source, 1, check, is_accepted))
+        vectors, is_accepted = (
+            row[len(schema.plain) :].astype("<f4").tobytes(),
+            bool(check and check.answer is not None),
+        )
+        entries.append(
+            Entry(key, cells, thumbnails, vectors, embedders, content.source, 1, check, is_accepted)
+        )
     return entries
 
 

@@ -126,6 +126,8 @@ def confidence_fields(model: Model | FittedModel) -> list[str]:
     if not isinstance(model, FittedModel):
         from twisard.estimators.ram_model import fitted_model  # This imports scikit-learn.
 
+        if not len(model.classes_):
+            return []
         model = fitted_model(cast("OpenSetClassifier", model))
     if not model.calibration.has_confidence:
         return []

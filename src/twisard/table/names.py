@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from itertools import count
 
-
 EXAMPLE_COLUMNS = ("id", "label", "copies", "origin", "doubted", "suggested")
 """The columns of a table of examples. The rows' own cells stand after the first two."""
 

@@ -61,9 +61,7 @@ def fair_rows_after(
     # A row that was learned fairly before stays fair, and so does one that was drawn at random.
     drawn = np.array([key for key, pin in new.examples.pins.items() if pin.check], np.int64)
     fair_already = np.append(state.kept_rows.hashes, drawn)
-    return fair._replace(
-        unfair=np.union1d(fair.unfair, np.setdiff1d(new.kept_rows.hashes, fair_already))
-    )
+    return fair._replace(unfair=np.union1d(fair.unfair, np.setdiff1d(new.kept_rows.hashes, fair_already)))
 
 
 def _score(

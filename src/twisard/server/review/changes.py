@@ -1,130 +1,158 @@
-"""Applying a reviewer's decisions to the model, and undoing them.
+"""Making and undoing a reviewer's changes, one at a time, and keeping the queue in step with the model.
 
-The queue and the model file can't be written atomically together, so the model file is the record of what has
-happened: its metadata lists the changes that it holds. A change is first written to the queue, and then saved
-in the model. If the file doesn't list a change, its rows go back to waiting, whether the cause is a kill, a
-full disk, an undo or another model.
+The state file holds what was taught and its history, so a change happens when the model is saved, and not
+before. The queue follows: a row that is a taught example doesn't wait. So rows leave the queue after a save,
+and go back into it before one, and a kill between the two loses nothing.
 """
 
-import secrets
 import threading
-import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from typing import Any, Literal, cast
+from typing import Any
 
-import numpy as np
-
-from twisard.estimators.novelty import NoveltyDetector
-from twisard.estimators.rejecting import RejectingClassifier, RejectingModel
-from twisard.io.labels import Labels
+from twisard.io.labels import doubts_about_name
+from twisard.model.examples import Change
 from twisard.server.model_file import ModelFile, ServedModel
-from twisard.server.protocol import Columns, Refusal
-from twisard.server.review.queue import MAX_CHANGES, Entry, GoneError, Queue, compatible_entries, to_bound
+from twisard.server.protocol import Refusal
+from twisard.server.review import edits
+from twisard.server.review.arrivals import embedded_again
+from twisard.server.review.edits import Edit
+from twisard.storage.examples import current_history
 from twisard.storage.pair import updating
-from twisard.streaming.predicting import is_unknown
-from twisard.streaming.updating import class_recalls, is_clearly_worse
-from twisard.table.labels import non_targeted_label
+from twisard.storage.queue import Entry, GoneError, Queue, compatible, matching, to_entries
 
-Action = Literal["learn", "reject", "discard"]
+Plan = Callable[[ServedModel], Edit]
+"""Makes an edit for the latest version of the model, or refuses."""
 
-_CHANGES_KEY = "reviewed"
-"""The entry of a model's metadata that lists its changes."""
 _GONE = "some of these rows no longer wait: another reviewer took them, or newer rows pushed them out"
 _CHANGED = "the model has changed since you looked, by another reviewer or command"
 
 
 class Review:
-    """Makes changes one at a time. Each is made on a copy of the model, which is served once it is saved."""
+    """Makes each change on a copy of the model, which is served once it is saved."""
 
     def __init__(self, file: ModelFile, queue: Queue) -> None:
         self.file, self.queue, self._lock = file, queue, threading.Lock()
-        self._synchronize()
+        self._in_step: tuple[Any, ...] = ()
 
     def current(self) -> ServedModel:
         """Return the latest model, after bringing the queue in step with it."""
         with self._locked() as served:
             return served
 
-    def preview(self, action: Action, name: str, ids: Collection[int]) -> dict[str, Any]:
-        """Report what a change would do, without keeping it."""
-        with self._locked() as served:
-            entries, label = self._chosen(ids, served), _label(served, action, name)
-            facts = {"version": served.version, "label": label, "n_rows": len(entries), "classes": []}
-            if not _is_learned(served, action):
-                return facts
-            self.file.set_rates(model := _learned(self._copy(served.version), entries, label))
-            before, after = class_recalls(cast(RejectingModel, served.model)), class_recalls(model)
-            waiting = compatible_entries(self.queue.waiting(), served)
-            others = [entry for entry in waiting if entry.id not in ids]
-            n_others = 0
-            if others:
-                was_unknown = is_unknown(served.model.decide(to_bound(others, served)))
-                # A model that is still growing may have chosen its columns again.
-                grown = served._replace(model=model, columns=Columns(model.schema_, 1))
-                n_others = int(np.sum(model.decide(to_bound(others, grown)).accepted & was_unknown))
-            old = served.model.classes_.tolist()
-            return facts | {
-                "is_new": action == "learn" and len(model.classes_) > len(old),
-                "n_others_recognised": n_others,
-                "own_recall": after.get(label, (None,))[0],
-                "classes": [_compare(each, before[each], after[each]) for each in before if each in after],
-            }
+    def waiting(self, ids: Collection[int], served: ServedModel) -> list[Entry]:
+        """The waiting rows with these IDs, in that order. Refuses if any has gone."""
+        found = {each.id: each for each in compatible(self.queue.waiting(ids), served.columns.schema)}
+        if not found.keys() >= {*ids}:
+            raise Refusal(409, _GONE)
+        return [found[id] for id in ids]
 
-    def apply(self, action: Action, name: str, ids: Collection[int], version: str) -> dict[str, Any]:
-        """Make a change, if the model is still at ``version`` and the rows still wait."""
-        with self._locked(version) as served:
-            entries, label = self._chosen(ids, served), _label(served, action, name)
-            change, is_learned = secrets.token_hex(8), _is_learned(served, action)
+    def history(self, served: ServedModel) -> list[Change]:
+        """The changes in the model's history and the discards, the latest first."""
+        discards = [change for change in self.queue.changes() if change.action == "discard"]
+        return sorted([*current_history(served.state), *discards], key=lambda change: change.time)[::-1]
+
+    def preview(self, plan: Plan, ids: Collection[int]) -> dict[str, Any]:
+        """Report what a change that takes the rows ``ids`` would do, without keeping it."""
+        with self._locked() as served:
+            edit, classes, copy = plan(served), served.model.classes_.tolist(), self._copy(served.version)
+            change = edits.make(copy, edit, "")
+            self.file.set_rates(copy.model)
+            others = [
+                entry for entry in self.queue.waiting() if entry.id not in ids and not entry.is_accepted
+            ]
+            new = [label for label in copy.model.classes_.tolist() if label not in classes]
+            known = [label for label in classes if label != edit.old]
+            return (
+                describe(change)
+                | edits.effects(served, copy.as_it_is_now(), others)
+                | {
+                    "version": served.version,
+                    "n_skipped": len(ids) - change.n_rows if ids else 0,
+                    "can_be_undone": change.action == "rename" or bool(change.steps),
+                    "new": [{"label": label, **doubts_about_name(label, known)} for label in new],
+                }
+            )
+
+    def apply(self, plan: Plan, id: str, version: str | None) -> dict[str, Any]:
+        """Make a change, if the model is still at ``version``, unless one with this ``id`` was made."""
+        with self._locked() as served:
+            if (change := self._made(id, served)) is None:
+                edit = plan(self._at(version))
+                with self._saving(served.version) as copy:
+                    change = edits.make(copy, edit, id)
+                    copy.state.examples.record(change)
+                    if removed := copy.state.examples.removed:
+                        self.queue.erase(matching(self.queue.everything(), served.columns.schema, removed))
+            return self._done(change)
+
+    def discard(self, ids: Collection[int], id: str) -> dict[str, Any]:
+        """Set waiting rows aside, unless the change with this ``id`` has done so already."""
+        with self._locked() as served:
             try:
-                self.queue.take(change, action, label, is_learned, ids)
+                if self._made(id, served) is None:
+                    self.queue.discard(id, ids)
             except GoneError:
                 raise Refusal(409, _GONE) from None
-            if is_learned:
-                with self._saving(version) as copy:
-                    model = _learned(copy, entries, label)
-                    model.metadata_[_CHANGES_KEY] = [*_saved_changes(copy), change][-2 * MAX_CHANGES :]
-            self.queue.forget_old_changes()
-            return {"change": change, "version": self.file.served.version}
+            return self._done(next(each for each in self.queue.changes() if each.id == id))
 
-    def undo(self, change: str, version: str) -> dict[str, Any]:
-        """Take a change's rows out of the model, and let them wait again."""
-        with self._locked(version):
-            found = next((each for each in self.queue.changes() if each.id == change), None)
-            if found is None:
+    def undo(self, id: str, version: str) -> dict[str, Any]:
+        """Take a change back. Rows that it taught or discarded wait again."""
+        with self._locked() as served:
+            if (change := self._made(id, served)) is None:
                 raise Refusal(409, "that change was undone already, or is too old to be")
-            if found.in_model:
-                with self._saving(version) as copy:
-                    rows = to_bound(self.queue.taken([change]), copy)
-                    model = cast(RejectingModel, copy.model)
-                    model.forget(rows, np.array([found.label] * found.n_rows, object))
-                    model.metadata_[_CHANGES_KEY] = [each for each in _saved_changes(copy) if each != change]
-            self.queue.release(change)
-            return {"version": self.file.served.version}
+            if change.action == "discard":
+                n_rows = self.queue.n_taken().get(id, 0)
+                self.queue.release(id)
+                return {"version": served.version, "n_waiting_again": n_rows}
+            with self._saving(self._at(version).version) as copy:
+                lesson = edits.take_back(copy, change)
+                examples = copy.state.examples
+                examples.history = tuple(each for each in examples.history if each.id != id)
+                self.queue.put_back(to_entries(lesson, copy.columns.schema))
+            return {"version": self.file.served.version, "n_waiting_again": len(lesson.rows)}
+
+    def _made(self, id: str, served: ServedModel) -> Change | None:
+        return next((change for change in self.history(served) if change.id == id), None)
+
+    def _done(self, change: Change) -> dict[str, Any]:
+        return describe(change) | {
+            "version": self.file.served.version,
+            "examples": [step.id for step in change.steps],
+        }
+
+    def _at(self, version: str | None) -> ServedModel:
+        """The served model. Refuses if ``version`` is given and is out of date."""
+        if version not in (None, self.file.served.version):
+            raise Refusal(409, _CHANGED)
+        return self.file.served
 
     @contextmanager
-    def _locked(self, version: str | None = None) -> Iterator[ServedModel]:
-        """Hold the lock and yield the latest model. Refuse if ``version`` is given and is out of date."""
+    def _locked(self) -> Iterator[ServedModel]:
+        """Hold the lock and yield the latest model."""
         with self._lock:
             self._synchronize()
-            served = self.file.served
-            if version not in (None, served.version):
-                raise Refusal(409, _CHANGED)
-            yield served
+            yield self.file.served
 
     def _synchronize(self) -> None:
-        """Reload the model if needed, and release the changes that its file doesn't list."""
+        """Reload the model if needed, and take the rows that it has been taught out of the queue."""
         self.file.refresh()
-        if self.file.problem is None:  # Otherwise there is no telling what the file holds.
-            held = _saved_changes(self.file.served)
-            for change in self.queue.changes():
-                if change.in_model and change.id not in held:
-                    self.queue.release(change.id)
-
-    def _chosen(self, ids: Collection[int], served: ServedModel) -> list[Entry]:
-        if len(entries := compatible_entries(self.queue.waiting(ids), served)) != len(ids):
-            raise Refusal(409, _GONE)
-        return entries
+        served, queue = self.file.served, self.queue
+        now = served.version, queue.last_id(), queue.count(accepted=True)
+        # If the file didn't load whole, there is no telling what it holds.
+        if now == self._in_step or self.file.problem is not None or served.state.missing_state:
+            return
+        examples = served.state.examples
+        for change in queue.changes():
+            if change.action != "discard" and change.id not in examples.adopted:
+                queue.release(change.id)
+        entries = queue.untaught()
+        if len(readable := compatible(entries, served.columns.schema)) < len(entries):
+            stale = {entry.id for entry in entries} - {entry.id for entry in readable}
+            queue.renew(embedded_again(queue.untaught(stale), served))
+            entries = queue.untaught()
+        queue.delete(matching(entries, served.columns.schema, examples.pins.keys() | examples.removed))
+        self._in_step = now
 
     def _copy(self, version: str) -> ServedModel:
         if (copy := self.file.read()).version != version:
@@ -142,51 +170,13 @@ class Review:
             raise Refusal(500, f"the model could not be saved: {error.strerror}") from None
         except ValueError:
             self.file.refresh()
-            if self.file.served.version != version:
-                raise Refusal(409, _CHANGED) from None
+            self._at(version)
             raise
         finally:
+            self._in_step = ()
             self._synchronize()
 
 
-def _saved_changes(served: ServedModel) -> list[str]:
-    held = served.model.metadata_.get(_CHANGES_KEY)
-    return held if isinstance(held, list) else []
-
-
-def _is_learned(served: ServedModel, action: Action) -> bool:
-    """Whether the action changes the model. A novelty detector takes no examples of what to reject."""
-    return action == "learn" or (action == "reject" and not isinstance(served.model, NoveltyDetector))
-
-
-def _label(served: ServedModel, action: Action, name: str) -> Any:
-    """The label that the rows are learned with, or None if they are discarded or the model has no classes."""
-    model = served.model
-    if action == "discard" or not isinstance(model, RejectingClassifier):
-        return None
-    if action == "reject":
-        return non_targeted_label(model.unknown_label)
-    name = unicodedata.normalize("NFC", name).strip()
-    if not name or any(unicodedata.category(character) in ("Cc", "Cs") for character in name):
-        raise ValueError("give the class a name, on one line")
-    try:
-        label = Labels(model.classes_, model.unknown_label_).resolve(name)
-    except ValueError as error:  # Drop the message's advice to pass an option, which the page lacks.
-        raise ValueError(str(error).rpartition(", or pass ")[0] or str(error)) from None
-    if label == model.unknown_label_:
-        raise ValueError(f"{name!r} is the model's answer for rejected rows, so no class can have that name")
-    return label
-
-
-def _learned(copy: ServedModel, entries: list[Entry], label: Any) -> RejectingModel:
-    model = cast(RejectingModel, copy.model)
-    return model.partial_fit(to_bound(entries, copy), np.array([label] * len(entries), object))
-
-
-def _compare(label: Any, before: tuple[float, int], after: tuple[float, int]) -> dict[str, Any]:
-    return {
-        "label": label,
-        "before": before[0],
-        "after": after[0],
-        "is_worse": is_clearly_worse(before, after),
-    }
+def describe(change: Change) -> dict[str, Any]:
+    """A change as the page shows it."""
+    return {name: value for name, value in change._asdict().items() if name != "steps"}

@@ -5,6 +5,16 @@ import { el, failure, modal } from "./dom.js";
 const TOKEN = "twisard token";
 let asking = null;
 
+// The address that the server prints has the token. It is taken out, so that it is not bookmarked or shown.
+const given = new URLSearchParams(location.search).get("token");
+if (given !== null) {
+  sessionStorage.setItem(TOKEN, given.replace(/[^!-~]/g, ""));
+  history.replaceState(null, "", location.pathname + location.hash);
+}
+
+/** An error after which there is no telling whether the server did the work. */
+const unanswered = (words) => Object.assign(new Error(words), { isUnanswered: true });
+
 function askForToken(wasWrong) {
   return new Promise((resolve) => {
     const input = el("input", { type: "password", id: "token", required: true, pattern: "\\s*[!-~]+\\s*" });
@@ -12,6 +22,7 @@ function askForToken(wasWrong) {
       "form",
       { method: "dialog", onsubmit: () => sessionStorage.setItem(TOKEN, input.value.trim()) },
       el("h2", {}, "This server needs its token"),
+      el("p", {}, "Unless you gave it one, the token is in the address that it printed when it last started."),
       wasWrong && failure(new Error("that was not the token")),
       el("label", { for: "token" }, "Token"),
       el("div", { class: "line" }, input, el("button", { class: "primary" }, "Continue")),
@@ -28,7 +39,7 @@ export async function send(path, body, headers = {}) {
       method: body === undefined ? "GET" : "POST",
       headers: token ? { ...headers, Authorization: `Bearer ${token}` } : headers,
       body,
-    }).catch(() => Promise.reject(new Error("the server does not answer. Is it still running?")));
+    }).catch(() => Promise.reject(unanswered("the server does not answer. Is it still running?")));
     if (response.status !== 401) return response;
     await (asking ??= askForToken(token !== null).finally(() => (asking = null)));
   }
@@ -42,11 +53,10 @@ const RETRY_MILLISECONDS = 1000;
 export async function call(path, content) {
   for (;;) {
     const response = await send(path, content && JSON.stringify(content), content && JSON_BODY);
-    if (response.ok) return response.json();
-    const { error } = await response.json().catch(() => ({}));
-    if (response.status !== WARMING_UP || !error) {
-      throw Object.assign(new Error(error ?? `the server answered ${response.status}`), { status: response.status });
-    }
+    const reply = await response.json().catch(() => null);
+    if (response.ok && reply) return reply;
+    if (!reply?.error) throw unanswered(`the server's reply was cut off, with status ${response.status}`);
+    if (response.status !== WARMING_UP) throw Object.assign(new Error(reply.error), { status: response.status });
     await new Promise((resolve) => setTimeout(resolve, RETRY_MILLISECONDS));
   }
 }

@@ -66,3 +66,41 @@ export function modal(title, ...children) {
   dialog.showModal();
   return dialog;
 }
+
+/** A dialog whose content is replaced step by step. A step with no buttons can't be closed. */
+export function stepDialog(title) {
+  const body = el("div");
+  const dialog = modal(title, body);
+  dialog.addEventListener("cancel", (event) => !body.querySelector("button") && event.preventDefault());
+  function show(content, ...buttons) {
+    put(body, content, buttons.length > 0 && el("div", { class: "line end" }, buttons));
+    buttons.at(-1)?.focus({ preventScroll: true });
+  }
+  return { dialog, show, cancel: (words = "Cancel") => button(words, () => dialog.close()) };
+}
+
+/** The names that a field with `list="classes"` offers. */
+export const classList = (state, ...more) =>
+  el("datalist", { id: "classes" }, [...state.classes.map(({ label }) => label), ...more].map((label) => el("option", { value: String(label) })));
+
+/** A list of `items` beside the `panel` of the chosen one. The list is one stop for Tab, however long it is. */
+export function masterAndDetail(noun, items, summary, panel, first, footnote) {
+  const detail = el("section", { class: "detail", "aria-label": "The chosen one" });
+  const buttons = items.map((item, index) => button(summary(item), () => (open(index), detail.querySelector("h2").focus())));
+  function open(index) {
+    buttons.forEach((each, place) => Object.assign(each, { ariaCurrent: place === index ? "true" : null, tabIndex: place === index ? 0 : -1 }));
+    put(detail, panel(items[index]));
+  }
+  function onkeydown(event) {
+    const step = { ArrowDown: 1, ArrowRight: 1, ArrowUp: -1, ArrowLeft: -1 }[event.key];
+    const next = buttons.indexOf(event.target) + step;
+    if (!buttons[next]) return;
+    event.preventDefault();
+    open(next);
+    buttons[next].focus();
+  }
+  open(first);
+  requestAnimationFrame(() => buttons[first].scrollIntoView({ block: "nearest", inline: "nearest" }));
+  const list = el("div", { class: "groups", role: "toolbar", "aria-label": `${noun}; move with the arrow keys`, onkeydown }, buttons);
+  return el("div", { class: "split" }, el("div", {}, list, footnote), detail);
+}

@@ -1,104 +1,98 @@
-// The list of groups, and one of them with what can be done about it.
+// The waiting rows in their lists, and one of those with what can be done about it.
 
 import { decide } from "./deciding.js";
-import { button, count, el, empty, named, put, table } from "./dom.js";
-import { rowsPanel } from "./rows.js";
+import { button, classList, count, el, empty, masterAndDetail, named, table } from "./dom.js";
+import { names, places, typedName } from "./drafts.js";
+import { choosingPanel } from "./rows.js";
+
+/** The lists whose rows have nothing in common, so that none is ticked until the reviewer says so. */
+const OTHERS = {
+  loners: ["In no group", "Strays, the strangest first, and known rows that were rejected by chance."],
+  doubtful: ["Too close to call", "These now look familiar, but the model can't tell which class they are of."],
+  unreadable: ["Empty or unreadable", "The embedder can't read these, so no class can learn them. They can be marked as junk."],
+  unfit: ["For another model", "A model with other columns left these in the queue. They can only be discarded."],
+};
 
 export function groupsView(state, page) {
-  const groups = state.groups.map((group, index) => ({ ...group, title: `Group ${index + 1}` }));
-  if (state.loners.length) groups.push({ title: "In no group", ids: state.loners, contrasts: [], words: [] });
-  // Loners have nothing in common, so none is chosen until the reviewer says so.
-  for (const group of groups) Object.assign(group, { chosen: new Set("nearest" in group ? group.ids : []), name: "" });
+  const groups = [
+    ...state.groups.map((group, index) => ({ ...group, kind: "group", title: `Group ${index + 1}` })),
+    ...state.recognised.map((each) => ({
+      ...each,
+      kind: "recognised",
+      title: ["Now taken for ", named(each.label)],
+      note: "These were rejected when they came, and the model now accepts them. Tick those that belong, or give them another name.",
+    })),
+    ...Object.entries(OTHERS).map(([kind, [title, note]]) => ({ ids: state[kind], kind, title, note })),
+  ].filter((group) => group.ids.length > 0);
 
-  const warning = state.cannot_learn && el("div", { class: "banner" }, el("p", {}, `Learning is off: ${state.cannot_learn}`));
-  const aside = el(
-    "p",
-    { class: "quiet" },
-    state.n_recognised > 0 && `Not shown: ${count(state.n_recognised, "row")} that the model now recognises. `,
-    state.n_doubtful > 0 && `Not shown: ${count(state.n_doubtful, "doubtful row")}, now familiar but too close to call. `,
-    state.n_unfit > 0 && `Not shown: ${count(state.n_unfit, "row")} for a model with other columns or embedders. `,
-    state.n_waiting >= state.most_waiting && "The queue is full, so the oldest rows make room for new ones.",
-  );
-  if (!groups.length) {
-    return [warning, empty("Nothing to review", "Rows that the model calls unknown will wait here, in groups."), aside];
-  }
+  const banner = (words) => el("div", { class: "banner" }, el("p", {}, words));
+  const top = [
+    state.cannot_learn && banner(`Learning is off: ${state.cannot_learn}`),
+    !state.classes.length && groups.length > 0 && banner("The model has no classes yet. Name a group to make the first."),
+  ];
+  if (!groups.length) return [top, empty("Nothing to review", "Rows that the model calls unknown will wait here, in groups.")];
 
-  const detail = el("section", { class: "detail", "aria-label": "The chosen group" });
-  const buttons = groups.map((group, index) => button(summary(group), () => (open(index), detail.querySelector("h2").focus())));
-  // The list is one stop for Tab, however many groups it has.
-  function open(index) {
-    buttons.forEach((each, place) => Object.assign(each, { ariaCurrent: place === index ? "true" : null, tabIndex: place === index ? 0 : -1 }));
-    put(detail, groupPanel(groups[index], state, page));
-  }
-  function onkeydown(event) {
-    const step = { ArrowDown: 1, ArrowRight: 1, ArrowUp: -1, ArrowLeft: -1 }[event.key];
-    const next = buttons.indexOf(event.target) + step;
-    if (!buttons[next]) return;
-    event.preventDefault();
-    open(next);
-    buttons[next].focus();
-  }
-  open(0);
-  const list = el("div", { class: "groups", role: "toolbar", "aria-label": "Groups; move with the arrow keys", onkeydown }, buttons);
-  return [warning, el("div", { class: "split" }, el("div", {}, list, aside), detail)];
+  const full = state.n_waiting >= state.most_waiting && el("p", { class: "quiet" }, "The queue is full, so the oldest rows make room for new ones.");
+  const first = Math.max(groups.findIndex((group) => group.ids.includes(places.get("group"))), 0);
+  const panel = (group) => (places.set(["group"], group.ids[0]), groupPanel(group, state, page));
+  return [top, masterAndDetail("Groups", groups, summary, panel, first, full)];
 }
 
-function summary(group) {
-  const hints = group.words.length ? group.words : group.contrasts.map((contrast) => contrast.column);
+function summary({ title, ids, nearest, words = [], contrasts = [], is_marked }) {
+  const hints = words.length ? words : contrasts.map((contrast) => contrast.column);
   return [
-    el("span", { class: "line" }, el("strong", {}, group.title), el("span", {}, count(group.ids.length, "row"))),
-    "nearest" in group && el("small", {}, "nearest to ", named(group.nearest)),
+    el("span", { class: "line" }, el("strong", {}, title), el("span", {}, count(ids.length, "row"))),
+    nearest != null && el("small", {}, "nearest to ", named(nearest)),
     hints.length > 0 && el("small", {}, el("bdi", {}, hints.join(", "))),
-    group.is_marked && el("small", { class: "tag" }, "like rows to go on rejecting"),
+    is_marked && el("small", { class: "tag" }, "like rows marked as junk"),
+  ];
+}
+
+/** The words and columns that set a group apart. */
+export function traits({ nearest, words = [], contrasts = [] }) {
+  return [
+    words.length > 0 && el("p", {}, "Telling words: ", words.map((word) => [el("mark", {}, word), " "])),
+    contrasts.length > 0 &&
+      table(
+        "What sets the group apart",
+        ["Column", "In this group", nearest === null ? "In the other rows" : ["Usual in ", named(nearest)]],
+        contrasts.map(({ column, here, usual }) => [named(column), el("mark", {}, here), usual]),
+      ),
   ];
 }
 
 function groupPanel(group, state, page) {
-  const tally = el("span", { role: "status" });
-  const form = actions(group, state, page);
-  function onChoice() {
-    tally.textContent = `${group.chosen.size.toLocaleString("en")} of ${count(group.ids.length, "row")} chosen`;
-    for (const each of form.querySelectorAll("button")) {
-      each.disabled = !group.chosen.size || Boolean(state.cannot_learn && "learns" in each.dataset);
-    }
+  const form = actions(group, state, (action, name) => decide({ action, name, ids: rows.chosen() }, state, page));
+  function onChoice(chosen) {
+    for (const each of form.querySelectorAll("button")) each.disabled = !chosen.length || Boolean(state.cannot_learn && "learns" in each.dataset);
   }
-  const rows = rowsPanel(group, state.columns, onChoice);
-  onChoice();
+  const rows = choosingPanel(group.ids, state, { byDefault: group.kind === "group", contrasts: group.contrasts, onChoice });
   return [
-    el("h2", { tabindex: -1, "data-first": true }, group.title, "nearest" in group && el("span", { class: "quiet" }, " is nearest to ", named(group.nearest))),
-    !("nearest" in group) && el("p", { class: "quiet" }, "Strays, the strangest first, and known rows that were rejected by chance."),
-    group.words.length > 0 && el("p", {}, "Telling words: ", group.words.map((word) => [el("mark", {}, word), " "])),
-    group.contrasts.length > 0 &&
-      table(
-        "What sets the group apart",
-        ["Column", "In this group", ["Usual in ", named(group.nearest)]],
-        group.contrasts.map(({ column, here, usual }) => [named(column), el("mark", {}, here), usual]),
-      ),
+    el("h2", { tabindex: -1, "data-first": true }, group.title, group.nearest != null && el("span", { class: "quiet" }, " is nearest to ", named(group.nearest))),
+    group.note && el("p", { class: "quiet" }, group.note),
+    traits(group),
     form,
-    el("div", { class: "line choosing" }, tally, button("Choose all", () => rows.choose(true), { class: "link" }), button("Choose none", () => rows.choose(false), { class: "link" })),
     rows.node,
   ];
 }
 
-function actions(group, state, page) {
-  const start = (action) => decide({ action, name: group.name, ids: [...group.chosen] }, state, page);
+function actions(group, state, start) {
   const input = el("input", {
-    id: "name", list: "classes", required: true, maxlength: 200, autocomplete: "off", value: group.name,
-    disabled: Boolean(state.cannot_learn), oninput: () => (group.name = input.value),
+    id: "name", list: "classes", required: true, maxlength: 200, autocomplete: "off", disabled: Boolean(state.cannot_learn),
+    value: typedName(group.ids) ?? group.label ?? "", oninput: () => names.set(group.ids, input.value),
   });
+  const canLearn = !["unreadable", "unfit"].includes(group.kind);
+  const takesName = canLearn && !state.is_detector;
   return el(
     "form",
-    { class: "actions", onsubmit: (event) => (event.preventDefault(), start("learn")) },
-    !state.is_detector && [
-      el("label", { for: "name" }, "Name a new class, or pick a known one"),
-      el("datalist", { id: "classes" }, state.classes.map(({ label }) => el("option", { value: String(label) }))),
-    ],
+    { class: "actions", onsubmit: (event) => (event.preventDefault(), start("learn", takesName ? input.value : "")) },
+    takesName && [el("label", { for: "name" }, "Name a new class, or pick a known one"), classList(state)],
     el(
       "div",
       { class: "line" },
-      !state.is_detector && input,
-      el("button", { class: "primary", "data-learns": true }, state.is_detector ? "Learn as normal…" : "Learn…"),
-      button("Go on rejecting…", () => start("reject"), { "data-learns": !state.is_detector }),
+      takesName && input,
+      canLearn && el("button", { class: "primary", "data-learns": true }, state.is_detector ? "Learn as normal…" : "Learn…"),
+      group.kind !== "unfit" && button("Mark as junk…", () => start("reject"), { "data-learns": true }),
       button("Discard…", () => start("discard")),
     ),
   );

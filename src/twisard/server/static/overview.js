@@ -1,4 +1,4 @@
-// The classes, the share rejected over time, and drift.
+// The classes, the share rejected over time, the spot checks, and drift.
 
 import { card, count, el, moment, named, percent, svg, table } from "./dom.js";
 
@@ -18,10 +18,11 @@ export function overviewView(state) {
   const most = state.classes.reduce((largest, each) => Math.max(largest, each.n_rows), 1);
   const line = ({ label, n_rows }) => [named(label), n_rows.toLocaleString("en"), el("meter", { value: n_rows, max: most, "aria-hidden": "true" })];
   return [
-    el("div", { class: "figures" }, figure(state.classes.length, "classes"), figure(nRows, "rows answered"), figure(nRows ? percent(nRejected / nRows) : "none", "rejected"), figure(state.n_waiting, "rows in the queue")),
+    el("div", { class: "figures" }, figure(state.classes.length, "classes"), figure(nRows, "rows answered"), figure(nRows ? percent(nRejected / nRows) : "none", "rejected"), figure(state.n_waiting, "unknown rows waiting")),
     card("Share rejected", nRows ? chart(state) : el("p", { class: "quiet" }, "No rows have been answered yet.")),
     state.doubtful && card("Doubtful rows", doubtful(state.doubtful)),
-    card("Drift", drift(state.drift)),
+    card("Spot checks", checked(state)),
+    card("Drift", earlierDrift(state.earlier_drift), drift(state.drift, state.rate)),
     card("Classes", table("Classes", ["Class", "Rows learned", ""], state.classes.map(line))),
   ];
 }
@@ -53,12 +54,25 @@ function doubtful({ n_rows, of_rows }) {
   ];
 }
 
-function drift(watch) {
+function checked({ checked: { wrong, rejected }, rate }) {
+  if (!wrong && !rejected) return el("p", { class: "quiet" }, "Label the rows under Spot checks to see how often the answers are wrong.");
+  const line = (share, words) =>
+    share && el("p", {}, el("strong", {}, percent(share.n_rows / share.of_rows)), ` ${words}: ${share.n_rows.toLocaleString("en")} of ${share.of_rows.toLocaleString("en")} checked. The true share is probably from ${percent(share.low)} to ${percent(share.high)}.`);
+  return [line(wrong, "of the rows that were given a class got a wrong one"), line(rejected, `of the rows of known classes were rejected${rate === null ? "" : `, where ${percent(rate)} is the aim`}`)];
+}
+
+const earlierDrift = (alarm) =>
+  alarm && el("div", { class: "banner" }, el("p", {}, el("strong", {}, `Drift was found on ${moment(alarm.time)}. `), CAUSES[alarm.cause], " Later rows have not yet shown that it is over."));
+
+function drift(watch, rate) {
   if (!watch) return el("p", { class: "quiet" }, "This model has no scores of known rows to compare new ones with.");
   if (!watch.rows) return el("p", { class: "quiet" }, "No rows have come since the model last changed or the server started.");
   const rows = `${count(watch.rows, "row")} since the model last changed or the server started`;
   const mix = watch.mix_changed && el("p", {}, "The classes come in other shares than they did in training. That is not counted as drift.");
-  if (!watch.drifted) return [el("div", { class: "banner done" }, el("p", {}, `No drift in ${rows}.`)), mix];
+  const say = (kind, words) => [el("div", { class: `banner ${kind}` }, el("p", {}, words)), mix];
+  if (watch.verdict === "none") return say("done", `No drift was found in ${rows}.`);
+  if (watch.verdict === "too few rows") return say("plain", `Too few rows to tell: ${rows}.`);
+  if (watch.verdict === "signs") return say("", `There are signs of drift, though too few for an alarm. Of ${rows}, ${percent(watch.unknown_rows / watch.rows)} were rejected, where ${percent(rate)} is usual.`);
   const moved = Object.keys(watch.columns);
   return [
     el("div", { class: "banner" }, el("p", {}, el("strong", {}, "The rows have drifted. "), CAUSES[watch.cause])),

@@ -1,6 +1,8 @@
 // The review page's frame: which view is shown, and word of what happened.
 
 import { call } from "./api.js";
+import { checksView } from "./checks.js";
+import { classesView } from "./classes.js";
 import { button, el, load, put } from "./dom.js";
 import { groupsView } from "./groups.js";
 import { historyView } from "./history.js";
@@ -8,6 +10,8 @@ import { overviewView } from "./overview.js";
 
 const VIEWS = {
   "#groups": ["review/groups", "Grouping the unknown rows…", groupsView],
+  "#checks": ["review/checks", "Loading…", checksView],
+  "#classes": ["review/classes", "Looking through the examples…", classesView],
   "#overview": ["review/overview", "Loading…", overviewView],
   "#history": ["review/changes", "Loading…", historyView],
 };
@@ -27,6 +31,10 @@ const page = {
   },
 };
 
+function showCounts(state) {
+  for (const name of ["n_waiting", "n_checks"]) document.getElementById(name).textContent = state[name].toLocaleString("en");
+}
+
 function show() {
   const hash = location.hash in VIEWS ? location.hash : "#groups";
   const [path, words, view] = VIEWS[hash];
@@ -36,6 +44,7 @@ function show() {
   return load(main, words, async () => {
     const state = (seen = await call(path));
     document.getElementById("model").textContent = state.model;
+    showCounts(state);
     return view(state, page);
   });
 }
@@ -45,10 +54,12 @@ async function poll() {
   const before = seen;
   if (before && !document.hidden && !document.querySelector("dialog")) {
     const words = await call("review/status").then(
-      (now) =>
-        (now.version !== before.version && "The model has changed since this page was loaded.") ||
-        ("last_row" in before && now.last_row > before.last_row && "More unknown rows have come in.") ||
-        ("n_waiting" in before && now.n_waiting !== before.n_waiting && "The waiting rows have changed."),
+      (now) => {
+        showCounts(now);
+        if (now.version !== before.version) return "The model has changed since this page was loaded.";
+        if ("groups" in before && now.last_row > before.last_row) return "More unknown rows have come in.";
+        return "groups" in before && now.n_waiting !== before.n_waiting && "The waiting rows have changed.";
+      },
       () => "The server does not answer.",
     );
     if (seen === before && words !== (news.querySelector("p")?.textContent ?? false)) {
@@ -58,5 +69,7 @@ async function poll() {
   setTimeout(poll, POLL_MILLISECONDS);
 }
 
+// The second click of a double click would land on whatever the first one brought up.
+addEventListener("click", (event) => event.detail > 1 && event.target.closest("button") && (event.preventDefault(), event.stopPropagation()), true);
 addEventListener("hashchange", () => page.refresh());
 show().then(poll);

@@ -1,61 +1,106 @@
-// A group's rows, a page at a time: as a table, as sentences, or as thumbnails.
+// A list of rows, a page at a time: as a table, as sentences, or as thumbnails. Each opens to show all of it.
 
 import { call } from "./api.js";
-import { button, count, el, load, named, put, table } from "./dom.js";
+import { button, count, el, load, modal, named, put, table } from "./dom.js";
+import { ticks } from "./drafts.js";
 
 const PAGE_ROWS = 24; // Fills a grid of 2, 3, 4 or 6 columns.
 const MOST_COLUMNS = 10; // A wider table shows those that are odd in some row, most often first.
+const MOST_CHARACTERS = 300; // Of a text in a list.
 
-export function rowsPanel(group, columns, onChoice) {
+/**
+ * Show the rows with these `ids`: numbers for rows of the queue, and strings for examples.
+ * `control(row, place)` makes what stands before each row, and `onRows(rows)` hears of those that are loaded.
+ */
+export function rowsPanel(ids, state, { control = () => null, contrasts = [], onRows = () => {} } = {}) {
   const [shown, more] = [el("div"), el("div", { class: "more" })];
   const rows = [];
-  const layout = columns.length > 1 ? asTable : { text: asSentences, image: asPhotos }[columns[0].kind] ?? asTable;
   let nAsked = 0;
 
-  function box(row) {
-    function onchange({ target }) {
-      group.chosen[target.checked ? "add" : "delete"](row.id);
-      onChoice();
-    }
-    const label = `Choose row ${group.ids.indexOf(row.id) + 1}`;
-    return el("input", { type: "checkbox", checked: group.chosen.has(row.id), "aria-label": label, onchange });
+  function draw() {
+    const alone = state.columns.length === 1 && { text: asSentences, image: asPhotos }[state.columns[0].kind];
+    const layout = rows.some((row) => row.cells === null) ? asForeign : alone || asTable;
+    const context = { state, contrasts, control: (row) => control(row, ids.indexOf(row.id) + 1), open: (row) => opener(row, ids.indexOf(row.id) + 1, state) };
+    put(shown, rows.length > 0 && layout(rows, context));
   }
-  const draw = () => put(shown, layout(rows, box, columns, group));
 
   function next() {
     return load(more, "Loading rows…", async () => {
       const nBefore = rows.length;
-      rows.push(...(await call("review/rows", { ids: group.ids.slice(nAsked, nAsked + PAGE_ROWS) })).rows);
+      const path = typeof ids[0] === "string" ? "review/examples" : "review/rows";
+      rows.push(...(await call(path, { ids: ids.slice(nAsked, nAsked + PAGE_ROWS) })).rows);
       nAsked += PAGE_ROWS;
       draw();
+      onRows(rows);
       if (nBefore) shown.querySelectorAll("input")[nBefore]?.focus();
-      const nLeft = group.ids.length - nAsked;
+      const nLeft = ids.length - nAsked;
       return nLeft > 0 && button(`Show more (${count(nLeft, "row")} left)`, next);
     });
   }
-  next();
-
-  return {
-    node: [shown, more],
-    choose(all) {
-      group.chosen = new Set(all ? group.ids : []);
-      draw();
-      onChoice();
-    },
-  };
+  if (ids.length) next();
+  return { node: [shown, more], draw };
 }
+
+/** Rows with a tick each. One that the reviewer hasn't touched is ticked if `byDefault`. */
+export function choosingPanel(ids, state, { byDefault, contrasts, noun = "row", onChoice }) {
+  const chosen = () => ids.filter((id) => ticks.get(id) ?? byDefault);
+  const tally = el("span", { role: "status" });
+  function update() {
+    tally.textContent = `${chosen().length.toLocaleString("en")} of ${count(ids.length, noun)} chosen`;
+    onChoice(chosen());
+  }
+  function control(row, place) {
+    const onchange = ({ target }) => (ticks.set([row.id], target.checked), update());
+    return el("input", { type: "checkbox", checked: ticks.get(row.id) ?? byDefault, "aria-label": `Choose row ${place}`, onchange });
+  }
+  const rows = rowsPanel(ids, state, { control, contrasts });
+  const choose = (words, all) => button(words, () => (ticks.set(ids, all), rows.draw(), update()), { class: "link" });
+  update();
+  return { chosen, node: [el("div", { class: "line choosing" }, tally, choose("Choose all", true), choose("Choose none", false)), rows.node] };
+}
+
+/** Rows that are loaded only when the reviewer asks to see them. */
+export function foldedRows(words, getIds, state) {
+  const inside = el("div");
+  const fill = () => load(inside, "Loading rows…", async () => rowsPanel(await getIds(), state).node);
+  return el("details", { ontoggle: ({ target }) => target.open && !inside.firstChild && fill() }, el("summary", {}, words), inside);
+}
+
+export const className = (label, state) => (label === state.junk ? el("em", {}, "junk") : named(label));
 
 const repeats = (row) => row.copies > 1 && el("small", { class: "tag" }, `seen ${count(row.copies, "time")}`);
 const origin = (row) => row.source !== "" && el("small", { class: "origin", title: row.source }, el("bdi", {}, row.source));
+const short = (text) => (text.length > MOST_CHARACTERS ? `${[...text].slice(0, MOST_CHARACTERS).join("")}…` : text);
+
+/** An example's class, or the nearest class of a waiting row. */
+function standing(row, state) {
+  if (!row.labels) return row.nearest != null && el("small", {}, "nearest to ", named(row.nearest));
+  const doubt = row.suggested !== null && el("small", {}, el("mark", {}, "looks like ", named(row.suggested)));
+  return [el("small", {}, row.labels.map((label) => [className(label, state), " "])), doubt];
+}
 
 function cell(value, kind, row) {
   if (value === null) return el("em", { class: "quiet" }, "empty");
   if (kind === "image") return el("img", { src: value, alt: row.source || "An uploaded photo" });
-  return el("bdi", { class: kind }, value);
+  return el("bdi", { class: kind }, short(value));
 }
 
-function asTable(rows, box, columns, group) {
-  const odd = [...group.contrasts, ...rows.flatMap((row) => row.odd)].map((each) => each.column);
+function opener(row, place, state) {
+  function open() {
+    const photos = state.columns.map(({ kind }, at) => kind === "image" && row.cells?.[at] && el("img", { class: "large", src: row.cells[at], alt: "The photo" }));
+    const entry = (name, value) => value != null && value !== "" && [el("dt", {}, el("bdi", {}, name)), el("dd", { dir: "auto" }, value)];
+    const isPhoto = (name) => state.columns.some((column) => column.name === name && column.kind === "image");
+    const cells = row.all.map(([name, value]) => entry(name, value ?? (isPhoto(name) ? null : el("em", { class: "quiet" }, "empty"))));
+    const facts = [entry("ID", row.example_id && el("code", {}, row.example_id)), entry("From", row.source), entry("Seen", row.copies > 1 ? count(row.copies, "time") : null)];
+    const close = button("Close", () => dialog.close(), { class: "primary" });
+    const dialog = modal(`Row ${place}`, el("h2", { tabindex: -1, autofocus: true }, `Row ${place}`), standing(row, state), photos, el("dl", {}, cells), el("dl", { class: "facts" }, facts), el("div", { class: "line end" }, close));
+  }
+  return button("Open", open, { class: "link open", "aria-label": `Open row ${place}` });
+}
+
+function asTable(rows, { state, contrasts, control, open }) {
+  const { columns } = state;
+  const odd = [...contrasts, ...rows.flatMap((row) => row.odd)].map((each) => each.column);
   const interest = columns.map(({ name, kind }) =>
     ["text", "image"].includes(kind) ? odd.length + 1 : odd.filter((column) => column === name).length,
   );
@@ -66,42 +111,42 @@ function asTable(rows, box, columns, group) {
   }
   const hasOrigins = rows.some((row) => row.source || row.copies > 1);
   const lines = rows.map((row) => [
-    el("label", {}, box(row)),
+    el("div", { class: "lead" }, control(row), open(row)),
     ...kept.map((place) => {
       const value = cell(row.cells[place], columns[place].kind, row);
       const reason = row.odd.find(({ column }) => column === columns[place].name);
       return reason ? [el("mark", {}, value), el("small", {}, reason.usual)] : value;
     }),
-    named(row.nearest),
+    standing(row, state),
     ...(hasOrigins ? [[origin(row), repeats(row)]] : []),
   ]);
-  const headings = ["Use", ...kept.map((place) => named(columns[place].name)), "Nearest", ...(hasOrigins ? ["From"] : [])];
+  const headings = ["Row", ...kept.map((place) => named(columns[place].name)), "Class", ...(hasOrigins ? ["From"] : [])];
   return [
-    table("The group's rows", headings, lines),
-    kept.length < columns.length && el("p", { class: "quiet" }, `${count(columns.length - kept.length, "more column")} with nothing odd in these rows.`),
+    table("The rows", headings, lines),
+    kept.length < columns.length && el("p", { class: "quiet" }, `Open a row to see its other ${count(columns.length - kept.length, "column")}.`),
   ];
 }
 
-function asSentences(rows, box) {
-  const item = (row) =>
-    el(
-      "li",
-      {},
-      el("label", {}, box(row), el("span", {}, cell(row.cells[0], "text", row), repeats(row))),
-      el("div", { class: "quiet" }, el("small", {}, "nearest to ", named(row.nearest)), row.example && el("q", {}, el("bdi", {}, row.example))),
-    );
+function sentences(rows, { control, open }, text, beside) {
+  const item = (row) => el("li", {}, el("label", {}, control(row), el("span", {}, text(row), repeats(row))), el("div", { class: "quiet" }, beside(row)), open(row));
   return el("ul", { class: "sentences" }, rows.map(item));
 }
 
-function asPhotos(rows, box) {
+const asSentences = (rows, context) =>
+  sentences(rows, context, (row) => cell(row.cells[0], "text", row), (row) => [standing(row, context.state), row.example && el("q", {}, el("bdi", {}, row.example))]);
+
+/** Rows that a model with other columns left in the queue. */
+const asForeign = (rows, context) => sentences(rows, context, (row) => cell(row.all.map(([name, value]) => `${name}: ${value ?? ""}`).join(", "), "text", row), origin);
+
+function asPhotos(rows, { state, control, open }) {
   const item = (row) =>
     el(
       "li",
       {},
-      el("label", {}, box(row), cell(row.cells[0], "image", row)),
+      el("label", {}, control(row), cell(row.cells[0], "image", row)),
       origin(row),
       repeats(row),
-      el("div", { class: "beside" }, row.example && el("img", { src: row.example, alt: "A known photo of that class" }), el("small", {}, "nearest to ", named(row.nearest))),
+      el("div", { class: "beside" }, row.example && el("img", { src: row.example, alt: "A known photo of that class" }), el("div", {}, standing(row, state), open(row))),
     );
   return el("ul", { class: "photos" }, rows.map(item));
 }
