@@ -89,11 +89,11 @@ def started(*arguments: object) -> Iterator[Running]:
                 process.kill()
 
 
-def call(port: int, path: str, content: Any = None) -> Any:
+def call(server: Running, path: str, content: Any = None) -> Any:
     """The JSON reply to a GET or, with ``content``, a POST. Any status but 200 raises a RuntimeError."""
-    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE_SECONDS)) as connection:
+    with closing(http.client.HTTPConnection("127.0.0.1", server.port, timeout=PATIENCE_SECONDS)) as connection:
         method, body = ("GET", None) if content is None else ("POST", json.dumps(content))
-        connection.request(method, path, body, {"Content-Type": "application/json"})
+        connection.request(method, path, body, {"Content-Type": "application/json", "Authorization": f"Bearer {server.token}"})
         response = connection.getresponse()
         if response.status != 200:
             raise RuntimeError(f"{path} gave {response.status}: {response.read()!r}")
@@ -153,16 +153,16 @@ def lasting(seconds: float) -> Callable[[], bool]:
     return lambda: time.monotonic() < end
 
 
-def learn_largest_group(port: int, name: str) -> bool:
+def learn_largest_group(server: Running, name: str) -> bool:
     """Do what a reviewer does on the page. False if there is no group, or newer rows pushed it out."""
-    if not (groups := call(port, "/review/groups")["groups"]):
+    if not (groups := call(server, "/review/groups")["groups"]):
         return False
     proposal = {"action": "learn", "name": name, "ids": groups[0]["ids"]}
     try:
         call(
-            port,
+            server,
             "/review/changes",
-            proposal | {"version": call(port, "/review/preview", proposal)["version"]},
+            proposal | {"version": call(server, "/review/preview", proposal)["version"]},
         )
     except RuntimeError as error:
         if "no longer wait" not in str(error):
@@ -195,7 +195,7 @@ def while_learning(model: Path, rows: Sequence[dict[str, Any]]) -> tuple[Load, i
         goes_on, n_learned = lasting(LOAD_SECONDS), 0
         loading = pool.submit(apply_load, server.port, rows, goes_on)
         while goes_on():
-            n_learned += learn_largest_group(server.port, f"new {n_learned}")
+            n_learned += learn_largest_group(server, f"new {n_learned}")
         return loading.result(), n_learned
 
 

@@ -114,9 +114,13 @@ def test_a_review_queue_opens_with_its_rows_and_its_history_can_be_undone(tmp_pa
     assert load(path).predict(record["today"]).tolist() == record["answers"]
     with running(Settings(path, queue=tmp_path / "reviewed.twisard.review", jobs=1), warm=True) as client:
         history = client.ok("/review/changes")
-        assert (history["changes"], history["classes"]) == (record["changes"], record["classes"])
+        assert history["classes"] == record["classes"]
+        for change, old in zip(history["changes"], record["changes"], strict=True):
+            assert all(change[name] == old[name] for name in ("id", "action", "label", "time", "n_rows"))
+            assert len(client.ok(f"/review/changes/{old['id']}")["ids"]) == old["n_rows"]
         ids = [row["id"] for row in record["waiting"]]
-        assert client.ok("/review/rows", {"ids": ids})["rows"] == record["waiting"]
+        shown = client.ok("/review/rows", {"ids": ids})["rows"]
+        assert [{name: row[name] for name in record["waiting"][0]} for row in shown] == record["waiting"]
         assert client.ok("/review/overview")["bars"] == record["bars"]
         for change in record["changes"]:
             client.undo(change["id"])

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import stat
+import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -176,6 +177,7 @@ import os, signal, sys
 from twisard import load
 
 path, steps = sys.argv[1], [int(step) for step in sys.argv[2:]]
+load(path).save(path)  # What saving imports is then no step of it.
 for step in steps:
     model = load(path).partial_fit([[1.0]], ["a"])
     if os.fork() == 0:
@@ -195,7 +197,7 @@ for step in steps:
 def test_a_kill_at_any_step_leaves_a_pair_that_matches(tmp_path):
     """Each save is killed before another of its file operations, and starts from what the last one left."""
     WiSARD(4).fit([[0.0], [1.0]], ["a", "b"]).save(tmp_path / "m")
-    steps = [str(step) for first in range(12) for second in range(12) for step in (first, second)]
+    steps = [str(step) for first in range(18) for second in range(18) for step in (first, second)]
     done = subprocess.run(
         [sys.executable, "-c", KILLED_SAVES, tmp_path / "m", *steps], capture_output=True, text=True
     )
@@ -203,6 +205,8 @@ def test_a_kill_at_any_step_leaves_a_pair_that_matches(tmp_path):
     status, rows = np.array([line.split() for line in done.stdout.splitlines()], int).T
     added, killed = np.diff(rows, prepend=2), status == -signal.SIGKILL
     assert set(added[killed]) == {0, 1} and set(added[~killed]) == {1}
+    assert not killed[-1]  # So every step was reached.
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["m", "m.state"]
 
 
 def test_a_full_disk_leaves_the_old_pair(tmp_path, monkeypatch):
@@ -213,7 +217,7 @@ def test_a_full_disk_leaves_the_old_pair(tmp_path, monkeypatch):
         calls = iter(range(9))
 
         def full(descriptor, calls=calls, failing=failing):
-            if next(calls) == failing:
+            if stat.S_ISREG(os.fstat(descriptor).st_mode) and next(calls) == failing:
                 raise OSError(28, "No space left on device")
             fsync(descriptor)
 

@@ -43,7 +43,7 @@ def test_a_kill_during_a_save_keeps_every_acknowledged_update(serve, path, job, 
     rows, n_saves = records(washer=60, spring=40), 1 if job == "learn" else 2
     options = "serve", path, "--review", "--port", 0
     with started("-c", DOOMED, n_saves * STEPS_IN_A_SAVE + step, *options) as server:
-        client = Client(server.port)
+        client = Client(server.port, token=server.token)
         client.answers(rows)
         washers, springs = (group["ids"] for group in client.ok("/review/groups")["groups"])
         client.change("learn", washers, "washer")

@@ -63,9 +63,10 @@ def test_waiting_rows_that_become_doubtful_are_in_no_group(serve, confusable, pa
     now = copy.deepcopy(confusable).set_params(max_error_rate=0.05).decide(TODAY)
     client = serve(review=True, max_error_rate=0.05)
     found = client.ok("/review/groups")
-    assert found["n_doubtful"] == now.doubtful[waits].sum() > 20
+    assert len(found["doubtful"]) == now.doubtful[waits].sum() > 20
+    n_recognised = sum(len(each["ids"]) for each in found["recognised"])
     shown = len(found["loners"]) + sum(len(group["ids"]) for group in found["groups"])
-    assert shown == (now.p_value <= 0.05).sum() == sum(waits) - found["n_doubtful"] - found["n_recognised"]
+    assert shown == (now.p_value <= 0.05).sum() == sum(waits) - len(found["doubtful"]) - n_recognised
     client.change("learn", found["groups"][0]["ids"], "washer")
     assert load(path).max_error_rate is None
     assert "doubtful" in client.answers(TODAY[:1])[0]

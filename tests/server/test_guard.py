@@ -32,7 +32,7 @@ def test_another_site_can_neither_read_nor_change(serve):
         {"sec_fetch_site": "same-site", "origin": own},
     ):
         for path, body in [("/recognize", BODY), ("/review/changes", {}), ("/review/groups", None)]:
-            assert client.send(path, body, **headers).status == 403
+            assert client.send(path, body, authorization="", **headers).status == 403
         assert client.send("/", **headers).status == 200  # A link to the page works: the page has no data.
     reply = client.send("/recognize", BODY, origin=own)
     assert reply.status == 200 and "access-control-allow-origin" not in reply.headers

@@ -34,7 +34,7 @@ def test_a_model_with_other_columns_brings_its_own_description(serve, path, know
     client.answers(WASHERS)
     OpenSetClassifier().fit(known[0].rename(columns={"width": "girth"}), known[1]).save(path)
     found = client.ok("/review/groups")
-    assert (found["groups"], found["n_unfit"]) == ([], 30)
+    assert (found["groups"], len(found["unfit"])) == ([], 30)
     assert "girth" in client.ok("/openapi.json")["components"]["schemas"]["Row"]["required"]
 
 
@@ -48,7 +48,7 @@ def test_sixteen_clients_lose_no_request_while_classes_are_learned(serve, path):
         try:
             eventually(lambda: client.service.traffic.n_rows > len(rows))
             while names:
-                assert learn_largest_group(client.port, names[0])
+                assert learn_largest_group(client, names[0])
                 versions.add(client.ok("/health")["model"].encode())
                 n_rows = client.metrics()["twisard_rows_total"]
                 eventually(lambda least=n_rows + 500: client.service.traffic.n_rows > least)

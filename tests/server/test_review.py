@@ -10,8 +10,10 @@ import pytest
 from tests.server.parts import records
 from twisard import NoveltyDetector, OpenSetClassifier, TWiSARD, WiSARD, load
 from twisard.io.tables import Table
-from twisard.server.review import queue as queue_module
-from twisard.server.review.queue import Queue
+from twisard.storage import queue as queue_module
+from twisard.storage.queue import Queue
+from twisard.server.service import Service
+from twisard.estimators import examples as examples_module
 from twisard.server.traffic import queue_table
 
 TODAY = records(bolt=100, nut=100, washer=60, spring=40)
@@ -62,15 +64,18 @@ def test_false_rejections_alone_make_no_group(serve):
 def test_learning_is_partial_fit_and_a_preview_changes_nothing(client, path, model):
     ids, untouched = sorted(groups(client)[0]["ids"]), path.read_bytes()
     preview = client.ok("/review/preview", {"action": "learn", "name": " washer ", "ids": ids[:50]})
-    assert (preview["label"], preview["is_new"], path.read_bytes()) == ("washer", True, untouched)
-    assert not any(each["is_worse"] for each in preview["classes"])
+    assert (preview["label"], preview["new"][0]["label"], path.read_bytes()) == ("washer", "washer", untouched)
+    assert {each["verdict"] for each in preview["classes"]} == {"no worse"}
 
     before = client.answers(TODAY)
     change = client.change("learn", ids[:50], "washer")["change"]
     expected = model.partial_fit(WASHERS[:50], ["washer"] * 50).recognize(TODAY)
     assert [each["p_value"] for each in client.answers(TODAY)] == expected.p_value.tolist()
     assert load(path).predict(TODAY).tolist() == expected.label.tolist()
-    assert preview["n_others_recognised"] >= (expected.label[250:260] == "washer").sum() > 0
+    taken = {each["label"]: each["ids"] for each in preview["recognised"]}["washer"]
+    assert taken == np.array(ids[50:])[expected.label[250:260] == "washer"].tolist() != []
+    shown = {each["label"]: each["ids"] for each in client.ok("/review/groups")["recognised"]}
+    assert sorted(shown["washer"]) == taken
     client.undo(change)
     assert client.answers(TODAY) == before and sizes(client) == [60, 40]
 
@@ -81,7 +86,7 @@ def test_the_preview_names_a_class_that_gets_worse(serve, model):
     found = client.ok("/review/groups")
     ids = found["loners"] + [id for group in found["groups"] for id in group["ids"]]
     preview = client.ok("/review/preview", {"action": "learn", "name": "twin", "ids": ids})
-    assert [each["label"] for each in preview["classes"] if each["is_worse"]] == ["nut"]
+    assert [each["label"] for each in preview["classes"] if each["verdict"] == "worse"] == ["nut"]
 
 
 def test_rows_join_a_known_class_and_names_are_checked(client, path):
@@ -91,9 +96,13 @@ def test_rows_join_a_known_class_and_names_are_checked(client, path):
         (" ", "a name"),
         ("a\nb", "one line"),
         ("Unknown", "rejected"),
+        ("\u200d\u3164\u2800", "only invisible"),
     ]:
         reply = client.send("/review/preview", {"action": "learn", "name": name, "ids": ids})
         assert reply.status == 422 and words in reply.json["error"]
+    for name, alike, has_invisible in [("nuts", ["nut"], False), ("b\u043elt", ["bolt"], False), ("bo\u200blt", ["bolt"], True), ("washer", [], False)]:
+        new = client.ok("/review/preview", {"action": "learn", "name": name, "ids": ids})["new"]
+        assert new == [{"label": name, "alike": alike, "has_invisible": has_invisible}]
     assert client.send("/review/preview", {"action": "learn", "name": "a", "ids": []}).status == 422
     client.change("learn", ids, "nut")
     assert load(path).summary()["classes"] == {"bolt": 200, "nut": 260}
@@ -130,14 +139,14 @@ def test_two_reviewers_cannot_overwrite_each_other(client, path):
 
 
 def test_a_commands_update_is_not_saved_over(client, path, monkeypatch):
-    seen, partial_fit = client.ok("/review/groups"), OpenSetClassifier.partial_fit
+    seen, teach = client.ok("/review/groups"), examples_module.ExampleModel._teach
 
     def overtaken(self, *rows):
         with ThreadPoolExecutor() as elsewhere:
-            elsewhere.submit(lambda: partial_fit(load(path), SPRINGS, ["spring"] * 40).save(path)).result()
-        return partial_fit(self, *rows)
+            elsewhere.submit(lambda: load(path).partial_fit(SPRINGS, ["spring"] * 40).save(path)).result()
+        return teach(self, *rows)
 
-    monkeypatch.setattr(OpenSetClassifier, "partial_fit", overtaken)
+    monkeypatch.setattr(OpenSetClassifier, "_teach", overtaken)
     assert learn_first(client, seen).status == 409
     assert load(path).classes_.tolist() == ["bolt", "nut", "spring"] and sizes(client) == [60]
 
@@ -155,10 +164,12 @@ def test_a_full_disk_loses_nothing(client, path, monkeypatch):
     assert client.metrics()["twisard_recording_failures_total"] == 1
 
 
-def test_rows_wait_again_when_an_older_model_is_put_back(client, path, model):
+def test_an_older_model_is_put_back_only_on_purpose(client, path, model):
     client.change("learn", groups(client)[0]["ids"], "washer")
-    model.save(path)
-    assert sizes(client) == [60, 40] and client.ok("/review/changes")["changes"] == []
+    with pytest.raises(ValueError, match="holds 60 taught examples"):
+        model.save(path)
+    model.save(path, drop_taught=True)
+    assert sizes(client) == [40] and client.ok("/review/changes")["changes"] == []
 
 
 def test_the_servers_own_rate_is_not_saved(serve, path):
@@ -243,21 +254,21 @@ def test_a_file_with_times_photos_and_gaps_is_reviewed(serve, draw, path):
 
 
 def test_the_queue_and_the_history_are_bounded(serve, monkeypatch):
-    client = serve(review=True, queue_rows=50)
+    client = serve(review=True, queue_rows=50, check_share=0)
     client.answers(WASHERS + SPRINGS + SPRINGS[-1:] * 500)
     assert sizes(client) == [40, 10] and client.metrics()["twisard_waiting_rows"] == 50
     monkeypatch.setattr(queue_module, "MAX_CHANGES", 2)
     changes = [client.change("discard", [id])["change"] for id in groups(client)[0]["ids"][:3]]
     assert [each["id"] for each in client.ok("/review/changes")["changes"]] == changes[:0:-1]
-    assert client.service.review.queue.taken(changes[:1]) == []
+    assert client.service.review.queue.taken(changes[0]) == [] and client.ok("/review/changes")["n_older"] == 1
     monkeypatch.setattr(queue_module, "_MAX_BYTES", 25_000)
     client.answers([row | {"finish": "x" * 10_000} for row in records(3, nut=5)])
     assert client.metrics()["twisard_waiting_rows"] == 2
 
 
 def test_a_queue_is_not_shared_and_no_other_file_is_taken_for_one(client, path):
-    with pytest.raises(ValueError, match="another server is using it"):
-        Queue(path.with_suffix(".twisard.review"), 10)
+    with pytest.raises(ValueError, match="another server is using the queue"):
+        Service(client.service.settings)
     with closing(sqlite3.connect(other := path.with_name("orders.db"))) as database:
         pd.DataFrame(TODAY).to_sql("orders", database)
     for file, words in [(other, "some other database"), (path, "not a database")]:

@@ -36,6 +36,8 @@ def example_frame(
             cells[name] = pd.Series(
                 [path or copy for path, copy in zip(cells[name], copies, strict=True)], dtype=object
             )
+        else:
+            cells[name] = pd.Series(cells[name].tolist(), dtype=None if len(cells) else object)
     suggested = [doubts.get(line) for line in lines]
     own = (
         [content.id for content in lesson.contents],

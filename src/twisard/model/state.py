@@ -73,8 +73,7 @@ class ModelState:
         """The text of the category codes in the rows that are held."""
         self.examples = Examples()
         self.only_adds = False
-        """Whether this state counts parts of a table, so that no batch is pinned or taken for a correction.
-        It is not saved."""
+        """Whether it counts the parts of a table, so that no batch is pinned or taken for a correction."""
         self.row_hashes = RowHashes()
         self.fair = FairRows()
         self.missing_state: MissingState | None = None

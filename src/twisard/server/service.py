@@ -46,7 +46,7 @@ class Service:
             queue = None
             if settings.queue is not None:
                 try:
-                    stack.enter_context(locked(settings.queue, wait=False))
+                    stack.enter_context(locked(settings.queue, wait=False, private=True))
                 except TimeoutError:
                     raise ValueError(
                         f"another server is using the queue {settings.queue}. See --queue"

@@ -40,9 +40,7 @@ def atomic_write(
     try:
         with _reported_as(path, draft):
             with open(draft, "xb", opener=partial(os.open, mode=0o600 if private else 0o666)) as stream:
-                if (earlier := owned_like or target).exists() and hasattr(os, "chown"):
-                    with suppress(OSError):  # Only root may give a file away.
-                        os.chown(draft, earlier.stat().st_uid, earlier.stat().st_gid)
+                _give_to_owner(draft, owned_like or target)
                 if target.exists() and not private:
                     draft.chmod(stat.S_IMODE(target.stat().st_mode))
                 yield stream
@@ -77,19 +75,22 @@ def check_output(output: str | os.PathLike[str], inputs: Iterable[str | os.PathL
 
 
 @contextmanager
-def locked(path: Path, wait: bool = True) -> Iterator[None]:
+def locked(path: Path, wait: bool = True, private: bool = False) -> Iterator[None]:
     """Keep other processes from changing the file at ``path``, by a lock on a hidden file beside it.
 
-    Without ``wait``, a TimeoutError says that another process has the lock.
+    Without ``wait``, a TimeoutError says that another process has the lock. The lock of a ``private`` file
+    is private too.
     """
     from filelock import FileLock
 
     name = path.resolve().with_name(f".{_short_name(path.resolve())}.lock")
     with ExitStack() as stack:
         with _reported_as(path, name):
-            # Whoever may change the file must be able to take over a lock that a killed process left.
-            stack.enter_context(FileLock(name, -1 if wait else 0, 0o666).acquire(poll_interval=_POLL_SECONDS))
+            stack.enter_context(FileLock(name, -1 if wait else 0).acquire(poll_interval=_POLL_SECONDS))
         try:
+            with suppress(OSError):  # Whoever may change the file must be able to take over the lock.
+                name.chmod(0o600 if private else 0o666)
+            _give_to_owner(name, path)
             yield
         finally:
             with suppress(OSError):  # A process that is waiting notices this, and makes a new file.
@@ -101,6 +102,12 @@ def drafts_of(path: Path) -> list[Path]:
     target, token = path.resolve(), "[0-9a-f]" * 8
     names = {_short_name(target), target.name[:_NAME_LENGTH]}  # The second is how version 0.2.0 began them.
     return [draft for name in names for draft in target.parent.glob(f".{glob.escape(name)}.{token}.tmp")]
+
+
+def _give_to_owner(path: Path, like: Path) -> None:
+    """Give a new file the owner and group of another, if that exists. Only root may give a file away."""
+    with suppress(OSError, AttributeError):  # Windows has no owners to set.
+        os.chown(path, like.stat().st_uid, like.stat().st_gid, follow_symlinks=False)
 
 
 def _short_name(path: Path) -> str:

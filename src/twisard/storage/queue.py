@@ -46,8 +46,8 @@ _MIGRATIONS = (
     f"""
     CREATE TABLE changes (id TEXT PRIMARY KEY, action TEXT, label TEXT, in_model INT, time REAL, n_rows INT);
     CREATE TABLE rows (
-        id INTEGER PRIMARY KEY AUTOINCREMENT,  -- never used again, so an old page can't mean another row by
-        it change TEXT REFERENCES changes ON DELETE CASCADE,  -- null while the row waits
+        id INTEGER PRIMARY KEY AUTOINCREMENT,  -- never reused, so an old page can't mean another row by it
+        change TEXT REFERENCES changes ON DELETE CASCADE,  -- null while the row waits
         size INT, copies INT,
         accepted_before INT,  -- how many rows had been accepted when it came
         key BLOB UNIQUE, cells TEXT, thumbnails TEXT, vectors BLOB, embedders TEXT, source TEXT

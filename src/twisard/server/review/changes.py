@@ -117,6 +117,7 @@ class Review:
 
     def _done(self, change: Change) -> dict[str, Any]:
         return describe(change) | {
+            "change": change.id,
             "version": self.file.served.version,
             "examples": [step.id for step in change.steps],
         }
