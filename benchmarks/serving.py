@@ -91,9 +91,16 @@ def started(*arguments: object) -> Iterator[Running]:
 
 def call(server: Running, path: str, content: Any = None) -> Any:
     """The JSON reply to a GET or, with ``content``, a POST. Any status but 200 raises a RuntimeError."""
-    with closing(http.client.HTTPConnection("127.0.0.1", server.port, timeout=PATIENCE_SECONDS)) as connection:
+    with closing(
+        http.client.HTTPConnection("127.0.0.1", server.port, timeout=PATIENCE_SECONDS)
+    ) as connection:
         method, body = ("GET", None) if content is None else ("POST", json.dumps(content))
-        connection.request(method, path, body, {"Content-Type": "application/json", "Authorization": f"Bearer {server.token}"})
+        connection.request(
+            method,
+            path,
+            body,
+            {"Content-Type": "application/json", "Authorization": f"Bearer {server.token}"},
+        )
         response = connection.getresponse()
         if response.status != 200:
             raise RuntimeError(f"{path} gave {response.status}: {response.read()!r}")

@@ -82,7 +82,13 @@ def test_the_examples_are_the_rows_as_they_were_given(kind, tmp_path):
     frame = load(tmp_path / "m").examples()
     assert frame["id"].is_unique and frame["id"].str.fullmatch("[a-z]{12}").all()
     frame = frame.set_index("at").loc[times]
-    pd.testing.assert_frame_equal(frame[list(X)], table.set_index("at")[list(X)], check_dtype=False, check_index_type=False, check_names=False)
+    pd.testing.assert_frame_equal(
+        frame[list(X)],
+        table.set_index("at")[list(X)],
+        check_dtype=False,
+        check_index_type=False,
+        check_names=False,
+    )
     assert frame["label"].tolist() == Y.tolist() and frame["given_id"].tolist() == table["id"].tolist()
     assert frame["copies"].tolist() == [2] * 3 + [1] * (len(X) - 3) and set(frame["origin"]) == {"fit"}
 
@@ -100,7 +106,12 @@ def test_wrong_labels_are_doubted_and_right_ones_are_not(kind):
 @pytest.mark.parametrize("kind", [WiSARD, TWiSARD, OpenSetClassifier])
 @pytest.mark.parametrize(
     "names",
-    [{"bolt": "zed"}, {"nut": "washer"}, {"bolt": "nut", "nut": "bolt"}, {"bolt": "x", "nut": "x", "spring": "x"}],
+    [
+        {"bolt": "zed"},
+        {"nut": "washer"},
+        {"bolt": "nut", "nut": "bolt"},
+        {"bolt": "x", "nut": "x", "spring": "x"},
+    ],
     ids=str,
 )
 def test_renaming_gives_the_model_that_those_names_would_have(kind, names):
@@ -115,11 +126,16 @@ def test_renaming_gives_the_model_that_those_names_would_have(kind, names):
 
 def test_renaming_takes_rates_and_ids_along_and_refuses_what_it_cannot_do(model):
     ids = set(model.set_params(class_rates={"bolt": 0.2, "nut": 0.1}).examples()["id"])
-    for names, message in [({"bolts": "a"}, "can't rename 'bolts'"), ({"bolt": 3}, "all text or all numbers")]:
+    for names, message in [
+        ({"bolts": "a"}, "can't rename 'bolts'"),
+        ({"bolt": 3}, "all text or all numbers"),
+    ]:
         with pytest.raises(ValueError, match=message):
             model.rename(names)
     assert model.rename({"bolt": "b", "nut": "b", "spring": "unknown"}).class_rates == {"b": 0.1}
-    assert model.summary()["non_targeted_rows"] == (Y == "spring").sum() and set(model.examples()["id"]) == ids
+    assert (
+        model.summary()["non_targeted_rows"] == (Y == "spring").sum() and set(model.examples()["id"]) == ids
+    )
     assert model.rename({"unknown": "coil"}).classes_.tolist() == ["b", "coil", "washer"]
 
 
@@ -131,7 +147,9 @@ def test_relabelling_gives_the_counts_of_the_right_labels(grouped):
     expected = model.blank().partial_fit(X, right, **groups)
     ids = [id_of(model, X.iloc[row]) for row in range(4)]
     model.relabel(ids, right[:4])
-    assert np.array_equal(model.decide(X).score, expected.decide(X).score) and listed(model) == listed(expected)
+    assert np.array_equal(model.decide(X).score, expected.decide(X).score) and listed(model) == listed(
+        expected
+    )
     assert model.examples().set_index("id").loc[ids, "origin"].tolist() == ["taught"] * 3 + ["fit"]
     assert model.forget(X, right, **groups).examples().empty
 
@@ -165,7 +183,7 @@ def test_learning_a_row_under_another_label_corrects_it(model):
     id = id_of(model, X.iloc[0])
     with pytest.warns(UserWarning, match="replaces the old one for 1 example"):
         model.partial_fit(X[:2], ["nut", "bolt"])
-    assert model.examples().query("id == @id")[["label", "copies"]].to_numpy().tolist() == [["nut", 1]]
+    assert model.examples().set_index("id").loc[[id]][["label", "copies"]].to_numpy().tolist() == [["nut", 1]]
     with pytest.warns(UserWarning, match="Both labels are kept for 1 example"):
         model.partial_fit(X[1:2], ["nut"])
     assert model.class_counts_.sum() == len(X) + 2
@@ -188,14 +206,16 @@ def test_later_rows_are_never_sampled_away(small_sample, tmp_path):
     model.partial_fit(bulk.drop(columns="part"), bulk["part"]).save(tmp_path / "m")
     for model in (load(tmp_path / "m"), load(tmp_path / "m").refit(drop_rows=True)):
         frame = model.examples()
-        assert len(frame) < 400 and len(frame.merge(later, left_on=[*X, "label"], right_on=[*X, "part"])) == 40
+        assert (
+            len(frame) < 400 and len(frame.merge(later, left_on=[*X, "label"], right_on=[*X, "part"])) == 40
+        )
         assert frame.set_index("id").loc[corrected, "label"].tolist() == ["nut"] * 5
     model = load(tmp_path / "m")
     ids = model.examples().query("origin == 'learn'")["id"]
     assert model.relabel(ids, "odd").class_counts_.tolist()[-1] == 40
     assert "odd" not in model.forget(later.drop(columns="part"), ["odd"] * 40).examples()["label"].tolist()
     with pytest.warns(UserWarning, match="no room for more"):
-        model.partial_fit(bulk.drop(columns="part")[:149] + [1, 1, 1, ""], bulk["part"][:149])
+        model.partial_fit(bulk.drop(columns="part")[:149].assign(weight=1.5), bulk["part"][:149])
 
 
 def test_teaching_past_the_limits_is_refused(model, monkeypatch):
@@ -256,7 +276,10 @@ def test_another_embedder_gives_the_model_of_a_fit_with_it(tmp_path):
     before = model.examples()
     assert sorted(before["text"]) == sorted(texts)
     model.refit(embedder=more_words).save(tmp_path / "m")
-    model, expected = load(tmp_path / "m", embedder=more_words), OpenSetClassifier(text=["text"], embedder=more_words)
+    model, expected = (
+        load(tmp_path / "m", embedder=more_words),
+        OpenSetClassifier(text=["text"], embedder=more_words),
+    )
     new = table.assign(text=sentences(20, 1)[0])
     assert np.array_equal(model.decide(new).score, expected.fit(table, labels).decide(new).score)
     pd.testing.assert_frame_equal(model.examples().iloc[:, :4], before.iloc[:, :4])
@@ -269,7 +292,9 @@ def test_a_refit_that_fails_changes_nothing(model):
     texts, labels = sentences(10)
     model = OpenSetClassifier(embedder=words).fit(texts, labels)
     with pytest.raises(ValueError, match="NaN"):
-        model.refit(embedder=lambda texts: words(texts) * [[np.nan if "w" in text[-4:] else 1] for text in texts])
+        model.refit(
+            embedder=lambda texts: words(texts) * [[np.nan if "w" in text[-4:] else 1] for text in texts]
+        )
     assert model.embedder is words and model.predict(texts).tolist() == labels.tolist()
 
 
@@ -290,7 +315,9 @@ def test_photos_are_embedded_again_from_their_files_or_else_from_their_copies(tm
     assert model.predict(photos[:4] + photos[6:]).tolist() == labels[:4] + labels[6:]
     assert model.predict(photos[5:6]).tolist() == ["unknown"]
     left = model.forget(photos[6:], labels[6:]).examples()["x0"]
-    assert len(left) == 6 and {Image.open(io.BytesIO(each)).size for each in left if isinstance(each, bytes)} == {(448, 299)}
+    assert len(left) == 6 and {
+        Image.open(io.BytesIO(each)).size for each in left if isinstance(each, bytes)
+    } == {(448, 299)}
 
 
 def test_nothing_is_saved_over_taught_examples_unasked(model, tmp_path):

@@ -4,7 +4,6 @@ import os
 import shutil
 import signal
 import stat
-import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor

@@ -1,5 +1,6 @@
 import copy
 import io
+import shutil
 import threading
 from contextlib import ExitStack, contextmanager
 from importlib.resources import files
@@ -8,12 +9,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image, ImageDraw
+from playwright.sync_api import sync_playwright
 
 from tests.server.parts import Client, belt
 from twisard import OpenSetClassifier
 from twisard.server.app import create_app, listen, make_server
 from twisard.server.service import Service
 from twisard.server.settings import TOKEN_VARIABLE, Settings
+
+LOOPBACK = ("http://127.0.0.1:", "http://localhost:")
 
 
 @pytest.fixture(autouse=True)
@@ -128,3 +132,24 @@ def photo_model(draw, tmp_path_factory):
     return OpenSetClassifier().fit(
         pd.DataFrame({"path": [f"{folder}/{n}.png" for n in range(len(kinds))]}), kinds
     )
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if (program := shutil.which("chromium")) is None:
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture
+def page(browser):
+    """A tab that must end with no script error, no breach of its policy, and no request off loopback."""
+    with browser.new_context(viewport={"width": 1180, "height": 760}) as context:
+        context.set_default_timeout(25_000)
+        faults = []
+        context.on("weberror", lambda error: faults.append(error.error))
+        context.on("console", lambda note: "Security Policy" in note.text and faults.append(note.text))
+        context.on("request", lambda sent: sent.url.startswith(LOOPBACK) or faults.append(sent.url))
+        yield context.new_page()
+    assert faults == []

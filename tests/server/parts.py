@@ -54,13 +54,13 @@ class Client:
     def __init__(self, port, service=None, token=None):
         self.port, self.service, self.token = port, service, token
 
-    def send(self, path, content=None, body=None, **headers):
+    def send(self, path, content=None, body=None, method=None, **headers):
         body = body if content is None else json.dumps(content)
         headers = {"content-type": "application/json"} | {k.replace("_", "-"): v for k, v in headers.items()}
         if self.token and path.startswith(("/review", "/feedback")):
             headers.setdefault("authorization", f"Bearer {self.token}")
         with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)) as connection:
-            connection.request("GET" if body is None else "POST", path, body, headers)
+            connection.request(method or ("GET" if body is None else "POST"), path, body, headers)
             response = connection.getresponse()
             return Reply(response.status, response.headers, response.read().decode())
 

@@ -1,9 +1,9 @@
-"""Random changes to a router, through the page's routes and the commands, beside a plain dict of its examples.
+"""Random changes to a router, through the page's routes and the commands, beside a dict of its examples.
 
     python -m tests.server.random_changes FOLDER SEED STEPS
 
-It is a program of its own so that it can fork. Each server and command is then a process that can be killed, and
-yet none has to import or compile anything.
+It is a program of its own so that it can fork. Each server and command is then a process that can be killed,
+and yet none has to import or compile anything.
 """
 
 import http.client
@@ -13,25 +13,40 @@ import random
 import signal
 import sys
 import warnings
+import zlib
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from tests.server.parts import Client
 from tests.traces import traces
 from twisard import OpenSetClassifier, load
 from twisard.cli import main
+from twisard.embedding import columns
 from twisard.server.app import listen, run
 from twisard.server.model_file import ModelFile
 from twisard.server.service import Service
 from twisard.server.settings import Settings
 
-TOPICS = ["my parcel is late", "I forgot my password", "send me a refund", "when do you open", "any jobs going"]
+TOPICS = [
+    "my parcel is late",
+    "I forgot my password",
+    "send me a refund",
+    "when do you open",
+    "any jobs going",
+]
 NAMES = ["alpha", "bravo", "charlie", "delta", "echo", "foxtrot"]
 JUNK = "unknown"
 CUT_OFF = http.client.HTTPException, ConnectionError
+
+
+def embed(texts):
+    """A sum of one random vector for each word. It is short, so that each change is quick."""
+    seeds = [[zlib.crc32(word.encode()) for word in text.split()] for text in texts]
+    return np.array([sum(np.random.default_rng(seed).normal(size=8) for seed in each) for each in seeds])
 
 
 def forked(work, n_operations):
@@ -59,8 +74,23 @@ class Desk:
         self.path, self.table = home / "router", folder / "table.csv"
         self.labels = {self.message(topic): NAMES[topic] for topic in range(3) for _ in range(8)}
         self.erased, self.undoable, self.server = [], [], None
-        OpenSetClassifier().fit(pd.DataFrame({"text": list(self.labels)}), list(self.labels.values())).save(self.path)
+        OpenSetClassifier(embedder=embed).fit(
+            pd.DataFrame({"text": list(self.labels)}), list(self.labels.values())
+        ).save(self.path)
         (file := ModelFile(Settings(self.path, jobs=1))).warm(file.served)
+        rehearsal = load(self.path)
+        rehearsal.relabel(rehearsal.examples()["id"][:3], JUNK).refit().save(folder / "rehearsal")
+        main(
+            [
+                "learn",
+                str(self.path),
+                str(self.written(text=["a"], label=["b"])),
+                "--label",
+                "label",
+                "-o",
+                str(folder / "other"),
+            ]
+        )
 
     def message(self, topic=None):
         """A new text, which ends in a word that no other has."""
@@ -82,7 +112,9 @@ class Desk:
             settings = Settings(self.path, queue=Path(f"{self.path}.review"), jobs=1, check_share=1)
             with listen("127.0.0.1", 0) as listener:
                 client = Client(listener.getsockname()[1], token=settings.review_token)
-                pid = forked(lambda: run(Service(settings), listener, lambda: None), self.random.randrange(10, 90))
+                pid = forked(
+                    lambda: run(Service(settings), listener, lambda: None), self.random.randrange(10, 90)
+                )
             self.server = pid, client
             while client.send("/health").status != 200:
                 pass
@@ -117,16 +149,22 @@ class Desk:
 
     def teach(self):
         (texts, ids), name = self.waiting(self.random.randint(1, 4)), self.random.choice([*NAMES, JUNK])
-        return dict.fromkeys(texts, name), lambda: self.client().change("reject" if name == JUNK else "learn", ids, name)
+        return dict.fromkeys(texts, name), lambda: self.client().change(
+            "reject" if name == JUNK else "learn", ids, name
+        )
 
     def feedback(self):
         given = {text: self.random.choice([*NAMES, JUNK]) for text in [*self.some(), self.message()]}
-        return given, lambda: self.client().ok("/feedback", {"rows": list(given), "labels": list(given.values())})
+        return given, lambda: self.client().ok(
+            "/feedback", {"rows": list(given), "labels": list(given.values())}
+        )
 
     def move(self):
         texts = self.some()
         name = self.random.choice([each for each in NAMES if each != self.labels[texts[0]]])
-        return dict.fromkeys(texts, name), lambda: self.client().change("relabel", name=name, examples=self.ids(texts))
+        return dict.fromkeys(texts, name), lambda: self.client().change(
+            "relabel", name=name, examples=self.ids(texts)
+        )
 
     def relabel(self):
         given = {text: self.random.choice([*NAMES, JUNK]) for text in self.some()}
@@ -142,7 +180,9 @@ class Desk:
     def forget(self):
         texts = self.some(2)
         table = self.written(text=texts, label=[self.labels[text] for text in texts])
-        return dict.fromkeys(texts), lambda: self.command("forget", self.path, table, "--label", "label", "-o", self.path)
+        return dict.fromkeys(texts), lambda: self.command(
+            "forget", self.path, table, "--label", "label", "-o", self.path
+        )
 
     def rename(self):
         old = self.random.choice(self.classes())
@@ -159,7 +199,11 @@ class Desk:
             if way == 0:
                 self.client().change("erase", examples=self.ids([text]))
             else:
-                self.command("erase", self.path, *(("--id", *self.ids([text])) if way == 1 else ("--containing", text[-8:].upper())))
+                self.command(
+                    "erase",
+                    self.path,
+                    *(("--id", *self.ids([text])) if way == 1 else ("--containing", text[-8:].upper())),
+                )
             self.erased.append(text)
 
         return {text: None}, do
@@ -168,7 +212,10 @@ class Desk:
         [text], ids = self.waiting(1)
         if self.random.random() < 0.5:
             self.client().change("discard", ids)
-        return {}, lambda: (self.command("erase", self.path, "--containing", text[-8:]), self.erased.append(text))
+        return {}, lambda: (
+            self.command("erase", self.path, "--containing", text[-8:]),
+            self.erased.append(text),
+        )
 
     def refit(self):
         return {}, lambda: self.command("refit", self.path, "-o", self.path)
@@ -186,8 +233,14 @@ class Desk:
         return before, do
 
     def step(self):
-        kinds = [self.teach] * 3 + [self.undo] * 3 + [self.feedback, self.move, self.relabel, self.learn, self.forget]
-        kind = self.random.choice([*kinds, self.rename, self.erase, self.erase, self.erase_waiting, self.refit])
+        kinds = (
+            [self.teach] * 3
+            + [self.undo] * 3
+            + [self.feedback, self.move, self.relabel, self.learn, self.forget]
+        )
+        kind = self.random.choice(
+            [*kinds, self.rename, self.erase, self.erase, self.erase_waiting, self.refit]
+        )
         self.listed, self.waits_again, changes, outcomes = load(self.path).examples(), [], {}, [self.labels]
         try:
             changes, do = kind()
@@ -230,6 +283,9 @@ class Desk:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    # No option names a function, so every command is given this one.
+    opened = columns.open_embedder("text", embed)
+    columns.open_embedder = lambda *_: opened
     desk = Desk(Path(sys.argv[1]), int(sys.argv[2]))
     try:
         for _ in range(int(sys.argv[3])):

@@ -1,68 +1,19 @@
-"""The review page in Chromium. With TWISARD_SCREENSHOTS set to a folder, each screen is saved there."""
+"""The review page in Chromium."""
 
-import os
 import shutil
-from pathlib import Path
+import subprocess
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from benchmarks.serving import started
-from tests.server.parts import Client, belt, records
+from tests.server.browsing import look, name_it, press, undo, visit
+from tests.server.parts import Client, belt, eventually, records
 from twisard import NoveltyDetector, OpenSetClassifier, load
+from twisard.server.app import listen
 
 TODAY = records(bolt=100, nut=100, washer=60, spring=40)
 MARKUP = "<img src=x onerror=alert(1)> &amp; \u732b"
-LOOPBACK = ("http://127.0.0.1:", "http://localhost:")
-NARROW = {"width": 360, "height": 740}
-
-expect.set_options(timeout=120_000)  # Kernels may have to be compiled, beside other tests.
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if (program := shutil.which("chromium")) is None:
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
-
-
-@pytest.fixture
-def page(browser):
-    """A tab that must end with no script error, no breach of its policy, and no request off loopback."""
-    with browser.new_context(viewport={"width": 1180, "height": 760}) as context:
-        context.set_default_timeout(120_000)
-        faults = []
-        context.on("weberror", lambda error: faults.append(error.error))
-        context.on("console", lambda note: "Security Policy" in note.text and faults.append(note.text))
-        context.on("request", lambda sent: sent.url.startswith(LOOPBACK) or faults.append(sent.url))
-        yield context.new_page()
-    assert faults == []
-
-
-def look(page, name, settled=True):
-    """Check that nothing sticks out sideways, on a wide screen and a narrow one."""
-    if settled:
-        expect(page.locator(".busy")).to_have_count(0)
-    for suffix, size in (("-narrow", NARROW), ("", page.viewport_size)):
-        page.set_viewport_size(size)
-        assert page.evaluate("document.documentElement.scrollWidth") <= size["width"]
-        if folder := os.environ.get("TWISARD_SCREENSHOTS"):
-            page.screenshot(path=Path(folder, f"{name}{suffix}.png"))
-
-
-def visit(page, server, view=""):
-    page.goto(f"http://127.0.0.1:{server.port}/{view}")
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).last.click()
-
-
-def name_it(page, name):
-    page.get_by_label("Name a new class").fill(name)
-    press(page, "Learn…")
-    expect(page.get_by_role("dialog")).to_contain_text("known class")
 
 
 def undo_after_restart(page, client, path, predict, name):
@@ -71,7 +22,7 @@ def undo_after_restart(page, client, path, predict, name):
     visit(page, client, "#history")
     expect(page.get_by_role("listitem")).to_contain_text(name)
     look(page, "history")
-    press(page, "Undo")
+    undo(page)
     expect(page.get_by_text("No changes yet")).to_be_visible()
     assert name not in predict(client) and name not in load(path).classes_
     page.get_by_role("link", name="Unknowns").click()
@@ -91,7 +42,7 @@ def test_a_table_by_keyboard_alone(page, serve, path):
     with started("-m", "twisard", "review", path, table, "--port", 0) as server:
         visit(page, server)
         expect(page.get_by_role("checkbox")).to_have_count(24)
-        expect(page.get_by_role("region", name="The group's rows").locator("mark").first).to_be_visible()
+        expect(page.get_by_role("region", name="The rows").locator("mark").first).to_be_visible()
         look(page, "table")
         tab_to(page.get_by_role("button", name="60 rows nearest"))
         page.keyboard.press("ArrowDown")
@@ -103,7 +54,7 @@ def test_a_table_by_keyboard_alone(page, serve, path):
         tab_to(page.get_by_label("Name a new class"), "Shift+Tab")
         page.keyboard.type("washer\n")
         expect(page.get_by_role("button", name="Learn and save")).to_be_focused()
-        expect(page.get_by_role("dialog")).to_contain_text("No known class gets clearly worse")
+        expect(page.get_by_role("dialog")).to_contain_text("No known class gets worse")
         look(page, "preview")
         page.keyboard.press("Enter")
         expect(page.get_by_text("Learned 59 rows as washer. Saved.")).to_be_visible()
@@ -146,6 +97,10 @@ def test_photos(page, serve, photo_model, draw, path):
         for picture in pictures.all():
             expect(picture).to_have_js_property("naturalWidth", 224)
         look(page, "photos")
+        press(page, "Open row 1")
+        assert page.get_by_role("dialog").get_by_role("img").bounding_box()["width"] > 400
+        look(page, "photo")
+        press(page, "Close")
         name_it(page, "ring")
         press(page, "Learn and save")
         expect(page.get_by_text("as ring. Saved.")).to_be_visible()
@@ -221,7 +176,7 @@ def test_users_text_stays_text(page, serve, known):
     look(page, "markup")
     press(page, "Learn and save")
     expect(page.get_by_text("Saved.")).to_contain_text(f"</bdi>{MARKUP}")
-    for view in ("Overview", "History", "API"):
+    for view in ("Classes", "Overview", "History", "API"):
         page.get_by_role("link", name=view).click()
         expect(page.get_by_role("main")).to_contain_text(MARKUP)
         look(page, f"markup-{view}")
@@ -238,14 +193,14 @@ def test_a_detector_behind_a_token_and_the_api_page(page, serve, known):
     look(page, "token", settled=False)
     page.get_by_label("Token").fill(token)
     press(page, "Continue")
-    press(page, "Go on rejecting…")
-    press(page, "Go on rejecting")
+    press(page, "Mark as junk…")
+    press(page, "Mark as junk")
     expect(page.get_by_text("Marked 60 rows")).to_be_visible()
     look(page, "detector")
     press(page, "Learn as normal…")
     press(page, "Learn and save")
     expect(page.get_by_text("Learned 40 rows as normal")).to_be_visible()
-    press(page, "Undo")
+    undo(page)
     expect(page.get_by_text("40 of 40 rows chosen")).to_be_visible()
     page.get_by_role("link", name="API").click()
     press(page, "Send")
@@ -259,7 +214,7 @@ def test_another_sites_page_gets_nothing(page, serve):
     page.route(
         "http://127.0.0.1:*/elsewhere", lambda route: route.fulfill(body="<p>", content_type="text/html")
     )
-    visit(page, client, "elsewhere")
+    page.goto(f"http://127.0.0.1:{client.port}/elsewhere")
     address = f"http://localhost:{client.port}"  # The same server, which for a browser is another site.
     script = "([address, options]) => fetch(address, options).then(() => 'reached', () => 'refused')"
     assert page.evaluate(script, [f"{address}/review/groups", {}]) == "refused"
@@ -273,3 +228,105 @@ def test_the_overview_counts_doubtful_rows_apart(page, serve, confusable):
     visit(page, server, "#overview")
     expect(page.get_by_role("main")).to_contain_text(f"Doubtful rows{n_doubtful} of 300 rows")
     look(page, "doubtful")
+
+
+def test_ticks_and_names_outlast_other_views_a_reload_and_a_conflict(page, serve, path):
+    client = serve(review=True)
+    client.answers(TODAY)
+    visit(page, client)
+    page.get_by_label("Choose row 2", exact=True).uncheck()
+    page.get_by_label("Name a new class").fill("washer")
+    page.get_by_role("link", name="Overview").click()
+    expect(page.get_by_text("rows answered")).to_be_visible()
+    page.reload()
+    page.get_by_role("link", name="Unknowns").click()
+    press(page, "Learn…")
+    expect(page.get_by_role("dialog")).to_contain_text("Learn 59 rows as the new class washer?")
+    page.get_by_text("1 other waiting row would be taken for washer").click()
+    expect(page.get_by_role("dialog").get_by_role("region", name="The rows")).to_be_visible()
+    look(page, "preview-rows")
+    client.ok("/feedback", {"rows": TODAY[:1], "labels": ["bolt"]})
+    press(page, "Learn and save")
+    press(page, "Preview again")
+    press(page, "Learn and save")
+    expect(page.get_by_text("Learned 59 rows as washer. Saved.")).to_be_visible()
+    page.get_by_role("button", name="Now taken for washer").click()
+    expect(page.get_by_label("Choose row 1", exact=True)).not_to_be_checked()
+    look(page, "recognised")
+    press(page, "Choose all")
+    name_it(page, "washers")
+    expect(page.get_by_role("dialog")).to_contain_text("washers is nearly the name of a known class")
+    expect(page.get_by_role("button", name="Cancel")).to_be_focused()
+    look(page, "near-name")
+    press(page, "Use washer")
+    expect(page.get_by_role("dialog")).to_contain_text("Add 1 row to the known class washer?")
+
+
+def test_a_lost_reply_is_not_called_a_failure_and_a_double_click_undoes_one_change(page, serve, path):
+    client = serve(review=True)
+    client.answers(TODAY)
+    visit(page, client)
+    name_it(page, "washer")
+    page.route("**/review/changes", lambda route: (route.fetch(), route.abort()), times=1)
+    press(page, "Learn and save")
+    expect(page.get_by_role("dialog")).to_contain_text("Not sure that it was saved")
+    look(page, "lost-reply")
+    press(page, "Ask again")
+    expect(page.get_by_text("Learned 60 rows as washer. Saved.")).to_be_visible()
+    while page.locator("#n_waiting").inner_text() != "0":
+        press(page, "Choose all")
+        press(page, "Discard…")
+        with page.expect_response("**/review/groups"):
+            press(page, "Discard")
+        expect(page.locator(".busy")).to_have_count(0)
+    expect(page.get_by_text("Nothing to review")).to_be_visible()
+    page.get_by_role("link", name="History").click()
+    n_changes = len(client.ok("/review/changes")["changes"])
+    page.get_by_text("Its rows").last.click()
+    expect(page.get_by_role("region", name="The rows")).to_contain_text("washer")
+    look(page, "history-rows")
+    page.get_by_role("button", name="Undo…").first.dblclick()
+    page.get_by_role("button", name="Undo", exact=True).dblclick()
+    expect(page.locator("#notice")).to_contain_text("Undone.")
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    assert len(client.ok("/review/changes")["changes"]) == n_changes - 1 >= 1
+    assert load(path).summary()["classes"]["washer"] == 60
+
+
+@pytest.mark.parametrize(
+    "settings", ["", "proxy_set_header Host $host; proxy_set_header X-Real-IP $remote_addr;"]
+)
+def test_behind_nginx_the_page_works_with_its_token_and_only_so(page, serve, tmp_path, settings):
+    if (program := shutil.which("nginx")) is None:
+        pytest.skip("nginx is not installed")
+    server = serve(review=True)
+    server.answers(TODAY)
+    with listen("127.0.0.1", 0) as free:
+        proxy = Client(free.getsockname()[1])
+    folders = "".join(
+        f"{kind}_temp_path {tmp_path};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    )
+    (configuration := tmp_path / "nginx.conf").write_text(
+        f"daemon off; master_process off; pid {tmp_path}/pid; events {{}} http {{ access_log off; {folders} "
+        f"server {{ listen 127.0.0.1:{proxy.port}; "
+        f"location /desk/ {{ proxy_pass http://127.0.0.1:{server.port}/; {settings} }} }} }}"
+    )
+    with subprocess.Popen([program, "-c", configuration, "-e", tmp_path / "errors"]) as nginx:
+        try:
+            eventually((tmp_path / "pid").exists)
+            outside = {"host": "desk.example"}
+            assert proxy.send("/desk/review/groups", **outside).status == 401
+            assert proxy.send("/desk/feedback", {"rows": TODAY[:1], "labels": ["x"]}, **outside).status == 401
+            # This is what a browser sends to a site that is neither HTTPS nor loopback.
+            signed = outside | {
+                "authorization": f"Bearer {server.token}",
+                "origin": "http://desk.example:8080",
+            }
+            assert proxy.send("/desk/review/rows", {"ids": [1]}, **signed).status == 200
+            page.goto(f"http://127.0.0.1:{proxy.port}/desk/?token={server.token}")
+            name_it(page, "washer")
+            press(page, "Learn and save")
+            expect(page.get_by_text("Learned 60 rows as washer. Saved.")).to_be_visible()
+            assert server.token not in page.url
+        finally:
+            nginx.terminate()

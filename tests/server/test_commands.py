@@ -1,9 +1,11 @@
 """Servers as processes of their own."""
 
+import ast
 import http.client
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -113,3 +115,11 @@ def test_the_command_line_starts_without_the_servers_libraries():
 def test_the_server_does_not_import_matplotlib():
     code = "import sys, twisard.server.app; assert 'matplotlib' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_200_random_changes_with_kills_leave_the_examples_of_a_plain_list(tmp_path):
+    command = [sys.executable, "-m", "tests.server.random_changes", tmp_path, "0", "200"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2], timeout=800)
+    assert done.returncode == 0, done.stderr[-3000:]
+    tally = ast.literal_eval(done.stdout)
+    assert len(tally) == 13 and min(tally.values()) >= 5, tally

@@ -1,5 +1,6 @@
 import json
 import socket
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -53,6 +54,61 @@ def test_with_a_token_all_data_needs_it(serve):
     assert {client.send(path).status for path in ("/health", "/", "/static/review.js")} == {200}
 
 
+def test_the_page_has_a_token_of_its_own_and_answering_on_this_machine_needs_none(serve):
+    client, other = serve(review=True), Settings(Path("model"), queue=Path("queue"))
+    assert len(client.token) >= 32 and client.token != other.review_token
+    feedback = BODY | {"labels": ["bolt"]}
+    for path, body in [
+        ("/review/groups", None),
+        ("/review/changes", {}),
+        ("/feedback", feedback),
+        ("/x", None),
+    ]:
+        assert client.send(path, body, authorization="").status == 401
+    assert client.send("/recognize", BODY).status == client.send("/metrics").status == 200
+    assert serve().send("/feedback", feedback).status == 404
+
+
+@pytest.mark.parametrize("header", ["forwarded", "via", "x_forwarded_for", "x_real_ip"])
+def test_a_forwarded_request_needs_a_token(serve, header):
+    assert "proxy" in serve().send("/recognize", BODY, **{header: "for=192.0.2.1"}).json["error"]
+    client, forwarded = serve(review=True), {header: "for=192.0.2.1"}
+    assert client.send("/recognize", BODY, **forwarded).status == 401
+    assert client.send("/recognize", BODY, authorization=f"Bearer {client.token}", **forwarded).status == 200
+    assert client.send("/health", **forwarded).status == 200
+
+
+def test_named_sites_may_call_recognize_and_nothing_else(serve, path):
+    client = serve(review=True, token=TOKEN, allowed_sites=(site := "https://shop.example",))
+    signed, from_there = (
+        {"authorization": f"Bearer {TOKEN}"},
+        {"origin": site, "sec_fetch_site": "cross-site"},
+    )
+    asking = {
+        "access_control_request_method": "POST",
+        "access_control_request_headers": "authorization,content-type",
+    }
+    for reply, status in [
+        (client.send("/recognize", method="OPTIONS", **asking, **from_there), 200),
+        (client.send("/recognize", BODY, **signed, **from_there), 200),
+        (client.send("/recognize", BODY, **from_there), 401),
+    ]:
+        assert (reply.status, reply.headers["access-control-allow-origin"]) == (status, site)
+    for reply in (
+        client.send("/review/groups", **signed, **from_there),
+        client.send("/recognize", BODY, **signed, **from_there | {"origin": "https://other.example"}),
+    ):
+        assert reply.status == 403 and "access-control-allow-origin" not in reply.headers
+    for wrong in ("*", "shop.example", "https://shop.example/page"):
+        with pytest.raises(ValueError, match="a scheme and a host"):
+            Settings(path, allowed_sites=(wrong,))
+
+
+def test_answers_never_quote_an_example(serve, text_model):
+    [answer] = serve(text_model, review=True).answers(["my parcel has not come"], "?explain=1")
+    assert answer["reasons"][0]["words"] and "examples" not in answer["reasons"][0]["text"]
+
+
 def test_another_address_needs_a_token_that_is_worth_having(path):
     for host in ("0.0.0.0", "::", "", "models.example"):
         with pytest.raises(ValueError, match="needs a token"):
@@ -87,6 +143,8 @@ def test_limits_hold_before_the_body_is_read_whole(serve):
             json.dumps({"rows": BODY["rows"] * 11}).encode()[:-9],
             "over 10 rows",
         ),
+        (as_json + "Content-Length: 900000", b'{"rows": [[' + b"[]," * 3000, "over 5,040 values"),
+        (as_json + "Content-Length: 900000", b'{"rows": [{"a": [' + b"0," * 6000, "over 5,040 values"),
         (
             "Content-Type: multipart/form-data; boundary=e\r\nContent-Length: 900000",
             photo * 11,

@@ -9,12 +9,12 @@ import pytest
 
 from tests.server.parts import records
 from twisard import NoveltyDetector, OpenSetClassifier, TWiSARD, WiSARD, load
+from twisard.estimators import examples as examples_module
 from twisard.io.tables import Table
+from twisard.server.service import Service
+from twisard.server.traffic import queue_table
 from twisard.storage import queue as queue_module
 from twisard.storage.queue import Queue
-from twisard.server.service import Service
-from twisard.estimators import examples as examples_module
-from twisard.server.traffic import queue_table
 
 TODAY = records(bolt=100, nut=100, washer=60, spring=40)
 WASHERS, SPRINGS = TODAY[200:260], TODAY[260:]
@@ -64,7 +64,11 @@ def test_false_rejections_alone_make_no_group(serve):
 def test_learning_is_partial_fit_and_a_preview_changes_nothing(client, path, model):
     ids, untouched = sorted(groups(client)[0]["ids"]), path.read_bytes()
     preview = client.ok("/review/preview", {"action": "learn", "name": " washer ", "ids": ids[:50]})
-    assert (preview["label"], preview["new"][0]["label"], path.read_bytes()) == ("washer", "washer", untouched)
+    assert (preview["label"], preview["new"][0]["label"], path.read_bytes()) == (
+        "washer",
+        "washer",
+        untouched,
+    )
     assert {each["verdict"] for each in preview["classes"]} == {"no worse"}
 
     before = client.answers(TODAY)
@@ -100,7 +104,12 @@ def test_rows_join_a_known_class_and_names_are_checked(client, path):
     ]:
         reply = client.send("/review/preview", {"action": "learn", "name": name, "ids": ids})
         assert reply.status == 422 and words in reply.json["error"]
-    for name, alike, has_invisible in [("nuts", ["nut"], False), ("b\u043elt", ["bolt"], False), ("bo\u200blt", ["bolt"], True), ("washer", [], False)]:
+    for name, alike, has_invisible in [
+        ("nuts", ["nut"], False),
+        ("b\u043elt", ["bolt"], False),
+        ("bo\u200blt", ["bolt"], True),
+        ("washer", [], False),
+    ]:
         new = client.ok("/review/preview", {"action": "learn", "name": name, "ids": ids})["new"]
         assert new == [{"label": name, "alike": alike, "has_invisible": has_invisible}]
     assert client.send("/review/preview", {"action": "learn", "name": "a", "ids": []}).status == 422
@@ -260,7 +269,9 @@ def test_the_queue_and_the_history_are_bounded(serve, monkeypatch):
     monkeypatch.setattr(queue_module, "MAX_CHANGES", 2)
     changes = [client.change("discard", [id])["change"] for id in groups(client)[0]["ids"][:3]]
     assert [each["id"] for each in client.ok("/review/changes")["changes"]] == changes[:0:-1]
-    assert client.service.review.queue.taken(changes[0]) == [] and client.ok("/review/changes")["n_older"] == 1
+    assert (
+        client.service.review.queue.taken(changes[0]) == [] and client.ok("/review/changes")["n_older"] == 1
+    )
     monkeypatch.setattr(queue_module, "_MAX_BYTES", 25_000)
     client.answers([row | {"finish": "x" * 10_000} for row in records(3, nut=5)])
     assert client.metrics()["twisard_waiting_rows"] == 2

@@ -571,6 +571,8 @@ class RamClassifier(ClassifierMixin, RamModel):
         known = [*classes.tolist(), junk]
         names = {old: known[number] for old, number in zip(labels, numbers.tolist(), strict=True)}
         new.examples = new.examples.renamed(names)
+        if new.examples.lessons:
+            new.examples.note_lesson()
         with self._changing():
             self._adopt(self.schema_, self.metadata_, new)
         self._rename_settings(names)

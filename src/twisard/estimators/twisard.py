@@ -156,8 +156,8 @@ class TWiSARD(RejectingClassifier[Thresholds]):
         return ThresholdScorer(self.threshold)
 
     def _suggest(self, state: ModelState) -> tuple[KeptRows, np.ndarray]:
-        nearest, hits = held_out_best(state)
-        return state.kept_rows.select(hits > 0), nearest[hits > 0]
+        nearest, best, second = held_out_best(state)
+        return state.kept_rows.select(best > second), nearest[best > second]
 
     def _whole_state(self, job: str) -> ModelState:
         if isinstance(self.threshold, Optimal) and isinstance(self.threshold.metric, UnsavedMetric):

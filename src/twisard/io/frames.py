@@ -28,7 +28,7 @@ from twisard.table.cells import (
 )
 from twisard.table.kinds import CATEGORY, NUMBER, TIME, infer_kind
 from twisard.table.media import IMAGE, TEXT, guess_medium
-from twisard.table.names import fold
+from twisard.table.names import EXAMPLE_COLUMNS, fold
 from twisard.table.rows import Labelled
 
 if TYPE_CHECKING:
@@ -121,6 +121,9 @@ class TrainingColumns:
         self.group = None if roles.group is None else table.position(roles.group)
         check_roles_differ(table, self.label, self.group)
         unused = {self.label, self.group, *find_positions(table, roles.ignore)}
+        if table.names[:2] + table.names[2 - len(EXAMPLE_COLUMNS) :] == EXAMPLE_COLUMNS:
+            # `twisard examples` wrote the table, and its own columns would give the labels away.
+            unused |= {at for at, name in enumerate(table.names) if name in EXAMPLE_COLUMNS}
         if table.is_photos and len(table.names) > 1 and 1 not in unused:
             self.label = 1  # The second column holds the names of the subfolders.
             unused.add(1)

@@ -104,7 +104,7 @@ class ThresholdScorer(NamedTuple):
         )
 
     def held_out(self, calibration: Thresholds, state: ModelState) -> tuple[np.ndarray, np.ndarray]:
-        index, (nearest, best) = state.class_index, held_out_best(state)
+        index, (nearest, best, _) = state.class_index, held_out_best(state)
         numbers = index.number_of_id[state.kept_rows.ids]
         right = (nearest == numbers) & (best >= calibration.least_hits[nearest]) & (best > 0)
         return numbers[numbers < len(index.classes)], right[numbers < len(index.classes)]
@@ -152,14 +152,14 @@ def leave_one_out(state: ModelState, block: np.ndarray, numbers: np.ndarray) -> 
     return state.held_out_hits(levels, state.class_index.ids[numbers], np.ones_like(numbers), numbers[:0])
 
 
-def held_out_best(state: ModelState) -> tuple[np.ndarray, np.ndarray]:
-    """Each kept row's best class and its hits there, when it is left out."""
+def held_out_best(state: ModelState) -> np.ndarray:
+    """Each kept row's best class when it is left out, its hits there, and the next most: shape (3, rows)."""
     kept, index = state.kept_rows, state.class_index
-    numbers, (nearest, best) = index.number_of_id[kept.ids], np.empty((2, len(kept)), np.int64)
+    numbers, found = index.number_of_id[kept.ids], np.empty((3, len(kept)), np.int64)
     for start, stop in spans(len(kept), state.plan.encoder.rows_to_read(index.size)):
         hits = leave_one_out(state, kept.rows[start:stop], numbers[start:stop])
-        nearest[start:stop], best[start:stop], _ = top_two(hits, len(index.classes))
-    return nearest, best
+        found[:, start:stop] = top_two(hits, len(index.classes))
+    return found
 
 
 def _fit_thresholds(

@@ -90,9 +90,11 @@ def create_app(service: Service) -> ASGIApp:
     shared = CORSMiddleware(
         guarded, settings.allowed_sites, ["POST"], ["Authorization"], expose_headers=["twisard-model"]
     )
-    return lambda scope, receive, send: (shared if scope["path"] == "/recognize" else guarded)(
-        scope, receive, send
-    )
+
+    async def with_sharing(scope: Scope, receive: Receive, send: Send) -> None:
+        await (shared if scope["path"] == "/recognize" else guarded)(scope, receive, send)
+
+    return with_sharing
 
 
 def listen(host: str, port: int) -> socket.socket:

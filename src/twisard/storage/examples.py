@@ -45,7 +45,7 @@ def current_history(state: ModelState) -> list[Change]:
 def export_examples(state: ModelState) -> dict[str, np.ndarray]:
     """The examples' arrays, or none if there is nothing to tell. A row of the sample is not stored again."""
     examples = state.examples
-    if not (examples.contents or examples.pins or examples.lessons):
+    if not (examples.contents or examples.pins or examples.lessons or examples.history):
         return {}
     examples, sampled = examples.only(state.held_fingerprints()), set(state.kept_rows.hashes.tolist())
     contents, pins = sorted(examples.contents.items()), sorted(examples.pins.items())

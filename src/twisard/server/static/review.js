@@ -4,6 +4,7 @@ import { call } from "./api.js";
 import { checksView } from "./checks.js";
 import { classesView } from "./classes.js";
 import { button, el, load, put } from "./dom.js";
+import { places } from "./drafts.js";
 import { groupsView } from "./groups.js";
 import { historyView } from "./history.js";
 import { overviewView } from "./overview.js";
@@ -24,6 +25,7 @@ let seen = null;
 const page = {
   /** Load the view again, with a word on why. */
   async refresh(...words) {
+    if (words.length) places.clear(["group"]); // After a change, the largest group is next.
     put(notice, words.length > 0 && el("div", { class: "banner done" }, words));
     await show();
     (main.querySelector("[data-first]") ?? main).focus({ preventScroll: true });
