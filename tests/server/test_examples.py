@@ -246,3 +246,14 @@ def test_photos_are_shown_wherever_the_server_starts(serve, draw, path, monkeypa
     [row] = client.ok("/review/rows", {"ids": all_listed(client.ok("/review/groups"))})["rows"]
     shown = client.ok("/review/examples", client.ok("/review/search", {"label": row["nearest"]}))["rows"]
     assert len(shown) == 4 and row["example"] in [each["cells"][0] for each in shown] and row["example"]
+
+
+def test_drift_is_found_although_corrections_keep_coming(serve):
+    client = serve(review=True)
+    for seed in range(6):
+        client.answers(records(seed + 20, bolt=3, washer=2))
+        client.ok("/review/overview")
+        if client.metrics()["twisard_drifted"]:
+            break
+        client.ok("/feedback", {"rows": records(seed + 40, nut=1), "labels": ["nut"]})
+    assert seed > 0 and client.metrics()["twisard_drifted"]

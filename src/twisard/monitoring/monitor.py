@@ -283,6 +283,17 @@ class Monitor:
         return state
 
 
+def carry_on(monitor: Monitor, earlier: Monitor) -> None:
+    """Give a new monitor the evidence of one on an earlier version of its model, if that had no alarm.
+
+    Each row was held to the model that answered it, so the bets stay fair. The two must have the same
+    classes, columns and number of bets. Otherwise nothing is carried.
+    """
+    shapes = [(each._labels, each._names, len(each._bets.levels)) for each in (monitor, earlier)]
+    if shapes[0] == shapes[1] and not earlier.drifted:
+        monitor._state = earlier._state
+
+
 def findings(monitor: Monitor) -> list[str]:
     """The monitor's verdict, diagnosis and caveats, as sentences."""
     found, chance = monitor.summary(), f"{100 * monitor.false_alarm_chance:g}%"

@@ -20,7 +20,7 @@ from twisard.io.frames import ModelColumns
 from twisard.io.parts import Chunk
 from twisard.io.tables import Table
 from twisard.model.decision import Decision
-from twisard.monitoring.monitor import Monitor
+from twisard.monitoring.monitor import Monitor, carry_on
 from twisard.server.model_file import ModelFile, ScoredRows, ServedModel
 from twisard.server.protocol import Row, log_failure
 from twisard.server.review.arrivals import entries_of
@@ -51,7 +51,7 @@ class Traffic:
         self._check_share, self._random = check_share, np.random.default_rng(0)
         self._noted: deque[ScoredRows] = deque()
         self._recent: dict[int, tuple[int, int]] = {}
-        self._current_monitor: tuple[str, Monitor | None] | None = None
+        self._current_monitor: tuple[str | None, tuple[str, ...], Monitor | None] = None, (), None
         self.class_rows: Counter[str] = Counter()
         self.n_rows = self.n_rejected = self.n_doubtful = self.n_failures = 0
 
@@ -125,10 +125,17 @@ class Traffic:
         return {minute: counts for minute, counts in self._recent.items() if minute > first}
 
     def _monitor(self, served: ServedModel) -> Monitor | None:
-        """A monitor compares rows with one calibration, so each version of the model gets a new one."""
-        if self._current_monitor is None or self._current_monitor[0] != served.version:
-            self._current_monitor = served.version, served.new_monitor()
-        return self._current_monitor[1]
+        """A monitor compares rows with one calibration, so each version of the model gets a new one.
+
+        Corrections may come all day, so the evidence lasts through them, and through no other change.
+        """
+        version, lessons, earlier = self._current_monitor
+        if version != served.version:
+            monitor, now = served.new_monitor(), served.state.examples.lessons if self._queue else ()
+            if monitor and earlier and now != lessons and {*lessons[-1:]} <= {*now}:
+                carry_on(monitor, earlier)
+            self._current_monitor = served.version, now, monitor
+        return self._current_monitor[2]
 
 
 class Metrics(Collector):

@@ -62,6 +62,7 @@ _MIGRATIONS = (
     ALTER TABLE rows ADD drawn TEXT;  -- its check as JSON; null in the rows of version 0.2.0
     ALTER TABLE rows ADD is_accepted INT DEFAULT 0;
     CREATE INDEX by_verdict ON rows (change, is_accepted, id, size);
+    CREATE INDEX drawn_rows ON rows (change) WHERE drawn != 'null';
     DROP INDEX by_change;
     CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT);
     PRAGMA user_version = 1;
@@ -179,6 +180,10 @@ class Queue:
         """How many rows wait for having been rejected or, with ``accepted``, only for a check."""
         query = "SELECT count(*) FROM rows WHERE change IS NULL AND is_accepted = ?"
         return int(self._query(query, accepted)[0][0])
+
+    def count_drawn(self) -> int:
+        """How many rows wait for a check, rejected ones included."""
+        return int(self._query("SELECT count(*) FROM rows WHERE change IS NULL AND drawn != 'null'")[0][0])
 
     def last_id(self) -> int:
         """The ID of the newest rejected row. Unlike the count, it keeps rising while the queue is full."""

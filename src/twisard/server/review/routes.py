@@ -75,7 +75,7 @@ def review_routes(service: Service, review: Review) -> APIRouter:
     def counts() -> dict[str, int]:
         return {
             "n_waiting": queue.count(),
-            "n_checks": queue.count(accepted=True),
+            "n_checks": queue.count_drawn(),
             "last_row": queue.last_id(),
         }
 

@@ -49,6 +49,7 @@ function classPanel({ label, n_rows, n_examples, n_doubted, is_junk }, state, pa
       if (!groups.some(({ ids }) => ids.length < n_examples)) return el("p", {}, "Its examples don't fall into groups. To split it all the same, tick some and give them a new name.");
       const shown = el("div");
       function choose(group) {
+        ticks.clear(groups.flatMap(({ ids }) => ids));
         ticks.set(group.ids, true);
         put(shown, traits(group));
         put(found, list(group.ids));

@@ -98,7 +98,7 @@ function nameDoubts({ label, alike, has_invisible }, useName) {
   return [
     has_invisible && banner("", "The name ", named(label), " has characters that can't be seen."),
     alike.length > 0 &&
-      el("div", { class: "banner" }, el("p", {}, named(label), " is nearly the name of a known class: ", alike.map((each) => [named(each), " "]), "Is it meant to be another?"), useName && alike.slice(0, 3).map(instead)),
+      el("div", { class: "banner" }, el("p", {}, named(label), " is nearly the name of a known class: ", alike.map((each, place) => [place > 0 && ", ", named(each)]), ". Is it meant to be another class?"), useName && alike.slice(0, 3).map(instead)),
   ].filter(Boolean);
 }
 

@@ -19,7 +19,7 @@ export function groupsView(state, page) {
     ...state.recognised.map((each) => ({
       ...each,
       kind: "recognised",
-      title: ["Now taken for ", named(each.label)],
+      title: "Now taken for ",
       note: "These were rejected when they came, and the model now accepts them. Tick those that belong, or give them another name.",
     })),
     ...Object.entries(OTHERS).map(([kind, [title, note]]) => ({ ids: state[kind], kind, title, note })),
@@ -38,10 +38,13 @@ export function groupsView(state, page) {
   return [top, masterAndDetail("Groups", groups, summary, panel, first, full)];
 }
 
-function summary({ title, ids, nearest, words = [], contrasts = [], is_marked }) {
+const heading = ({ title, label }) => [title, label !== undefined && named(label)];
+
+function summary(group) {
+  const { ids, nearest, words = [], contrasts = [], is_marked } = group;
   const hints = words.length ? words : contrasts.map((contrast) => contrast.column);
   return [
-    el("span", { class: "line" }, el("strong", {}, title), el("span", {}, count(ids.length, "row"))),
+    el("span", { class: "line" }, el("strong", {}, heading(group)), el("span", {}, count(ids.length, "row"))),
     nearest != null && el("small", {}, "nearest to ", named(nearest)),
     hints.length > 0 && el("small", {}, el("bdi", {}, hints.join(", "))),
     is_marked && el("small", { class: "tag" }, "like rows marked as junk"),
@@ -68,7 +71,7 @@ function groupPanel(group, state, page) {
   }
   const rows = choosingPanel(group.ids, state, { byDefault: group.kind === "group", contrasts: group.contrasts, onChoice });
   return [
-    el("h2", { tabindex: -1, "data-first": true }, group.title, group.nearest != null && el("span", { class: "quiet" }, " is nearest to ", named(group.nearest))),
+    el("h2", { tabindex: -1, "data-first": true }, heading(group), group.nearest != null && el("span", { class: "quiet" }, " is nearest to ", named(group.nearest))),
     group.note && el("p", { class: "quiet" }, group.note),
     traits(group),
     form,

@@ -66,8 +66,8 @@ const earlierDrift = (alarm) =>
 
 function drift(watch, rate) {
   if (!watch) return el("p", { class: "quiet" }, "This model has no scores of known rows to compare new ones with.");
-  if (!watch.rows) return el("p", { class: "quiet" }, "No rows have come since the model last changed or the server started.");
-  const rows = `${count(watch.rows, "row")} since the model last changed or the server started`;
+  if (!watch.rows) return el("p", { class: "quiet" }, "No rows have come since the server started or the model was replaced.");
+  const rows = `${count(watch.rows, "row")} since the server started or the model was replaced`;
   const mix = watch.mix_changed && el("p", {}, "The classes come in other shares than they did in training. That is not counted as drift.");
   const say = (kind, words) => [el("div", { class: `banner ${kind}` }, el("p", {}, words)), mix];
   if (watch.verdict === "none") return say("done", `No drift was found in ${rows}.`);
