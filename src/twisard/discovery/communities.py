@@ -27,15 +27,15 @@ _COST_OF_A_MEAN = 0.75
 """The description length, in nats, of each coordinate of a further cluster mean."""
 
 
-def neighbour_graph(distances: np.ndarray, neighbours: np.ndarray) -> csr_array:
-    """A symmetric graph in which a row's r-th neighbour has weight 1 / r. Both arrays are (rows, k).
+def neighbour_graph(distances: np.ndarray, neighbours: np.ndarray, closeness: np.ndarray | float = 1.0) -> csr_array:
+    """A symmetric graph in which a row's r-th neighbour has weight ``closeness`` / r. Arrays are (rows, k).
 
     A class of fewer than k rows has neighbours in other classes. Those edges, far longer than any that the
     other end has, are left out, or modularity would absorb the class.
     """
     n_rows, k = neighbours.shape
     near = distances <= GAP * np.maximum(distances[:, :1], distances[neighbours, -1])
-    weights = (near / np.arange(1, k + 1)).ravel()
+    weights = (near * closeness / np.arange(1, k + 1)).ravel()
     graph = csr_array((weights, neighbours.flatten(), np.arange(n_rows + 1) * k), shape=(n_rows, n_rows))
     return graph + graph.T
 

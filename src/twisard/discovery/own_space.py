@@ -1,17 +1,24 @@
-"""The space in which rows are compared when there is no model: its scales come from the rows themselves."""
+"""The space in which rows are compared when no known class is a guide: its scales come from the rows themselves."""
 
 import numpy as np
 
+from twisard.encoding.channels import Channels
 from twisard.encoding.encoder import scaled_channels
-from twisard.model.planning.columns import to_points
-from twisard.model.planning.default import fit_columns
+from twisard.model.planning.columns import fit_centroids, fit_scaler, to_points
 from twisard.model.recipe import Recipe
-from twisard.table.schema import Schema
 
 _FEW_VALUES = 12
 """A numeric column with at most this many values, in fairly even steps, is treated like a category."""
 _EVEN_STEPS = 4
 """Steps are fairly even if the longest is at most this many times the shortest. A longer one is a real gap."""
+_HEAPS = (2, 3, 4)
+"""The numbers of heaps that are looked for in a column. Finer ones are hard to tell from chance."""
+_FEWEST_FOR_HEAPS, _MOST_FOR_HEAPS = 30, 500
+"""With fewer rows, chance makes heaps. More rows would tell no more."""
+_TIGHT_HEAPS = 0.6
+"""A column is stretched if its heaps leave under this share of the variance that even values would."""
+_MOST_STRETCH = 3.0
+"""A column that is stretched further would hide what the others show."""
 _RIDGE = 0.1
 """The share of its variance that is added to each column before it is used to predict another."""
 _MOST_CHANNELS = 2000
@@ -27,34 +34,36 @@ class OwnSpace:
     is replaced by its prediction from the other columns, and only what it shares with them can make a group.
     """
 
-    def __init__(self, schema: Schema, sample: np.ndarray) -> None:
-        sample, self._schema = sample.astype(np.float64), schema
-        self._channels, self._scaler = fit_columns(sample, np.zeros(len(sample), np.int64), schema, Recipe())
-        self._plain = self._channels.columns < len(schema.plain)
+    def __init__(self, sample: np.ndarray, categorical: np.ndarray, widths: tuple[int, ...]) -> None:
+        """The last columns are vectors of the lengths ``widths``."""
+        sample, one_class, recipe = sample.astype(np.float64), np.zeros(len(sample), np.int64), Recipe()
+        channels, first = Channels.fit(sample, one_class, categorical, widths), slice(recipe.centroid_rows)
+        self._scaler = fit_scaler(channels.unfilled(sample), channels.n_numeric, recipe)
+        self._channels = fit_centroids(sample[first], one_class[first], channels, self._scaler, recipe)
+        ends = len(categorical) - sum(widths) + np.cumsum([0, *widths])
+        self._plain = channels.columns < ends[0]
         # Embeddings keep their own geometry, so all the numbers of a vector share one scale.
         self._vectors = []
-        for span in map(schema.span, schema.vectorizers):
+        for span in map(slice, ends[:-1], ends[1:]):
             if len(vectors := sample[~np.isnan(sample[:, span.start]), span]):
                 self._vectors.append((span, vectors.mean(axis=0), np.sqrt(vectors.var(axis=0).sum()) or 1.0))
-        self._weight, self._mixing = 1.0, None
-        points, n_plain = self.locate(sample).astype(np.float64), int(self._plain.sum())
-        if self._vectors and (variance := points[:, :n_plain].var(axis=0).sum()) > _PLAIN_WEIGHT:
-            self._weight = np.sqrt(_PLAIN_WEIGHT / variance)
-        columns = self._channels.columns[self._plain]
-        if points.shape[1] <= _MOST_CHANNELS:
-            coarse = [
-                np.flatnonzero(columns == column)
-                for column, is_category in enumerate(schema.categorical[: len(schema.plain)])
-                if is_category or _has_few_values(sample[:, column])
-            ]
-            self._mixing = _predicting(points, coarse) if coarse else None
+        columns = channels.columns[self._plain]
+        is_coarse = np.array([categorical[at] or _has_few_values(sample[:, at]) for at in range(ends[0])], bool)
+        self._weights, self._mixing = np.ones(len(columns)), None
+        plain = self.locate(sample)[:, : len(columns)]
+        self._weights = np.where(is_coarse[columns], 1, _stretches(plain))
+        if self._vectors and (variance := (plain * self._weights).var(axis=0).sum()) > _PLAIN_WEIGHT:
+            self._weights *= np.sqrt(_PLAIN_WEIGHT / variance)
+        if is_coarse.any() and len(self._plain) <= _MOST_CHANNELS:
+            coarse = [np.flatnonzero(columns == column) for column in np.flatnonzero(is_coarse)]
+            self._mixing = _predicting(self.locate(sample).astype(np.float64), coarse)
 
     def locate(self, block: np.ndarray) -> np.ndarray:
         """Rows as points of shape (rows, features)."""
         parts = [np.nan_to_num((block[:, span] - mean) / radius) for span, mean, radius in self._vectors]
-        if self._schema.plain or not parts:
+        if self._plain.any() or not parts:
             points = to_points(scaled_channels(block, self._channels, self._scaler), self._channels.shares)
-            parts.insert(0, points[:, self._plain] * self._weight)
+            parts.insert(0, points[:, self._plain] * self._weights)
         points = np.hstack(parts)
         return (points if self._mixing is None else points @ self._mixing).astype(np.float32)
 
@@ -67,6 +76,27 @@ class OwnSpace:
 def _has_few_values(values: np.ndarray) -> bool:
     steps = np.diff(np.unique(values[~np.isnan(values)]) / 2)
     return 0 < len(steps) < min(_FEW_VALUES, len(values) / 3) and steps.max() / _EVEN_STEPS <= steps.min()
+
+
+def _stretches(points: np.ndarray) -> np.ndarray:
+    """A factor for each feature. One whose values lie in a few tight heaps is stretched, to show in noise.
+
+    Cutting evenly spread values into k parts leaves 1 / k**2 of their variance, and heaps leave far less.
+    """
+    left = np.ones(points.shape[1])
+    if len(points) < _FEWEST_FOR_HEAPS or not points.size:
+        return left
+    points, variances = points[:_MOST_FOR_HEAPS], points[:_MOST_FOR_HEAPS].var(axis=0)
+    for count in _HEAPS:
+        centres = np.linspace(points.min(axis=0), points.max(axis=0), count)[:, None]
+        for _ in range(3):  # Steps of k-means, in every feature at once.
+            members = np.abs(points - centres).argmin(axis=0) == np.arange(count)[:, None, None]
+            sizes = members.sum(axis=1, keepdims=True)
+            centres = (members * points).sum(axis=1, keepdims=True) / np.maximum(sizes, 1)
+        share = count**2 * (members * np.square(points - centres)).sum(axis=0).mean(axis=0) / (variances + 1e-30)
+        # A few wild values are no heap.
+        left = np.minimum(left, np.where(sizes.min(axis=0)[0] >= len(points) / 10, share, 1))
+    return np.clip(_TIGHT_HEAPS / (left + 1e-9), 1, _MOST_STRETCH)
 
 
 def _predicting(points: np.ndarray, coarse: list[np.ndarray]) -> np.ndarray:

@@ -16,7 +16,7 @@ from twisard.discovery.anchors import (
 )
 from twisard.discovery.description import Comparison, Describer, Group, texts_at
 from twisard.discovery.own_space import OwnSpace
-from twisard.discovery.valleys import find_clusters
+from twisard.discovery.clustering import find_clusters
 from twisard.embedding.columns import media_columns
 from twisard.explanation.usual import Usual
 from twisard.native.threads import count_threads, spans
@@ -89,7 +89,7 @@ def group_rows(schema: Schema, rows: Rows) -> np.ndarray:
     copies = np.bincount(copy_of)
     with threadpool_limits(1):
         sample = _sample(schema, rows, distinct)
-        space = OwnSpace(schema, sample)
+        space = OwnSpace(sample, schema.categorical, schema.widths)
         chosen, leaders = choose_anchors(space.locate, rows, distinct, 0.0)
         clusters = find_clusters(space.locate(take_rows(rows, distinct[chosen])))
     found = np.append(clusters, UNCLUSTERED)[leaders]
@@ -121,7 +121,8 @@ def describe_unlabelled(schema: Schema, rows: Rows, groups: np.ndarray) -> list[
         )
 
     with threadpool_limits(1):
-        space = OwnSpace(schema, _sample(schema, rows, distinct_rows(rows, np.arange(len(rows)))[0]))
+        sample = _sample(schema, rows, distinct_rows(rows, np.arange(len(rows)))[0])
+        space = OwnSpace(sample, schema.categorical, schema.widths)
         return Describer(schema, rows, names, space.locate, space.scale).describe(groups, other_rows)
 
 
