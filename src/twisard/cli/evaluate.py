@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,7 +10,9 @@ import typer
 
 from twisard.cli import options
 from twisard.cli.arguments import check_report_output, open_table, parse_class_rates
+from twisard.cli.evaluate_models import Labelling, evaluate_models, show_paragraph
 from twisard.cli.terminal import progress, say, show, show_table
+from twisard.io.rates import Rates
 from twisard.parameters import check_error_rate, check_rate
 
 if TYPE_CHECKING:
@@ -19,6 +20,24 @@ if TYPE_CHECKING:
 
 _MAX_CLASSES_SHOWN = 10
 
+Models = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--model", metavar="MODEL", help="Score this saved model. Give an old and a new one to compare."
+    ),
+]
+Differences = Annotated[
+    Path | None,
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="With --model: write the rows that it gets wrong, or with two those whose answers differ.",
+    ),
+]
+Known = Annotated[
+    list[str] | None, options.option("LABEL", "With a novelty detector as --model: a label of normal rows.")
+]
 Compare = Annotated[bool, typer.Option("--compare", help="Also rank the classic methods. This takes longer.")]
 MaxRows = Annotated[
     int | None,
@@ -33,6 +52,9 @@ MaxRows = Annotated[
 
 def evaluate(
     table: options.TableArgument,
+    models: Models = None,
+    output: Differences = None,
+    known: Known = None,
     label: options.Label = None,
     group: options.Group = None,
     ignore: options.Ignore = None,
@@ -48,14 +70,32 @@ def evaluate(
     report: options.Report = None,
     as_json: options.Json = False,
     max_rows: MaxRows = None,
-    seed: options.Seed = 0,
+    seed: Annotated[int | None, options.SEED] = None,
     jobs: options.Jobs = -1,
     *,
     reading: options.Reading,
 ) -> None:
-    """Hide each class in turn, and tell how well known rows are recognised and unseen ones caught."""
+    """Hide each class in turn, and tell how well known rows are recognised and unseen ones caught.
+
+    With --model, nothing is fitted: a saved model is scored on the table, or two are compared.
+    """
+    if models:
+        for_fitting = {"--group": group, "--ignore": ignore, "--keep": keep, "--categorical": categorical}
+        for_fitting |= {"--text": text, "--images": images}
+        others = {"--compare": compare or None, "--report": report, "--max-rows": max_rows, "--seed": seed}
+        for name, value in (for_fitting | others).items():
+            if value is not None:
+                raise ValueError(
+                    f"{name} cannot be combined with --model, which scores a saved model as it is"
+                )
+        rates, reader = Rates(false_reject_rate, max_error_rate), Labelling(label, exact_labels, known or ())
+        evaluate_models(table, models, output, reader, rates, class_rate, as_json, jobs, reading)
+        return
+    if output is not None or known:
+        raise ValueError(f"{'--known' if known else '--output'} needs --model")
     from twisard.io.frames import Roles, TrainingColumns
 
+    seed = seed or 0
     rate = check_rate(0.05 if false_reject_rate is None else false_reject_rate)
     check_error_rate(max_error_rate)
     check_report_output(report, [table])
@@ -111,7 +151,7 @@ def _show(result: Evaluation) -> None:
     from twisard.evaluation import wording
 
     for paragraph in wording.answer(result):
-        _show_paragraph(paragraph)
+        show_paragraph(paragraph)
     if len(result.classes) > 1:
         classes = wording.classes_table(result)
         show()
@@ -127,9 +167,4 @@ def _show(result: Evaluation) -> None:
             show()
             show_table(table.header, table.rows)
     show()
-    _show_paragraph(" ".join(wording.procedure(result)))
-
-
-def _show_paragraph(text: str) -> None:
-    for line in textwrap.wrap(text, 100, break_long_words=False, break_on_hyphens=False):
-        show(line)
+    show_paragraph(" ".join(wording.procedure(result)))

@@ -125,13 +125,14 @@ def fit(
 
     with progress("Fitting") as report:
         from twisard.io.frames import Roles, TrainingColumns
+        from twisard.io.named_groups import for_first_fit
         from twisard.streaming import fit_table, learn_table
 
         roles = Roles(
             label, group, ignore or (), keep or (), categorical or (), exact_labels, text or (), images or ()
         )
         if like is None:
-            opened = open_table(table, reading, roles.mentioned, report)
+            opened, roles = for_first_fit(open_table(table, reading, roles.mentioned, report), roles)
             labelled = TrainingColumns(opened, roles).label is not None
             if reading.embedder:
                 settings["--embedder"] = reading.embedder_parameter

@@ -1,8 +1,8 @@
 """Choosing the rows to cluster, so that time grows linearly with the rows and their order has no effect.
 
 A few thousand distinct rows, the anchors, are clustered, and every other row follows its nearest anchor.
-Anchors are chosen and ordered by row hash. Up to 1,000 further anchors are rows far from the others, so that a
-rare class is not lost.
+Anchors are chosen and ordered by row hash. Up to 1,000 further anchors are rows far from the others, so that
+a rare class is not lost.
 """
 
 from collections.abc import Callable
@@ -28,7 +28,7 @@ ISOLATION = 3.0
 
 
 def distinct_rows(rows: Rows, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of the rows at ``positions``: a position of each distinct one, in order of hash, and which each row is."""
+    """The distinct rows among those at ``positions``, in order of hash, and which of them each row is."""
     pieces = spans(len(positions), rows_at_once(rows.block(0, 1).shape[1]))
     hashes = np.concatenate([fingerprints(take_rows(rows, positions[a:b])) for a, b in pieces])
     _, firsts, copy_of = np.unique(hashes, return_index=True, return_inverse=True)

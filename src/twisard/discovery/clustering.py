@@ -17,19 +17,21 @@ from twisard.explanation.known_rows import nearest_rows
 _NEIGHBOURS, _FEWEST_NEIGHBOURS = 12, 4
 """The most and the fewest neighbours that a point has in the graph. More would blur classes of ten rows."""
 _RESOLUTION, _POINTS_PER_RESOLUTION = 2.5, 400
-"""Modularity's resolution. It grows with the points, or the pieces would grow too and span several classes."""
+"""Modularity's resolution. It grows with the points, or the pieces would span several classes."""
 _LEAST_REACH = 0.1
-"""A point is never isolated if its neighbour is within this share of the distance between unrelated points."""
+"""A point is never isolated if its neighbour is within this share of unrelated points' distance."""
 _LONE = 0.68
-"""A point is alone if its squared distance to its neighbours is over this share of that of unrelated points."""
+"""A point is lone if its neighbours' squared distance is over this share of unrelated points'."""
 _LONE_TO_CLOSE = 1.3
 """It must also be this multiple of the closest points'. Many columns of noise put all points far apart."""
 _STRAY = 0.65
-"""A point is a stray if it lies more than this share of the way from its cluster's spacing to other points."""
+"""A point is a stray if it lies over this share of the way from its cluster's spacing to other points."""
 _LOOSE, _LOOSE_BY_CHANCE = 0.86, 1.0
 """A cluster of n points is loose if they are ``_LOOSE - _LOOSE_BY_CHANCE / n`` as far from each other as from
 other points, in squared distance. Unrelated sentences give 0.85 to 1, and the widest real classes about 0.75.
 """
+_LOOSE_IF_WIDE = 0.25
+"""The same share for a wide cluster. A patch of evenly scattered rows gives more than this."""
 _LEAST_INSIDE = 0.5
 """At least this share of the nearest neighbours of a cluster's points must be in the cluster."""
 
@@ -56,7 +58,7 @@ def find_clusters(points: np.ndarray, background: np.ndarray | None = None) -> n
     # A lone point may still be at the edge of a cluster, if its nearest neighbours agree on one.
     first, second = clusters[neighbours[:, :2]].T
     clusters = np.where(lone & ~isolated & (first == second), first, clusters)
-    return close_knit(points, clusters, background)
+    return close_knit(points, clusters, background, np.inf)
 
 
 def _cluster(points: np.ndarray, unrelated: float) -> np.ndarray:
@@ -64,7 +66,7 @@ def _cluster(points: np.ndarray, unrelated: float) -> np.ndarray:
     distances, neighbours = nearest_rows(points, None, count)
     graph = neighbour_graph(distances, neighbours, np.maximum(1 - np.square(distances) / unrelated, 0.02))
     pieces = communities(graph, max(_RESOLUTION, len(points) / _POINTS_PER_RESOLUTION))
-    clusters = _join(points, pieces, graph)
+    clusters = _join(points, pieces, graph, unrelated / 2)
     sizes = np.bincount(clusters)
     # A small cluster is judged by fewer neighbours, since it has few to offer.
     counted = np.arange(count) < np.maximum(sizes[clusters] // 2, 2)[:, None]
@@ -72,10 +74,10 @@ def _cluster(points: np.ndarray, unrelated: float) -> np.ndarray:
     return np.where((np.bincount(clusters, inside) >= _LEAST_INSIDE * sizes)[clusters], clusters, UNCLUSTERED)
 
 
-def _join(points: np.ndarray, pieces: np.ndarray, graph: csr_array) -> np.ndarray:
+def _join(points: np.ndarray, pieces: np.ndarray, graph: csr_array, variance: float) -> np.ndarray:
     """Test each pair of clusters that touch, and again whenever one of the two has grown."""
     clusters, edges = pieces.copy(), contract(graph, pieces).toarray()
-    volumes, variance = edges.sum(axis=1) + 1e-9, float(points.var(axis=0).sum())
+    volumes = edges.sum(axis=1) + 1e-9
     np.fill_diagonal(edges, 0)
     untested = edges > 0
     while untested.any():
@@ -95,8 +97,11 @@ def _join(points: np.ndarray, pieces: np.ndarray, graph: csr_array) -> np.ndarra
     return clusters
 
 
-def close_knit(points: np.ndarray, clusters: np.ndarray, background: np.ndarray) -> np.ndarray:
-    """The clusters without their strays, and without those whose points have little in common."""
+def close_knit(points: np.ndarray, clusters: np.ndarray, background: np.ndarray, widest: float) -> np.ndarray:
+    """The clusters without their strays, and without those whose points have little in common.
+
+    A cluster whose variance is over ``widest`` is held to a stricter bound.
+    """
     kept = np.full(len(points), UNCLUSTERED)
     for cluster in np.unique(clusters[clusters != UNCLUSTERED]):
         members = np.flatnonzero(clusters == cluster)
@@ -108,8 +113,10 @@ def close_knit(points: np.ndarray, clusters: np.ndarray, background: np.ndarray)
         usual = np.median(spacing)
         members = members[spacing <= usual + _STRAY * max(np.sqrt(unrelated) - usual, 0)]
         if len(members) >= SMALLEST_CLUSTER:
-            within = 2 * points[members].var(axis=0, ddof=1).sum()
-            if within < unrelated * (_LOOSE - _LOOSE_BY_CHANCE / len(members)):
+            variance = points[members].var(axis=0, ddof=1).sum()
+            # A few points that were picked from many are close by chance. If they are all, none was picked.
+            chance = _LOOSE_BY_CHANCE * np.sqrt(1 - len(members) / len(points)) / len(members)
+            if 2 * variance < unrelated * (_LOOSE_IF_WIDE if variance > widest else _LOOSE - chance):
                 kept[members] = cluster
     return kept
 

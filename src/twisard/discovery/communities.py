@@ -27,7 +27,9 @@ _COST_OF_A_MEAN = 0.75
 """The description length, in nats, of each coordinate of a further cluster mean."""
 
 
-def neighbour_graph(distances: np.ndarray, neighbours: np.ndarray, closeness: np.ndarray | float = 1.0) -> csr_array:
+def neighbour_graph(
+    distances: np.ndarray, neighbours: np.ndarray, closeness: np.ndarray | float = 1.0
+) -> csr_array:
     """A symmetric graph in which a row's r-th neighbour has weight ``closeness`` / r. Arrays are (rows, k).
 
     A class of fewer than k rows has neighbours in other classes. Those edges, far longer than any that the

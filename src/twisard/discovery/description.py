@@ -149,8 +149,11 @@ class Describer:
             points = self._locate(block)
             central = np.argsort(np.square(points - np.median(points, axis=0)).sum(axis=1), kind="stable")
             typical = tuple(seen[central[:_TYPICAL_ROWS]].tolist())
-            contrasts = (*self._words(seen, outside, typical, theirs), *self._columns(block, theirs))
-            described.append(Group(number, int(np.sum(groups == number)), theirs.nearest, contrasts, typical))
+            contrasts: list[Contrast | WordContrast] = [*self._words(seen, outside, typical, theirs)]
+            contrasts += self._columns(block, theirs)
+            described.append(
+                Group(number, int(np.sum(groups == number)), theirs.nearest, tuple(contrasts), typical)
+            )
         return described
 
     def _columns(self, block: np.ndarray, theirs: Comparison) -> list[Contrast]:
@@ -217,7 +220,9 @@ def texts_at(items: Sequence[Any], positions: Iterable[int]) -> tuple[str, ...]:
     return tuple(filter(None, (display_text(items[at]) for at in positions)))
 
 
-def _differences(scale: Callable[[np.ndarray], np.ndarray], categorical: np.ndarray, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+def _differences(
+    scale: Callable[[np.ndarray], np.ndarray], categorical: np.ndarray, ours: np.ndarray, theirs: np.ndarray
+) -> np.ndarray:
     """How far apart two sets of rows are in each column, in standard deviations."""
 
     def apart(first: np.ndarray, second: np.ndarray, least_variance: float) -> np.ndarray:

@@ -4,9 +4,12 @@ Only the anchors are clustered (``choose_anchors``).
 
 1. Rows are placed in the model's own views of them, reduced to principal components (``Space``).
 2. A row is set aside if it is far from all others, or much nearer to a known row than to any rejected one.
-3. The graph of nearest neighbours is cut into many small, pure pieces (``communities``).
-4. The least separated pair is joined until all stand apart, and so is any set that one normal distribution
-   describes as briefly. The known classes tell how wide a class is (``join``).
+3. The others are clustered. In a table, their graph of nearest neighbours is cut into many small, pure pieces
+   (``communities``), and the least separated pair is joined until all stand apart, as is any set that one
+   normal distribution describes as briefly. The known classes tell how wide a class is (``join``). A few
+   classes of texts or photos tell nothing of the directions in which others vary, so embeddings are clustered
+   as if there were no model (``find_clusters``).
+4. A cluster is dropped if its rows are about as far from each other as from other rows (``close_knit``).
 5. A cluster is dropped if its size and p-values are those of false rejections, and it does not stand clear of
    its nearest class (``_FalseRejections``).
 """
@@ -15,8 +18,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twisard.discovery.anchors import ISOLATION, MANY_COPIES, SMALLEST_CLUSTER, UNCLUSTERED, choose_anchors, distinct_rows, local_spacing
+from twisard.discovery.anchors import (
+    ISOLATION,
+    MANY_COPIES,
+    SMALLEST_CLUSTER,
+    UNCLUSTERED,
+    choose_anchors,
+    distinct_rows,
+    local_spacing,
+)
+from twisard.discovery.clustering import close_knit, find_clusters
 from twisard.discovery.communities import Moments, communities, join, neighbour_graph
+from twisard.discovery.own_space import OwnSpace, vector_widths
 from twisard.discovery.space import Space, principal_axes
 from twisard.explanation.known_rows import KnownRows, nearest_rows
 from twisard.model.decision import Scores
@@ -27,13 +40,13 @@ _SLACK = 2.5
 _EXPLAINED_SHARE = 0.75
 """A cluster is put down to false rejections if they can explain at least this share of its rows."""
 _MOST_COMPARED = 1000
-"""The most rows of a known class that a cluster is compared with."""
+"""The most known rows that a cluster is compared with."""
 _NEIGHBOURS, _FEWEST_NEIGHBOURS = 25, 5
 """The most and the fewest neighbours that a row has in the graph."""
-_ROWS_PER_AXIS = 16
-"""With embeddings, one principal axis is kept for each this many anchors."""
-_NOISE_ALONG_AXIS = 1.0
-"""With embeddings, this multiple of the class variance, divided by the anchors, is added along each axis."""
+_WIDEST = 9.0
+"""A cluster with over this multiple of a known class's variance must be far from all other rows."""
+_DENSE = 1.0
+"""A row is in a dense place if its second neighbour is within this multiple of a known class's radius."""
 _PEER_TO_KNOWN_RATIO = 1.5
 """A row is set aside if its nearest anchor is more than this many times as far as its nearest known row."""
 
@@ -57,7 +70,7 @@ def discover(known: KnownRows, rows: Rows, scores: Scores) -> np.ndarray:
     distinct, copy_of = distinct_rows(rows, rejected)
     chosen, leaders = choose_anchors(space.locate, rows, distinct, np.sqrt(space.class_variance))
     block = take_rows(rows, distinct[chosen])
-    anchors = _cluster_anchors(space, block)
+    anchors = _cluster_anchors(known, space, block)
 
     # A row that is unlike any other but keeps coming back is a cluster in itself.
     found = np.append(anchors.clusters, UNCLUSTERED)[leaders]
@@ -80,7 +93,7 @@ def discover(known: KnownRows, rows: Rows, scores: Scores) -> np.ndarray:
     return clusters
 
 
-def _cluster_anchors(space: Space, block: np.ndarray) -> _Anchors:
+def _cluster_anchors(known: KnownRows, space: Space, block: np.ndarray) -> _Anchors:
     """Set aside the isolated anchors, and cluster the others."""
     points, clusters = space.locate(block), np.full(len(block), UNCLUSTERED)
     to_known = nearest_rows(points, space.known, 1)[0][:, 0]
@@ -91,22 +104,39 @@ def _cluster_anchors(space: Space, block: np.ndarray) -> _Anchors:
     reach = np.maximum(ISOLATION * local_spacing(distances, neighbours), np.sqrt(space.class_variance))
     # An anchor is set aside if it is much nearer to a known row than to any other anchor, or far from all.
     kept = (to_peer <= _PEER_TO_KNOWN_RATIO * to_known) & (to_peer <= reach)
-    if kept.sum() >= SMALLEST_CLUSTER:
-        # Embeddings keep few axes, because in many dimensions a few points are all about equally far apart.
-        few = slice(max(kept.sum() // _ROWS_PER_AXIS, 2) if space.has_vectors else None)
-        axes, plain = principal_axes(points[kept])[:, few], space.locate_plainly(block[kept])
-        points, deviations = points[kept] @ axes, space.deviations @ axes
-        distances, neighbours = nearest_rows(points, None, _count_neighbours(len(points)))
-        # Distances that are small compared with a class's radius are raised to a floor, so they are not gaps.
-        graph = neighbour_graph(np.maximum(distances, np.sqrt(space.class_variance) / 2), neighbours)
-        small = communities(graph)
-        within = deviations.T @ deviations / len(deviations)
-        # Principal axes that are fitted to few embeddings each capture a share of their noise.
-        if space.has_vectors:
-            within += _NOISE_ALONG_AXIS * space.class_variance / len(points) * np.eye(len(within))
-        moments = Moments(points, small, graph, within, space.class_variance)
-        clusters[kept] = join(moments, small, plain @ principal_axes(plain)[:, few])
+    if widths := vector_widths(known.rows, known.channels.categorical, known.channels.widths):
+        kept &= ~np.isnan(block[:, -sum(widths) :]).all(axis=1)
+    if kept.sum() >= SMALLEST_CLUSTER and widths:
+        clusters[kept] = _by_own_spacing(known, block[kept])
+    elif kept.sum() >= SMALLEST_CLUSTER:
+        clusters[kept] = _by_class_width(space, points[kept], block[kept])
+        theirs, widest = space.known[:_MOST_COMPARED], _WIDEST * space.class_variance
+        clusters = close_knit(points, clusters, theirs, widest)
+        # A class that lies among scattered rows was dropped with them, so the dense rows get a second try.
+        dense = kept & (clusters == UNCLUSTERED) & (distances[:, 1] <= _DENSE * np.sqrt(space.class_variance))
+        if dense.sum() >= SMALLEST_CLUSTER:
+            clusters[dense] = clusters.max() + 1 + _by_class_width(space, points[dense], block[dense])
+            clusters = close_knit(points, clusters, theirs, widest)
     return _Anchors(clusters, to_known, to_peer)
+
+
+def _by_own_spacing(known: KnownRows, block: np.ndarray) -> np.ndarray:
+    """Cluster rows as if there were no model. The known rows only show how far apart unrelated rows are."""
+    theirs = known.rows[:_MOST_COMPARED]
+    space = OwnSpace(np.vstack([block, theirs]), known.channels.categorical, known.channels.widths)
+    return find_clusters(space.locate(block), space.locate(theirs))
+
+
+def _by_class_width(space: Space, points: np.ndarray, block: np.ndarray) -> np.ndarray:
+    """Cluster rows in the model's views, in which the known classes tell how wide a class is."""
+    axes, plain = principal_axes(points), space.locate_plainly(block)
+    points, deviations = points @ axes, space.deviations @ axes
+    distances, neighbours = nearest_rows(points, None, _count_neighbours(len(points)))
+    # Distances that are small compared with a class's radius are raised to a floor, so they are not gaps.
+    graph = neighbour_graph(np.maximum(distances, np.sqrt(space.class_variance) / 2), neighbours)
+    small, within = communities(graph), deviations.T @ deviations / len(deviations)
+    moments = Moments(points, small, graph, within, space.class_variance)
+    return join(moments, small, plain @ principal_axes(plain))
 
 
 def _count_neighbours(n_rows: int) -> int:

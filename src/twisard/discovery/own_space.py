@@ -1,4 +1,4 @@
-"""The space in which rows are compared when no known class is a guide: its scales come from the rows themselves."""
+"""A space in which to compare rows, with scales that come from the rows themselves and not from a model."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from twisard.model.recipe import Recipe
 _FEW_VALUES = 12
 """A numeric column with at most this many values, in fairly even steps, is treated like a category."""
 _EVEN_STEPS = 4
-"""Steps are fairly even if the longest is at most this many times the shortest. A longer one is a real gap."""
+"""Steps are fairly even if the longest is at most this many times the shortest. More is a real gap."""
 _HEAPS = (2, 3, 4)
 """The numbers of heaps that are looked for in a column. Finer ones are hard to tell from chance."""
 _FEWEST_FOR_HEAPS, _MOST_FOR_HEAPS = 30, 500
@@ -23,6 +23,10 @@ _RIDGE = 0.1
 """The share of its variance that is added to each column before it is used to predict another."""
 _MOST_CHANNELS = 2000
 """In a wider table no single column can part the rows, and predicting each would take long."""
+_FARTHEST = 1e6
+"""A vector's numbers are clipped to this, so that their squares cannot overflow."""
+_NARROWEST_VECTOR = 32
+"""Fewer columns than this are not taken for an embedding."""
 _PLAIN_WEIGHT = 0.5
 """Beside a text or photo, whose variance is made 1, the plain columns together have at most this variance."""
 
@@ -37,6 +41,7 @@ class OwnSpace:
     def __init__(self, sample: np.ndarray, categorical: np.ndarray, widths: tuple[int, ...]) -> None:
         """The last columns are vectors of the lengths ``widths``."""
         sample, one_class, recipe = sample.astype(np.float64), np.zeros(len(sample), np.int64), Recipe()
+        widths = vector_widths(sample, categorical, widths)
         channels, first = Channels.fit(sample, one_class, categorical, widths), slice(recipe.centroid_rows)
         self._scaler = fit_scaler(channels.unfilled(sample), channels.n_numeric, recipe)
         self._channels = fit_centroids(sample[first], one_class[first], channels, self._scaler, recipe)
@@ -45,10 +50,12 @@ class OwnSpace:
         # Embeddings keep their own geometry, so all the numbers of a vector share one scale.
         self._vectors = []
         for span in map(slice, ends[:-1], ends[1:]):
-            if len(vectors := sample[~np.isnan(sample[:, span.start]), span]):
+            if len(vectors := _clipped(sample[~np.isnan(sample[:, span]).any(axis=1), span])):
                 self._vectors.append((span, vectors.mean(axis=0), np.sqrt(vectors.var(axis=0).sum()) or 1.0))
         columns = channels.columns[self._plain]
-        is_coarse = np.array([categorical[at] or _has_few_values(sample[:, at]) for at in range(ends[0])], bool)
+        is_coarse = np.array(
+            [categorical[at] or _has_few_values(sample[:, at]) for at in range(ends[0])], bool
+        )
         self._weights, self._mixing = np.ones(len(columns)), None
         plain = self.locate(sample)[:, : len(columns)]
         self._weights = np.where(is_coarse[columns], 1, _stretches(plain))
@@ -60,7 +67,9 @@ class OwnSpace:
 
     def locate(self, block: np.ndarray) -> np.ndarray:
         """Rows as points of shape (rows, features)."""
-        parts = [np.nan_to_num((block[:, span] - mean) / radius) for span, mean, radius in self._vectors]
+        parts = [
+            np.nan_to_num((_clipped(block[:, span]) - mean) / radius) for span, mean, radius in self._vectors
+        ]
         if self._plain.any() or not parts:
             points = to_points(scaled_channels(block, self._channels, self._scaler), self._channels.shares)
             parts.insert(0, points[:, self._plain] * self._weights)
@@ -71,6 +80,18 @@ class OwnSpace:
         """The numeric columns of a block, imputed and scaled so that the sample's range is 0 to 1."""
         scaled = scaled_channels(block, self._channels, self._scaler)
         return scaled[:, : self._channels.n_numeric].astype(np.float64)
+
+
+def vector_widths(rows: np.ndarray, categorical: np.ndarray, widths: tuple[int, ...]) -> tuple[int, ...]:
+    """The ``widths`` of the embedded columns. Wide rows of unit length are embeddings that the user made."""
+    if widths or categorical.any() or len(categorical) < _NARROWEST_VECTOR:
+        return widths
+    lengths = np.linalg.norm(np.clip(rows, -2, 2), axis=1)
+    return (len(categorical),) if np.allclose(lengths, 1, atol=0.01) else ()
+
+
+def _clipped(vectors: np.ndarray) -> np.ndarray:
+    return np.clip(vectors, -_FARTHEST, _FARTHEST, dtype=np.float64)
 
 
 def _has_few_values(values: np.ndarray) -> bool:
@@ -93,7 +114,9 @@ def _stretches(points: np.ndarray) -> np.ndarray:
             members = np.abs(points - centres).argmin(axis=0) == np.arange(count)[:, None, None]
             sizes = members.sum(axis=1, keepdims=True)
             centres = (members * points).sum(axis=1, keepdims=True) / np.maximum(sizes, 1)
-        share = count**2 * (members * np.square(points - centres)).sum(axis=0).mean(axis=0) / (variances + 1e-30)
+        share = (
+            count**2 * (members * np.square(points - centres)).sum(axis=0).mean(axis=0) / (variances + 1e-30)
+        )
         # A few wild values are no heap.
         left = np.minimum(left, np.where(sizes.min(axis=0)[0] >= len(points) / 10, share, 1))
     return np.clip(_TIGHT_HEAPS / (left + 1e-9), 1, _MOST_STRETCH)

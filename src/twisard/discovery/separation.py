@@ -15,9 +15,9 @@ _MANY_DIMENSIONS = 5.0
 _MOST_CONTACT = (0.08, 1.2)
 """Clusters of n points are joined if they share over ``a + b / n`` of their edge weight."""
 _LEAST_SHARE = 0.2
-"""Clusters are joined if their squared step is under this share of the variance that lies between clusters."""
+"""Clusters are joined if their squared step is under this share of the variance between clusters."""
 _LEAST_SEPARATION = (2.1, 1.2)
-"""The step must be ``a + b / sqrt(n)`` standard deviations along its own line. Chance gives few points more."""
+"""The step must be ``a + b / sqrt(n)`` standard deviations along its own line. Chance adds the ``b``."""
 _LEAST_STEP = (3.0, 20.0)
 """Its square must be ``a + b / sqrt(n)`` times the variance in a typical direction of the clusters."""
 _MOST_FOR_SHAPE = 100
@@ -73,7 +73,9 @@ def _bound(terms: tuple[float, float], size: float) -> float:
 
 def _shape(*clusters: np.ndarray) -> tuple[float, float]:
     """The trace of the clusters' pooled covariance C, and their effective dimensions, tr(C)**2 / tr(C**2)."""
-    deviations = np.vstack([each[:_MOST_FOR_SHAPE] - each[:_MOST_FOR_SHAPE].mean(axis=0) for each in clusters])
+    deviations = np.vstack(
+        [each[:_MOST_FOR_SHAPE] - each[:_MOST_FOR_SHAPE].mean(axis=0) for each in clusters]
+    )
     freedom = len(deviations) - len(clusters)
     products = deviations @ deviations.T / freedom
     trace = float(np.trace(products))
@@ -101,6 +103,8 @@ def valley_evidence(low: np.ndarray, high: np.ndarray) -> float:
     ):
         on_peak = values.searchsorted(stop) - values.searchsorted(start)
         share, total = (stops - starts) / (stops - starts + stop - start), np.maximum(in_valley + on_peak, 1)
-        ratio = xlogy(in_valley, in_valley / (total * share)) + xlogy(on_peak, on_peak / (total * (1 - share)))
+        ratio = xlogy(in_valley, in_valley / (total * share)) + xlogy(
+            on_peak, on_peak / (total * (1 - share))
+        )
         evidence.append(np.where(in_valley < total * share, ratio, 0))
     return float(np.minimum(*evidence).max())

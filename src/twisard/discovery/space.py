@@ -36,7 +36,6 @@ class Space:
 
     def __init__(self, known: KnownRows) -> None:
         self._views, self._channels = known.views, known.channels
-        self.has_vectors = bool(known.channels.widths)
         self._uninformative = _uninformative_categories(known)
         widths, shares = self._views.widths, self._channels.shares
         self._weights = np.sqrt(np.append(shares, np.ones(sum(widths[1:]))))

@@ -14,14 +14,14 @@ from twisard.discovery.anchors import (
     most_anchors,
     rows_at_once,
 )
+from twisard.discovery.clustering import find_clusters
 from twisard.discovery.description import Comparison, Describer, Group, texts_at
 from twisard.discovery.own_space import OwnSpace
-from twisard.discovery.clustering import find_clusters
 from twisard.embedding.columns import media_columns
 from twisard.explanation.usual import Usual
 from twisard.native.threads import count_threads, spans
 from twisard.table.rows import Rows, finite_block, take_rows
-from twisard.table.schema import Schema
+from twisard.table.schema import Bound, Schema
 
 
 def discover(
@@ -57,7 +57,7 @@ def discover(
     Returns
     -------
     ndarray of shape (rows,)
-        Each row's group, from 0 for the largest. A row in no group gets -1, as does an empty or unreadable one.
+        Each row's group, from 0 for the largest. Rows in no group get -1, as do empty and unreadable ones.
 
     Examples
     --------
@@ -67,11 +67,18 @@ def discover(
     >>> int(np.median(groups[:200])), int(np.median(groups[200:]))
     (0, 1)
     """
-    threads = count_threads(n_jobs)
     if (n_rows := _count_few(X)) is not None:
         return np.full(n_rows, UNCLUSTERED)
+    return group_rows(*bind(X, categorical, keep, text, images, embedder, n_jobs))
+
+
+def bind(
+    X: Any, categorical: Any, keep: Any, text: Any, images: Any, embedder: Any, n_jobs: int | None
+) -> Bound:
+    """Choose a table's columns as a default model would, and convert its rows to numbers."""
+    threads = count_threads(n_jobs)
     schema = Schema.infer(X, categorical=categorical, keep=keep, media=media_columns(text, images, embedder))
-    return group_rows(schema, schema.bind(X, threads, embedder))
+    return Bound(schema, schema.bind(X, threads, embedder))
 
 
 def _count_few(X: Any) -> int | None:

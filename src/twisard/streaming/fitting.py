@@ -15,6 +15,7 @@ from twisard.estimators.novelty import NoveltyDetector
 from twisard.estimators.open_set import OpenSetClassifier
 from twisard.estimators.ram_model import RamModel, fit_in_parts
 from twisard.io.frames import Field, Roles, TrainingColumns
+from twisard.io.named_groups import for_first_fit
 from twisard.io.parts import Chunk, join_chunks
 from twisard.io.sample import Sampler
 from twisard.io.tables import Table
@@ -39,14 +40,14 @@ def fit_table(model: Model, table: Table, roles: Roles) -> int:
     model : estimator
         The model to fit, in place. A LatentClassifier needs the whole table in memory.
     table : twisard.io.tables.Table
-        The training rows.
+        The training rows. Of a table that `twisard discover` wrote, only the named groups are learned.
     roles : twisard.io.frames.Roles
         Which column holds the labels, and how to treat the others.
 
     Returns
     -------
     int
-        The number of rows in the table.
+        The number of rows in the table, or in its named groups.
 
     Examples
     --------
@@ -63,6 +64,7 @@ def fit_table(model: Model, table: Table, roles: Roles) -> int:
     40
     40
     """
+    table, roles = for_first_fit(table, roles)
     columns, chunks, held, n_rows = TrainingColumns(table, roles), table.chunks(), [], 0
     width = 0
     with fitting(model, columns), embedding_once():
