@@ -136,6 +136,7 @@ def fit(
     with progress("Fitting") as report, updating(output, output):
         from twisard.io.frames import Roles, TrainingColumns
         from twisard.storage.pair import check_taught_are_kept
+        from twisard.io.named_groups import for_first_fit
         from twisard.streaming import fit_table, learn_table
 
         if keep_taught is None:
@@ -144,7 +145,7 @@ def fit(
             label, group, ignore or (), keep or (), categorical or (), exact_labels, text or (), images or ()
         )
         if like is None:
-            opened = open_table(table, reading, roles.mentioned, report)
+            opened, roles = for_first_fit(open_table(table, reading, roles.mentioned, report), roles)
             labelled = TrainingColumns(opened, roles).label is not None
             if reading.embedder:
                 settings["--embedder"] = reading.embedder_parameter

@@ -14,14 +14,14 @@ from twisard.discovery.anchors import (
     most_anchors,
     rows_at_once,
 )
+from twisard.discovery.clustering import find_clusters
 from twisard.discovery.description import Comparison, Describer, Group, texts_at
 from twisard.discovery.own_space import OwnSpace
-from twisard.discovery.valleys import find_clusters
 from twisard.embedding.columns import media_columns
 from twisard.explanation.usual import Usual
 from twisard.native.threads import count_threads, spans
 from twisard.table.rows import Rows, finite_block, take_rows
-from twisard.table.schema import Schema
+from twisard.table.schema import Bound, Schema
 
 
 def discover(
@@ -57,7 +57,7 @@ def discover(
     Returns
     -------
     ndarray of shape (rows,)
-        Each row's group, from 0 for the largest. A row in no group gets -1, as does an empty or unreadable one.
+        Each row's group, from 0 for the largest. Rows in no group get -1, as do empty and unreadable ones.
 
     Examples
     --------
@@ -67,11 +67,18 @@ def discover(
     >>> int(np.median(groups[:200])), int(np.median(groups[200:]))
     (0, 1)
     """
-    threads = count_threads(n_jobs)
     if (n_rows := _count_few(X)) is not None:
         return np.full(n_rows, UNCLUSTERED)
+    return group_rows(*bind(X, categorical, keep, text, images, embedder, n_jobs))
+
+
+def bind(
+    X: Any, categorical: Any, keep: Any, text: Any, images: Any, embedder: Any, n_jobs: int | None
+) -> Bound:
+    """Choose a table's columns as a default model would, and convert its rows to numbers."""
+    threads = count_threads(n_jobs)
     schema = Schema.infer(X, categorical=categorical, keep=keep, media=media_columns(text, images, embedder))
-    return group_rows(schema, schema.bind(X, threads, embedder))
+    return Bound(schema, schema.bind(X, threads, embedder))
 
 
 def _count_few(X: Any) -> int | None:
@@ -89,7 +96,7 @@ def group_rows(schema: Schema, rows: Rows) -> np.ndarray:
     copies = np.bincount(copy_of)
     with threadpool_limits(1):
         sample = _sample(schema, rows, distinct)
-        space = OwnSpace(schema, sample)
+        space = OwnSpace(sample, schema.categorical, schema.widths)
         chosen, leaders = choose_anchors(space.locate, rows, distinct, 0.0)
         clusters = find_clusters(space.locate(take_rows(rows, distinct[chosen])))
     found = np.append(clusters, UNCLUSTERED)[leaders]
@@ -121,7 +128,8 @@ def describe_unlabelled(schema: Schema, rows: Rows, groups: np.ndarray) -> list[
         )
 
     with threadpool_limits(1):
-        space = OwnSpace(schema, _sample(schema, rows, distinct_rows(rows, np.arange(len(rows)))[0]))
+        sample = _sample(schema, rows, distinct_rows(rows, np.arange(len(rows)))[0])
+        space = OwnSpace(sample, schema.categorical, schema.widths)
         return Describer(schema, rows, names, space.locate, space.scale).describe(groups, other_rows)
 
 
