@@ -98,7 +98,7 @@ def foreign_private_names(tree):
 def test_no_module_touches_the_private_names_of_another():
     found = {module: names for module, tree in MODULES.items() if (names := foreign_private_names(tree))}
     # Dask documents ``_meta``, and Numba has no public way to give a kernel its cache.
-    of_numba = {"_cache", "_impl", "_load_overload"}
+    of_numba = {"_cache", "_rebuild", "_reduce"}
     assert found == {"twisard.distributed.collections": {"_meta"}, "twisard.native.jit": of_numba}
     code = "from twisard.a import _b\ndef _own(model): model._state, getattr(model, '_plan'), model._own"
     assert foreign_private_names(ast.parse(code)) == {"_b", "_state", "_plan"}

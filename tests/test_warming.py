@@ -9,13 +9,14 @@ import pytest
 
 COUNTING = """
 import importlib, pkgutil, twisard
-from twisard.native.jit import KernelCache
+from numba.extending import is_jitted
 
 def kernels():
     for module in pkgutil.walk_packages(twisard.__path__, "twisard."):
         if "native.jit import" in open(module.module_finder.find_spec(module.name).origin).read():
             found = vars(importlib.import_module(module.name)).values()
-            yield from (each for each in found if isinstance(getattr(each, "_cache", None), KernelCache))
+            jitted = filter(is_jitted, found)
+            yield from (each for each in jitted if "forceinline" not in each.targetoptions)
 """
 USING = """
 from sklearn.datasets import load_digits, load_wine
@@ -58,6 +59,85 @@ def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     # There is no folder for code that has no file, exactly as when no folder is writable.
     program = "from twisard.native.jit import kernel\nexec('def f(x): return x + 1')\nprint(kernel(f)(1))"
     assert python(program, tmp_path) == "2"
+
+
+ADDING = """
+from twisard.native.jit import inline, kernel
+
+@inline
+def twice(x):
+    return 2 * x
+
+@kernel
+def add(values):
+    return twice(values[0]) + values[1]
+"""
+ASKING = """
+import importlib, pathlib, warnings
+import numba, numpy as np
+import adding
+
+def ask():
+    add = importlib.reload(adding).add
+    assert add(np.array([20, 2])) == 42
+    return "compiled" if add.stats.cache_misses else "loaded"
+"""
+
+
+def with_a_kernel(program, folder):
+    (folder / "adding.py").write_text(ADDING)
+    return python(ASKING + program, folder, NUMBA_CACHE_DIR=str(folder / "cache"))
+
+
+def test_a_damaged_kernel_is_compiled_again_and_replaced(tmp_path):
+    program = """
+warnings.simplefilter("error")
+assert [ask(), ask()] == ["compiled", "loaded"]
+(path,) = pathlib.Path("cache").iterdir()
+good, outcomes = path.read_bytes(), set()
+middle = len(good) // 2
+flipped = good[:middle] + bytes([good[middle] ^ 1]) + good[middle + 1 :]
+for damaged in (b"", good[:middle], bytes(len(good)), flipped):
+    path.write_bytes(damaged)
+    outcomes.add((ask(), ask()))
+print(outcomes)
+"""
+    assert with_a_kernel(program, tmp_path) == "{('compiled', 'loaded')}"
+
+
+def test_kernels_run_whatever_becomes_of_numbas_private_names(tmp_path):
+    program = """
+import sys
+from unittest import mock
+from numba.core import caching, compiler, cpu, dispatcher
+
+class Renamed(caching.NullCache):
+    def __getattribute__(self, name):
+        if name.endswith("_overload") and "jit.py" in sys._getframe(1).f_code.co_filename:
+            raise AttributeError(name)
+        return super().__getattribute__(name)
+
+class NoOptions:
+    pass
+
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    outcomes = []
+    for change in (
+        mock.patch.object(compiler.CompileResult, "_reduce", None),
+        mock.patch.object(dispatcher, "NullCache", Renamed),
+        mock.patch.object(cpu, "CPUTargetOptions", NoOptions),
+        mock.patch.object(compiler.CompileResult, "_rebuild", lambda: None),
+    ):
+        with change:
+            outcomes.append((ask(), ask(), "_nrt" in adding.add.targetoptions))
+assert [str(each.message)[:32] for each in caught] == ["twisard cannot cache its kernels"]
+print(outcomes)
+"""
+    uncached = ("compiled", "compiled", True)
+    assert with_a_kernel(program, tmp_path) == str(
+        [uncached, uncached, ("compiled", "loaded", False), uncached]
+    )
 
 
 def test_warm_up_refuses_to_work_for_nothing(run, monkeypatch):

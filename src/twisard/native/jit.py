@@ -1,25 +1,29 @@
 """How every kernel is compiled, and where the compiled code is cached.
 
-Numba's own cache has three faults here. It ignores a folder that it can't write, as in a read-only image. It
-misses a change to a function that a kernel in another file calls. And before it loads anything, it imports
-its whole compiler, which takes longer than a small job does.
+Numba's own cache has four faults here. It ignores a folder that it can't write, as in a read-only image. It
+misses a change to a function that a kernel in another file calls. It runs a damaged file, or stops at one.
+And before it loads anything, it imports its whole compiler, which takes longer than a small job does.
+
+Numba has no public way to replace its cache, and some of the options here are undocumented. They only save
+time, so each is used only if this version of Numba has it.
 """
 
 import hashlib
 import math
+import pickle
+import sys
+import tempfile
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
-from numba.core import caching, config
-from numba.core.runtime import rtsys
 
 _PACKAGE = Path(__file__).parent.parent
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _SMALL = 2**14
 """Arrays of fewer bytes than this are not aligned, since aligning them takes longer than it saves."""
 
@@ -33,9 +37,13 @@ def kernel(function: Callable[..., Any], allocates: bool = False) -> Callable[..
     Numba's own ``parallel=True`` is avoided: it aborts under concurrent callers or dies after a fork,
     depending on the threading layer. Fast math stays off, so that a row gets the same bits in any batch.
     """
-    options: dict[str, Any] = _OPTIONS | {"_nrt": allocates}
+    options = _options(_nrt=allocates)
     compiled: Any = numba.njit(function, **options)
-    compiled._cache = KernelCache(function, allocates)
+    saved = _KernelCache(function, counts_references=options.get("_nrt", True))
+    with _or_uncached():
+        if not (hasattr(compiled._cache, "load_overload") and hasattr(compiled._cache, "save_overload")):
+            raise AttributeError("its cache has other methods")
+        compiled._cache.load_overload, compiled._cache.save_overload = saved.load, saved.save
     return compiled
 
 
@@ -46,8 +54,18 @@ def allocating_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a helper function that is inlined into the kernels that call it."""
-    options: dict[str, Any] = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True, "forceinline": True}
-    return numba.njit(function, **options)
+    return numba.njit(function, **_options(_nrt=False, no_cpython_wrapper=True, forceinline=True))
+
+
+def _options(**undocumented: bool) -> dict[str, Any]:
+    """The options of every kernel, and those of the undocumented ones that Numba takes."""
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+    with suppress(ImportError):
+        from numba.core.cpu import CPUTargetOptions
+
+        wanted = undocumented | {"no_cfunc_wrapper": True}
+        options |= {name: value for name, value in wanted.items() if hasattr(CPUTargetOptions, name)}
+    return options
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
@@ -68,76 +86,117 @@ def aligned_empty(shape: tuple[int, ...], dtype: type) -> np.ndarray:
 
 
 def writable_folder() -> Path | None:
-    """The folder under which kernels are saved, if there is one."""
-    for folder in KernelCache(writable_folder, False)._folders():
-        with suppress(OSError):
-            folder._impl.locator.ensure_cache_path()
-            path = Path(folder.cache_path)
-            return _PACKAGE if path.is_relative_to(_PACKAGE) else path.parent
+    """The folder in which kernels are saved, if there is one."""
+    return next(filter(_is_writable, _folders()), None)
+
+
+def _folders() -> Iterator[Path]:
+    """Numba's usual folders: NUMBA_CACHE_DIR, the package's own, and the user's cache."""
+    if given := vars(numba.config).get("CACHE_DIR"):
+        yield Path(given)
+    yield _PACKAGE / "__pycache__"
+    with suppress(Exception):
+        from numba.misc.appdirs import user_cache_dir
+
+        yield Path(user_cache_dir("numba", False))
+
+
+def _is_writable(folder: Path) -> bool:
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+        return True
+    return False
+
+
+class _KernelCache:
+    """A kernel's compiled code, in a file for each signature and kind of processor.
+
+    A file starts with a checksum of its code and of the source that it was compiled from. So one that is
+    stale, damaged or still being written is never run: the kernel is compiled again, and replaces it.
+
+    The methods take any arguments, so that a change to Numba's call is an error inside them.
+    """
+
+    def __init__(self, function: Callable[..., Any], counts_references: bool) -> None:
+        self._function, self._counts_references = function, counts_references
+        self._has_source = Path(function.__code__.co_filename).is_file()
+
+    def load(self, *arguments: Any, **_: Any) -> Any:
+        """Search the folders in order, up to the first writable one. Return None if the code is in none."""
+        with _or_uncached():
+            from numba.core.compiler import CompileResult
+            from numba.core.runtime import rtsys
+
+            signature, context = arguments
+            name = self._name(signature, context.codegen())
+            for folder in _folders() if self._has_source else ():
+                if (code := _read_checked(folder / name)) is not None:
+                    if self._counts_references:
+                        rtsys.initialize(context)
+                    return CompileResult._rebuild(context, *pickle.loads(code))
+                if _is_writable(folder):
+                    break
+        return None
+
+    def save(self, *arguments: Any, **_: Any) -> None:
+        """Save newly compiled code in the first writable folder."""
+        with _or_uncached(), suppress(OSError):
+            from numba.core.serialize import dumps
+
+            signature, compiled = arguments
+            # A dynamic global is an address in this process.
+            if (
+                self._has_source
+                and not compiled.library.has_dynamic_globals
+                and (folder := writable_folder())
+            ):
+                code, path = dumps(compiled._reduce()), folder / self._name(signature, compiled.codegen)
+                path.unlink(missing_ok=True)  # It may be another user's.
+                path.write_bytes(_checksum(code) + code)
+
+    def _name(self, signature: Any, generator: Any) -> str:
+        code, machine = self._function.__code__, generator.magic_tuple()
+        key = repr((code.co_filename, list(map(str, signature)), machine, sys.implementation.cache_tag))
+        digest = hashlib.sha256(key.encode()).hexdigest()[:32]
+        return f"{self._function.__module__}.{code.co_name}-{digest}.kernel"
+
+
+def _read_checked(path: Path) -> bytes | None:
+    """The code in a file of the cache, or None if the file is absent, stale or damaged."""
+    with suppress(OSError):
+        content, start = path.read_bytes(), hashlib.sha256().digest_size
+        if content[:start] == _checksum(content[start:]):
+            return content[start:]
     return None
 
 
-class KernelCache(caching.NullCache):
-    """A cache that searches Numba's usual folders in order, up to the first writable one, and saves there."""
-
-    def __init__(self, function: Callable[..., Any], allocates: bool) -> None:
-        self._function, self._allocates = function, allocates
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        if self._allocates:
-            rtsys.initialize(target_context)
-        for folder in self._folders():
-            with suppress(OSError):
-                if (compiled := folder._load_overload(sig, target_context)) is not None:
-                    return compiled
-            with suppress(OSError):
-                folder._impl.locator.ensure_cache_path()
-                break
-        target_context.refresh()
-        return None
-
-    def save_overload(self, sig: Any, cres: Any) -> None:
-        for folder in self._folders():
-            with suppress(OSError):
-                folder.save_overload(sig, cres)
-                return
-
-    def _folders(self) -> Iterator[caching.FunctionCache]:
-        for kind in _KINDS:
-            with suppress(RuntimeError):  # This kind of folder is not set, or the code has no file.
-                yield kind(self._function)
+def _checksum(code: bytes) -> bytes:
+    return hashlib.sha256(_stamp() + code).digest()
 
 
 @cache
 def _stamp() -> bytes:
-    """A hash of every file that has kernels or their helpers."""
+    """A hash of Numba's version, and of every file that has kernels or their helpers."""
     texts = (path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py")))
-    return hashlib.sha256(
-        b"".join(text for text in texts if b"native.jit" in text or b"numba" in text)
-    ).digest()
+    source = b"".join(text for text in texts if b"native.jit" in text or b"numba" in text)
+    return hashlib.sha256(numba.__version__.encode() + source).digest()
 
 
-def _in_folder(locator: type) -> type[caching.FunctionCache]:
-    """Make a cache class that uses only this locator's folder, whether or not it can be written."""
-
-    class Locator(locator):  # type: ignore[misc]
-        def get_source_stamp(self) -> bytes:
-            return _stamp()
-
-        @classmethod
-        def from_function(cls, py_func: Any, py_file: str) -> Any:
-            is_set = vars(config)["CACHE_DIR"] or locator is not _PROVIDED
-            return cls(py_func, py_file) if is_set and Path(py_file).is_file() else None
-
-    class Storage(caching.CompileResultCacheImpl):
-        _locator_classes = [Locator]  # noqa: RUF012
-
-    class Cache(caching.FunctionCache):
-        _impl_class = Storage
-
-    return Cache
+@contextmanager
+def _or_uncached() -> Iterator[None]:
+    """Go on without the cache after any error, since a change to Numba's private names could raise any."""
+    try:
+        yield
+    except Exception:
+        _warn_uncached()
 
 
-# NUMBA_CACHE_DIR, the package's __pycache__ folders, and the user's cache. Their names vary with the version.
-_PROVIDED, _IN_TREE, _USER_WIDE = caching.CacheImpl._locator_classes[:3]
-_KINDS = [_in_folder(locator) for locator in (_PROVIDED, _IN_TREE, _USER_WIDE)]
+@cache
+def _warn_uncached() -> None:
+    warnings.warn(
+        f"twisard cannot cache its kernels with Numba {numba.__version__}, so each run compiles them again; "
+        "upgrade twisard, or install an older Numba",
+        RuntimeWarning,
+        stacklevel=1,
+    )
