@@ -53,6 +53,20 @@ def test_any_table(tmp_path_factory, n_rows, n_classes, columns, gaps, max_size,
 
 
 @pytest.mark.parametrize(
+    "build",
+    [
+        "gcc -O1 -fno-signed-zeros -fno-trapping-math -fno-math-errno -ffp-contract=fast",
+        "gcc -O1 -ffast-math -fsingle-precision-constant -fno-fast-math -fno-single-precision-constant",
+        "clang -O1 -fno-signed-zeros -fno-trapping-math -fno-math-errno -fapprox-func",
+        "clang -O0 -funsafe-math-optimizations -fno-honor-nans",
+    ],
+)
+def test_the_parts_of_fast_math_that_build_change_no_answer(build, tmp_path):
+    X, y = mixed(300)
+    assert_same(OpenSetClassifier(max_size="50kB").fit(X, y), spoiled(X), tmp_path, build)
+
+
+@pytest.mark.parametrize(
     ("build", "runner"),
     [
         (f"gcc -std=c99 -O2 {STRICT}", ()),

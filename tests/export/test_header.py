@@ -128,11 +128,44 @@ int main(void) {{
     assert output_of(program, tmp_path) == f"{label} 1 {p_value:.17g} 0.01 1 0"
 
 
-def test_fast_math_is_refused(tmp_path):
-    need("gcc")
-    OpenSetClassifier(max_size="20KiB").fit(*mixed()).export(tmp_path / "model.h")
-    with pytest.raises(RuntimeError, match="fast math would change"):
-        execute(["gcc", "-Ofast", "-fsyntax-only", tmp_path / "model.h"])
+@pytest.fixture(scope="module")
+def caller(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("caller")
+    OpenSetClassifier(max_size="20KiB").fit(*mixed(n_categories=0)).export(folder / "model.h")
+    (folder / "caller.c").write_text(CALLER)
+    return folder / "caller.c"
+
+
+FAST = "fast math would change"
+REGROUPING = "-fassociative-math -fno-signed-zeros -fno-trapping-math"
+OLD_GCC = "gcc -U__ASSOCIATIVE_MATH__ -U__RECIPROCAL_MATH__"  # These macros came with version 12.
+
+
+@pytest.mark.parametrize(
+    ("build", "reason"),
+    [
+        ("gcc -Ofast", FAST),
+        ("gcc -ffinite-math-only", FAST),
+        ("g++ -x c++ -funsafe-math-optimizations", FAST),
+        (f"{OLD_GCC} -O1 {REGROUPING}", FAST),
+        (f"{OLD_GCC} -O1 -freciprocal-math", FAST),
+        ("clang -ffast-math", FAST),
+        (f"clang -O1 {REGROUPING}", FAST),
+        ("clang -O1 -x c++ -freciprocal-math", FAST),
+        ("clang -O1 -fno-honor-nans", FAST),
+        ("clang -O1 -x c++ -fno-honor-infinities", FAST),
+        ("gcc -fsingle-precision-constant", "add -fno-single-precision-constant"),
+        (f"{CORTEX_M4} -x c++ -fsingle-precision-constant", "add -fno-single-precision-constant"),
+        ("g++ -x c++ -std=c++98 -fsingle-precision-constant", "needs_fno_single_precision_constant"),
+        ("clang --target=avr -mmcu=atmega328p -ffreestanding", "an 8-bit Arduino's has 32 bits"),
+        ("clang --target=msp430 -ffreestanding", "needs a 32-bit int"),
+    ],
+)
+def test_a_build_that_would_give_other_answers_stops_with_the_reason(caller, build, reason):
+    need(build.split()[0])
+    with pytest.raises(RuntimeError) as stopped:
+        execute([*build.split(), "-c", caller, "-o", caller.with_suffix(".o")])
+    assert reason in re.search("error: .*", str(stopped.value))[0]
 
 
 def test_the_command_refuses_what_it_cannot_do(run, tmp_path):

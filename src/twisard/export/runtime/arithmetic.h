@@ -13,6 +13,13 @@
 #pragma STDC FP_CONTRACT OFF
 #endif
 
+/* With no optimizer, fast math goes unseen in Clang, and splits fmaf in two unless it is called by pointer. */
+#if defined(__clang__) && !defined(__OPTIMIZE__)
+#define TWISARD_FMAF ((float (*)(float, float, float))fmaf)
+#else
+#define TWISARD_FMAF fmaf
+#endif
+
 /* An element of a constant array. Each is stored in the smallest type that holds it, times a power of two. */
 #define TWISARD_DOUBLE(array, at) ((double)array[at] * array##_unit)
 #define TWISARD_FLOAT(array, at) ((float)array[at] * (float)array##_unit)
@@ -27,7 +34,8 @@
             const float input = (inputs)[in];                                                    \
             for (out = 0; out < (n_outputs); out++)                                              \
                 (outputs)[out] =                                                                 \
-                    fmaf(TWISARD_FLOAT(weights, in * (n_outputs) + out), input, (outputs)[out]); \
+                    TWISARD_FMAF(TWISARD_FLOAT(weights, in * (n_outputs) + out), input,          \
+                                 (outputs)[out]);                                                \
         }                                                                                        \
     } while (0)
 
@@ -53,6 +61,29 @@ TWISARD_FUNCTION uint64_t twisard_bits(double value) {
     uint64_t bits;
     memcpy(&bits, &value, sizeof bits);
     return bits;
+}
+
+/* Clang, and GCC before version 12, have no macro for most parts of fast math. But only with those parts can
+ * the optimizer tell these results without knowing the number, and the call that it then keeps is an error. */
+#if defined(__has_attribute) && defined(__OPTIMIZE__)
+#if __has_attribute(error)
+#define TWISARD_CHECKS_MATH
+void twisard_refuse_fast_math(void) __attribute__((
+    error("fast math would change the model's answers: add -fno-fast-math after this file's other flags")));
+#endif
+#endif
+
+TWISARD_FUNCTION void twisard_check_math(void) {
+#ifdef TWISARD_CHECKS_MATH
+    volatile double hidden = 1.0;
+    const double any = hidden;
+    const int is_gap = any != any, is_infinite = isinf(any) != 0;
+    const int regroups = twisard_bits(any + 1.0 + 2.0) == twisard_bits(any + 3.0);
+    const int inverts = twisard_bits(any / 3.0) == twisard_bits(any * (1.0 / 3.0));
+    if (__builtin_constant_p(is_gap) || __builtin_constant_p(is_infinite) || __builtin_constant_p(regroups) ||
+        __builtin_constant_p(inverts))
+        twisard_refuse_fast_math();
+#endif
 }
 
 /* log2(1 + value), within 0.01. */

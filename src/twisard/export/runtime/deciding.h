@@ -30,6 +30,7 @@ TWISARD_FUNCTION twisard_answer twisard_decide(const double *numbers, const char
     size_t at;
     int has_gap = 0, is_matched = 0, is_ruled_out = 0;
 
+    twisard_check_math();
     twisard_read(numbers, categories, cells);
     twisard_spread(cells, channels);
     for (at = 0; at < TWISARD_N_CELLS; at++)

@@ -8,14 +8,14 @@ TWISARD_FUNCTION float twisard_similarity(float squared_distance) {
 }
 
 /* Adds products to 32 running sums, each in turn. */
-#define TWISARD_ADD_PRODUCTS(sums, count, left, right)                  \
-    do {                                                                \
-        size_t run, term;                                               \
-        for (run = 0; run + 32 <= (count); run += 32)                   \
-            for (term = run; term < run + 32; term++)                   \
-                sums[term - run] = fmaf(left, right, sums[term - run]); \
-        for (term = run; term < (count); term++)                        \
-            sums[term - run] = fmaf(left, right, sums[term - run]);     \
+#define TWISARD_ADD_PRODUCTS(sums, count, left, right)                          \
+    do {                                                                        \
+        size_t run, term;                                                       \
+        for (run = 0; run + 32 <= (count); run += 32)                           \
+            for (term = run; term < run + 32; term++)                           \
+                sums[term - run] = TWISARD_FMAF(left, right, sums[term - run]); \
+        for (term = run; term < (count); term++)                                \
+            sums[term - run] = TWISARD_FMAF(left, right, sums[term - run]);     \
     } while (0)
 
 TWISARD_FUNCTION float twisard_total(const float *sums) {

@@ -17,18 +17,37 @@
 #define TWISARD_MODEL_H
 
 #include <float.h>
+#include <limits.h>
+
+/* A row must round just as it did in training, or it would land on other addresses. */
+#if DBL_MANT_DIG != 53
+#error "the model needs a 64-bit double, and an 8-bit Arduino's has 32 bits: use a 32-bit board"
+#endif
+#if INT_MAX < 2147483647
+#error "the model needs a 32-bit int, and an 8-bit or 16-bit processor's has 16 bits: use a 32-bit board"
+#endif
+#if defined(FLT_EVAL_METHOD) && (FLT_EVAL_METHOD == 1 || FLT_EVAL_METHOD == 2 || \
+                                 (FLT_EVAL_METHOD < 0 && (defined(__i386__) || defined(__x86_64__))))
+#error "excess precision would change the model's answers: on x86, use -msse2 -mfpmath=sse"
+#endif
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) || \
+    (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__) || defined(_M_FP_FAST)
+#error "fast math would change the model's answers: add -fno-fast-math after this file's other flags"
+#endif
+/* -fsingle-precision-constant, the default on Teensy, has no macro. It shows in the size of a constant. */
+#define TWISARD_SINGLE "single constants would change the model's answers: add -fno-single-precision-constant"
+#if defined(__cplusplus) && __cplusplus >= 201103L
+static_assert(sizeof(0.1) == sizeof(double), TWISARD_SINGLE);
+#elif !defined(__cplusplus) && defined(__GNUC__) && !defined(_Static_assert)
+__extension__ _Static_assert(sizeof(0.1) == sizeof(double), TWISARD_SINGLE);
+#else
+typedef char twisard_needs_fno_single_precision_constant[sizeof(0.1) == sizeof(double) ? 1 : -1];
+#endif
+
 #include <math.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
-
-/* A row must round just as it did in training, or it would land on other addresses. */
-#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
-#error "fast math would change the model's answers: compile this file without -ffast-math and -Ofast"
-#endif
-#if DBL_MANT_DIG != 53 || (defined(FLT_EVAL_METHOD) && FLT_EVAL_METHOD == 2)
-#error "the model needs 64-bit doubles with no excess precision: on 32-bit x86, use -msse2 -mfpmath=sse"
-#endif
 
 #ifdef __GNUC__
 #define TWISARD_DATA __attribute__((unused)) static const
