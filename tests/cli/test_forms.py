@@ -69,6 +69,8 @@ TEXTS = {
     "aligned, with a title and an index": lambda frame: f"Animals, 2024\n\n{frame.to_string()}  \r\n",
     "aligned decimal commas": lambda frame: frame.to_string(index=False, decimal=","),
     "spaces and tabs": lambda frame: csv(frame, sep="\t").replace("0\t", "0 \t\t").replace("1\t", "1  "),
+    "JSON Lines": lambda frame: frame.to_json(orient="records", lines=True),
+    "gzipped JSON list": lambda frame: gzip.compress(frame.to_json(orient="records", indent=2).encode()),
     "ARFF": arff,
     "gzipped ARFF": lambda frame: gzip.compress(arff(frame).encode()),
 }
@@ -120,7 +122,10 @@ def test_each_form_gives_the_clean_answer(run, animals, clean, form):
     assert run("predict other new.csv").table[ANSWERS].equals(clean)
 
 
-@pytest.mark.parametrize("form", ["decimal commas", "gzip", "aligned", "ARFF", "t.xlsx", "t.parquet"])
+@pytest.mark.parametrize(
+    "form",
+    ["decimal commas", "gzip", "aligned", "JSON Lines", "gzipped JSON list", "ARFF", "t.xlsx", "t.parquet"],
+)
 def test_standard_input(run, animals, clean, form):
     run("fit - --label kind -o other", stdin=Path(save(form, animals(), "train")).read_bytes())
     new = Path(save(form, animals("cat dog emu", seed=1), "new")).read_bytes()
@@ -263,3 +268,47 @@ def test_a_time_keeps_its_zone_in_a_workbook(run, model, animals):
     run("predict m t.parquet -o answers.xlsx")
     written = pd.read_excel("answers.xlsx", engine="openpyxl")
     assert pd.to_datetime(written["seen"], utc=True).tolist() == seen.tolist()
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_a_file_for_each_class(run, animals, clean, header):
+    Path("pets").mkdir()
+    for kind, rows in animals("cat dog emu").groupby("kind"):
+        path = "emu.csv" if kind == "emu" else f"pets/{kind}.csv"
+        rows.drop(columns="kind").to_csv(path, index=False, header=header)
+    run("fit pets --label kind -o other", fails="pass --label-from-files")
+    run("fit pets --label-from-files -o other")
+    new = animals("cat dog emu", seed=1).drop(columns="kind")
+    assert run("predict other -", stdin=csv(new).encode()).table[ANSWERS].equals(clean)
+    for model in ("m", "other"):
+        assert "New class: 'emu'" in run(f"learn {model} emu.csv --label-from-files -o more").err
+    run("learn m - --label-from-files -o more", stdin=csv(new).encode(), fails="files with names")
+
+
+def with_marks(frame, low, lost):
+    frame = frame.astype({"length": object, "weight": float}).replace("red", "T")
+    frame.loc[::3, "length"], frame.loc[1::7, "weight"] = low, lost
+    return frame
+
+
+@pytest.mark.parametrize("form", ["tabs", "decimal commas", "JSON Lines", "t.xlsx"])
+def test_a_model_keeps_the_users_marks_for_a_missing_value(run, animals, form):
+    train, new = animals(), animals("cat dog emu", seed=1)
+    for name, frame in [("train", train), ("new", new)]:
+        with_marks(frame, np.nan, np.nan).to_csv(f"{name}.csv", index=False)
+    run("fit train.csv --label kind -o clean")
+    marked = save(form, with_marks(train, "T", -999), "train")
+    run("fit --label kind -o m", marked, fails="name it in --missing")
+    run("fit --label kind -o m --missing T --missing <LOD --missing -999", marked)
+    answers = run("predict m", save(form, with_marks(new, " <lod", -999), "new")).table
+    assert answers[ANSWERS].equals(run("predict clean new.csv").table[ANSWERS])
+    assert answers.loc[0, ["length", "colour"]].str.strip().tolist() == ["<lod", "T"]
+    run("learn m -o more", marked)
+    run("forget more -o back", marked)
+    assert run("predict back new.csv").table[ANSWERS].equals(answers[ANSWERS])
+
+
+def test_a_mark_in_the_first_row_makes_no_header(run):
+    Path("t.csv").write_text("".join(f"{n % 7}.5,{n % 5 or 'T'}\n" for n in range(30)))
+    assert "30 rows" in run("fit t.csv --missing T -o m").err
+    assert len(run("predict m t.csv").table) == 30

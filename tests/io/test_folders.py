@@ -6,6 +6,7 @@ import pytest
 
 from tests.io.reading import read_labelled
 from twisard.io.frames import Roles, TrainingColumns
+from twisard.io.parts import ReadOptions
 from twisard.io.sample import Sampler
 from twisard.io.tables import Table
 
@@ -79,3 +80,48 @@ def test_typed_parts_keep_their_values_beside_decimal_commas(tmp_path):
     for chunk in table.chunks():
         sampler.add(chunk)
     assert sorted(columns.parse(sampler.sample(table)).X["a"]) == expected
+
+
+PETS = pd.DataFrame(
+    {"a": [1 / 3, None, 2], "id": [10**9, 2, 3], "day": pd.date_range("2024", periods=3), "label": [*"xyx"]}
+)
+SAVERS = {
+    "p.txt": lambda rows, path: rows.to_csv(path, index=False),
+    "p (1).csv": lambda rows, path: rows.to_csv(path, index=False),
+    "again/q.csv": lambda rows, path: rows.to_csv(path, index=False),
+    "p.csv.gz": lambda rows, path: rows.to_csv(path, index=False, sep=";", decimal=","),
+    "p.parquet": lambda rows, path: rows.iloc[:, ::-1].astype({"a": "float32"}).to_parquet(path),
+    "p.xlsx": lambda rows, path: rows.to_excel(path, index=False),
+    "p.jsonl": lambda rows, path: rows.to_json(path, orient="records", lines=True, date_format="iso"),
+}
+
+
+@pytest.mark.parametrize("name", SAVERS)
+def test_a_part_saved_twice_counts_once_and_one_that_differs_counts_too(tmp_path, name):
+    (tmp_path / "again").mkdir()
+    PETS.to_csv(tmp_path / "p.csv", index=False)
+    SAVERS[name](PETS, tmp_path / name)
+    table = Table(tmp_path)
+    assert len(table.read()) == 3 and "for having the same rows" in table.notes[0]
+    for other in (PETS.replace(10**9, 10**9 + 1), PETS.replace("y", "z"), PETS.fillna(0), PETS[:2]):
+        SAVERS[name](other, tmp_path / name)
+        assert len(Table(tmp_path).read()) == 3 + len(other)
+
+
+def test_equal_parts_of_other_partitions_both_count(tmp_path):
+    for lot in ("lot=1", "lot=2"):
+        (tmp_path / lot).mkdir()
+        (tmp_path / lot / "p.csv").write_bytes(part(0))
+    assert numbers(tmp_path) == [0, 0]
+
+
+def test_files_or_their_subfolders_name_the_classes(tmp_path):
+    (tmp_path / "elm").mkdir()
+    for number, name in enumerate(["St. John.csv.gz", "cafe\u0301.tsv", "elm/1.csv", "v1.5.csv"]):
+        pd.DataFrame({"a": [number]}).to_csv(tmp_path / name, index=False)
+    options = ReadOptions(label_from_files=True)
+    y = read_labelled(Table(tmp_path, options).portable(), Roles()).y
+    assert y.tolist() == ["St. John", "caf\u00e9", "elm", "v1.5"]
+    (tmp_path / "elm/1.csv").write_bytes(part(0))
+    with pytest.raises(ValueError, match="has a column 'label' already"):
+        Table(tmp_path / "elm", options)

@@ -1,6 +1,7 @@
 import pytest
 
 from twisard.io.folders import holds_photos, list_parts, list_photos
+from twisard.io.tables import Table
 
 
 def make(folder, *names):
@@ -53,3 +54,11 @@ def test_a_folder_is_a_table_unless_its_photos_outnumber_its_tables(tmp_path, su
     assert not holds_photos(make(tmp_path, "plot.png"))
     assert list_parts(tmp_path, lambda path: ())[0] == [tmp_path / f"rows{suffix}"]
     assert holds_photos(make(tmp_path, "another.png"))
+
+
+def test_a_data_url_stays_as_it_is(tmp_path):
+    (make(tmp_path, "data:,a", "b.jpg") / "t.csv").write_text("photo\nb.jpg\n")
+    locate = Table(tmp_path / "t.csv").locate
+    assert locate("b.jpg") == str(tmp_path / "b.jpg")
+    for url in ("data:,a", "DATA:image/png;base64," + "AA//" * 9999 + "\n"):
+        assert locate(url) == url

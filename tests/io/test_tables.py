@@ -43,7 +43,7 @@ def tiny_blocks(monkeypatch):
         ("a,lable\n1,x\n", "no column named 'label'; did you mean 'lable'"),
         ("a,label\n", "no rows"),
         ("\n \n", "is empty"),
-        ('[{"a": 1, "label": "x"}]', "is not a table"),
+        ("<html><table><tr><td>label", "is not a table"),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)) + b"\0" * 99, "is not a table"),
         (b"\x1f\x8b\x08\0\0\0", "damaged gzip"),
         (b"PAR1\x15\x04", "damaged Parquet"),

@@ -33,14 +33,18 @@ def open_table(
     expected: Collection[str],
     on_progress: Progress | None = None,
     single_pass: bool = False,
+    text_column: str | None = None,
 ) -> Table:
     """Open a table with the reading options, and tell the user what was skipped or chosen."""
-    from twisard.io.parts import ReadOptions
+    from twisard.io.parts import LINE_END, ReadOptions
     from twisard.io.tables import Table
 
-    if reading.delimiter in ("tab", "\\t", "space"):
-        reading = reading._replace(delimiter=" " if reading.delimiter == "space" else "\t")
-    table = Table(path, ReadOptions(*reading[:-1]), expected=expected, single_pass=single_pass)
+    named: dict[str | None, str] = {"tab": "\t", "\\t": "\t", "space": " ", "none": LINE_END}
+    settings: dict[str, Any] = reading._asdict() | {"missing": reading.missing or ()}
+    settings["delimiter"] = named.get(reading.delimiter, reading.delimiter)
+    del settings["embedder"]
+    options = ReadOptions(**settings)
+    table = Table(path, options, expected=expected, single_pass=single_pass, text_column=text_column)
     said: list[str] = []
 
     def report(n_rows: int, done: float | None) -> None:
@@ -65,7 +69,9 @@ def open_table_for(
         from twisard.estimators.base import use_embedder
 
         use_embedder(cast("Model", model), reading.embedder_parameter)
-    return open_table(path, reading, ModelColumns.expected(model), on_progress, single_pass)
+    reading = reading._replace(missing=[*(reading.missing or ()), *ModelColumns.missing(model)])
+    expected, text_column = ModelColumns.expected(model), ModelColumns.text_column(model)
+    return open_table(path, reading, expected, on_progress, single_pass, text_column)
 
 
 def open_model(path: Path, jobs: int = -1, rates: Rates = OWN_RATES, state: WithState = False) -> Model:

@@ -18,7 +18,8 @@ TableArgument = Annotated[
     str,
     typer.Argument(
         metavar="TABLE",
-        help="A CSV, TSV, xlsx, Parquet or ARFF file, a folder of parts or photos, or - for standard input.",
+        help="A CSV, TSV, JSON, xlsx, Parquet, ARFF or text file, a folder of parts, texts or photos, "
+        "or - for standard input.",
     ),
 ]
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
@@ -88,10 +89,18 @@ class Reading(NamedTuple):
     ] = None
     sheet: Annotated[str | None, option("NAME", "The sheet of a workbook.")] = None
     delimiter: Annotated[
-        str | None, option("CHAR", "One character, 'tab', or 'space' for any run of spaces.")
+        str | None,
+        option("CHAR", "One character, 'tab', 'space' for any run of spaces, or 'none' for a text a line."),
     ] = None
     decimal: Annotated[str | None, option("CHAR", "The decimal mark: . or ,")] = None
     encoding: Annotated[str | None, option("NAME", "Such as cp1251 or shift_jis.")] = None
+    missing: Annotated[
+        list[str] | None,
+        option("MARK", "Means a missing number, as T or -999 may. Repeatable. `fit` keeps it."),
+    ] = None
+    label_from_files: Annotated[
+        bool, typer.Option("--label-from-files", help="Each file holds one class, and is named after it.")
+    ] = False
     embedder: Annotated[
         list[str] | None,
         option("NAME", "For text or photos: a model on the Hugging Face hub, or a folder. Also COLUMN=NAME."),

@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from twisard.io.header import HEAD_ROWS, find_layout, is_number
+from twisard.io.header import HEAD_ROWS, MAX_TITLE_ROWS, find_layout, is_number, is_sentence
 from twisard.io.parts import Chunk, ReadOptions
 from twisard.io.sources import MAX_RECORD_BYTES, Source, count_lines
 from twisard.limits import MAX_COLUMNS, check_limit
@@ -54,6 +54,11 @@ _MIN_ALIGNED_SHARE = 0.9
 It is below 1 so that a table with a ragged row is still recognised, and the error can name that row's line.
 """
 
+_SEPARATING = re.compile(r"\S *[\t|]|[\t|] *\S|;\S|(?<!\d),\S|,(?!\d{3}\b)\S")
+"""A delimiter as no sentence has it: a tab, a bar, or a mark with no space after it, outside a number."""
+_MIN_REGULAR_ROWS = 10
+"""This many rows with equally many commas and a column of short terms are a table. Sentences would differ."""
+
 csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
 
 
@@ -67,12 +72,19 @@ class Text:
             self.head += block
             if count_lines(self.head) > _MIN_HEAD_LINES or len(self.head) > MAX_RECORD_BYTES:
                 break
+        if self.head.count(b"\0") > _MAX_NUL_SHARE * len(self.head):
+            raise source.not_a_table()
         self._unread: Iterator[tuple[int, bytes]] | None = chain([(1, self.head)], blocks)
 
     def blocks(self) -> Iterator[tuple[int, bytes]]:
         """The whole text, as `Source.blocks` gives it."""
         blocks, self._unread = self._unread or self.source.blocks(BLOCK_BYTES), None
         return blocks
+
+    def make_rereadable(self) -> None:
+        """Let `blocks` be called many times, even for a pipe that was to be read once."""
+        if self._unread is not None and self.source.keep(block for _, block in self._unread):
+            self._unread = None
 
     @property
     def notes(self) -> list[str]:
@@ -88,9 +100,6 @@ class DelimitedPart:
     def __init__(self, text: Text, options: ReadOptions, expected: Collection[str]) -> None:
         self._text, self._source = text, text.source
         source, head = text.source, text.head
-        is_json_or_html = re.match(rb'\s*(\{\s*"|\[\s*[\[{]|<[!?h])', head)
-        if is_json_or_html or head.count(b"\0") > _MAX_NUL_SHARE * len(head):
-            raise source.not_a_table()
 
         declared = re.match(rb'"?sep=(.)"?[\r\n]', head)  # Excel's way to name the delimiter
         given = options.delimiter or (declared and declared[1].decode())
@@ -100,7 +109,7 @@ class DelimitedPart:
         if not records:
             raise ValueError(f"{source.name} is empty")
         try:
-            layout = find_layout([fields for *_, fields in records], options.header, expected)
+            layout = find_layout([fields for *_, fields in records], options, expected)
         except ValueError as error:
             raise ValueError(f"{source.name}: {error}") from None
         self.names, self.has_header, self._positions = layout.names, layout.has_header, layout.positions
@@ -189,6 +198,49 @@ class DelimitedPart:
         if found > needed:
             return f"column {needed + 1} (after {self.names[-1]!r}): {counts}"
         return "has a value in a column with no name"
+
+
+def first_lines(head: bytes) -> list[str]:
+    """The first lines that are not blank, without the spaces around them."""
+    lines = (line[0].decode().strip() for line in re.finditer(rb"[^\r\n]+", head))
+    return list(islice(filter(None, lines), HEAD_ROWS))
+
+
+def is_table(head: bytes, expected: Collection[str], wants_text: bool) -> bool:
+    """Whether a text has fields or numbers, and is not just sentences with their punctuation.
+
+    If the caller ``wants_text`` alone, it takes more to show that.
+    """
+    lines, wanted = first_lines(head), set(map(fold, expected))
+    if any(map(is_number, wanted)) or sum(any(map(str.isalpha, line)) for line in lines) <= len(lines) / 2:
+        return bool(lines) and (not wants_text or len(lines) > 1)
+    mark = _find_delimiter(head, expected)
+    records = list(
+        islice(_records(_to_tabs(head) if mark == " " else head, mark.replace(" ", "\t")), HEAD_ROWS)
+    )
+    rows = [fields for *_, fields in records]
+    width, n_regular = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
+    is_named = any(len(row) > 1 and wanted.intersection(map(fold, row)) for row in rows[:MAX_TITLE_ROWS])
+    if mark == " ":  # A word of a sentence may be a column's name.
+        return not wants_text or (is_named and bool(re.search(r"\S\s\s+\S|\"", lines[0])))
+    if is_named or (wants_text and len(rows) < 2):
+        return is_named
+    physical = head.splitlines()
+    texts = (b" ".join(physical[first:end]).decode().strip() for first, end, row in records if len(row) > 1)
+    if sum(bool(_SEPARATING.search(text)) for text in texts) > len(rows) / 2:
+        return True
+    if width < 2 or n_regular < _MIN_ALIGNED_SHARE * len(rows):
+        return False
+    columns = list(zip(*(row for row in rows if len(row) == width), strict=True))
+    has_terms = any(not any(map(is_sentence, cells)) for cells in columns)
+    return any(map(_is_numeric, columns)) or (has_terms and n_regular >= _MIN_REGULAR_ROWS and not wants_text)
+
+
+def is_one_field(head: bytes) -> bool:
+    """Whether each record is one CSV field: in quotes from end to end, or free of commas."""
+    field = rb'"(?:[^"]|"")*+"|(?!")[^,\r\n]*+'
+    cut_short = rb'(?:"(?:[^"]|"")*+)?' * (len(head) >= BLOCK_BYTES)
+    return bool(re.fullmatch(rb"(?:(?:%b)(?:[\r\n]|\Z))*+%b" % (field, cut_short), head))
 
 
 def _records(text: bytes, delimiter: str) -> Iterator[tuple[int, int, list[str]]]:

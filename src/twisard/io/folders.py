@@ -1,4 +1,4 @@
-"""A folder as a table: the files that are its parts, or its photos with a subfolder for each class."""
+"""A folder as a table: its parts, or its photos or texts with a subfolder for each class."""
 
 import os
 import re
@@ -18,10 +18,13 @@ from twisard.native.threads import spans
 from twisard.table.media import PHOTO_SUFFIXES
 from twisard.table.names import fold, list_names
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".arff", ".parquet", ".parq", ".pq", ".part")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".arff", ".jsonl", ".ndjson", ".parquet", ".parq", ".pq", ".part")
 """The suffixes that mark a file in a folder as a table, without a look at its content."""
 _TABLE = f"({'|'.join(map(re.escape, _TABLE_SUFFIXES))})"
 _PART = re.compile(rf"{_TABLE}(\.gz)?$", re.IGNORECASE)
+_TEXT = re.compile(r".*\.txt(\.gz)?|[^._][^.]*", re.IGNORECASE)
+"""The name of a file that may hold a message. In many collections of mail and news it has no suffix."""
+_SUFFIX = re.compile(r"(\.[a-z]\w*)??(\.gz)?$", re.IGNORECASE)
 _HIDDEN = re.compile(r"[._][^=]*")  # _SUCCESS is hidden and _lot=7 is not; pyarrow.dataset would skip both
 _NO_DATA = re.compile(
     r"^(readme|licen[cs]e|changelog)|\.(crc|md5|sha\d*|md|rst|pdf|html?|names|ya?ml|py|ipynb|twisard|state)$",
@@ -41,6 +44,8 @@ _MAX_FILES_CHECKED = 1_000
 
 It is large enough that a few tables of labels among photos, or a few plots among parts, cannot decide it.
 """
+_TEXTS_PER_PHOTO = 4
+"""Photos may each come with a caption and a few notes. A folder with more text files is one of messages."""
 _CHUNK_ROWS = 4096
 """Photos in one chunk. Embedding is slow, so answers are written without waiting for the whole folder."""
 
@@ -76,6 +81,12 @@ def list_parts(folder: Path, columns_of: Callable[[Path], Collection[str]]) -> t
     names = list_names([path.relative_to(folder) for path in skipped])
     note = f"{folder}: passed over {names}, as copies or for not having the table's columns."
     return sorted(parts, key=_natural_order), [note] * bool(skipped)
+
+
+def stem(path: Path) -> str:
+    """A file's name without the suffixes of its format and compression."""
+    # macOS stores file names in decomposed form, with accents apart from their letters.
+    return unicodedata.normalize("NFC", _SUFFIX.sub("", path.name, count=1))
 
 
 def _files(folder: Path) -> Iterator[Path]:
@@ -118,43 +129,90 @@ def _natural_order(path: Path) -> tuple[list[str], str]:
     return [piece.zfill(20 * piece.isdigit()) for piece in re.split(r"(\d+)", str(path))], str(path)
 
 
-class Photos(NamedTuple):
-    """The photos of a folder, sorted by name at each level."""
+class Files(NamedTuple):
+    """The photos or the texts of a folder, sorted by name at each level."""
 
     paths: list[Path]
     classes: list[str | None]
-    """Each photo's first-level subfolder, and None for a photo in the folder itself."""
+    """Each file's first-level subfolder, and None for a file in the folder itself."""
     strays: list[Path]
     """The skipped entries: hidden files and folders, files of other types, and links that form a loop."""
+
+    def notes(self, folder: str | os.PathLike[str], kind: str) -> list[str]:
+        """A note on the visible entries that were skipped, if there are any."""
+        visible = [stray.relative_to(folder) for stray in self.strays if not stray.name.startswith(".")]
+        return [f"{folder}: passed over {list_names(visible)}, which are not {kind}."] * bool(visible)
 
 
 def holds_photos(folder: str | os.PathLike[str]) -> bool:
     """Whether this is a photo, or a folder whose first files include more photos than parts of a table."""
     if not Path(folder).is_dir():
         return Path(folder).suffix.lower() in PHOTO_SUFFIXES and Path(folder).is_file()
-    files = islice(
-        (path for path, is_visible_file in _walk(Path(folder)) if is_visible_file), _MAX_FILES_CHECKED
-    )
+    n_photos, n_texts, n_tables = _count_kinds(Path(folder))
+    return n_photos > n_tables and n_photos * _TEXTS_PER_PHOTO >= n_texts
+
+
+def _count_kinds(folder: Path) -> tuple[int, int, int]:
+    """The numbers of photos, text files and tables among a folder's first files."""
+    files = islice((path for path, is_visible_file in _walk(folder) if is_visible_file), _MAX_FILES_CHECKED)
     names = [path.name.lower() for path in files]
-    n_photos = sum(Path(name).suffix in PHOTO_SUFFIXES for name in names)
-    n_tables = sum(any(suffix in _TABLE_SUFFIXES for suffix in Path(name).suffixes) for name in names)
-    return n_photos > n_tables
+    return (
+        sum(Path(name).suffix in PHOTO_SUFFIXES for name in names),
+        sum(bool(_TEXT.fullmatch(name)) and not _NO_DATA.search(name) for name in names),
+        sum(any(suffix in _TABLE_SUFFIXES for suffix in Path(name).suffixes) for name in names),
+    )
 
 
-def list_photos(folder: str | os.PathLike[str]) -> Photos:
+def list_photos(folder: str | os.PathLike[str]) -> Files:
     """The photos in a folder at any depth, known by their suffixes. No file is opened."""
-    root, photos = Path(folder), Photos([], [], [])
-    for path, is_visible_file in _walk(root):
-        if is_visible_file and path.suffix.lower() in PHOTO_SUFFIXES:
-            first, *rest = path.relative_to(root).parts
-            photos.paths.append(path)
-            # macOS stores file names in decomposed form, with accents apart from their letters.
-            photos.classes.append(unicodedata.normalize("NFC", first) if rest else None)
-        else:
-            photos.strays.append(path)
+    photos = _list(Path(folder), lambda path: path.suffix.lower() in PHOTO_SUFFIXES)
     if not photos.paths:
-        raise ValueError(f"{root} is a folder with no photos in it")
+        raise ValueError(f"{folder} is a folder with no photos in it")
     return photos
+
+
+def list_texts(folder: str | os.PathLike[str]) -> Files:
+    """The text files in a folder at any depth, or none unless they outnumber its tables."""
+    root = Path(folder)
+    _, n_texts, n_tables = _count_kinds(root)
+
+    def is_text(path: Path) -> bool:
+        is_about_them = path.parent == root and _NO_DATA.search(path.name)
+        return bool(_TEXT.fullmatch(path.name)) and not is_about_them and not path.is_fifo()
+
+    return _list(root, is_text) if n_texts > n_tables else Files([], [], [])
+
+
+def _list(root: Path, is_wanted: Callable[[Path], bool]) -> Files:
+    files = Files([], [], [])
+    for path, is_visible_file in _walk(root):
+        if is_visible_file and is_wanted(path):
+            files.paths.append(path)
+            files.classes.append(subfolder(root, path))
+        else:
+            files.strays.append(path)
+    return files
+
+
+def subfolder(root: Path, path: Path) -> str | None:
+    """The name of the first-level subfolder that a file is in, if it is in one."""
+    first, *rest = path.relative_to(root).parts
+    return unicodedata.normalize("NFC", first) if rest else None
+
+
+def folder_cells(files: Files) -> pa.Table:
+    """A row for each file, with its path and, if there are subfolders, its label."""
+    columns = {PATH_COLUMN: list(map(str, files.paths)), LABEL_COLUMN: [name or "" for name in files.classes]}
+    names = list(columns)[: 1 + any(files.classes)]
+    try:
+        return pa.table({name: pa.array(columns[name], pa.large_string()) for name in names})
+    except UnicodeEncodeError as error:
+        raise ValueError(f"the name {error.object!a} is not valid text; rename the file") from None
+
+
+def path_of(cells: pa.Table, row: int) -> str:
+    """The file that a row of `folder_cells` stands for."""
+    return str(cells.column(0)[row].as_py())
 
 
 class PhotoPart:
@@ -164,24 +222,14 @@ class PhotoPart:
     delimiter = None
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        paths, classes, strays = list_photos(path) if Path(path).is_dir() else ([Path(path)], [None], [])
-        columns = {PATH_COLUMN: list(map(str, paths)), LABEL_COLUMN: [name or "" for name in classes]}
-        self.names = tuple(columns)[: 1 + any(classes)]
-        try:
-            self._cells = pa.table({name: pa.array(columns[name], pa.large_string()) for name in self.names})
-        except UnicodeEncodeError as error:
-            raise ValueError(f"the name {error.object!a} is not valid text; rename the file") from None
-        visible = [stray.relative_to(path) for stray in strays if not stray.name.startswith(".")]
-        self.notes = [f"{path}: passed over {list_names(visible)}, which are not photos."] * bool(visible)
+        files = list_photos(path) if Path(path).is_dir() else Files([Path(path)], [None], [])
+        self._cells, self.notes = folder_cells(files), files.notes(path, "photos")
+        self.names = tuple(self._cells.column_names)
 
     def chunks(self) -> Iterator[Chunk]:
         for start, stop in spans(len(self._cells), _CHUNK_ROWS):
             cells = self._cells[start:stop]
-            yield Chunk(cells, partial(_path_of, cells), stop / len(self._cells))
-
-
-def _path_of(cells: pa.Table, row: int) -> str:
-    return str(cells[PATH_COLUMN][row].as_py())
+            yield Chunk(cells, partial(path_of, cells), stop / len(self._cells))
 
 
 def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[tuple[Path, bool]]:

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from twisard.io.folders import LABEL_COLUMN
 from twisard.io.formulas import unguard
 from twisard.io.header import count_numbered
 from twisard.io.labels import Labels, read_texts
@@ -20,9 +19,11 @@ from twisard.parameters import option_name
 from twisard.table.cells import (
     CellError,
     Column,
+    cast_numbers,
     distinct_texts,
     from_arrow,
     is_numeric,
+    is_text,
     to_numbers,
     to_seconds,
 )
@@ -37,11 +38,6 @@ if TYPE_CHECKING:
 
 _VECTOR_WIDTH = 384
 """The length of the default embedders' vectors, used to estimate the width of an embedded row."""
-_FEW_COLUMNS = 8
-"""The most columns in which undeclared text and photos are looked for when estimating a row's width.
-
-A wider table has other columns to learn from, so its free text is embedded only if the user names it.
-"""
 
 
 class Field(NamedTuple):
@@ -62,7 +58,8 @@ class Roles:
     Parameters
     ----------
     label : str, optional
-        The column of classes. A novelty detector needs none, and a folder of photos uses its subfolders.
+        The column of classes. A novelty detector needs none, and a folder of photos or texts uses its
+        subfolders.
     group : str, optional
         The column that says which rows depend on each other, such as a patient or a recording.
     ignore : sequence of str, default=()
@@ -121,9 +118,16 @@ class TrainingColumns:
         self.group = None if roles.group is None else table.position(roles.group)
         check_roles_differ(table, self.label, self.group)
         unused = {self.label, self.group, *find_positions(table, roles.ignore)}
-        if table.is_photos and len(table.names) > 1 and 1 not in unused:
-            self.label = 1  # The second column holds the names of the subfolders.
-            unused.add(1)
+        if table.label is not None and table.label not in unused:
+            if self.label is not None:
+                raise ValueError(
+                    f"{table.name} has its classes in the names of its files or subfolders, "
+                    f"so {table.names[self.label]!r} cannot be the label"
+                )
+            self.label = table.label
+            unused.add(table.label)
+        if table.is_messages:
+            unused.add(0)  # The paths only say where the texts are.
         self.features = [position for position in range(len(table.names)) if position not in unused]
         if not self.features:
             raise ValueError(f"{table.name} has no columns left to learn from")
@@ -131,6 +135,8 @@ class TrainingColumns:
             [table.distinct_names[at] for at in find_positions(table, chosen) if at not in unused] or None
             for chosen in (roles.keep, roles.categorical, roles.text, roles.images)
         )
+        if table.text in self.features and not (self.categorical or self.keep or self.images):
+            self.text = [table.distinct_names[at] for at in self.features if at == table.text]
         self.labels = Labels(exact=roles.exact_labels)
 
     def infer_fields(self, chunk: Chunk) -> list[Field]:
@@ -143,7 +149,7 @@ class TrainingColumns:
                 kind = given.get(name) or self._guess_medium(chunk, position)
                 kind = kind or infer_kind(_column(self.table, chunk, position), name)
             except CellError as error:
-                raise chunk.explain(error) from None
+                raise _explain(chunk, error) from None
             if kind == TIME and name not in (self.keep or ()):
                 kind = CATEGORY  # it will be left out, so an impossible date in it must not stop the fit
             fields.append(Field(name, position, kind))
@@ -151,18 +157,25 @@ class TrainingColumns:
 
     def _guess_medium(self, chunk: Chunk, position: int) -> str | None:
         column = chunk.column(position)
+        is_numbers = is_numeric(column) or (is_text(column) and cast_numbers(column) is not None)
         return (
             None
-            if is_numeric(column) or self.table.distinct_names[position] in (self.keep or ())
+            if is_numbers or self.table.distinct_names[position] in (self.keep or ())
             else guess_medium(column)
         )
 
     def width(self, chunk: Chunk) -> int:
-        """Estimate from these rows how many numbers a row will have once its text and photos are embedded."""
-        n_media = len(self.text or ()) + len(self.images or ())
-        if not n_media and len(self.features) <= _FEW_COLUMNS:
-            n_media = sum(self._guess_medium(chunk, position) is not None for position in self.features)
-        return len(self.table.names) + _VECTOR_WIDTH * n_media
+        """Estimate from these rows how many numbers a row will have once its text and photos are embedded.
+
+        Any column of free text may be, whether or not the user names it.
+        """
+        names, named = self.table.distinct_names, {*(self.text or ()), *(self.images or ())}
+        n_media = sum(
+            names[at] in named
+            or (names[at] not in (self.categorical or ()) and self._guess_medium(chunk, at) is not None)
+            for at in self.features
+        )
+        return len(names) + _VECTOR_WIDTH * n_media
 
     def parse(self, chunk: Chunk, fields: Sequence[Field] | None = None) -> Labelled:
         """These rows as features, labels and groups. Without ``fields``, the kinds are decided from them."""
@@ -182,7 +195,7 @@ class TrainingColumns:
             "header": self.table.has_header,
             "delimiter": self.table.delimiter,
             "decimal": self.table.numbers.decimal,
-        }
+        } | ({"missing": self.table.numbers.missing} if self.table.numbers.missing else {})
 
 
 class ModelColumns:
@@ -196,6 +209,8 @@ class ModelColumns:
         self._metadata = _table_metadata(model)
         if self._metadata.get("delimiter") == table.delimiter:
             table.numbers.default_mark = self._metadata.get("decimal")
+        table.numbers.missing = list(dict.fromkeys([*table.numbers.missing, *self.missing(model)]))
+        aside = aside if table.label is None else {*aside, table.label}
         headerless = self._metadata.get("header") is False
         labels = self._schema.labels if set(self._schema.labels) <= set(table.names) else self._schema.columns
         named = set(labels) <= set(table.distinct_names)
@@ -207,6 +222,8 @@ class ModelColumns:
         self._by_position: dict[str, int] | None = None
         if table.is_photos and self._schema.kinds == (IMAGE,):
             positions = [0]
+        elif table.text is not None and self._schema.kinds == (TEXT,):
+            positions = [table.text]
         elif not table.has_header or numbered or ((headerless or self._schema.names is None) and not named):
             self._by_position = self._names_by_position(aside)
             positions = [self._by_position[name] for name in self._schema.columns]
@@ -218,6 +235,16 @@ class ModelColumns:
     def expected(model: Model | FittedModel) -> list[str]:
         """The column names to look for when opening a table for ``model``."""
         return list(model.schema_.labels) if _table_metadata(model).get("header", True) else []
+
+    @staticmethod
+    def missing(model: Model | FittedModel) -> list[str]:
+        """The user's marks for a missing value in the training table."""
+        return _table_metadata(model).get("missing", [])
+
+    @staticmethod
+    def text_column(model: Model | FittedModel) -> str | None:
+        """The name of the model's only column, if that is free text."""
+        return model.schema_.labels[0] if model.schema_.kinds == (TEXT,) else None
 
     @property
     def trained_on(self) -> list[str]:
@@ -248,7 +275,9 @@ class ModelColumns:
         """Where the "label" or "group" column is: the one given, else the training table's, else None."""
         if given is not None:
             return self.table.position(given)
-        name = LABEL_COLUMN if self.table.is_photos and role == "label" else self._metadata.get(role)
+        if role == "label" and self.table.label is not None:
+            return self.table.label
+        name = self._metadata.get(role)
         if self._by_position is not None:
             return None if name is None else self._by_position.get(name)
         if name is None or fold(name) not in map(fold, self.table.distinct_names):
@@ -295,11 +324,18 @@ def to_frame(table: Table, chunk: Chunk, fields: Sequence[Field]) -> pd.DataFram
             elif kind == TEXT:
                 columns[name] = unguard(as_text(chunk.column(position))).to_pandas().array
             else:
-                seconds = to_seconds(from_arrow(chunk.column(position)), table.names[position])
+                column = from_arrow(table.numbers.without_marks(chunk.column(position)))
+                seconds = to_seconds(column, table.names[position])
                 columns[name] = (seconds * 1e6).round().astype("datetime64[us]")
     except CellError as error:
-        raise chunk.explain(error) from None
+        raise _explain(chunk, error) from None
     return pd.DataFrame(columns)
+
+
+def _explain(chunk: Chunk, error: CellError) -> ValueError:
+    """The error with its place in the file, and with advice if the cell may be a mark for a missing value."""
+    advice = f" (if it marks a missing value, name it in {option_name('missing')})"
+    return ValueError(f"{chunk.explain(error)}{advice * (' is not a ' in error.problem)}")
 
 
 def _category_text(column: pa.Array) -> pa.Array:
@@ -312,7 +348,7 @@ def _category_text(column: pa.Array) -> pa.Array:
 
 def _column(table: Table, chunk: Chunk, position: int) -> Column:
     try:
-        return from_arrow(table.numbers.plain(chunk, position))
+        return from_arrow(table.numbers.without_marks(table.numbers.plain(chunk, position)))
     except (TypeError, pa.ArrowInvalid) as error:
         raise ValueError(
             f"{table.name}, column {table.names[position]!r}: {error}; see {option_name('ignore')}"
@@ -338,11 +374,14 @@ def _table_metadata(model: Model | FittedModel) -> dict[str, Any]:
     checks = {
         "label": lambda value: isinstance(value, str),
         "group": lambda value: isinstance(value, str),
-        "table_columns": lambda value: (
-            isinstance(value, list) and all(isinstance(name, str) for name in value)
-        ),
+        "table_columns": _are_strings,
+        "missing": _are_strings,
         "header": lambda value: isinstance(value, bool),
         "delimiter": lambda value: isinstance(value, str),
         "decimal": lambda value: value in (".", ","),
     }
     return {key: metadata[key] for key, is_valid in checks.items() if is_valid(metadata.get(key))}
+
+
+def _are_strings(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from twisard.io.formulas import unguard
+from twisard.io.parts import ReadOptions
 from twisard.limits import MAX_COLUMNS, check_limit
 from twisard.parameters import option_name
 from twisard.table.cells import MISSING_WORDS
@@ -43,22 +44,22 @@ class Layout(NamedTuple):
     """Whether the header has no field for the first column."""
 
 
-def find_layout(rows: Sequence[Sequence[str]], header: bool | None, expected: Collection[str]) -> Layout:
+def find_layout(rows: Sequence[Sequence[str]], options: ReadOptions, expected: Collection[str]) -> Layout:
     """Tell titles, header and data apart.
 
     Parameters
     ----------
     rows : sequence of sequence of str
         The first rows that are not blank.
-    header : bool or None
-        Whether there is a header, or None to detect it.
+    options : ReadOptions
+        Whether there is a header, if that is known, and the user's marks for a missing value.
     expected : collection of str
         Column names that the caller looks for. A row that holds them is the header.
     """
     check_limit("the number of columns", max(map(len, rows)), MAX_COLUMNS)
     usual_length = Counter(map(len, reversed(rows))).most_common(1)[0][0]
     width = max(_extent(row) for row in rows if len(row) == usual_length)
-    start = 0
+    start, header = 0, options.header
     if header is not False:
         named = _row_with_names(rows, width, expected)
         if (short := _short_header(rows, width, named)) is not None:
@@ -70,7 +71,7 @@ def find_layout(rows: Sequence[Sequence[str]], header: bool | None, expected: Co
             titles = (_is_title(row, width) for row in rows[:MAX_TITLE_ROWS])
             start = next((index for index, is_title in enumerate(titles) if not is_title), 0)
             if header is None:
-                header = _is_header(rows[start], rows[start + 1 :])
+                header = _is_header(rows[start], rows[start + 1 :], set(map(fold, options.missing)))
     if not header:
         # Without a header a sparse first row is data; only a lone cell or a comment is a title.
         is_data = (len(row) > 1 and not row[0].startswith("#") for row in rows)
@@ -160,25 +161,27 @@ def _row_with_names(rows: Sequence[Sequence[str]], width: int, expected: Collect
     return None if any(_NUMBER.fullmatch(cell) for row in above for cell in row) else best
 
 
-def _is_sentence(cell: str) -> bool:
+def is_sentence(cell: str) -> bool:
+    """Whether a cell has too many words for a name."""
     return len(cell.split(maxsplit=_SENTENCE_WORDS)) >= _SENTENCE_WORDS
 
 
-def _is_header(first: Sequence[str], body: Sequence[Sequence[str]]) -> bool:
+def _is_header(first: Sequence[str], body: Sequence[Sequence[str]], missing: Collection[str] = ()) -> bool:
     """Whether the first row differs from the rows below it as names differ from values."""
     if not body:
-        return not any(_NUMBER.fullmatch(cell) for cell in first)
+        return not any(_NUMBER.fullmatch(cell) for cell in first) and not all(map(is_sentence, first))
     numbers, words_over_numbers, recurring, words, sentences = [], 0, 0, 0, 0
     for index, cell in enumerate(first[:_SAMPLE_COLUMNS]):
         below = [row[index].strip() for row in body if index < len(row)]
         filled = [value for value in below[:_SAMPLE_ROWS] if value.lower() not in MISSING_WORDS]
-        if cell.strip().lower() in _NO_NAMES:
+        filled = [value for value in filled if fold(value) not in missing] if missing else filled
+        if cell.strip().lower() in _NO_NAMES or (fold(cell) in missing and not is_number(cell)):
             continue
         if _NUMBER.fullmatch(cell):
             numbers.append(cell.strip())
         elif filled and sum(bool(_NUMBER.fullmatch(value)) for value in filled) > len(filled) / 2:
             words_over_numbers += 1
-        elif _is_sentence(cell) and sum(map(_is_sentence, filled)) > len(filled) / 2:
+        elif is_sentence(cell) and sum(map(is_sentence, filled)) > len(filled) / 2:
             sentences += 1  # A sentence would not recur below even if it were data.
         else:
             words += 1

@@ -1,4 +1,4 @@
-"""Decimal commas and thousands separators.
+"""Decimal commas, thousands separators, and the user's own marks for a missing value.
 
 A cell such as 12,5 or 1,234.5 shows which mark is the decimal one; 1,234 does not. A column follows its own
 unambiguous cells, or else those of the other columns. If there are none, the user is asked.
@@ -6,6 +6,7 @@ unambiguous cells, or else those of the other columns. If there are none, the us
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
@@ -14,7 +15,7 @@ import pyarrow.compute as pc
 
 from twisard.io.parts import Chunk
 from twisard.parameters import option_name
-from twisard.table.cells import NUMBER, CellError, as_mask, is_text
+from twisard.table.cells import NUMBER, CellError, as_mask, is_text, parse_numbers
 
 _GROUP_SEPARATORS = " '\u00a0\u202f\u2019"
 _MINUS = "\u2212"
@@ -37,9 +38,12 @@ class NumberFormat:
     ----------
     default_mark : str or None
         The mark to assume where no cell shows it, such as the mark of a model's training table.
+    missing : list of str
+        The user's marks for a missing value.
     """
 
-    def __init__(self, delimiter: str | None, decimal: str | None) -> None:
+    def __init__(self, delimiter: str | None, decimal: str | None, missing: Iterable[str] = ()) -> None:
+        self.missing = list(missing)
         self._delimiter, self._given = delimiter, decimal
         self._marks: dict[int, str] = {}
         self._surveyed: Chunk | None = None
@@ -56,12 +60,47 @@ class NumberFormat:
 
     def plain(self, chunk: Chunk, position: int) -> pa.Array:
         """A column with its numbers respelt as Python spells them. Other cells stay as they are."""
-        respelt = self._respell(chunk, position)
-        typed = chunk.typed.get(position)
-        return respelt if typed is None else pc.if_else(typed, chunk.column(position), respelt)
+        column, respelt = chunk.column(position), self._respell(chunk, position)
+        if position in chunk.typed:
+            respelt = pc.if_else(chunk.typed[position], column, respelt)
+        marked = self._is_marked(column)
+        return pc.if_else(marked, column, respelt) if marked.any() else respelt
+
+    def without_marks(self, column: pa.Array) -> pa.Array:
+        """A column with a gap for each of the user's marks. One that is a number matches by its value too."""
+        marked = self._is_marked(column)
+        numbers = [float(mark) for mark in self.missing if re.fullmatch(NUMBER, mark.strip(), re.ASCII)]
+        if numbers and is_text(column):
+            marked |= np.isin(parse_numbers(column)[0], numbers)
+        elif numbers and (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+            values = column.to_numpy(zero_copy_only=False)
+            with np.errstate(over="ignore"):  # A column of float32 holds -999.9 only to its own precision.
+                marked |= np.isin(
+                    values, np.array(numbers, values.dtype if values.dtype.kind == "f" else float)
+                )
+        elif numbers and pa.types.is_decimal(column.type):
+            return self.without_marks(column.cast(pa.large_string()))
+        gap = pa.scalar("NA" if is_text(column) else None, column.type)
+        return pc.if_else(marked, gap, column) if marked.any() else column
+
+    def _is_marked(self, column: pa.Array) -> np.ndarray:
+        """Which cells spell one of the user's marks, in any letter case."""
+        if not self.missing or not is_text(column):
+            return np.zeros(len(column), bool)
+        cells, marks = (
+            pc.utf8_lower(pc.utf8_trim_whitespace(each))
+            for each in (column, pa.array(self.missing, column.type))
+        )
+        return as_mask(pc.is_in(cells, marks))
+
+    def _written(self, chunk: Chunk, position: int) -> pa.Array:
+        """The cells that can show a decimal mark, with the others blanked."""
+        column = chunk.written(position)
+        marked = self._is_marked(column)
+        return pc.if_else(marked, "", column) if marked.any() else column
 
     def _respell(self, chunk: Chunk, position: int) -> pa.Array:
-        column = chunk.written(position)
+        column = self._written(chunk, position)
         if not is_text(column) or (buffer := column.buffers()[2]) is None:
             return column
         content = buffer.to_pybytes()
@@ -101,7 +140,7 @@ class NumberFormat:
         if self._surveyed is not chunk:
             self._surveyed = chunk
             for position in range(chunk.cells.num_columns):
-                column = chunk.written(position)
+                column = self._written(chunk, position)
                 unsettled = position not in self._marks and is_text(column)
                 if unsettled and (mark := _evident_mark(pc.utf8_trim_whitespace(column))):
                     self._marks[position] = mark

@@ -13,6 +13,8 @@ import pyarrow.compute as pc
 
 from twisard.table.cells import CellError, is_text, to_numbers
 
+LINE_END = "\n"
+"""The delimiter of a file whose every line is one text."""
 _EXPONENT_FROM = 1e9
 """From about this size, Arrow writes a whole float with an exponent."""
 
@@ -28,11 +30,18 @@ class ReadOptions:
     sheet : str, optional
         The name of a workbook's sheet. The default is the first visible sheet with the most expected columns.
     delimiter : str, optional
-        The character between the fields of a text file. A space stands for any run of spaces and tabs.
+        The character between the fields of a text file. A space stands for any run of spaces and tabs,
+        and a line end says that each line is one text.
     decimal : {".", ","}, optional
         The decimal mark.
     encoding : str, optional
         The encoding of a text file. UTF-8, cp1252, and UTF-16 with a byte order mark are detected.
+    missing : sequence of str, default=()
+        More marks for a missing value in a column of numbers or times, such as "<LOD" or "-999". A model that
+        is fitted on the table keeps them for later tables.
+    label_from_files : bool, default=False
+        Whether each file holds one class. A column ``label`` then has the name of the file's subfolder, or
+        else of the file.
 
     Examples
     --------
@@ -47,6 +56,8 @@ class ReadOptions:
     delimiter: str | None = None
     decimal: str | None = None
     encoding: str | None = None
+    missing: Sequence[str] = ()
+    label_from_files: bool = False
 
 
 @dataclass(frozen=True)

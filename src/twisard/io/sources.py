@@ -3,12 +3,13 @@
 import codecs
 import gzip
 import io
-import shutil
+import re
 import sys
 import tempfile
 import weakref
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,10 @@ from twisard.parameters import option_name
 STANDARD_STREAM = "-"
 MAX_RECORD_BYTES = 2**25
 """The longest record. It bounds the memory that a missing line end or closing quote can take."""
+MAX_JSON_BYTES = 2**28
+"""The longest JSON list, which may all be on one line. Parsed, it takes about ten times as much memory."""
+_COPY_BYTES = 2**20
+_JSON = re.compile(r"(\ufeff|\xef\xbb\xbf)?\s*[\[{]")
 
 # Bytes that do not decode become a lone surrogate, which valid text never holds, so their line can be found.
 codecs.register_error("twisard.mark", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
@@ -46,14 +51,23 @@ class Source:
             self._pipe = stream if hasattr(stream, "peek") else io.BufferedReader(stream)
             self._signature = self._pipe.peek(8)[:8]
             if not single_pass or self.format != "text":
-                with tempfile.NamedTemporaryFile(prefix="twisard-", delete=False) as copy:
-                    self.path = Path(copy.name)
-                    weakref.finalize(self, self.path.unlink, missing_ok=True)
-                    shutil.copyfileobj(self._pipe, copy)
-                self._pipe = None
+                self._copy(iter(partial(self._pipe.read, _COPY_BYTES), b""))
         else:
             with self.path.open("rb") as stream:
                 self._signature = stream.read(8)
+
+    def _copy(self, pieces: Iterable[bytes]) -> None:
+        with tempfile.NamedTemporaryFile(prefix="twisard-", delete=False) as copy:
+            weakref.finalize(self, Path(copy.name).unlink, missing_ok=True)
+            copy.writelines(pieces)
+        self.path, self._pipe = Path(copy.name), None
+
+    def keep(self, text: Iterable[bytes]) -> bool:
+        """If this is a pipe, save its whole ``text`` in UTF-8 to be read again, and return True."""
+        if is_pipe := self._pipe is not None:
+            self._copy(text)
+            self._signature, self.encoding = b"", "utf-8"
+        return is_pipe
 
     @property
     def format(self) -> str:
@@ -68,9 +82,12 @@ class Source:
         try:
             with self._pipe or self.path.open("rb") as raw, self._as_text(raw) as text:
                 while start := text.read(size):
-                    end = text.readline(MAX_RECORD_BYTES)
+                    may_be_json = line == 1 and bool(_JSON.match(start))
+                    end = text.readline(MAX_JSON_BYTES if may_be_json else MAX_RECORD_BYTES)
+                    if may_be_json and len(end) == MAX_JSON_BYTES:
+                        raise self.too_much_json()
                     block = self._to_utf8(start + end)
-                    if len(end) == MAX_RECORD_BYTES:
+                    if len(end) == MAX_RECORD_BYTES and not may_be_json:
                         line += count_lines(start.encode())
                         raise ValueError(f"{self.name}, line {line}: the line is too long")
                     self.share_read = None if self._pipe else raw.tell() / self.path.stat().st_size
@@ -108,11 +125,18 @@ class Source:
         self.found = self.found if match.encoding == "utf_8" else match.encoding
         return str(match).encode()
 
+    def too_much_json(self) -> ValueError:
+        """The error for a JSON list that is too long to read whole."""
+        return ValueError(
+            f"{self.name} is past the limit of {MAX_JSON_BYTES:,} bytes for one JSON list; "
+            "save it as JSON Lines, with an object on each line"
+        )
+
     def not_a_table(self) -> ValueError:
         """The error for a file of some other kind."""
         return ValueError(
-            f"{self.name} is not a table in CSV, TSV, xlsx, Parquet or ARFF form; if it is text in an "
-            f"encoding other than UTF-8, UTF-16 with a byte order mark, and cp1252, "
+            f"{self.name} is not a table in CSV, TSV, JSON, xlsx, Parquet or ARFF form; if it is text in "
+            f"an encoding other than UTF-8, UTF-16 with a byte order mark, and cp1252, "
             f"name it with {option_name('encoding')}"
         )
 

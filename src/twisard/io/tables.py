@@ -7,23 +7,37 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from urllib.parse import unquote
 
 import pyarrow as pa
 
 from twisard.io.arff import ArffPart, is_arff
+from twisard.io.copies import find_copies
 from twisard.io.delimited import DelimitedPart, Text
-from twisard.io.folders import PhotoPart, holds_photos, list_parts
+from twisard.io.folders import (
+    LABEL_COLUMN,
+    PhotoPart,
+    holds_photos,
+    list_parts,
+    list_texts,
+    stem,
+    subfolder,
+)
 from twisard.io.numbers import NumberFormat
+from twisard.io.objects import JsonPart, is_json
 from twisard.io.parquet import ParquetPart
-from twisard.io.parts import Chunk, ReadOptions, as_text, join_chunks
+from twisard.io.parts import LINE_END, Chunk, ReadOptions, as_text, join_chunks
+from twisard.io.sentences import TEXT_COLUMN, LinesPart, MessagesPart, for_sentences, holds_messages
 from twisard.io.sources import STANDARD_STREAM, Source
 from twisard.io.workbook import WorkbookPart
+from twisard.parameters import option_name
 from twisard.storage.container import is_model_file
-from twisard.table.names import find_columns, list_names, number_repeats
+from twisard.table.names import find_columns, fold, list_names, number_repeats
 
-Part = ArffPart | DelimitedPart | ParquetPart | PhotoPart | WorkbookPart  # one file of a table
+Part = ArffPart | DelimitedPart | JsonPart | LinesPart | MessagesPart | ParquetPart | PhotoPart | WorkbookPart
+"""One file of a table, or a folder in which each file is a row."""
 
 _UNIT = re.compile(r"[-\u2013\u2014=]+|\(.*\)|\[.*\]")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt)\W*", re.IGNORECASE)
@@ -40,14 +54,17 @@ class Table:
     Parameters
     ----------
     path : str or Path
-        A CSV, TSV, xlsx, Parquet or ARFF file, a folder of such files, a photo or a folder of photos, or "-"
-        for standard input.
+        A CSV, TSV, JSON, xlsx, Parquet or ARFF file, a file with a text on each line, a folder of such files,
+        a folder of text files, a photo or a folder of photos, or "-" for standard input.
     options : ReadOptions, optional
         How to read the file. By default everything is detected.
     expected : collection of str, default=()
         Column names that the caller will look for. They help to find the header and the sheet.
     single_pass : bool, default=False
         Whether the rows will be read only once, so that a pipe need not be copied to a temporary file.
+    text_column : str, optional
+        The name of a model's only column, if that is free text. A file is then plain text unless it clearly
+        has fields, and its text gets this name.
 
     Attributes
     ----------
@@ -60,6 +77,12 @@ class Table:
     is_photos : bool
         Whether it is a photo or a folder of photos. Its columns are then ``path``, and ``label`` if there are
         subfolders.
+    is_messages : bool
+        Whether it is a folder with a text in each file. Its columns are then as for photos, and ``text``.
+    label : int or None
+        The position of the column that holds the names of subfolders or files, if there is one.
+    text : int or None
+        The position of the text, if the file or folder is plain text.
     notes : list of str
         Messages for the user about how the file was read. Reading may add more.
     on_progress : callable or None
@@ -84,24 +107,68 @@ class Table:
         *,
         expected: Collection[str] = (),
         single_pass: bool = False,
+        text_column: str | None = None,
     ) -> None:
-        self._options, self._expected = options or ReadOptions(), expected
+        self._options, self._expected, self._text_column = options or ReadOptions(), expected, text_column
         _check_options(self._options)
-        self.is_photos = str(path) != STANDARD_STREAM and holds_photos(path)
-        is_folder = str(path) != STANDARD_STREAM and Path(path).is_dir() and not self.is_photos
-        self._folder = Path(path) if is_folder else None
-        parts, notes = (
-            list_parts(self._folder, lambda part: self._open(part).names) if self._folder else ([], [])
-        )
-        self.paths: list[str | Path] = [*parts] or [path]
         self.name = "standard input" if str(path) == STANDARD_STREAM else str(path)
+        self.is_photos, self.is_messages = str(path) != STANDARD_STREAM and holds_photos(path), False
+        self.paths: list[str | Path] = [path]
+        self.notes: list[str] = []
+        self._folder: Path | None = None
+        self._keys: tuple[str, ...] = ()
+        if str(path) != STANDARD_STREAM and Path(path).is_dir() and not self.is_photos:
+            self._find_parts(Path(path))
         first = self._open(self.paths[0], single_pass)
         self._opened = {0: first}  # a pipe cannot be opened twice
+        self.label = (
+            1 if first.names[1:2] == (LABEL_COLUMN,) and (self.is_photos or self.is_messages) else None
+        )
+        self._labels_by_file = self._options.label_from_files and self.label is None
+        if self._labels_by_file and (self.is_photos or not Path(self.paths[0]).is_file()):
+            raise ValueError(f"{option_name('label_from_files')} needs tables or texts in files with names")
         self.names = (*first.names, *self._partition(self.paths[0], first))
+        self.label = len(self.names) - 1 if self._labels_by_file else self.label
+        self.text = len(first.names) - 1 if isinstance(first, LinesPart | MessagesPart) else None
         self.distinct_names = number_repeats(self.names)
-        self.has_header, self.delimiter, self.notes = first.has_header, first.delimiter, notes + first.notes
-        self.numbers = NumberFormat(self.delimiter, self._options.decimal)
+        self.has_header, self.delimiter = first.has_header, first.delimiter
+        self.notes += first.notes
+        self.numbers = NumberFormat(self.delimiter, self._options.decimal, self._options.missing)
         self.on_progress: Callable[[int, float | None], None] | None = None
+
+    def _find_parts(self, folder: Path) -> None:
+        """Set ``paths`` to a folder's parts, unless each of its files is a message."""
+        options = self._options
+        if holds_messages(folder, options, self._expected, self._text_column is not None):
+            files = list_texts(folder)
+            self.is_messages = options.delimiter is None and (
+                any(files.classes) or not options.label_from_files
+            )
+            if self.is_messages:
+                return
+            parts, self.notes = (
+                [path for path in files.paths if path.stat().st_size],
+                files.notes(folder, "text files"),
+            )
+            self._options, self._text_column = (
+                replace(options, delimiter=LINE_END),
+                self._text_column or TEXT_COLUMN,
+            )
+        else:
+            parts, self.notes = list_parts(folder, lambda part: self._open(part).names)
+        self._folder = folder
+        copies = find_copies(parts, self._named_by_folders, self._open)
+        if copies:
+            names = list_names([copy.relative_to(folder) for copy in copies])
+            originals = list_names(
+                [original.relative_to(folder) for original in dict.fromkeys(copies.values())]
+            )
+            self.notes.append(f"{folder}: passed over {names}, for having the same rows as {originals}.")
+        self.paths = [part for part in parts if part not in copies]
+        # A JSON file may leave out a key for which it has no value, so the parts pool their keys.
+        if len(self.paths) > 1 and isinstance(first := self._open(self.paths[0]), JsonPart):
+            others = (part for part in map(self._open, self.paths[1:]) if isinstance(part, JsonPart))
+            self._keys = tuple(dict.fromkeys(name for part in chain([first], others) for name in part.names))
 
     def portable(self) -> Table:
         """Make a copy that can be pickled, and read by another process from any working directory.
@@ -122,6 +189,8 @@ class Table:
     def _open(self, path: str | Path, single_pass: bool = False) -> Part:
         if self.is_photos:
             return PhotoPart(path)
+        if self.is_messages:
+            return MessagesPart(path, self._options, self._text_column)
         if is_model_file(path):
             raise ValueError(f"{path} is a model file, where a table was expected")
         source = Source(path, self._options.encoding, single_pass)
@@ -130,18 +199,39 @@ class Table:
         if source.format == "workbook":
             return WorkbookPart(source, self._options, self._expected)
         text = Text(source)
-        return ArffPart(text) if is_arff(text.head) else DelimitedPart(text, self._options, self._expected)
+        if self._options.delimiter != LINE_END:
+            if is_arff(text.head):
+                return ArffPart(text)
+            if is_json(text.head):
+                return JsonPart(text, self._expected, self._keys)
+            if re.match(rb"\s*<[!?h]", text.head):  # HTML or XML
+                raise source.not_a_table()
+        options = for_sentences(text, self._options, self._expected, self._text_column is not None)
+        if options.delimiter == LINE_END:
+            return LinesPart(text, self._options, self._expected, self._text_column)
+        return DelimitedPart(text, options, self._expected)
 
     def _partition(self, path: str | Path, part: Part) -> dict[str, str]:
+        """The columns that a part's path gives it."""
+        columns = {
+            name: value for name, value in self._named_by_folders(path).items() if name not in part.names
+        }
+        if not self._labels_by_file:
+            return columns
+        if LABEL_COLUMN in map(fold, (*part.names, *columns)):
+            raise ValueError(
+                f"{path} has a column {LABEL_COLUMN!r} already; leave out {option_name('label_from_files')}"
+            )
+        return columns | {
+            LABEL_COLUMN: (self._folder and subfolder(self._folder, Path(path))) or stem(Path(path))
+        }
+
+    def _named_by_folders(self, path: str | Path) -> dict[str, str]:
         """The columns that Spark, Dask and pandas keep in folder names such as ``label=cat``."""
         # pyarrow.dataset would infer types here, and read both 007 and 07 as 7.
         folders = Path(path).relative_to(self._folder).parts[:-1] if self._folder else ()
         pairs = (map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder)
-        return {
-            name: "" if value == "__HIVE_DEFAULT_PARTITION__" else value
-            for name, value in pairs
-            if name not in part.names
-        }
+        return {name: "" if value == "__HIVE_DEFAULT_PARTITION__" else value for name, value in pairs}
 
     def locate(self, photo: str) -> str:
         """Resolve the path of a photo that a cell names.
@@ -155,7 +245,10 @@ class Table:
         -------
         str
             The path relative to the table's folder if that file exists, and otherwise the path as given.
+            A ``data:`` URL holds the photo itself, and stays as it is.
         """
+        if re.match(r"\s*data:", photo, re.IGNORECASE):
+            return photo
         beside = Path(self.paths[0]).parent / photo.strip()
         return str(beside) if not self.is_photos and os.path.isfile(beside) else photo.strip()  # noqa: PTH113
 
@@ -202,6 +295,8 @@ class Table:
             return find_columns(list(columns), number_repeats(self.names, known), known)
         except ValueError as error:
             hint = "" if self.has_header else " (the file seems to have no header: give a column's number)"
+            if len(columns) == 1 and self.label is None and (len(self.paths) > 1 or self.is_messages):
+                hint += f" (if each file holds one class, pass {option_name('label_from_files')} instead)"
             raise ValueError(f"{self.name}: {error}{hint}") from None
 
     def chunks(self) -> Iterator[Chunk]:
@@ -283,8 +378,10 @@ class Table:
 def _check_options(options: ReadOptions) -> None:
     if options.decimal not in (None, ".", ","):
         raise ValueError(f"the decimal mark must be '.' or ',', got {options.decimal!r}")
-    if options.delimiter is not None and not re.fullmatch(rb'[^"\r\n]', options.delimiter.encode()):
+    if options.delimiter is not None and not re.fullmatch(rb'[^"\r]', options.delimiter.encode()):
         raise ValueError(f"the delimiter must be one character, got {options.delimiter!r}")
+    if isinstance(options.missing, str) or not all(isinstance(mark, str) for mark in options.missing):
+        raise ValueError(f"the marks for a missing value must be a list of strings, got {options.missing!r}")
     try:
         "".encode(options.encoding or "utf-8")
     except LookupError:

@@ -55,7 +55,7 @@ class WorkbookPart:
             if not filled:
                 raise ValueError(_no_result(*formulas[0]) if formulas else "the sheet is empty")
             head = [[cell_text(cell) for cell in row] for _, row in filled[:HEAD_ROWS]]
-            layout = find_layout(head, options.header, expected)
+            layout = find_layout(head, options, expected)
         except (CalamineError, BadZipFile, ParseError) as error:
             raise ValueError(f"{source.name} cannot be read as a workbook ({error})") from None
         except ValueError as error:
