@@ -85,7 +85,6 @@ def test_each_file_is_a_message_of_its_subfolders_class(tmp_path):
         "fee/5.txt": b"",
         "fee/.DS_Store": b"\0\0",
         "README.txt": b"These are last year's messages",
-        "logo.png": b"",
         "index.csv": b"a,b\n1,2\n",
     }
     table = Table(write(tmp_path, files | {"fee/6.txt": b"What does it cost?"}))
@@ -101,9 +100,7 @@ def test_each_file_is_a_message_of_its_subfolders_class(tmp_path):
         ]
     }
     assert y.tolist() == ["card"] * 2 + ["fee"] * 4
-    assert (
-        "passed over 'README.txt', 'index.csv', 'logo.png'" in table.notes[0] and "cp1252" in table.notes[1]
-    )
+    assert "passed over 'README.txt', 'index.csv'" in table.notes[0] and "cp1252" in table.notes[1]
     assert table.read().where(2) == str(tmp_path / "fee/3.txt.gz")
 
 
@@ -124,6 +121,18 @@ def test_a_flat_folder_has_a_message_in_each_file_or_a_class_in_each(tmp_path):
 )
 def test_text_files_that_are_tables_are_parts(tmp_path, table):
     assert len(Table(write(tmp_path, {"x/1.txt": table % 1, "y/2.txt": table % 5})).paths) == 2
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.data", "rows.json"])
+def test_a_table_with_a_few_notes_beside_it_is_still_the_table(tmp_path, name):
+    rows = b'{"a": 1, "b": 2}\n' * 9 if "json" in name else b"a,b\n" + b"1,2\n" * 30
+    write(tmp_path, {name: rows, "notes.txt": b"Ask Ann about these", "to do.txt": b"Weigh the rest too"})
+    assert Table(tmp_path).names == ("a", "b")
+
+
+def test_a_logo_among_messages_makes_no_folder_of_photos(tmp_path):
+    write(tmp_path, {"logo.png": b""} | {f"a/{n}.txt": b"Where is card %d now" % n for n in range(9)})
+    assert len(Table(tmp_path).read()) == 9
 
 
 def test_free_text_counts_in_the_width_of_any_table(tmp_path):

@@ -323,7 +323,8 @@ def _is_aligned(head: bytes, delimiter: str | None, expected: Collection[str]) -
     if len(rows[0]) == 1 and _is_one_column(rows, width):
         return False
     if delimiter == ",":
-        return sum(numeric) >= 2 and all(is_number(cell) for row in body for cell in row if "," in cell)
+        with_commas = (cell for row in body for cell in row if "," in cell)
+        return sum(numeric) >= 2 and all(is_number(cell) and cell[-1] != "," for cell in with_commas)
     if delimiter == "\t":
         return sum(numeric) >= 2 and _tabs_only_pad(lines[start:], n_regular)
 

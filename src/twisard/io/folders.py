@@ -44,8 +44,8 @@ _MAX_FILES_CHECKED = 1_000
 
 It is large enough that a few tables of labels among photos, or a few plots among parts, cannot decide it.
 """
-_TEXTS_PER_PHOTO = 4
-"""Photos may each come with a caption and a few notes. A folder with more text files is one of messages."""
+_MAX_NOTES = 4
+"""Each photo or table may come with this many text files. A folder that has more is one of messages."""
 _CHUNK_ROWS = 4096
 """Photos in one chunk. Embedding is slow, so answers are written without waiting for the whole folder."""
 
@@ -148,19 +148,20 @@ def holds_photos(folder: str | os.PathLike[str]) -> bool:
     """Whether this is a photo, or a folder whose first files include more photos than parts of a table."""
     if not Path(folder).is_dir():
         return Path(folder).suffix.lower() in PHOTO_SUFFIXES and Path(folder).is_file()
-    n_photos, n_texts, n_tables = _count_kinds(Path(folder))
-    return n_photos > n_tables and n_photos * _TEXTS_PER_PHOTO >= n_texts
+    names = _first_names(Path(folder))
+    n_photos = sum(Path(name).suffix in PHOTO_SUFFIXES for name in names)
+    n_tables = sum(any(suffix in _TABLE_SUFFIXES for suffix in Path(name).suffixes) for name in names)
+    return n_photos > n_tables and not _are_texts(names)
 
 
-def _count_kinds(folder: Path) -> tuple[int, int, int]:
-    """The numbers of photos, text files and tables among a folder's first files."""
+def _first_names(folder: Path) -> list[str]:
     files = islice((path for path, is_visible_file in _walk(folder) if is_visible_file), _MAX_FILES_CHECKED)
-    names = [path.name.lower() for path in files]
-    return (
-        sum(Path(name).suffix in PHOTO_SUFFIXES for name in names),
-        sum(bool(_TEXT.fullmatch(name)) and not _NO_DATA.search(name) for name in names),
-        sum(any(suffix in _TABLE_SUFFIXES for suffix in Path(name).suffixes) for name in names),
-    )
+    return [path.name.lower() for path in files]
+
+
+def _are_texts(names: list[str]) -> bool:
+    are_texts = [bool(_TEXT.fullmatch(name)) for name in names if not _NO_DATA.search(name)]
+    return sum(are_texts) > _MAX_NOTES * are_texts.count(False)
 
 
 def list_photos(folder: str | os.PathLike[str]) -> Files:
@@ -172,15 +173,14 @@ def list_photos(folder: str | os.PathLike[str]) -> Files:
 
 
 def list_texts(folder: str | os.PathLike[str]) -> Files:
-    """The text files in a folder at any depth, or none unless they outnumber its tables."""
+    """The text files in a folder at any depth, or none unless they far outnumber its other files."""
     root = Path(folder)
-    _, n_texts, n_tables = _count_kinds(root)
 
     def is_text(path: Path) -> bool:
-        is_about_them = path.parent == root and _NO_DATA.search(path.name)
+        is_about_them = path.parent == root and _NO_DATA.fullmatch(stem(path))
         return bool(_TEXT.fullmatch(path.name)) and not is_about_them and not path.is_fifo()
 
-    return _list(root, is_text) if n_texts > n_tables else Files([], [], [])
+    return _list(root, is_text) if _are_texts(_first_names(root)) else Files([], [], [])
 
 
 def _list(root: Path, is_wanted: Callable[[Path], bool]) -> Files:

@@ -54,11 +54,15 @@ def for_sentences(
 def holds_messages(folder: Path, options: ReadOptions, expected: Collection[str], is_wanted: bool) -> bool:
     """Whether a folder's text files are messages, and not the parts of a table."""
     paths = list_texts(folder).paths if options.delimiter in (None, LINE_END) else []
-    checked = [path for path in paths[:: len(paths) // _FILES_CHECKED + 1] if path.stat().st_size]
+    checked = [
+        path for path in paths[:: len(paths) // _FILES_CHECKED + 1] if path.is_file() and path.stat().st_size
+    ]
     longest = []
     for path in checked:
         with suppress(ValueError):  # It is not text.
-            head = Text(Source(path, options.encoding)).head
+            if (source := Source(path, options.encoding)).format != "text":
+                continue
+            head = Text(source).head
             if options.delimiter or not (is_json(head) or is_table(head, expected, is_wanted)):
                 longest.append(max(first_lines(head), key=len, default=""))
     return len(longest) > len(checked) / 2 and (
