@@ -43,6 +43,7 @@ def predict(
 
     Writes the input columns, then prediction, nearest (the best known class), p_value and confidence (the
     chance that nearest is right, if the row is known). With a bound on wrong answers, doubtful follows.
+    A photo that cannot be read is named, and its row is unknown.
     """
     check_table_output(output, [model, table])
     if false_discovery_rate is not None and scheduler is not None:
@@ -70,12 +71,14 @@ def predict(
             set_class_rates(estimator(), class_rate)
         opened = open_table_for(fitted, table, reading, report, single_pass=false_discovery_rate is None)
         if false_discovery_rate is not None:
+            from twisard.embedding.flaws import passing_over_damage
             from twisard.estimators.default import DefaultModel
             from twisard.streaming.alarms import alarm_table
 
             if not isinstance(fitted, DefaultModel):
                 raise ValueError(f"--false-discovery-rate does not apply to a {type(fitted).__name__}")
-            alarms = alarm_table(fitted, opened, output, false_discovery_rate)
+            with passing_over_damage(warns=False):  # The second pass over the table names the photos.
+                alarms = alarm_table(fitted, opened, output, false_discovery_rate)
             tally = alarms.tally
         elif scheduler is None:
             tally = predict_table(fitted, opened, output)

@@ -2,11 +2,12 @@
 
 from twisard.embedding.cache import VectorCache, caching_vectors
 from twisard.embedding.embedder import Embedder, Identity
-from twisard.embedding.flaws import MULTILINGUAL, TextCutWarning, UnreadableTextWarning
+from twisard.embedding.flaws import MULTILINGUAL, DamagedPhotoWarning, TextCutWarning, UnreadableTextWarning
 from twisard.embedding.loading import Medium, Source, open_embedder
 
 __all__ = [
     "MULTILINGUAL",
+    "DamagedPhotoWarning",
     "Embedder",
     "Identity",
     "Medium",

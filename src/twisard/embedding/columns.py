@@ -1,18 +1,28 @@
 """The embedder of one of a model's columns."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, cast
 
 import numpy as np
 
-from twisard.embedding.embedder import Identity
-from twisard.embedding.flaws import is_placeholder
+from twisard.embedding.boilerplate import find_boilerplate
+from twisard.embedding.embedder import Embedder, Identity, is_missing
+from twisard.embedding.flaws import MULTILINGUAL, is_damaged, is_placeholder
 from twisard.embedding.loading import Medium, Source, open_embedder
+from twisard.embedding.preparation import Preparation
+from twisard.embedding.text import SentenceModel, TextReader
 from twisard.parameters import option_name
 from twisard.table.media import Media
 from twisard.table.names import find_columns
+
+_MAX_EXAMPLES = 2_000
+"""The most texts, evenly spaced, that choose a column's embedder and show its boilerplate."""
+_MIN_FOREIGN_TEXTS, _MIN_FOREIGN_SHARE = 3, 0.05
+"""So many foreign texts, in number and share, call for the multilingual model. Fewer are not worth its cost,
+since it is slower and reads English less well."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +46,13 @@ class ColumnEmbedder:
         embedder = open_embedder(self.medium, self.source if source is None else source, self.identity)
         return embedder.embed(items, column, threads)
 
+    def part_read(self, text: str) -> str:
+        return TextReader(Preparation.parse(self.identity.preparation)).load(text)
+
     def unreadable(self, vectors: np.ndarray) -> np.ndarray:
-        """Which vectors are placeholders for a text that the model cannot read."""
+        """Which vectors are placeholders for a text that the model cannot read, or for a damaged photo."""
+        if self.medium == "image":
+            return is_damaged(vectors)
         return is_placeholder(vectors) & (not self.identity.is_callable)
 
 
@@ -56,13 +71,61 @@ def with_sources(columns: Mapping[str, ColumnEmbedder], embedder: Any) -> dict[s
     }
 
 
-def _open_columns(embedder: Any, media: Mapping[str, str]) -> dict[str, ColumnEmbedder]:
-    """The embedder of each column. The parameter ``embedder`` is one for all, or a dict by column."""
+def _open_columns(
+    embedder: Any,
+    media: Mapping[str, str],
+    examples: Mapping[str, Sequence[Any]] | None = None,
+    classes: np.ndarray | None = None,
+) -> dict[str, ColumnEmbedder]:
+    """The embedder of each column, as `Media.open` says. ``embedder`` is one for all, or a dict by column."""
     columns, sources = {}, _by_column(embedder, media)
     for name, medium in cast(Mapping[str, Medium], media).items():
-        identity = open_embedder(medium, sources.get(name)).identity
+        opened = open_embedder(medium, sources.get(name))
+        identity = opened.identity
+        if medium == "text" and examples and name in examples:
+            texts, their_classes = _distinct_texts(opened, examples[name], classes)
+            if sources.get(name) is None and _need_many_languages(opened, texts, their_classes):
+                identity = _open_multilingual(name, identity).identity
+            boilerplate = find_boilerplate(texts, their_classes)
+            preparation = Preparation.parse(identity.preparation)._replace(boilerplate=boilerplate)
+            identity = identity._replace(preparation=str(preparation))
         columns[name] = ColumnEmbedder(medium, identity, sources[name] if identity.is_callable else None)
     return columns
+
+
+def _distinct_texts(
+    embedder: Embedder, items: Sequence[Any], classes: np.ndarray | None
+) -> tuple[list[str], np.ndarray | None]:
+    """A sample of the distinct texts, as the embedder is given them, and the class of each."""
+    rows: dict[str, int] = {}
+    for row in range(0, len(items), len(items) // _MAX_EXAMPLES + 1):
+        with suppress(ValueError):  # A bad cell is named when it is embedded.
+            if not is_missing(items[row]) and embedder.reader.key(items[row]):
+                rows.setdefault(embedder.reader.load(items[row]), row)
+    return list(rows), None if classes is None else classes[list(rows.values())]
+
+
+def _need_many_languages(english: Embedder, texts: list[str], classes: np.ndarray | None) -> bool:
+    """Whether the English model would lose a notable share of the texts, or most of a class."""
+    can_read = cast(SentenceModel, english.model).can_read
+    foreign = np.array([any(map(str.isalpha, text)) and not can_read(text) for text in texts], bool)
+    if foreign.sum() < _MIN_FOREIGN_TEXTS:
+        return bool(foreign.sum() > len(texts) / 2)
+    if classes is not None:
+        lost = np.bincount(classes, foreign)
+        if ((lost >= _MIN_FOREIGN_TEXTS) & (lost > np.bincount(classes) / 2)).any():
+            return True
+    return bool(foreign.mean() >= _MIN_FOREIGN_SHARE)
+
+
+def _open_multilingual(column: str, english: Identity) -> Embedder:
+    try:
+        return open_embedder("text", MULTILINGUAL)
+    except ValueError as error:
+        raise ValueError(
+            f"texts in {column!r} are not in English, so they need a multilingual embedder, but {error}. "
+            f"To pass over them instead, set {option_name('embedder')} to {english.name}"
+        ) from error
 
 
 def _by_column(embedder: Any, media: Mapping[str, str]) -> dict[str, Source]:

@@ -7,18 +7,18 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
 from twisard.embedding.cache import current_cache, is_tracked
-from twisard.embedding.flaws import Flaw, describe
+from twisard.embedding.flaws import DamagedPhotoError, Flaw, damage_found, damaged_vector, describe
 from twisard.table.cells import CellError
 
 _COMMIT_DIGITS = 40
-_DIGEST_DIGITS = 32
+DIGEST_DIGITS = 32
 _PROBE_NUMBERS = 8
 _PROBE_TOLERANCE = 0.01
 """The relative distance within which two callables' probe summaries count as the same model.
@@ -27,7 +27,7 @@ It is above the rounding error of half precision, and far below the effect of a 
 """
 
 _FILES = re.compile(
-    rf"(?:(?P<commit>[0-9a-f]{{{_COMMIT_DIGITS}}})\+)?sha256:(?P<digest>[0-9a-f]{{{_DIGEST_DIGITS}}})"
+    rf"(?:(?P<commit>[0-9a-f]{{{_COMMIT_DIGITS}}})\+)?sha256:(?P<digest>[0-9a-f]{{{DIGEST_DIGITS}}})"
 )
 _PROBE = re.compile(rf"probe:(?P<numbers>(?: -?\d\.\d+e[+-]\d+){{{_PROBE_NUMBERS}}})")
 
@@ -47,11 +47,19 @@ class Identity(NamedTuple):
         the weights and settings. For a callable, ``probe:`` and a summary of its vectors for fixed items.
     width : int
         The length of a vector.
+    preparation : str
+        What is done to an item before the model sees it, as `Preparation` writes it.
     """
 
     name: str
     revision: str
     width: int
+    preparation: str = ""
+
+    @property
+    def digest(self) -> str | None:
+        """The digest of a pretrained model's files, and None for a callable."""
+        return found["digest"] if (found := _FILES.fullmatch(self.revision)) else None
 
     @property
     def commit(self) -> str | None:
@@ -65,13 +73,17 @@ class Identity(NamedTuple):
 
     def matches(self, other: "Identity") -> bool:
         """Whether the two give the same vectors, whatever their names."""
-        if self.width != other.width:
+        if (self.width, self.preparation) != (other.width, other.preparation):
             return False
         if self.is_callable and other.is_callable:
             ours, theirs = (np.array(each.revision.split()[1:], float) for each in (self, other))
             return bool(np.linalg.norm(ours - theirs) <= _PROBE_TOLERANCE * np.linalg.norm(ours))
-        one, two = _FILES.fullmatch(self.revision), _FILES.fullmatch(other.revision)
-        return bool(one and two and one["digest"] == two["digest"])
+        return self.digest is not None and self.digest == other.digest
+
+    def __repr__(self) -> str:
+        # A review queue keeps a hash of this, which must stay the same for a model that has no preparation.
+        fields = ", ".join(f"{name}={value!r}" for name, value in self._asdict().items() if value != "")
+        return f"Identity({fields})"
 
     def __str__(self) -> str:
         if found := _FILES.fullmatch(self.revision):
@@ -111,7 +123,8 @@ class Embedder:
     def embed(self, items: Sequence[Any], column: str, threads: int = 1) -> np.ndarray:
         """The items' vectors, as float32 of shape (items, width), with NaN for a missing or blank item.
 
-        A bad item raises a CellError with ``column`` and its position.
+        A bad item raises a CellError with ``column`` and its position, unless it is a damaged photo inside
+        `passing_over_damage`.
         """
         items = list(items)
         vectors = np.full((len(items), self.identity.width), np.nan, np.float32)
@@ -119,8 +132,11 @@ class Embedder:
         sources = np.arange(len(items))
         for row, item in enumerate(items):
             if not is_missing(item):
-                with _as_cell_error(column, row):
-                    sources[row] = first_rows.setdefault(self._key(item), row)
+                try:
+                    with _as_cell_error(column, row):
+                        sources[row] = first_rows.setdefault(self._key(item), row)
+                except CellError as error:
+                    _pass_over(error, vectors)
 
         def load(row: int) -> Any:
             with _as_cell_error(column, row):
@@ -138,8 +154,7 @@ class Embedder:
             for start in range(0, len(new), step):
                 if progress:
                     progress(start, len(new))
-                keys, rows = map(list, zip(*new[start : start + step], strict=True))
-                vectors[rows], found = self.model.run([partial(load, row) for row in rows], threads)
+                keys, rows, found = self._run(dict(new[start : start + step]), load, threads, vectors)
                 if (broken := ~np.isfinite(vectors[rows]).all(axis=1)).any():
                     problem = f"{self.identity} gave a vector with NaN or infinity"
                     raise CellError(column, rows[broken.argmax()], problem)
@@ -155,15 +170,32 @@ class Embedder:
         vectors[repeats] = vectors[sources[repeats]]
         return vectors
 
+    def _run(
+        self, rows: dict[bytes, int], load: Callable[[int], Any], threads: int, vectors: np.ndarray
+    ) -> tuple[list[bytes], list[int], list[Flaw]]:
+        """Fill in these rows of ``vectors``. Give the keys, rows and flaws of those that are not damaged."""
+        while places := list(rows.values()):
+            try:
+                vectors[places], flaws = self.model.run([partial(load, row) for row in places], threads)
+                return list(rows), places, flaws
+            except CellError as error:
+                _pass_over(error, vectors)
+                rows = {key: row for key, row in rows.items() if row != error.row}
+        return [], [], []
+
     def _key(self, item: Any) -> bytes:
-        digest = hashlib.blake2b(f"{self.identity!r}".encode(), digest_size=16)
+        digest = self._identity_hash.copy()
         digest.update(self.reader.key(item))
         return digest.digest()
 
+    @cached_property
+    def _identity_hash(self) -> "hashlib.blake2b":
+        return hashlib.blake2b(repr(self.identity).encode(), digest_size=16)
+
 
 def files_revision(digest: str, commit: str | None) -> str:
-    """The revision of a model whose files have this SHA-256."""
-    return f"{commit + '+' if commit else ''}sha256:{digest[:_DIGEST_DIGITS]}"
+    """The revision of a model whose files have this digest."""
+    return f"{commit + '+' if commit else ''}sha256:{digest}"
 
 
 def probe_revision(vectors: np.ndarray) -> str:
@@ -185,6 +217,14 @@ def unit_length(vector: np.ndarray) -> np.ndarray:
     """Scale a vector to a length of 1. BLAS is avoided, because its sums depend on memory alignment."""
     vector = vector.astype(np.float64)
     return (vector / np.sqrt(np.square(vector).sum())).astype(np.float32)
+
+
+def _pass_over(error: CellError, vectors: np.ndarray) -> None:
+    """List a damaged photo and fill in its vector, if damage is passed over. Raise any other error."""
+    if (found := damage_found.get()) is None or not isinstance(error.__cause__, DamagedPhotoError):
+        raise error
+    found.append(CellError(*error.args))  # Without its traceback, which holds the pixels.
+    vectors[error.row] = damaged_vector(error.problem, vectors.shape[1])
 
 
 @contextmanager

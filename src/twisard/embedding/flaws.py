@@ -1,29 +1,53 @@
-"""Texts that are too long or unreadable: the warnings about them, and the placeholder vectors."""
+"""Texts that are too long or unreadable, and damaged photos: their warnings and placeholder vectors."""
 
 import hashlib
+import warnings
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from enum import IntEnum
 
 import numpy as np
 
-from twisard.parameters import option_name
+from twisard.parameters import count, option_name
+from twisard.table.cells import CellError
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
+_DAMAGED_MAGNITUDE = np.float32(2**40)
+"""The size of a damaged photo's numbers. It is so far from any vector that no other column outweighs it."""
+_MAX_NAMED = 100
+"""The most damaged photos that are named. More than that have one cause, such as a wrong folder."""
+
+damage_found: ContextVar[list[CellError] | None] = ContextVar("damage_found", default=None)
+"""Where damaged photos are listed, inside `passing_over_damage`. Elsewhere they raise their errors."""
+
 
 class TextCutWarning(UserWarning):
-    """Some texts were longer than the embedder reads, so only their beginnings were embedded.
+    """Some texts were longer than the embedder reads, so only a part of each was embedded.
 
-    The default embedder reads 256 tokens.
+    The limit is 2,048 tokens, or about 1,500 words, not counting signatures and quoted mail.
     """
 
 
 class UnreadableTextWarning(UserWarning):
-    """Some texts were in a script, or made of symbols, that the embedder cannot read.
+    """Some texts were in a language or script, or made of symbols, that the embedder cannot read.
 
     Such a text is answered as unknown, and is never learned. For other languages, fit with a multilingual
     ``embedder``.
     """
+
+
+class DamagedPhotoWarning(UserWarning):
+    """A photo is damaged, missing or too large, so its row was answered as unknown. The message names it.
+
+    Such a photo is an error in rows that are to be learned.
+    """
+
+
+class DamagedPhotoError(ValueError):
+    """An item was given as a photo should be, but cannot be read."""
 
 
 class Flaw(IntEnum):
@@ -46,11 +70,48 @@ def describe(counts: Counter[int]) -> list[UserWarning]:
     if counts[Flaw.UNREADABLE]:
         found.append(
             UnreadableTextWarning(
-                f"{texts(Flaw.UNREADABLE)} in a script or symbols that the embedder cannot read, and so "
+                f"{texts(Flaw.UNREADABLE)} in a language or symbols that the embedder cannot read, and so "
                 f"like no other text. For other languages, fit with {option_name('embedder')} {MULTILINGUAL}"
             )
         )
     return found
+
+
+@contextmanager
+def passing_over_damage(warns: bool = True) -> Iterator[list[CellError]]:
+    """Within this block, a damaged photo gets a vector that is unknown to any model, and its error is listed.
+
+    At the end the photos are warned of, or left to an enclosing block.
+    """
+    outer, found = damage_found.get(), list[CellError]()
+    token = damage_found.set(found)
+    try:
+        yield found
+    finally:
+        damage_found.reset(token)
+    if outer is not None:
+        outer += found
+    elif warns and found:
+        warn_of_damage(list(map(str, found)))
+
+
+def warn_of_damage(problems: Sequence[str]) -> None:
+    """Warn of each damaged photo."""
+    messages = [f"{problem}. Its row is answered as unknown." for problem in problems[:_MAX_NAMED]]
+    if n_more := len(problems) - len(messages):
+        messages.append(f"So are those of {count(n_more, 'more photo')} that cannot be read.")
+    for message in messages:
+        warnings.warn(message, DamagedPhotoWarning, stacklevel=2)
+
+
+def damaged_vector(problem: str, width: int) -> np.ndarray:
+    """The vector that stands for a damaged photo."""
+    return np.sign(placeholder_vector(ascii(problem), width)) * _DAMAGED_MAGNITUDE
+
+
+def is_damaged(vectors: np.ndarray) -> np.ndarray:
+    """Which rows came from `damaged_vector`."""
+    return (np.abs(vectors) == _DAMAGED_MAGNITUDE).all(axis=1)
 
 
 def placeholder_vector(text: str, width: int) -> np.ndarray:

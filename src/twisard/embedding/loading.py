@@ -1,6 +1,7 @@
 """Loading an embedder from a name, a folder or a function, and checking that it is the one fitted with."""
 
 import os
+import re
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,10 +13,11 @@ import numpy as np
 import scipy
 
 from twisard.embedding import text, vision
-from twisard.embedding.embedder import Embedder, Identity, Load, Reader, files_revision, probe_revision
-from twisard.embedding.flaws import Flaw
+from twisard.embedding.embedder import Embedder, Identity, Load, Model, Reader, files_revision, probe_revision
+from twisard.embedding.flaws import MULTILINGUAL, Flaw
 from twisard.embedding.libraries import failing_as
-from twisard.embedding.pretrained import Layout, ModelFiles, from_hub
+from twisard.embedding.preparation import VERSION, Preparation, split_settings
+from twisard.embedding.pretrained import Fitted, Layout, ModelFiles, from_folder, from_hub
 from twisard.limits import MAX_COLUMNS, check_limit
 from twisard.parameters import option_name
 
@@ -35,27 +37,34 @@ _PROBE_SIDE = 224
 _TEXTS_PER_CALL = 64
 _PHOTOS_PER_CALL = 8
 """A callable gets few photos at once: they are decoded at full size, some 50 MB each from a phone."""
+_PIXELS_PER_CALL = 50_000_000
+"""It gets fewer, once they have this many pixels in all."""
+
+_E5 = re.compile(r"(^|[/_-])e5-(small|base|large)(-v2|-unsupervised)?$")
+_E5_PREFIX = "query: "
+"""The E5 models were trained with this before every text. Only their model cards say so."""
 
 _opening = threading.RLock()  # A callable may itself open an embedder.
 
 
 class _Pretrained(NamedTuple):
-    """A medium's model class, files and default model, pinned to a commit so that all users get the same."""
+    """A medium's model class, files and default model."""
 
     model: type[text.SentenceModel] | type[vision.VisionModel]
     layout: Layout
     default: str
-    commit: str
 
 
 _PRETRAINED = {
-    "text": _Pretrained(
-        text.SentenceModel, text.LAYOUT, "Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9"
-    ),
-    "image": _Pretrained(
-        vision.VisionModel, vision.LAYOUT, "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"
-    ),
+    "text": _Pretrained(text.SentenceModel, text.LAYOUT, "Xenova/all-MiniLM-L6-v2"),
+    "image": _Pretrained(vision.VisionModel, vision.LAYOUT, "facebook/dinov2-small"),
 }
+_COMMITS = {
+    _PRETRAINED["text"].default: "751bff37182d3f1213fa05d7196b954e230abad9",
+    _PRETRAINED["image"].default: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    MULTILINGUAL: "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
+}
+"""The models that are chosen for users are pinned, so that all users get the same."""
 
 
 def open_embedder(medium: Medium, source: Source = None, expected: Identity | None = None) -> Embedder:
@@ -66,10 +75,11 @@ def open_embedder(medium: Medium, source: Source = None, expected: Identity | No
     medium : "text" or "image"
     source : hub name, folder or callable, optional
         By default the one that ``expected`` names, or else the medium's default model. A callable takes a
-        list of strings, or of upright RGB PIL images, and returns a vector for each.
+        list of strings, or of upright RGB PIL images, and returns a vector for each. A text model's name
+        or folder may end in settings, as in ``NAME?prefix=query: &truncate_dim=128``.
     expected : Identity, optional
         What a model was fitted with. Any other embedder is refused. A copy of the same files, under any name,
-        is accepted, and takes on this identity.
+        is accepted, and takes on this identity and its preparation.
     """
     if medium not in _PRETRAINED:
         raise ValueError(f"medium must be 'text' or 'image', got {medium!r}")
@@ -85,20 +95,42 @@ def open_embedder(medium: Medium, source: Source = None, expected: Identity | No
 
 
 def _open(medium: Medium, source: Source, expected: Identity | None) -> Embedder:
-    pretrained = _PRETRAINED[medium]
+    preparation = Preparation.parse(expected.preparation) if expected else Preparation(VERSION)
     if callable(source):
-        return _from_callable(
-            medium, _Function(source if isinstance(source, Hashable) else id(source), source)
-        )
+        function = _Function(source if isinstance(source, Hashable) else id(source), source)
+        called = _from_callable(medium, function)
+        identity = called.identity._replace(preparation=str(preparation))
+        return Embedder(identity, _reader(medium, preparation, is_full_size=True), called)
     if not isinstance(source, str | os.PathLike | None) or source == "":
         raise ValueError(
             f"{option_name('embedder')} must be a hub name, a folder or a callable, got {source!r}"
         )
     if expected and expected.is_callable:
         raise ValueError(f"the model was fitted with {expected}: pass that as its embedder, from Python")
+    if isinstance(source, str) and "?" in source and not Path(source).is_dir():
+        if medium != "text":
+            raise ValueError(f"only an embedder of text takes settings, got {source!r}")
+        source, settings = split_settings(source)
+        source, preparation = source or None, preparation._replace(**settings)
+    fitted = Fitted(expected.digest, preparation.reads_all) if expected else None
+    files, name, commit = _locate(medium, source, expected, fitted)
+    if not expected and preparation.prefix is None and _E5.search(name):
+        preparation = preparation._replace(prefix=_E5_PREFIX)
+    model = _load(medium, files, name, preparation._replace(boilerplate=""))
+    revision = files_revision(files.digest(preparation.reads_all), commit)
+    return Embedder(
+        Identity(name, revision, model.width, str(preparation)), _reader(medium, preparation), model
+    )
+
+
+def _locate(
+    medium: Medium, source: str | os.PathLike[str] | None, expected: Identity | None, fitted: Fitted | None
+) -> tuple[ModelFiles, str, str | None]:
+    """A pretrained model's files, its name, and its commit if it is from the hub."""
+    pretrained = _PRETRAINED[medium]
     is_folder = source is not None and Path(source).is_dir()
     if expected and expected.commit and source in (None, expected.name) and not is_folder:
-        return _from_hub(medium, expected.name, expected.commit)
+        return _from_hub(medium, expected.name, expected.commit, fitted)
     if expected and source is None:
         if not Path(expected.name).is_dir():
             raise ValueError(
@@ -107,12 +139,12 @@ def _open(medium: Medium, source: Source, expected: Identity | None) -> Embedder
             )
         source = expected.name
     if source is not None and Path(source).is_dir():
-        files = ModelFiles.find(Path(source).resolve(), pretrained.layout, os.fspath(source))
-        return _from_folder(medium, files, files.weights.stat().st_mtime_ns)
+        files = from_folder(Path(source).resolve(), pretrained.layout, os.fspath(source), fitted)
+        return files, str(files.folder), None
     name = pretrained.default if source is None else source
     if not isinstance(name, str) or name.startswith((".", "~")) or Path(name).is_absolute():
         raise ValueError(f"the embedder {os.fspath(name)} is not a folder")
-    return _from_hub(medium, name, pretrained.commit if name == pretrained.default else None)
+    return _from_hub(medium, name, _COMMITS.get(name), fitted)
 
 
 @dataclass(frozen=True)
@@ -124,39 +156,31 @@ class _Function:
 
 
 @lru_cache(_MAX_OPEN)
-def _from_callable(medium: Medium, function: _Function) -> Embedder:
-    reader = _reader(medium)
-    model = _CallableModel(function.call, medium == "text")
-    return Embedder(model.identity, reader, model)
+def _from_callable(medium: Medium, function: _Function) -> "_CallableModel":
+    return _CallableModel(function.call, medium == "text")
+
+
+@lru_cache(2 * _MAX_OPEN)  # A model is asked for with and without the digest that it was fitted with.
+def _from_hub(
+    medium: Medium, name: str, commit: str | None, fitted: Fitted | None
+) -> tuple[ModelFiles, str, str]:
+    _PRETRAINED[medium].model.require_libraries()
+    files = from_hub(name, commit, _PRETRAINED[medium].layout, fitted)
+    return files, name, files.folder.name
 
 
 @lru_cache(_MAX_OPEN)
-def _from_hub(medium: Medium, name: str, commit: str | None) -> Embedder:
+def _load(medium: Medium, files: ModelFiles, name: str, preparation: Preparation) -> Model:
     _PRETRAINED[medium].model.require_libraries()
-    files = from_hub(name, commit, _PRETRAINED[medium].layout)
-    return _from_files(medium, files, name, files.folder.name)
+    return _PRETRAINED[medium].model(files, name, preparation)
 
 
-@lru_cache(_MAX_OPEN)
-def _from_folder(medium: Medium, files: ModelFiles, modified: int) -> Embedder:
-    """Load a local model. ``modified`` is part of the cache key, so that changed weights are read again."""
-    _PRETRAINED[medium].model.require_libraries()
-    return _from_files(medium, files, str(files.folder), None)
-
-
-def _from_files(medium: Medium, files: ModelFiles, name: str, commit: str | None) -> Embedder:
-    model = _PRETRAINED[medium].model(files, name)
-    return Embedder(
-        Identity(name, files_revision(files.digest(), commit), model.width), _reader(medium), model
-    )
-
-
-def _reader(medium: Medium) -> Reader:
+def _reader(medium: Medium, preparation: Preparation, is_full_size: bool = False) -> Reader:
     if medium == "text":
-        return text.TextReader()
+        return text.TextReader(preparation)
     from twisard.embedding.photos import PhotoReader
 
-    return PhotoReader()
+    return PhotoReader(preparation, is_full_size)
 
 
 class _CallableModel:
@@ -184,9 +208,14 @@ class _CallableModel:
         self.identity = Identity(self._name, probe_revision(alone), self.width)
 
     def run(self, loads: Sequence[Load], threads: int) -> tuple[np.ndarray, list[Flaw]]:
-        parts = (loads[start : start + self.step] for start in range(0, len(loads), self.step))
-        vectors = np.concatenate([self._checked([load() for load in part]) for part in parts])
-        return vectors, [Flaw.NONE] * len(loads)
+        parts, items, n_pixels = [], [], 0
+        for number, load in enumerate(loads, 1):
+            items.append(load())
+            n_pixels += 0 if isinstance(items[-1], str) else items[-1].width * items[-1].height
+            if len(items) == self.step or n_pixels >= _PIXELS_PER_CALL or number == len(loads):
+                parts.append(self._checked(items))
+                items, n_pixels = [], 0
+        return np.concatenate(parts), [Flaw.NONE] * len(loads)
 
     def _checked(self, items: list[Any]) -> np.ndarray:
         vectors = self._call(items)

@@ -9,15 +9,19 @@ import os
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from twisard.embedding.boilerplate import without_boilerplate
 from twisard.embedding.embedder import Load, unit_length
 from twisard.embedding.flaws import Flaw, placeholder_vector
+from twisard.embedding.languages import LanguageCheck
 from twisard.embedding.libraries import failing_as, require
+from twisard.embedding.mail import senders_part
+from twisard.embedding.preparation import Preparation
 from twisard.embedding.pretrained import (
     SAFETENSORS,
     Layout,
@@ -45,6 +49,11 @@ _DEFAULT_TOKENS = 256
 """The length limit for a model that states none. The default model's authors state this one."""
 _MAX_TOKENS = 8192
 """Attention's memory grows with the square of the length, so no model is given more."""
+_READ_TOKENS = 2048
+"""The most tokens that are read of a text, about 1,500 words, in as many windows as the model needs."""
+_MAX_MESSAGE_CHARACTERS = 200_000
+"""A longer text is no message, and is not searched for its sender's part."""
+_CACHED_WORDS = 4096
 
 _POOLINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "mean": lambda states: states.mean(axis=0, dtype=np.float64),
@@ -80,13 +89,25 @@ _Pool = Callable[[np.ndarray], np.ndarray]
 class TextReader:
     """Takes strings, UTF-8 bytes, and the numbers that a spreadsheet makes of messages such as "404"."""
 
+    def __init__(self, preparation: Preparation) -> None:
+        self._is_mail, self._boilerplate = preparation.reads_all, frozenset(preparation.boilerplate.split())
+
     def key(self, item: Any) -> bytes:
-        return self.load(item).encode()
+        return _as_text(item).encode()
 
     def load(self, item: Any) -> str:
-        if not isinstance(item, str | bytes | Number):
-            raise ValueError(f"expected text, got {type(item).__name__}")
-        return cell_text(item).strip()
+        text = _as_text(item)
+        if not self._is_mail or len(text) > _MAX_MESSAGE_CHARACTERS:
+            return text
+        return without_boilerplate(senders_part(text), self._boilerplate)
+
+
+def _as_text(item: Any) -> str:
+    if isinstance(item, os.PathLike):
+        raise ValueError(f"expected text, got the path {os.fspath(item)}. Read the file, and pass its text")
+    if not isinstance(item, str | bytes | Number):
+        raise ValueError(f"expected text, got {type(item).__name__}")
+    return cell_text(item).strip()
 
 
 class SentenceModel:
@@ -103,40 +124,57 @@ class SentenceModel:
         for module in ("onnxruntime", "tokenizers"):
             require(module, "text")
 
-    def __init__(self, files: ModelFiles, name: str) -> None:
+    def __init__(self, files: ModelFiles, name: str, preparation: Preparation) -> None:
         if needs_pytorch := files.weights.name == SAFETENSORS:
             require_pytorch(f"{name} has no ONNX file, so it")
         with failing_as(f"the embedder {name} cannot be used"):
-            self._settings = _read_settings(files)
+            self._settings = _read_settings(files, preparation)
             self._tokenizer = _Tokenizer(files, self._settings)
             self._network = _TorchNetwork(files) if needs_pytorch else _OnnxNetwork(files)
-            [probe] = self._network.run([np.array([self._tokenizer.read("a")[0]])], self._pool, 1)
+            [probe] = self._network.run([np.array(self._tokenizer.read("a")[0])], self._pool, 1)
+            if (preparation.truncate_dim or 0) > probe.shape[1]:
+                raise ValueError(f"truncate_dim is more than its {probe.shape[1]:,} numbers")
         self.width, self._name = probe.shape[1], name
 
     def run(self, loads: Sequence[Load], threads: int) -> tuple[np.ndarray, list[Flaw]]:
         vectors = np.empty((len(loads), self.width), np.float32)
-        tokens, flaws, by_length = [], [], defaultdict(list)
+        windows: list[list[int]] = []
+        flaws, spans = [], {}
         for row, load in enumerate(loads):
-            numbers, flaw = self._tokenizer.read(text := load())
-            tokens.append(numbers)
+            own, flaw = self._tokenizer.read(text := load())
             flaws.append(flaw)
             if flaw == Flaw.UNREADABLE:
                 vectors[row] = placeholder_vector(text, self.width)
             else:
-                by_length[len(numbers)].append(row)
+                spans[row] = slice(len(windows), len(windows) + len(own))
+                windows += own
+        pooled = self._embed_windows(windows, threads)
+        for row, span in spans.items():
+            parts = pooled[span]
+            vectors[row] = parts[0] if len(parts) == 1 else unit_length(parts.sum(axis=0, dtype=np.float64))
+        return vectors, flaws
+
+    def can_read(self, text: str) -> bool:
+        """Whether the text would get a vector of its meaning, and not a placeholder."""
+        return self._tokenizer.read(text)[1] != Flaw.UNREADABLE
+
+    def _embed_windows(self, windows: list[list[int]], threads: int) -> np.ndarray:
+        vectors, by_length = np.empty((len(windows), self.width), np.float32), defaultdict(list)
+        for row, window in enumerate(windows):
+            by_length[len(window)].append(row)
         groups = [
             group
             for length, rows in sorted(by_length.items(), reverse=True)  # Longest first, to balance threads.
             for group in np.array_split(rows, -(-len(rows) // max(1, self._network.batch_tokens // length)))
         ]
-        batches = [np.array([tokens[row] for row in group], np.int64) for group in groups]
+        batches = [np.array([windows[row] for row in group], np.int64) for group in groups]
         with failing_as(f"the embedder {self._name} failed"):
             for group, pooled in zip(groups, self._network.run(batches, self._pool, threads), strict=True):
                 vectors[group] = pooled
-        return vectors, flaws
+        return vectors
 
     def _pool(self, states: np.ndarray) -> np.ndarray:
-        return np.array([unit_length(self._settings.pool(text)) for text in states])
+        return np.array([unit_length(self._settings.pool(text)[: self._settings.width]) for text in states])
 
 
 class _Settings(NamedTuple):
@@ -147,10 +185,15 @@ class _Settings(NamedTuple):
     lower_case: bool
     pool: Callable[[np.ndarray], np.ndarray]
     """Reduces states of shape (tokens, width) to one vector."""
+    reads_all: bool
+    width: int | None
+    """How many of a vector's first numbers are kept, or None for all."""
+    keeps_end: bool
+    """Whether a text that is too long loses its beginning, and not its end."""
 
 
-def _read_settings(files: ModelFiles) -> _Settings:
-    """The model's own settings, or a ValueError if it needs a step that is not done here."""
+def _read_settings(files: ModelFiles, given: Preparation) -> _Settings:
+    """The model's settings, unless others are given, or a ValueError if it needs a step that is not here."""
     if (
         others := {step["type"].rpartition(".")[2] for step in files.settings("modules.json")}
         - _SUPPORTED_STEPS
@@ -159,6 +202,7 @@ def _read_settings(files: ModelFiles) -> _Settings:
     sentences, pooling = files.settings("sentence_bert_config.json"), files.settings("1_Pooling/config.json")
     prompts = files.settings("config_sentence_transformers.json")
     prefix = prompts.get("prompts", {}).get(prompts.get("default_prompt_name")) or ""
+    prefix = prefix if given.prefix is None else given.prefix
     # Older files have a flag for each mode, such as "pooling_mode_cls_token".
     flags = [key for key, chosen in pooling.items() if key.startswith("pooling_mode_") and chosen]
     modes = [
@@ -167,14 +211,19 @@ def _read_settings(files: ModelFiles) -> _Settings:
     mode = str(pooling.get("pooling_mode") or " and ".join(modes) or "mean")
     if mode not in _POOLINGS or (prefix and not pooling.get("include_prompt", True)):
         raise ValueError(f"its pooling ({mode}) is not supported. Pass its encode method as a callable")
+    tokenizing = files.settings("tokenizer_config.json")
     longest = min(
-        files.settings("tokenizer_config.json").get("model_max_length", _MAX_TOKENS),
+        tokenizing.get("model_max_length", _MAX_TOKENS),
         files.settings("config.json").get("max_position_embeddings", _MAX_TOKENS),
     )
     # Newer releases of sentence-transformers state the length as the tokenizer's.
     stated = sentences.get("max_seq_length") or (longest if pooling else min(longest, _DEFAULT_TOKENS))
     lower_case = bool(sentences.get("do_lower_case"))
-    return _Settings(int(min(stated, _MAX_TOKENS)), prefix, lower_case, _POOLINGS[mode])
+    width, side = given.truncate_dim, given.truncation_side
+    if given.reads_all:
+        width, side = width or prompts.get("truncate_dim"), side or tokenizing.get("truncation_side")
+    max_tokens = int(min(stated, _MAX_TOKENS))
+    return _Settings(max_tokens, prefix, lower_case, _POOLINGS[mode], given.reads_all, width, side == "left")
 
 
 class _Tokenizer:
@@ -186,25 +235,55 @@ class _Tokenizer:
         self._settings = settings
         self._tokenizer = tokenizers.Tokenizer.from_file(str(files.folder / "tokenizer.json"))
         self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(settings.max_tokens)
+        self._tokenizer.no_truncation()
         self._is_wordpiece = isinstance(self._tokenizer.model, tokenizers.models.WordPiece)
         self._unknown = {self._tokenizer.token_to_id(token) for token in ("[UNK]", "<unk>")}
+        self._language = LanguageCheck(lru_cache(_CACHED_WORDS)(self._count_tokens))
+        # Each window begins with the special tokens and the prefix, and ends with the closing special tokens.
+        frame = self._encode("a").sequence_ids
+        self._n_after = frame[::-1].index(0)
+        self._n_before = frame.index(0) + len(self._encode(settings.prefix.rstrip(), False))
+        self._room = settings.max_tokens - self._n_before - self._n_after
+        if self._room < 1:
+            raise ValueError(f"its prefix leaves no room in the {settings.max_tokens:,} tokens that it reads")
 
-    def read(self, text: str) -> tuple[list[int], Flaw]:
-        """The IDs of the text's tokens, up to the model's length limit, and the text's flaw."""
-        prefix, head = self._settings.prefix, text[: self._settings.max_tokens * _CHARACTERS_PER_TOKEN]
-        given = (prefix + head).lower() if self._settings.lower_case else prefix + head
-        encoding = self._tokenizer.encode(given)
-        numbers = encoding.ids
-        is_plain = head.isascii() and head.isprintable() and self._unknown.isdisjoint(numbers)
-        if not is_plain and self._is_unreadable(given, len(prefix), encoding):
-            return numbers, Flaw.UNREADABLE
-        return numbers, Flaw.CUT if encoding.overflowing or len(head) < len(text) else Flaw.NONE
+    def read(self, text: str) -> tuple[list[list[int]], Flaw]:
+        """The IDs of the tokens in each window of the text, up to the limit, and the text's flaw."""
+        settings = self._settings
+        most = max(_READ_TOKENS, self._room) if settings.reads_all else self._room
+        length = max(most, settings.max_tokens) * _CHARACTERS_PER_TOKEN
+        part = text[-length:] if settings.keeps_end else text[:length]
+        encoding = self._encode(given := settings.prefix + part)
+        numbers, start, stop = encoding.ids, self._n_before, len(encoding) - self._n_after
+        before, after, is_cut = numbers[:start], numbers[stop:], stop - start > most
+        if is_cut:
+            start, stop = (stop - most, stop) if settings.keeps_end else (start, start + most)
+        body = numbers[start:stop]
+        is_plain = part.isascii() and part.isprintable() and self._unknown.isdisjoint(body)
+        is_lost = not is_plain and self._is_lost(
+            given.lower() if settings.lower_case else given, body, encoding.offsets[start:stop]
+        )
+        if len(body) <= self._room:
+            windows = [numbers if not is_cut else before + body + after]
+        else:  # They are equally long, so that every token weighs the same.
+            pieces = np.array_split(body, -(-len(body) // self._room))
+            windows = [before + piece.tolist() + after for piece in pieces]
+        if is_lost or (settings.reads_all and self._language.is_foreign(part)):
+            return windows, Flaw.UNREADABLE
+        return windows, Flaw.CUT if is_cut or len(part) < len(text) else Flaw.NONE
 
-    def _is_unreadable(self, text: str, first: int, encoding: Any) -> bool:
+    def _encode(self, text: str, with_special: bool = True) -> Any:
+        text = text.lower() if self._settings.lower_case else text
+        return self._tokenizer.encode(text, add_special_tokens=with_special)
+
+    def _count_tokens(self, word: str) -> int:
+        return len(self._encode(f" {word}", False))
+
+    def _is_lost(self, text: str, numbers: list[int], offsets: list[tuple[int, int]]) -> bool:
         """Whether most letters are unknown to the model or, in a text without letters, any symbol is."""
+        first = len(self._settings.prefix)
         was_read: dict[int, bool] = {}
-        for number, (start, end) in zip(encoding.ids, encoding.offsets, strict=True):
+        for number, (start, end) in zip(numbers, offsets, strict=True):
             was_read.update(dict.fromkeys(range(max(start, first), end), number not in self._unknown))
         if letters := [place for place in was_read if text[place].isalpha()]:
             lost = sum(not (was_read[place] and self._knows_script(text[place])) for place in letters)

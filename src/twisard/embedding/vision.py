@@ -10,6 +10,7 @@ import numpy as np
 from twisard.embedding.embedder import Load, unit_length
 from twisard.embedding.flaws import Flaw
 from twisard.embedding.libraries import failing_as
+from twisard.embedding.preparation import Preparation
 from twisard.embedding.pretrained import (
     SAFETENSORS,
     Layout,
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 LAYOUT = Layout(extra="images", weights=(SAFETENSORS,), required=("config.json", "preprocessor_config.json"))
 _BY_CLASS_TOKEN = ("dinov2", "dinov2_with_registers", "vit")
+_OF_ANY_SIZE = ("dinov2", "dinov2_with_registers")
 _BY_AVERAGE = ("resnet", "convnext", "convnextv2", "swin")
 _MAX_SIDE = 1024
 """The limit on the side of a network's input, in pixels. The usual side is 224."""
@@ -43,12 +45,17 @@ class VisionModel:
         """Raise a ValueError that says what to install, before anything is downloaded."""
         require_pytorch()
 
-    def __init__(self, files: ModelFiles, name: str) -> None:
+    def __init__(self, files: ModelFiles, name: str, preparation: Preparation) -> None:
         from PIL import Image
 
         with failing_as(f"the embedder {name} cannot be used"):
             self._preprocessor = _Preprocessor(files.settings("preprocessor_config.json"))
             self._network = load_network(files, _BY_CLASS_TOKEN + _BY_AVERAGE)
+            if preparation.reads_all:
+                config = self._network.config
+                self._preprocessor.take_whole(
+                    config.patch_size if config.model_type in _OF_ANY_SIZE else None
+                )
             self.width = self.run([lambda: Image.new("RGB", (1, 1), "white")], 1)[0].shape[1]
 
     def run(self, loads: Sequence[Load], threads: int) -> tuple[np.ndarray, list[Flaw]]:
@@ -83,6 +90,15 @@ class _Preprocessor:
         self.mean, self.spread = 0, 1
         if settings.get("do_normalize", True):
             self.mean, self.spread = settings["image_mean"], settings["image_std"]
+
+    def take_whole(self, patch_side: int | None) -> None:
+        """Squeeze the whole picture in, and crop nothing.
+
+        A network that takes any number of patches gets as many more as keep things at the size that it knows.
+        """
+        if patch_side and self.short_side:
+            self.shape = (self.short_side // patch_side * patch_side,) * 2
+        self.short_side = None
 
     def pixels(self, picture: Image) -> np.ndarray:
         """The network's input, as float32 of shape (1, 3, height, width)."""

@@ -12,7 +12,7 @@ _UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYA
 """Scripts with no spaces between words. In these, each pair of adjacent letters counts as a word."""
 _APOSTROPHES = "'\u2019"
 _MAX_CHARACTERS = 2_000
-"""Only this many characters of a text are split, which is a little more than the default embedder reads."""
+"""Only this many characters of a text are split, which is more than most messages have."""
 _MAX_TEXTS = 2_000
 """Texts sampled from each side of a comparison. They give a word's share to about one percentage point."""
 _MIN_RATIO = 2

@@ -40,10 +40,12 @@ class NoveltyDetector(OutlierMixin, DefaultModel):
         Columns of free text. If text is all that a table has, or ``X`` is a plain list of texts, it need not
         be named.
     images : names or positions, optional
-        Columns of photos, as paths, bytes or PIL images. They need not be named in the same cases.
+        Columns of photos, as paths, bytes, data URLs, arrays or PIL images. They need not be named in the
+        same cases.
     embedder : str, path, callable or dict, optional
         What turns text and photos into vectors: a model on the Hugging Face hub, a folder, or a function of
-        a list. A dict gives one for each column.
+        a list. A dict gives one for each column. By default, the language of the texts chooses their model.
+        A text model's name may end in settings, as in ``"NAME?prefix=query: &truncate_dim=128"``.
     random_state : int, default=0
         Seeds the choice of the encoding and the wiring.
     n_jobs : int, optional

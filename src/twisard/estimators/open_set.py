@@ -48,13 +48,15 @@ class OpenSetClassifier(RejectingClassifier[Calibration], DefaultModel):
     keep : names, positions or a mask, optional
         Columns to use although they look like row numbers, IDs, timestamps or free text.
     text : names or positions, optional
-        Columns of free text. If text is all that a table has, or ``X`` is a plain list of texts, it need not
-        be named.
+        Columns of free text. They need not be named if ``X`` is a plain list of texts, if text is all that a
+        table has, or if its words tell more of the class than the other columns do.
     images : names or positions, optional
-        Columns of photos, as paths, bytes or PIL images. They need not be named in the same cases.
+        Columns of photos, as paths, bytes, data URLs, arrays or PIL images. They need not be named if ``X``
+        is a plain list of photos, or if photos are all that a table has.
     embedder : str, path, callable or dict, optional
         What turns text and photos into vectors: a model on the Hugging Face hub, a folder, or a function of
-        a list. A dict gives one for each column.
+        a list. A dict gives one for each column. By default, the language of the texts chooses their model.
+        A text model's name may end in settings, as in ``"NAME?prefix=query: &truncate_dim=128"``.
     random_state : int, default=0
         Seeds the choice of the encoding and the wiring.
     n_jobs : int, optional

@@ -25,7 +25,7 @@ from twisard.model.state import ModelState
 from twisard.native.threads import count_threads
 from twisard.storage import files
 from twisard.storage.plan import check_same_encoding
-from twisard.table.labels import ClosedLabels, OpenLabels, negative_labels
+from twisard.table.labels import ClosedLabels, NoLabels, OpenLabels, negative_labels
 from twisard.table.media import Media
 from twisard.table.rows import Labelled, Rows, TableSample
 from twisard.table.schema import Schema
@@ -324,6 +324,7 @@ class RamModel(Model):
             keep=self.keep,
             row_numbers=sample.row_numbers,
             media=self._media(),
+            y=None if isinstance(self._labels(), NoLabels) else sample.rows.y,
         )
         batch = self._read(schema, sample.rows)
         if not len(batch.classes):

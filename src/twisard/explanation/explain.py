@@ -94,8 +94,8 @@ def _media_reasons(
     column_scores = _embedding_scores(known, schema, block, name, scores.nearest)
     nearest = find_nearest(known, schema, ArrayRows(block), _EXAMPLES)[1]
     for start, stop in spans(len(block), _ROWS_AT_ONCE):
-        is_text = schema.fields[name] == TEXT
-        texts = [item if is_text and isinstance(item, str) else "" for item in items[start:stop]]
+        is_text, read = schema.fields[name] == TEXT, schema.vectorizers[name].part_read
+        texts = [read(item) if is_text and isinstance(item, str) else "" for item in items[start:stop]]
         part = Scores(*(field[start:stop] for field in scores))
         for row, words in enumerate(_influential_words(block[start:stop], texts, name, part, rescore), start):
             examples = known.examples(nearest[row], index)

@@ -57,7 +57,7 @@ def learnable(schema: Schema, rows: Rows) -> np.ndarray:
             unreadable[start:stop] |= vectorizer.unreadable(block[:, schema.span(name)])
     if unreadable.sum() > (~empty).sum() / 2:
         raise ValueError(
-            f"{unreadable.sum():,} of the {len(rows):,} texts are in a script or symbols that the embedder "
+            f"{unreadable.sum():,} of the {len(rows):,} texts are in a language or symbols that the embedder "
             f"cannot read. For other languages, fit with {option_name('embedder')} {MULTILINGUAL}"
         )
     if empty.all():

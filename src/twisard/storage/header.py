@@ -9,6 +9,7 @@ import numpy as np
 
 from twisard.embedding.columns import ColumnEmbedder
 from twisard.embedding.embedder import Identity
+from twisard.embedding.preparation import Preparation
 from twisard.limits import MAX_COLUMNS
 from twisard.storage.arrays import require
 from twisard.table.kinds import CATEGORY, KINDS
@@ -171,10 +172,12 @@ def identities(schema: Schema) -> dict[str, Identity]:
 
 
 def _restore_embedders(data: Any, kinds: dict[str, Any]) -> dict[str, ColumnEmbedder]:
+    """Format 2 records no preparation, which stands for the first version."""
     found = {name: Identity(**data[name]) for name, kind in kinds.items() if kind in MEDIA}
-    for name, revision, width in found.values():
-        fits = _is_texts([name, revision]) and type(width) is int and width > 0
+    for name, revision, width, preparation in found.values():
+        fits = _is_texts([name, revision, preparation]) and type(width) is int and width > 0
         require(fits, "the schema's embedders are invalid")
+        Preparation.parse(preparation)
     require(sum(each.width for each in found.values()) <= MAX_COLUMNS, "the schema's vectors are too long")
     return {name: ColumnEmbedder(kinds[name], identity) for name, identity in found.items()}
 

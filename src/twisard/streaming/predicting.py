@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from twisard.embedding.cache import untracked
+from twisard.embedding.flaws import passing_over_damage, warn_of_damage
 from twisard.io.frames import ModelColumns
 from twisard.io.parts import Chunk
 from twisard.io.tables import Table
@@ -40,6 +41,8 @@ class Answered(NamedTuple):
     n_doubtful: int
     unknown_rows: pd.DataFrame
     """A random sample of the unknown rows, in the form that the model takes."""
+    damage: list[str]
+    """What is wrong with each photo that could not be read. A Dask worker's warning would reach no user."""
 
 
 class Tally(Counter[str]):
@@ -50,13 +53,15 @@ class Tally(Counter[str]):
 
     def count_top_columns(self, model: RejectingModel) -> Counter[str]:
         """Count how often each column is the least familiar one in the sampled rows."""
-        with untracked():
+        with untracked(), passing_over_damage(warns=False):
             explained = [] if self.unknown_rows is None else model.explain(self.unknown_rows, 1)
         return Counter(explanation.columns[0] for explanation in explained if explanation.columns)
 
 
 def predict_table(model: Model | FittedModel, table: Table, output: str | Path | None) -> Tally:
     """Write a table's columns with a model's answers beside them, a chunk at a time.
+
+    A row whose photo cannot be read is answered as unknown, and a warning names the photo.
 
     Parameters
     ----------
@@ -82,23 +87,26 @@ def answer_chunks(
 ) -> Iterator[Answered]:
     """Yield each chunk with the model's answers beside it."""
     for chunk in chunks:
-        decision = model.decide(frame := columns.frame(chunk))
+        with passing_over_damage(warns=False) as errors:
+            decision = model.decide(frame := columns.frame(chunk))
+        damage = [error.problem if columns.table.is_photos else str(chunk.explain(error)) for error in errors]
         cells = add_columns(columns.passed_through(chunk), _answer_columns(model, decision))
         unknown = np.flatnonzero(is_unknown(decision))
         keys = np.random.default_rng(len(unknown)).random(len(unknown))
         first = np.argsort(keys)[:_SAMPLE_SIZE]
         sample = frame.iloc[unknown[first]].set_axis(keys[first])
-        yield Answered(cells, len(unknown), int(decision.doubtful.sum()), sample)
+        yield Answered(cells, len(unknown), int(decision.doubtful.sum()), sample, damage)
 
 
 def write_answers(
     model: Model | FittedModel, columns: ModelColumns, chunks: Iterable[Answered], output: str | Path | None
 ) -> Tally:
     """Write answered chunks, or just the header if there are none, and tally their rows."""
-    table, tally = columns.table, Tally()
+    table, tally, problems = columns.table, Tally(), list[str]()
 
     def answered() -> Iterator[pa.Table]:
-        for cells, n_unknown, n_doubtful, rows in chunks:
+        for cells, n_unknown, n_doubtful, rows, damage in chunks:
+            problems.extend(damage)
             if n_unknown:
                 tally.unknown_rows = pd.concat([tally.unknown_rows, rows]).sort_index().head(_SAMPLE_SIZE)
             tally.update({KNOWN: len(cells) - n_unknown - n_doubtful, UNKNOWN: n_unknown})
@@ -111,6 +119,7 @@ def write_answers(
             yield add_columns(header, _answer_columns(model, _empty_decision(model)))
 
     write_table(output, answered(), columns.number_positions)
+    warn_of_damage(problems)
     return tally
 
 

@@ -2,26 +2,31 @@
 
 import numbers
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 
 from twisard.parameters import option_name
-from twisard.table.cells import Spelling, to_categories, to_numbers
+from twisard.table.cells import Cells, Spelling, to_categories, to_numbers
 from twisard.table.inputs import Input
 from twisard.table.kinds import CATEGORY, NUMBER, infer_kind, reason_to_leave_out
-from twisard.table.media import IMAGE, TEXT, Media, guess_medium
+from twisard.table.media import IMAGE, OTHER_FILES, TEXT, Media, as_items, guess_files, guess_medium, is_item
 from twisard.table.names import find_columns, list_names
+from twisard.table.relevance import tells_class
 
 _PHOTOS = "photos"
+_MIN_NEW_SHARE = 0.25
+"""Sentences are free text, and no categories, if this share of the rows have one that no other row has."""
+_READ_FILES = "Of files, only photos are opened: give the text that the others hold, and not their paths."
 
 
 class ColumnsLeftOutWarning(UserWarning):
     """Some columns of the training table are not used, or not all of their values will be.
 
     Row numbers, IDs and timestamps identify a row instead of describing it, and would make every new row
-    unknown. Empty columns, and text or photos that are not embedded, are left out too.
+    unknown. Empty columns, free text that doesn't tell the class, and photos that are not embedded, are
+    left out too.
     ``model.schema_.left_out`` gives the reason for each, and the estimators' ``keep`` parameter overrules it.
     A column that moves on with time, such as a year, is used, but its next few values are treated as missing.
     """
@@ -35,11 +40,12 @@ def choose_columns(
     row_numbers: Collection[int],
     media: Media | None,
     is_list: bool,
+    classes: Callable[[], np.ndarray | None],
 ) -> tuple[dict[str, str], dict[str, str], list[str]]:
     """Decide which columns to use, and warn about the others.
 
     The parameters are those of `Schema.infer`. ``is_list`` says that the input was a plain list of texts or
-    photos.
+    photos, and ``classes`` gives the number of each row's class, or None if there are no labels.
 
     Returns
     -------
@@ -54,7 +60,7 @@ def choose_columns(
     kinds, left_out, infinite = {}, {}, []
     embedded = {} if media is None else _declared_media(media, names, declared)
     if is_list and not embedded and not declared:
-        embedded = {0: guess_medium(table.cells(0)) or TEXT}
+        embedded = {0: _medium_of_list(table.cells(0))}
     guessed = {}
     for position, name in enumerate(names):
         if table.matrix is None and not any(position in each for each in (embedded, declared, kept)):
@@ -80,11 +86,21 @@ def choose_columns(
                 left_out[name] = reason
             else:
                 kinds[name] = kind
+    for name in (
+        name for name, reason in left_out.items() if reason in ("ID", "free text") and name in guessed
+    ):
+        if files := guess_files(table.cells(names.index(name))):
+            guessed[name], left_out[name] = (IMAGE, _PHOTOS) if files == IMAGE else (None, files)
     found = {name: medium for name, medium in guessed.items() if medium and left_out.get(name) != "timestamp"}
     others = [name for name in kinds if name not in found]
     if media and found and not embedded and all(_never_varies(table, names.index(name)) for name in others):
         left_out = {name: left_out.get(name, "never varies") for name in names if name not in found}
         kinds = found  # There is nothing else to learn from.
+    elif media and not embedded and (texts := [name for name in found if found[name] == TEXT]):
+        for name in _telling_texts(table, names, texts, {name: kinds[name] for name in others}, classes()):
+            kinds[name] = TEXT
+            left_out.pop(name, None)
+        kinds = {name: kinds[name] for name in names if name in kinds}
     if not kinds and set(left_out.values()) == {"row number"} and len(left_out) == 1:
         kinds, left_out = dict.fromkeys(left_out, NUMBER), {}  # A table's only column must be meant for use.
     if not kinds:
@@ -144,7 +160,10 @@ def describe_left_out(left_out: dict[str, str]) -> str:
 def _with_advice(left_out: dict[str, str]) -> str:
     keeping = option_name("keep=[...]", "--keep COLUMN")
     advice = f"Pass {keeping} only for a column that describes its row, and does not just identify it."
-    reasons, tips = set(left_out.values()), [advice] * bool(set(left_out.values()) - {"free text", _PHOTOS})
+    reasons = set(left_out.values())
+    tips = [_READ_FILES] * (OTHER_FILES in reasons) + [advice] * bool(
+        reasons - {"free text", _PHOTOS, OTHER_FILES}
+    )
     if "free text" in reasons:
         tips.insert(
             0, f"The default models learn from free text with {option_name('text=[...]', '--text COLUMN')}."
@@ -161,6 +180,45 @@ def _declared_media(media: Media, names: tuple[str, ...], categorical: set[int])
     if twice := (text & images) | (categorical & (text | images)):
         raise ValueError(f"{names[min(twice)]!r} can be only one of text, photos and categories")
     return dict.fromkeys(text, TEXT) | dict.fromkeys(images, IMAGE)
+
+
+def _medium_of_list(cells: Cells) -> str:
+    if (medium := guess_medium(cells)) == IMAGE or (files := guess_files(cells)) is None:
+        return medium or TEXT
+    if files == OTHER_FILES:
+        example = next(filter(is_item, as_items(cells)))
+        raise ValueError(
+            f"X holds {OTHER_FILES}, such as {str(example)!r}. {_READ_FILES} To learn from the names "
+            "themselves, pass text=0."
+        )
+    return files
+
+
+def _telling_texts(
+    table: Input, names: tuple[str, ...], texts: list[str], others: dict[str, str], classes: np.ndarray | None
+) -> list[str]:
+    """The columns among ``texts`` that tell more of the class than the ``others``, whose kinds are given."""
+
+    def codes(name: str) -> np.ndarray:
+        values = to_categories(table.cells(names.index(name)), Spelling(False, frozenset()))[0]
+        return np.unique(values, return_inverse=True)[1]
+
+    def numbers(name: str) -> np.ndarray:
+        return to_numbers(table.column(names.index(name)), name).astype(np.float64)
+
+    def is_free(name: str) -> bool:
+        counts = np.bincount(codes(name))
+        return bool((counts == 1).sum() >= _MIN_NEW_SHARE * (counts.sum() - counts.max()))
+
+    if classes is None or not (texts := list(filter(is_free, texts))):
+        return []
+    plain = [numbers(name) if kind == NUMBER else codes(name) for name, kind in others.items()]
+    cells = {name: as_items(table.cells(names.index(name))) for name in texts}
+    return [
+        name
+        for name in texts
+        if tells_class([cell if isinstance(cell, str) else "" for cell in cells[name]], plain, classes)
+    ]
 
 
 def _never_varies(table: Input, position: int) -> bool:

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from twisard.limits import MAX_COLUMNS, MAX_ROWS, check_limit
 from twisard.table.cells import Cells, Column, Spelling, as_column, cell_text, from_pandas, in_one_piece
-from twisard.table.media import is_item
+from twisard.table.media import is_item, is_pixels
 from twisard.table.rows import ArrayRows
 
 _FAST_PATH_ROWS, _FAST_PATH_CELLS = 32, 2048
@@ -56,10 +56,14 @@ class Input(NamedTuple):
 def open_input(X: Any, one_column: bool = False) -> Input:
     """Check the shape of ``X`` and give access to its columns.
 
-    With ``one_column``, ``X`` is a flat sequence of any objects, which becomes a table of one column.
+    With ``one_column``, ``X`` is a flat sequence of any objects or a single text or photo, and becomes a
+    table of one column.
     """
     if one_column:
-        items = np.fromiter(X, object, len(X))
+        is_array = isinstance(X, np.ndarray) and X.dtype.kind in "biuf"
+        # Three axes are a photo in colour if the last can be its channels, and otherwise several grey ones.
+        is_single = is_item(X) or (is_array and (X.ndim == 2 or (X.ndim == 3 and X.shape[2] in (1, 3, 4))))
+        items = np.fromiter([X] if is_single else X, object)
         table = Input((len(items), 1), None, lambda position: items)
     elif isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
         table = _open_records(X)
@@ -77,21 +81,26 @@ def open_input(X: Any, one_column: bool = False) -> Input:
     return table
 
 
-def is_one_column(X: Any, if_all_missing: bool = False) -> bool:
-    """Whether ``X`` is a plain list, array or series of texts or photos.
+def is_one_column(X: Any, if_all_missing: bool = False, of_photos: bool = False) -> bool:
+    """Whether ``X`` is a text or a photo, or a plain list, array or series of them.
 
-    If it has no text, photo or nested row at all, the answer is ``if_all_missing``.
+    If it has no text, photo or nested row at all, the answer is ``if_all_missing``. With ``of_photos``, any
+    array that could be pixels is taken for them.
     """
+    if is_item(X):
+        return True
+    if isinstance(X, np.ndarray) and X.dtype.kind in "biuf" and X.ndim > 1:
+        return of_photos or (X.ndim == 4 and len(X) > 0 and is_pixels(X[0]))
     if not isinstance(X, list | tuple) and len(getattr(X, "shape", ())) != 1:
         return False
     first = next((item for item in X if is_item(item) or np.iterable(item)), None)
-    return if_all_missing if first is None else is_item(first)
+    return if_all_missing if first is None else is_item(first) or is_pixels(first, of_photos)
 
 
 def _is_record(X: Any) -> bool:
     """Whether ``X`` is one row as a dict, and not a dict of columns or a DOK sparse matrix."""
     is_dict = isinstance(X, Mapping) and not hasattr(X, "shape")
-    return is_dict and all(is_item(cell) or not np.iterable(cell) for cell in X.values())
+    return is_dict and all(is_item(cell) or is_pixels(cell) or not np.iterable(cell) for cell in X.values())
 
 
 def _check_size(shape: tuple[int, ...]) -> None:

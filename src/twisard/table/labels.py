@@ -2,7 +2,9 @@
 
 import datetime
 import numbers
+import re
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +13,11 @@ from twisard.limits import MAX_CLASSES, check_limit
 from twisard.table.cells import category_code, cell_text
 
 UNKNOWN = "unknown"
+
+_ONE_LABEL = "each row takes one label. Choose its main one, or fit a model for each label"
+_WRITTEN_LIST = re.compile(r"""[\[({](['"]).*\1, ?(['"]).*\2[])}]""")
+"""Several labels in one cell, as a list is written to a CSV file by pandas or as JSON."""
+_MAX_LABELS_CHECKED = 10_000
 
 
 @dataclass(frozen=True)
@@ -71,7 +78,8 @@ def check_labels(y: Any, n_rows: int) -> np.ndarray:
     """``y`` as an array with one label for each row."""
     if y is None:
         raise ValueError("this model requires y to be passed, but the target y is None")
-    labels = _one_each(y, n_rows, "y")
+    _refuse_lists(y)
+    labels = _one_each([y] if isinstance(y, str) else y, n_rows, "y")
     if labels.dtype.kind == "f":
         _check_whole(labels)
     elif labels.dtype.kind == "S":
@@ -79,6 +87,14 @@ def check_labels(y: Any, n_rows: int) -> np.ndarray:
     elif labels.dtype.kind not in "biuUOT":
         raise ValueError(f"Unknown label type: labels must be text or whole numbers, got {labels.dtype}")
     return labels
+
+
+def refuse_written_lists(y: Any) -> None:
+    """Refuse labels such as "['a', 'b']" for a new model, which would make a class of each combination."""
+    if len(getattr(y, "shape", ())) == 1 or isinstance(y, list | tuple):
+        for row, label in enumerate(islice(y, _MAX_LABELS_CHECKED)):
+            if isinstance(label, str) and _WRITTEN_LIST.fullmatch(label):
+                raise ValueError(f"row {row} has the list of labels {label}, but {_ONE_LABEL}")
 
 
 def number_labels(labels: np.ndarray, non_targeted: Any = None) -> tuple[np.ndarray, np.ndarray]:
@@ -161,6 +177,20 @@ def hash_groups(groups: Any, n_rows: int) -> np.ndarray | None:
 def are_text(classes: np.ndarray) -> bool:
     """Whether the classes are text, and not numbers."""
     return classes.dtype.kind in "UT" or (len(classes) > 0 and isinstance(classes[0], str))
+
+
+def _refuse_lists(y: Any) -> None:
+    """Refuse several labels for a row, as lists or as a matrix. A column of single labels may pass."""
+    shape: tuple[int, ...] = getattr(y, "shape", ())
+    if len(shape) == 2 and shape[1] > 1:
+        raise ValueError(f"y should be a 1d array, but has {shape[1]:,} columns: {_ONE_LABEL}")
+    if isinstance(y, list | tuple) or (
+        len(shape) == 1 and str(y.dtype).lower().startswith(("object", "list"))
+    ):
+        nested = {kind for kind in set(map(type, y)) if hasattr(kind, "__len__")} - {str, np.str_, bytes}
+        for row, labels in enumerate(y if nested else ()):
+            if type(labels) in nested and not isinstance(labels, str | bytes) and len(labels) != 1:
+                raise ValueError(f"Unknown label type: row {row} has the labels {labels!r}, but {_ONE_LABEL}")
 
 
 def _one_each(values: Any, n_rows: int, name: str) -> np.ndarray:

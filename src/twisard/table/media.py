@@ -1,8 +1,11 @@
 """Columns of text and photos: detecting them, and holding the vectors that they are embedded as."""
 
 import os
+import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -13,6 +16,7 @@ from twisard.table.cells import Cells
 from twisard.table.rows import Rows
 
 TEXT, IMAGE = MEDIA = ("text", "image")
+OTHER_FILES = "paths of files that are not photos"
 PHOTO_SUFFIXES = tuple(
     f".{suffix}"
     for suffix in "avif bmp gif heic heif jfif jpe jpeg jpg pgm png ppm tif tiff webp".split()  # noqa: SIM905
@@ -24,6 +28,17 @@ _MAX_CELLS_CHECKED = 1000
 _WORDS = r"\pL\pM*[^\pL]*\s[^\pL]*\pL|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{4}"
 """Matches two words, or four letters of a script that has no spaces."""
 _SENTENCE = r"(\pL\S*\s+){4}"
+_PHOTO_START = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|GIF8|RIFF....WEBP|II\*\0|MM\0\*|BM....\0{4}|....ftyp(avif|hei)", re.S
+)
+_FILE_NAME = re.compile(
+    r"(\S+|\S*[/\\].*)\.(txt|md|eml|msg|pdf|docx?|odt|rtf|xlsx?|pptx?|csv|json|wav|mp3|flac|ogg|m4a|mp4|mov|avi"
+    r"|npy|dcm|svg|zip)",
+    re.I,
+)
+"""The path of a document or a recording. With a space in it, it must begin with a folder."""
+_MAX_PATH_LENGTH = 1000
+_MAX_FILES_CHECKED = 20
 _MAX_SHOWN_LENGTH = 300
 """The most characters of a text that a model keeps to show it as an example."""
 
@@ -40,8 +55,26 @@ class Vectorizer(Protocol):
         If ``source`` is not None, it says where to load the embedder from.
         """
 
+    def part_read(self, text: str) -> str:
+        """The part of a text that is embedded."""
+
     def unreadable(self, vectors: np.ndarray) -> np.ndarray:
         """Which vectors are placeholders for an item that the embedder could not read."""
+
+
+class Opener(Protocol):
+    """Gives the vectorizer of each column, from a mapping of column names to media.
+
+    With ``examples``, which are the items of each column, the embedder of a text column is chosen by their
+    language, and it passes over their boilerplate. ``classes`` has a number for each example's class.
+    """
+
+    def __call__(
+        self,
+        media: Mapping[str, str],
+        examples: Mapping[str, Sequence[Any]] | None = None,
+        classes: np.ndarray | None = None,
+    ) -> Mapping[str, Vectorizer]: ...
 
 
 class Media(NamedTuple):
@@ -49,8 +82,7 @@ class Media(NamedTuple):
 
     text: Any
     images: Any
-    open: Callable[[Mapping[str, str]], Mapping[str, Vectorizer]]
-    """Takes a mapping from column name to medium, and returns each column's vectorizer."""
+    open: Opener
 
 
 def as_items(cells: Cells) -> list[Any]:
@@ -59,20 +91,35 @@ def as_items(cells: Cells) -> list[Any]:
 
 
 def is_item(value: Any) -> bool:
-    """Whether a value could be a text or a photo."""
+    """Whether a value could be a text or a photo. An array of pixels is one only if a model expects it."""
     pillow = sys.modules.get("PIL.Image")
     return isinstance(value, str | bytes | os.PathLike) or bool(pillow and isinstance(value, pillow.Image))
 
 
+def is_pixels(value: Any, expected: bool = False) -> bool:
+    """Whether a value is an array of a photo's pixels.
+
+    Unless photos are ``expected``, it must have colour channels or a camera's unsigned levels.
+    """
+    if not isinstance(value, np.ndarray) or value.ndim not in (2, 3):
+        return False
+    if value.ndim == 2:
+        return expected or value.dtype.kind == "u"
+    return expected or value.shape[2] in (1, 3, 4) or value.shape[0] == 3
+
+
+def is_data_url(item: Any) -> bool:
+    """Whether the item is a photo in the form ``data:image/png;base64,...``."""
+    return isinstance(item, str) and item[:11].lower() == "data:image/"
+
+
+def has_photo_suffix(path: str | os.PathLike[str]) -> bool:
+    return os.fspath(path).lower().rstrip().endswith(PHOTO_SUFFIXES)
+
+
 def guess_medium(cells: Cells) -> str | None:
     """Whether a column holds photos, free text, or neither."""
-    if isinstance(cells, np.ndarray) and cells.dtype.kind not in "OUST":
-        return None
-    items = [
-        item
-        for item in as_items(cells[:: len(cells) // _MAX_CELLS_CHECKED + 1])
-        if is_item(item) and item != ""
-    ]
+    items = _sample(cells)
     if not items:
         return None
     if sum(map(_is_photo, items)) > len(items) / 2:
@@ -84,15 +131,45 @@ def guess_medium(cells: Cells) -> str | None:
     return TEXT if max(sentences, min(words, seen_once)) > len(items) / 2 else None
 
 
-def _is_photo(item: Any) -> bool:
-    if isinstance(item, bytes):
-        return item.startswith((b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"RIFF", b"II*\0", b"MM\0*"))
-    return not isinstance(item, str | os.PathLike) or str(item).lower().rstrip().endswith(PHOTO_SUFFIXES)
+def guess_files(cells: Cells) -> str | None:
+    """For paths with no photo's suffix, `IMAGE` or `OTHER_FILES` by what they hold. Otherwise None."""
+    items = _sample(cells)
+    items = items[:: len(items) // _MAX_FILES_CHECKED + 1]
+    paths = [os.fspath(item) for item in items if isinstance(item, str | os.PathLike)]
+    paths = [path for path in paths if len(path) <= _MAX_PATH_LENGTH]
+    present = list(filter(os.path.isfile, paths))
+    if sum(map(_starts_as_photo, present)) > len(items) / 2:
+        return IMAGE
+    named = sum(path in present or bool(_FILE_NAME.fullmatch(path)) for path in paths)
+    is_paths = max(named, sum(isinstance(item, os.PathLike) for item in items)) > len(items) / 2
+    return OTHER_FILES if is_paths else None
 
 
 def display_text(item: Any) -> str | None:
     """A text or a photo's path, cut for display. None for a missing item, or a photo given as data."""
-    return str(item).strip()[:_MAX_SHOWN_LENGTH] or None if isinstance(item, str | os.PathLike) else None
+    if not isinstance(item, str | os.PathLike) or is_data_url(item):
+        return None
+    return str(item).strip()[:_MAX_SHOWN_LENGTH] or None
+
+
+def _sample(cells: Cells) -> list[Any]:
+    """Some of the cells that could be texts or photos."""
+    if isinstance(cells, np.ndarray) and cells.dtype.kind not in "OUST":
+        return []
+    items = as_items(cells[:: len(cells) // _MAX_CELLS_CHECKED + 1])
+    return [item for item in items if is_pixels(item) or (is_item(item) and item != "")]
+
+
+def _is_photo(item: Any) -> bool:
+    if isinstance(item, bytes):
+        return bool(_PHOTO_START.match(item))
+    return not isinstance(item, str | os.PathLike) or is_data_url(item) or has_photo_suffix(item)
+
+
+def _starts_as_photo(path: str) -> bool:
+    with suppress(OSError), Path(path).open("rb") as stream:
+        return _is_photo(stream.read(16))
+    return False
 
 
 class EmbeddedRows(Rows):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,8 @@ from twisard.table.cells import Spelling, to_categories, to_numbers, to_seconds
 from twisard.table.columns import choose_columns, select_columns, warn_left_out, warn_moving
 from twisard.table.inputs import Input, is_one_column, open_few, open_input, read_few
 from twisard.table.kinds import CATEGORY, NUMBER, TIME
-from twisard.table.media import MEDIA, EmbeddedRows, Media, Vectorizer, as_items
+from twisard.table.labels import check_labels, number_labels, refuse_written_lists
+from twisard.table.media import IMAGE, MEDIA, EmbeddedRows, Media, Vectorizer, as_items
 from twisard.table.moving import find_moving
 from twisard.table.names import find_columns, number_repeats
 from twisard.table.rows import ArrayRows, ColumnRows, FiniteRows, MatrixRows, NarrowedRows, Rows
@@ -149,6 +150,7 @@ class Schema:
         keep: Any = None,
         row_numbers: Collection[int] = (),
         media: Media | None = None,
+        y: Any = None,
     ) -> Schema:
         """Decide the schema from training rows, and warn once about any columns that are left out.
 
@@ -164,6 +166,8 @@ class Schema:
             If ``X`` is a sample, the columns that are row numbers in the whole table.
         media : Media, optional
             The declared columns of text and photos, for a model that can embed them.
+        y : array-like of shape (rows,), optional
+            The labels, which show whether free text tells the class, and what in it is boilerplate.
 
         Returns
         -------
@@ -172,12 +176,17 @@ class Schema:
         """
         if isinstance(X, Bound):
             return X.schema
-        table = open_input(X, is_list := media is not None and is_one_column(X))
+        has_photos = media is not None and media.images is not None and getattr(X, "ndim", None) != 2
+        is_list = media is not None and is_one_column(X, of_photos=has_photos)
+        table = open_input(X, is_list)
+        refuse_written_lists(y)
+        classes = cache(lambda: None if y is None else number_labels(check_labels(y, table.shape[0]))[1])
         names = number_repeats(table.names or positional_names(table.shape[1]))
         kinds, left_out, infinite = choose_columns(
-            table, names, categorical, keep, row_numbers, media, is_list
+            table, names, categorical, keep, row_numbers, media, is_list, classes
         )
         to_embed = {name: kind for name, kind in kinds.items() if kind in MEDIA}
+        examples = {name: as_items(table.cells(names.index(name))) for name in to_embed}
         cased = {
             name: codes
             for position, name in enumerate(names)
@@ -192,7 +201,7 @@ class Schema:
             numbered=table.numbered,
             cased=cased,
             infinite=tuple(name for name in infinite if name in kinds),
-            vectorizers=media.open(to_embed) if media and to_embed else {},
+            vectorizers=media.open(to_embed, examples, classes()) if media and to_embed else {},
         )
 
     def bind(self, X: Any, threads: int = 1, embedder: Any = None) -> Rows:
@@ -324,7 +333,7 @@ class Schema:
 
     def _open_media(self, X: Any) -> tuple[Input, dict[str, int]]:
         """A table with text or photos, and the position in it of each column in use."""
-        if len(self.columns) == 1 and is_one_column(X, if_all_missing=True):
+        if len(self.columns) == 1 and is_one_column(X, if_all_missing=True, of_photos=self.kinds == (IMAGE,)):
             return open_input(X, one_column=True), {self.columns[0]: 0}
         table = open_input(X)
         positions = self._locate(table.labels, table.numbered, table.shape[1])
