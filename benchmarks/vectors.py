@@ -10,12 +10,14 @@ import pandas as pd
 
 from twisard.embedding import Identity, caching_vectors, open_embedder
 from twisard.embedding.columns import ColumnEmbedder
+from twisard.embedding.preparation import VERSION
 from twisard.native.threads import count_threads
 from twisard.table.rows import ArrayRows
 from twisard.table.schema import Bound, Schema
 
 INTENTS = ("banking", "oos", "stackoverflow")
 PHOTOS = "grocery"
+CACHE = Path(f"results/vectors/preparation-{VERSION}")
 
 
 class Part(NamedTuple):
@@ -34,9 +36,7 @@ def embedded(vectors: np.ndarray) -> Bound:
 def make_parser(description: str, seeds: int) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, required=True, help="the folder that docs/data.md describes")
-    parser.add_argument(
-        "--cache", type=Path, default=Path("results/vectors"), help="where to keep vectors between runs"
-    )
+    parser.add_argument("--cache", type=Path, default=CACHE, help="where to keep vectors between runs")
     parser.add_argument("--seeds", type=int, default=seeds, help=f"how many, from 0 (default: {seeds})")
     return parser
 

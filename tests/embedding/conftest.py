@@ -35,6 +35,12 @@ def vision(pytorch):
 
 
 @pytest.fixture(scope="session")
+def first_version():
+    """A function that gives an embedder with the preparation of the models of file format 2."""
+    return lambda medium, embedder: open_embedder(medium, None, embedder.identity._replace(preparation=""))
+
+
+@pytest.fixture(scope="session")
 def messages():
     """The demo's table."""
     return pd.read_csv(files("twisard") / "demo_messages.csv")

@@ -112,7 +112,7 @@ def test_past_the_cap_vectors_are_computed_again_and_cut_texts_still_count_once(
     with caching_vectors() as kept:
         for _ in range(2):
             assert embedder.embed(["a", "bb"], "text", 1).tolist() == [[1, 0], [2, 0]]
-            sentences.embed(["word " * 300], "text", 1)
+            sentences.embed(["word " * 3000], "text", 1)
     assert seen == ["a", "bb", "bb"] and kept.notes() == [
         "1 text was cut to the length that the embedder reads"
     ]

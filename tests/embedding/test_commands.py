@@ -90,8 +90,13 @@ def test_the_loop_on_photos(run, vision):
     run("fit photos/list.csv --label kind --images photo -o mixed")
     assert load("mixed").schema_.fields == {"photo": "image", "weight": "number"}
     Path("today/2.png").write_bytes(b"not a photo")
-    run("predict m today", fails="2.png cannot be read")
+    for options in ("", "--false-discovery-rate 0.5"):
+        done = run(f"predict m today {options}")
+        assert done.err.count("2.png cannot be read") == 1
+        assert done.table["prediction"].tolist()[:4] == ["ball", "stripes", "unknown", "snow"]
     draw("ball", "photos/loose.jpg", random)
     for stray in ("list.csv", "notes.txt"):
         Path("photos", stray).unlink()
     run("fit photos -o other", fails="loose.jpg")
+    Path("photos/loose.jpg").rename("photos/ball/0.jpg").write_bytes(b"not a photo")
+    run("learn m photos -o more", fails="0.jpg cannot be read")

@@ -2,12 +2,14 @@
 
 import pickle
 import zlib
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from twisard import Monitor, NoveltyDetector, OpenSetClassifier, TextCutWarning, TWiSARD, load
+from twisard import Monitor, NoveltyDetector, OpenSetClassifier, Schema, TextCutWarning, TWiSARD, load
+from twisard.embedding.columns import media_columns
 from twisard.evaluation import evaluate
 
 pytestmark = pytest.mark.filterwarnings("ignore::twisard.ColumnsLeftOutWarning")
@@ -48,6 +50,64 @@ def test_an_answer_depends_on_neither_container_nor_batch(router, parts, form):
     assert router.score_samples(form(texts)).tolist() == alone
 
 
+def test_one_string_is_one_message(router):
+    assert router.predict("I forgot my password again").tolist() == ["reset_password"]
+    assert router.decide("").label.tolist() == ["unknown"]
+
+
+def test_a_forms_words_are_passed_over_and_stay_so_in_a_saved_model(router, parts, tmp_path):
+    def formed(texts):
+        preamble = "Ticket {} came through the web form. The sender accepts the terms of our desk.\n"
+        return [preamble.format(1000 + n) * 20 + text for n, text in enumerate(texts)]
+
+    OpenSetClassifier().fit(formed(parts[0].text), parts[0].intent).save(tmp_path / "m")
+    model, new = load(tmp_path / "m"), formed(parts[1].text)
+    assert np.array_equal(model.score_samples(new), router.score_samples(parts[1].text))
+    assert model.explain(formed(["I forgot my giraffe"]))[0].reasons[0].words[0] == "giraffe"
+    assert b"web form" not in (tmp_path / "m").read_bytes()
+
+
+SPANISH = ["¿Dónde está mi paquete?", "Mi pedido no ha llegado todavía", "Quiero saber cuándo llega el envío"]
+
+
+def test_a_language_that_the_embedder_cannot_read_is_never_taught(router):
+    model = pickle.loads(pickle.dumps(router))
+    with pytest.warns(UserWarning, match="3 texts were in a language"):
+        with pytest.raises(ValueError, match=r"3 of the 3 texts .*multilingual"):
+            model.partial_fit(SPANISH, ["envío"] * 3)
+        assert set(model.predict(SPANISH)) == {"unknown"}
+
+
+@pytest.mark.parametrize(
+    ("foreign", "labels", "given", "is_multilingual"),
+    [
+        (SPANISH, ["envío"] * 3, None, True),
+        (["Где мой заказ?", "我的订单在哪里", *SPANISH], ["reset_password"] * 5, None, True),
+        (SPANISH[:1], ["reset_password"], None, False),
+        (["😀", "🎉", "📦", "👍"], ["junk"] * 4, None, False),
+        (SPANISH, ["envío"] * 3, "Xenova/all-MiniLM-L6-v2", False),
+    ],
+    ids=["a class", "a share", "a stray", "emoji", "named"],
+)
+def test_the_examples_choose_the_embedder(
+    sentences, parts, monkeypatch, foreign, labels, given, is_multilingual
+):
+    monkeypatch.setattr("twisard.embedding.columns.MULTILINGUAL", "./absent")  # The real one takes 470 MB.
+    infer = partial(
+        Schema.infer,
+        [*parts[0].text, *foreign],
+        y=[*parts[0].intent, *labels],
+        media=media_columns(None, None, given),
+    )
+    if is_multilingual:
+        with pytest.raises(
+            ValueError, match=r"need a multilingual embedder, but .*absent.*set embedder to Xenova"
+        ):
+            infer()
+    else:
+        assert infer().vectorizers["x0"].identity == sentences.identity
+
+
 @pytest.mark.filterwarnings("ignore::twisard.UnreadableTextWarning")
 def test_empty_and_unreadable_texts_are_unknown_and_never_learned(router, parts):
     odd = ["", None, "  ", "\U0001f600\U0001f4e6", "\u12a5\u1295\u12f0\u121d\u1295 \u12a0\u12f0\u1229"]
@@ -60,7 +120,7 @@ def test_empty_and_unreadable_texts_are_unknown_and_never_learned(router, parts)
     with pytest.warns(TextCutWarning, match="1 text was cut"):
         scores = router.score_samples(["where is my parcel " * 5000])
     with pytest.warns(TextCutWarning):
-        assert scores == router.score_samples(["where is my parcel " * 100])
+        assert scores == router.score_samples(["where is my parcel " * 600])
 
 
 def test_only_the_state_holds_sentences_and_forgetting_removes_them(router, parts, tmp_path):
@@ -121,10 +181,14 @@ def test_no_kind_of_column_drowns_the_rest(telling):
     assert evaluate(table(y), y, model=model).at_rate(0.05)["known_recognised"] > 0.9
 
 
-def test_free_text_beside_other_columns_must_be_asked_for(parts):
-    X = parts[0][["text"]].assign(size=np.random.default_rng(0).normal(size=60))
-    with pytest.warns(UserWarning, match=r"'text' \(free text\).*text=\[...\]"):
-        assert OpenSetClassifier().fit(X, parts[0].intent).schema_.columns == ("size",)
+def test_free_text_beside_other_columns_is_used_if_it_tells_the_class(parts):
+    random, y = np.random.default_rng(0), parts[0].intent
+    X = parts[0][["text"]].assign(size=random.normal(size=60))
+    assert OpenSetClassifier(embedder=bag_of_words).fit(X, y).schema_.kinds == ("text", "number")
+    remarks = X.assign(text=random.permutation(X.text), size=random.normal(4 * pd.factorize(y)[0]))
+    for model, table in ((OpenSetClassifier(), remarks), (NoveltyDetector(), X)):
+        with pytest.warns(UserWarning, match=r"'text' \(free text\).*text=\[...\]"):
+            assert model.fit(table, y).schema_.columns == ("size",)
     with pytest.raises(ValueError, match="default models learn from free text"):
         TWiSARD().fit(X[["text"]], parts[0].intent)
     idle = X.assign(size=np.nan, channel="email")

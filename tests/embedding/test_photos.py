@@ -1,20 +1,27 @@
+import base64
 import io
 import json
 import os
 import struct
+import subprocess
+import sys
 import zlib
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import ExifTags, Image
 from sklearn.datasets import load_sample_image
 
-from twisard.embedding import caching_vectors, open_embedder
-from twisard.embedding.photos import thumbnail, upright
+from twisard import OpenSetClassifier
+from twisard.embedding import DamagedPhotoWarning, caching_vectors, open_embedder
+from twisard.embedding.flaws import passing_over_damage
+from twisard.embedding.photos import pixel_count, thumbnail, upright
 from twisard.report.contact_sheet import contact_sheet
 from twisard.table.cells import CellError
+from twisard.table.media import display_text
 
 PHOTO = Image.fromarray(load_sample_image("china.jpg")).reduce(2)
 GREY = PHOTO.convert("L")
@@ -25,11 +32,32 @@ def saved(image, kind="PNG", **options):
     return stream.getvalue()
 
 
-def png_header(width, height):
+def png_header(width, height, depth=8, colour_type=0, pixels=b""):
     def chunk(content):
         return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
 
-    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR" + struct.pack(">IIB4x", width, height, 8)) + chunk(b"IDAT")
+    header = chunk(b"IHDR" + struct.pack(">IIBB3x", width, height, depth, colour_type))
+    return b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT" + pixels)
+
+
+def deep_colour(levels):
+    """A PNG of 16 bits a channel, which Pillow can't write."""
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in levels)
+    return png_header(levels.shape[1], len(levels), 16, 2, zlib.compress(rows))
+
+
+def white_is_zero(levels):
+    content = saved(Image.fromarray(levels), "TIFF")
+    return content.replace(struct.pack("<HHIH", 262, 3, 1, 1), struct.pack("<HHIH", 262, 3, 1, 0))
+
+
+def with_strays(levels):
+    levels[0, :2] = 0, 65535
+    return levels
+
+
+def data_url(content):
+    return "data:image/png;base64," + base64.b64encode(content).decode()
 
 
 def turned():
@@ -63,6 +91,107 @@ def test_a_photo_is_read_as_a_viewer_shows_it(item, expected, error):
     picture = upright(item)
     assert picture.mode == "RGB"
     assert np.abs(np.asarray(picture, int) - np.asarray(expected.convert("RGB"))).mean() <= error
+
+
+LEVELS, COLOURS = np.asarray(GREY).astype(np.uint16), np.asarray(PHOTO)
+FORMS = {
+    "mode I": (GREY.convert("I"), GREY, 0),
+    "10 bits": (saved(Image.fromarray(LEVELS * 4)), GREY, 1),
+    "12 bits": (saved(Image.fromarray(LEVELS * 16), "TIFF"), GREY, 1),
+    "narrow band": (saved(Image.fromarray(29_500 + LEVELS * 2)), GREY, 3),
+    "dead and hot pixels": (saved(Image.fromarray(with_strays(29_500 + LEVELS * 2))), GREY, 3),
+    "signed": (Image.fromarray(LEVELS.astype(np.int32) * 8 - 1000), GREY, 3),
+    "degrees": (np.where(LEVELS > 0, 20 + LEVELS / 17, np.nan), GREY, 3),
+    "white is zero": (white_is_zero(65535 - LEVELS * 257), GREY, 0),
+    "white is zero, 8 bits": (white_is_zero(255 - np.asarray(GREY)), GREY, 0),
+    "12-bit colour": (deep_colour(COLOURS.astype(np.uint16) * 16), PHOTO, 1),
+    "16-bit colour": (deep_colour(COLOURS.astype(np.uint16) * 257), PHOTO, 0),
+    "array": (COLOURS, PHOTO, 0),
+    "array of floats": (COLOURS / 255, PHOTO, 0),
+    "array of int64": (COLOURS.astype(np.int64), PHOTO, 0),
+    "channels first": (COLOURS.transpose(2, 0, 1), PHOTO, 0),
+    "one channel": (np.asarray(GREY)[:, :, None], GREY, 0),
+    "data URL": (data_url(turned()), PHOTO, 0),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_any_depth_and_form_gives_the_same_picture(form):
+    item, expected, error = FORMS[form]
+    assert np.abs(np.asarray(upright(item), int) - np.asarray(expected.convert("RGB"))).mean() <= error
+    assert thumbnail(item, 64).size == (64, 43) and display_text(item) is None
+
+
+def test_a_blank_frame_is_not_stretched_into_noise():
+    frame = np.random.default_rng(0).integers(30_000, 30_003, (32, 32), np.uint16)
+    assert np.ptp(np.asarray(upright(frame))) < 10
+
+
+def test_a_model_of_format_2_keeps_its_levels():
+    new, photo = open_embedder("image", mean_colours), Image.new("I", (2, 2), 200)
+    old = open_embedder("image", mean_colours, new.identity._replace(preparation=""))
+    assert [each.embed([photo], "photo", 1)[0, 0] for each in (new, old)] == [200, 1]
+    fields = f"name={new.identity.name!r}, revision={new.identity.revision!r}, width=3"
+    assert repr(old.identity) == f"Identity({fields})"  # A review queue has a hash of this.
+
+
+def test_a_large_photo_is_shrunk_in_strips_as_it_would_be_whole():
+    large = PHOTO.resize((1501, 1000))
+    assert upright(saved(large, "BMP"), 400).tobytes() == large.reduce(3).tobytes()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak of memory from /proc")
+def test_a_photo_takes_little_more_memory_than_its_pixels(tmp_path):
+    Image.new("RGBA", (4000, 4000)).save(tmp_path / "large.png", compress_level=1)
+    script = """
+import re, sys
+from twisard.embedding.photos import upright
+peak = lambda: int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1])
+before = peak()
+upright(sys.argv[1], 1024)
+print(peak() - before)
+"""
+    added = 1024 * int(subprocess.check_output([sys.executable, "-c", script, tmp_path / "large.png"]))
+    assert added < 1.5 * 4 * 4000**2
+
+
+@pytest.mark.filterwarnings("error")
+def test_pixels_are_counted_from_the_header_alone():
+    assert pixel_count(png_header(8900, 8900)) == 8900**2
+    for content in (b"not a photo", png_header(60_000, 60_000), png_header(1, 70_000_000)):
+        with pytest.raises(ValueError, match="the photo cannot be read"):
+            pixel_count(content)
+
+
+def frames(shades, random):
+    return [random.normal(40 + 60 * shade, 9, (8, 8, 3)).astype(np.uint8) for shade in shades]
+
+
+def test_arrays_and_data_urls_are_photos_alone_in_a_list_or_stacked():
+    y = [0, 1, 2] * 10
+    photos = frames(y, np.random.default_rng(0))
+    model = OpenSetClassifier(embedder=mean_colours).fit(np.stack(photos), y)
+    urls = [data_url(saved(Image.fromarray(photo))) for photo in photos]
+    expected = model.score_samples(list(map(Image.fromarray, photos)))
+    for X in (photos, urls, pd.DataFrame({"photo": photos})):
+        assert np.array_equal(OpenSetClassifier(embedder=mean_colours).fit(X, y).score_samples(X), expected)
+    for one in (photos[0], urls[0], Image.fromarray(photos[0])):
+        assert model.score_samples(one).tolist() == [expected[0]]
+
+
+@pytest.mark.parametrize("n_each", [1, 30])
+def test_a_damaged_photo_is_unknown_whatever_its_other_columns_say(n_each):
+    random, y = np.random.default_rng(0), np.arange(3 * n_each) % 3
+    X = pd.DataFrame({"photo": frames(y, random), "weight": random.normal(9.0 * y)})
+    model = OpenSetClassifier(images="photo", embedder=mean_colours, false_reject_rate=1e-6).fit(X, y)
+    new = X[:3].assign(photo=[saved(PHOTO)[:5000], X.photo[1], "gone.jpg"])
+    with pytest.warns(DamagedPhotoWarning) as caught, passing_over_damage():
+        assert model.predict(new).tolist() == [-1, 1, -1]
+    assert len(caught) == 2 and any("gone.jpg" in str(warning.message) for warning in caught)
+    with pytest.raises(CellError, match="cannot be read"):
+        model.partial_fit(new, y[:3])
+    with pytest.raises(CellError, match=r"expected a photo, but notes\.txt"), passing_over_damage():
+        model.predict(new.assign(photo="notes.txt"))
 
 
 @pytest.mark.filterwarnings("error")
@@ -124,13 +253,19 @@ def test_a_path_and_bytes_give_the_images_vector(vision, alone, tmp_path):
     assert (vectors[:2] == alone[1][0]).all() and np.isnan(vectors[2]).all()
 
 
-def test_the_vector_is_that_of_transformers(vision, alone):
+def test_the_vector_is_that_of_transformers(vision, first_version, alone):
     import transformers
 
-    name = vision.identity.name
-    inputs = transformers.BitImageProcessorPil.from_pretrained(name)(PHOTO, return_tensors="pt")
-    expected = transformers.AutoModel.from_pretrained(name)(**inputs).pooler_output[0].detach().numpy()
-    assert alone[1][0] == pytest.approx(expected / np.linalg.norm(expected), abs=1e-3)
+    name, whole = vision.identity.name, {"do_center_crop": False, "size": {"height": 252, "width": 252}}
+    processor, network = (
+        kind.from_pretrained(name) for kind in (transformers.BitImageProcessorPil, transformers.AutoModel)
+    )
+    of_centre = first_version("image", vision).embed([PHOTO], "photo", 1)[0]
+    for vector, settings_ in ((of_centre, {}), (alone[1][0], whole)):
+        expected = (
+            network(**processor(PHOTO, return_tensors="pt", **settings_)).pooler_output[0].detach().numpy()
+        )
+        assert vector == pytest.approx(expected / np.linalg.norm(expected), abs=1e-3)
 
 
 @pytest.fixture

@@ -46,11 +46,12 @@ def test_vectors_are_those_of_the_shared_file(sentences, data_dir):
     assert sentences.embed(texts, "text", 1) == pytest.approx(expected, abs=2e-3)
 
 
-def test_vectors_are_those_of_sentence_transformers(sentences, alone):
+def test_vectors_are_those_of_sentence_transformers(sentences, first_version, alone):
     library = pytest.importorskip("sentence_transformers", reason="a benchmark-only dependency")
     texts = [*alone[0][:8], "Où est ma commande ? 😀", "my card was lost and found " * 100]
     with pytest.warns(TextCutWarning, match="1 text was cut"):
-        vectors = sentences.embed(texts, "text", 1)
+        vectors = first_version("text", sentences).embed(texts, "text", 1)
+    assert vectors[:8].tobytes() == alone[1][:8].tobytes()
     expected = library.SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2").encode(texts)
     assert vectors.dtype == np.float32 and vectors == pytest.approx(expected, abs=1e-5)
 
@@ -81,8 +82,48 @@ def test_a_bad_cell_is_named(sentences, bad):
 
 def test_a_very_long_text_is_read_as_its_beginning(sentences):
     with pytest.warns(TextCutWarning, match="2 texts were cut"):
-        vectors = sentences.embed(["lost card " * 200, "lost card " * 2_000_000], "text", 1)
+        vectors = sentences.embed(["lost card " * 1100, "lost card " * 2_000_000], "text", 1)
     assert (vectors[0] == vectors[1]).all()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_long_text_is_the_mean_of_its_windows_in_any_batch(sentences):
+    halves = ["lost card " * 100, "late train " * 100]
+    *parts, whole = sentences.embed([*halves, "".join(halves)], "text", 2)
+    assert whole == pytest.approx(sum(parts) / np.linalg.norm(sum(parts)), abs=1e-6)
+    assert sentences.embed(["".join(halves)], "text", 1).tobytes() == whole.tobytes()
+
+
+def test_only_new_models_pass_over_a_signature(sentences, first_version):
+    texts = ["lost card", "lost card\n-- \nAlex Example"]
+    new, old = (each.embed(texts, "text", 1) for each in (sentences, first_version("text", sentences)))
+    assert (new == old[0]).all() and old[0] @ old[1] < 0.9
+
+
+@pytest.mark.filterwarnings("ignore::twisard.UnreadableTextWarning")
+def test_other_languages_are_unreadable_but_names_and_jargon_are_not(sentences):
+    foreign = [  # These sentences are model-labelled.
+        "Wo bleibt mein Paket?",
+        "no puedo entrar en mi cuenta",
+        "Je n'ai pas reçu ma commande",
+        "Ho dimenticato la mia password",
+        "Não consigo entrar na minha conta",
+        "Ik ben mijn wachtwoord vergeten",
+        "Gdzie jest moja paczka?",
+        "Siparişim hâlâ gelmedi, nerede?",
+        "Saya tidak bisa masuk ke akun",
+    ]
+    english = [
+        "José García Muñoz",
+        "flight Los Angeles Las Vegas",
+        "what does dónde está el baño mean",
+        "amoxicillin dosage otitis paediatric",
+        "NullPointerException org.hibernate.cfg de_DE",
+        "crème brûlée recipe",
+    ]
+    vectors = sentences.embed(foreign + english, "text", 1)
+    assert is_placeholder(vectors).tolist() == [True] * len(foreign) + [False] * len(english)
+    assert len(np.unique(vectors, axis=0)) == len(vectors)
 
 
 def test_unreadable_texts_are_marked_far_from_everything_and_unknown(sentences, messages):
@@ -112,15 +153,47 @@ def with_settings(folder, files):
     return open_embedder("text", folder)
 
 
-def test_a_models_prefix_and_length_are_used(sentences, model_copy):
+def test_a_models_prefix_and_length_are_used(sentences, first_version, model_copy):
     prompts = {"prompts": {"query": "query: "}, "default_prompt_name": "query"}
     embedder = with_settings(
         model_copy,
         {"config_sentence_transformers.json": prompts, "sentence_bert_config.json": {"max_seq_length": 6}},
     )
     with pytest.warns(TextCutWarning):
-        vector = embedder.embed(["lost card in the park"], "text", 1)
+        vector = first_version("text", embedder).embed(["lost card in the park"], "text", 1)
     assert (vector == sentences.embed(["query: lost card"], "text", 1)).all()
+    both = sentences.embed(["query: lost card", "query: late train"], "text", 1).sum(axis=0)
+    assert embedder.embed(["lost card late train"], "text", 1)[0] == pytest.approx(
+        both / np.linalg.norm(both), abs=1e-6
+    )
+
+
+@pytest.mark.filterwarnings("ignore::twisard.TextCutWarning")
+@pytest.mark.parametrize("in_files", [True, False], ids=["in its files", "after its name"])
+def test_a_width_and_a_side_are_heeded_and_recorded(sentences, model_copy, in_files):
+    if in_files:
+        (model_copy / "tokenizer_config.json").unlink()
+        files = {"config_sentence_transformers.json": {"truncate_dim": 64}}
+        embedder = with_settings(model_copy, files | {"tokenizer_config.json": {"truncation_side": "left"}})
+    else:
+        embedder = open_embedder("text", f"{model_copy}?truncate_dim=64&truncation_side=left")
+    again = open_embedder("text", None, embedder.identity)
+    short, long = again.embed(["lost card " * 127, "late train " * 9 + "lost card " * 1024], "text", 1)
+    start = sentences.embed(["lost card " * 127], "text", 1)[0, :64]
+    assert short == pytest.approx(start / np.linalg.norm(start), abs=1e-6)
+    assert (long == again.embed(["lost card " * 1024], "text", 1)).all()
+
+
+def test_a_prefix_can_be_given_and_e5_gets_its_own(sentences, model_copy):
+    expected = sentences.embed(["query: lost card"], "text", 1)
+    e5 = model_copy.rename(model_copy.with_name("e5-small-v2"))
+    for source in (e5, f"{sentences.identity.name}?prefix=query: "):
+        identity = open_embedder("text", source).identity
+        assert (open_embedder("text", None, identity).embed(["lost card"], "text", 1) == expected).all()
+        assert not identity.matches(sentences.identity)
+    for query, message in (("prefx=a", "not 'prefx'"), ("truncate_dim=0", "whole number")):
+        with pytest.raises(ValueError, match=message):
+            open_embedder("text", f"{e5}?{query}")
 
 
 def test_a_models_pooling_is_used(sentences, model_copy):

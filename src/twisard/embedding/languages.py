@@ -87,11 +87,11 @@ class LanguageCheck:
         lower = word.lower()
         if lower in _ENGLISH:
             return -_AGAINST_COMMON
-        if lower in _SHARED or not (word[1:].islower() or word.islower() or len(word) == 1):
+        if lower in _SHARED or not (word[1:].islower() or len(word) == 1):  # Capitals mark code.
             return 0
         if lower in _FOREIGN:
             return _FOR_COMMON
-        if not word.isascii() and word.islower():  # With a capital, it may be a name.
+        if not word.isascii() and word[1:].islower() and word[0].islower():  # It is no name, and no "à".
             return _FOR_ACCENT
         return _FOR_FRAGMENTS if self._count_tokens(lower) > 1 else -_AGAINST_WHOLE * (len(word) > 3)
 

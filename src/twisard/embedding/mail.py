@@ -6,7 +6,7 @@ change to them needs a new `preparation.VERSION`.
 
 import html
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 _MAX_NAME_WORDS = 4
 _MAX_SIGNATURE_LINES = 12
@@ -14,7 +14,10 @@ _MAX_SIGNATURE_LINES = 12
 _MIN_PROSE_WORDS = 3
 """A line with this many words in lower case, which are most of its words, is no name, title or address."""
 
-_WROTE = r"wrote|schrieb|a écrit|escribió|ha scritto|schreef|escreveu|skrev|napisał|kirjoitti|yazd\u0131|писал|写道"
+_WROTE = (
+    r"wrote|schrieb|a écrit|escribió|ha scritto|schreef|escreveu|skrev"
+    r"|napisał|kirjoitti|yazd\u0131|писал|写道"
+)
 _ON = r"On|Am|Le|El|Il|Op|Em|Den|W dniu"
 _FROM = r"From|Von|De|Da|Van|Från|Fra|Od|От"
 _SUBJECT = r"Subject|Betreff|Objet|Asunto|Oggetto|Onderwerp|Assunto|Ämne|Emne|Temat|Тема"
@@ -39,11 +42,11 @@ _UNREAD_TAGS = {"head", "style", "script", "blockquote"}
 _LINE_TAGS = {"br", "p", "div", "tr", "li", "hr", "h1", "h2", "h3", "blockquote"}
 
 # An export may have turned line breaks into spaces. These marks are plain enough to be found within a line.
-_WITHIN_LINE = re.compile(
-    rf" (?=({_ON}) (\w+\.?,? ){{0,2}}\d[^\n]{{0,60}}\d:\d\d[^\n]{{0,120}}({_WROTE})[^\n:]{{0,80}}:"
-    rf"|{_ORIGINAL}|{_DEVICE}[\w ]{{0,20}}$|From: [^\n]{{1,100}} Sent: )",
-    re.M,
+_FLAT_ATTRIBUTION = re.compile(
+    rf"\b({_ON}) (\w+\.?,? ){{0,2}}\d(?=.{{0,60}}\d:\d\d)(?=[^@>]{{0,160}}(@|: >))"
+    rf".{{0,180}}?({_WROTE})[^:]{{0,80}}:"
 )
+_FLAT_MARK = re.compile(rf" (?={_ORIGINAL}|{_DEVICE}[\w ]{{0,20}}$|From: .{{1,100}} Sent: )", re.M)
 _ATTRIBUTION = re.compile(rf"(?=.{{0,200}}(\d:\d\d|\d{{4}}|\w@\w)).{{0,200}}({_WROTE})[^:]{{0,80}}[:\uff1a]")
 _OPENS_ATTRIBUTION = re.compile(rf"({_ON}) (\w+\.?,? ){{0,2}}\d")
 _EARLIER_MAIL = re.compile(rf"[# ]{{0,5}}{_ORIGINAL}|From: .{{1,100}} Sent: ", re.I)
@@ -77,13 +80,17 @@ _RULE = re.compile(r"[-_=*]{2,}$")
 def senders_part(text: str) -> str:
     """The lines that the sender wrote. A text that has no others, or only others, is given as it is."""
     plain = _without_markup(text) if _HTML.match(text) else text
-    lines = _WITHIN_LINE.sub("\n", plain.replace("\r\n", "\n")).splitlines()
+    if len(lines := plain.splitlines()) == 1:
+        lines = _FLAT_MARK.sub("\n", _FLAT_ATTRIBUTION.sub(r"\n\g<0>\n", plain, 1)).splitlines()
     if len(lines) == 1:
         return plain
-    own = [line.strip() for line in _without_signature(_without_footer(list(_unquoted(lines))))]
-    own = [line for line in own if line and not _RULE.match(line) and not _GREETING.match(line)]
-    is_whole = own == [line.strip() for line in plain.splitlines() if line.strip()]
-    return plain if is_whole or not own else "\n".join(own)
+    own = _with_words(_without_signature(_without_footer(list(_unquoted(lines)))))
+    own = [line for line in own if not _GREETING.match(line)]
+    return "\n".join(own) if own and own != _with_words(lines) else plain
+
+
+def _with_words(lines: Iterable[str]) -> list[str]:
+    return [line for line in map(str.strip, lines) if line and not _RULE.match(line)]
 
 
 def _without_markup(text: str) -> str:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 _MAX_ROWS = 1_000
-"""The rows that are sampled. They show a gain of three points, in under a second."""
+"""The rows that are sampled. They show a gain of three points, in about a second."""
 _MAX_CHARACTERS = 2_000
 _MAX_COLUMNS = 200
 """The other columns that are compared, evenly spaced."""
 _RIDGE = 0.3
-_SHARPNESS = 4
-"""Rows that differ wholly in every other column have a similarity of exp(-4), or nearly none."""
+_SHARPNESS = (4, 32)
+"""How fast rows grow unlike with their distance: slowly for a noisy class, and fast for many small ones."""
 _MIN_GAIN = 0.05
 """Text must name this share of the rows more. It weighs as much as all other columns, which has a cost."""
 _FEW_ROWS_A_CLASS = 10
@@ -32,19 +32,21 @@ def tells_class(texts: Sequence[str], others: Sequence[np.ndarray], classes: np.
     numbers, sizes = np.unique(classes[rows], return_inverse=True, return_counts=True)[1:]
     if len(sizes) < 2:
         return False
-    spelling = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), sublinear_tf=True)
+    spelling = TfidfVectorizer(analyzer="char_wb", ngram_range=(1, 4), sublinear_tf=True)
     words = spelling.fit_transform(texts[row][:_MAX_CHARACTERS] for row in rows)
-    plain = _similarities([column[rows] for column in others[:: len(others) // _MAX_COLUMNS + 1]])
+    distances = _distances([column[rows] for column in others[:: len(others) // _MAX_COLUMNS + 1]])
     by_words, chance, noise = (words @ words.T).toarray(), sizes.max() / len(rows), 1 / np.sqrt(len(rows))
-    without = max(_held_out_accuracy(plain, numbers), chance)
+    kernels = [np.exp(-sharpness * distances) for sharpness in _SHARPNESS]
+    accuracies = [_held_out_accuracy(kernel, numbers) for kernel in kernels]
+    plain, without = kernels[np.argmax(accuracies)], max(*accuracies, chance)
     with_text = max(_held_out_accuracy(each, numbers) for each in (by_words, by_words + plain))
     if with_text - without > max(noise, _MIN_GAIN):
         return True
     return bool(without - chance <= noise and len(rows) < _FEW_ROWS_A_CLASS * len(sizes))
 
 
-def _similarities(columns: list[np.ndarray]) -> np.ndarray:
-    """A Laplacian kernel on the ranks of numbers and the equality of categories."""
+def _distances(columns: list[np.ndarray]) -> np.ndarray:
+    """The mean distance over the columns, from 0 to 1, by the ranks of numbers and equality of categories."""
     distances = np.zeros((len(columns[0]),) * 2, np.float32)
     for column in columns:
         if column.dtype.kind == "f":
@@ -52,7 +54,7 @@ def _similarities(columns: list[np.ndarray]) -> np.ndarray:
             distances += np.abs(ranks[:, None] - ranks)
         else:
             distances += column[:, None] != column
-    return np.exp(distances.astype(np.float64) * (-_SHARPNESS / len(columns)))
+    return distances.astype(np.float64) / len(columns)
 
 
 def _held_out_accuracy(kernel: np.ndarray, numbers: np.ndarray) -> float:
