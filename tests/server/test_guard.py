@@ -1,3 +1,5 @@
+import base64
+import io
 import json
 import socket
 from pathlib import Path
@@ -5,6 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from tests.server.parts import records
 from twisard.server.protocol import RowCounter
@@ -155,6 +158,20 @@ def test_limits_hold_before_the_body_is_read_whole(serve):
         assert reply.startswith("HTTP/1.1 413") and words in reply
     assert client.send("/recognize", {"rows": BODY["rows"] * 5000}).status == 413
     assert len(client.answers(BODY["rows"] * 10)) == 10
+
+
+def test_photos_are_refused_by_their_pixels_before_they_are_decoded(serve, photo_model, draw):
+    def blank(side):
+        Image.new("1", (side, side)).save(content := io.BytesIO(), "PNG")
+        return content.getvalue()
+
+    client = serve(photo_model)
+    reply = client.upload({"fine.png": draw("dots"), "huge.png": blank(8900)})
+    assert (reply.status, reply.json["row"]) == (413, 1) and "79.2 megapixels" in reply.json["error"]
+    assert "in all" in client.upload(dict.fromkeys(map(str, range(11)), blank(7000))).json["error"]
+    assert client.predictions(["data:image/png;base64," + base64.b64encode(photo := draw("dots")).decode()]) == [
+        each["prediction"] for each in client.upload({"a.png": photo}).json["answers"]
+    ]
 
 
 TEXTS = st.text('a,"\\[]{}\n\xe9', max_size=6)

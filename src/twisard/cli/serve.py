@@ -48,6 +48,7 @@ def serve(
     max_megabytes: Annotated[
         int, typer.Option(min=1, metavar="N", help="Of one request.")
     ] = Settings.max_megabytes,
+    max_megapixels: Annotated[int, typer.Option(min=1, metavar="N", help="Of one photo.")] = Settings.max_megapixels,
     allow_site: Annotated[
         list[str] | None,
         options.option(
@@ -77,6 +78,7 @@ def serve(
         _token(token_file),
         max_rows,
         max_megabytes,
+        max_megapixels,
         queue=_queue_path(model, queue) if review else None,
         queue_rows=queue_rows,
         check_share=check_share,

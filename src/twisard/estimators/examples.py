@@ -298,11 +298,13 @@ class ExampleModel(RamModel):
             raise ValueError(f"the model has no text or photos, so it takes no {option_name('embedder')}")
         if isinstance(embedder, Mapping):
             names = [names[at] for at in find_columns(list(map(str, embedder)), names)]
-        opened = media_columns(None, None, embedder).open({name: schema.fields[name] for name in names})
-        new_schema = replace(schema, vectorizers={**schema.vectorizers, **opened})
         hashes, rows = distinct_rows(state)
-        lesson = Lesson.of_held(state, hashes.tolist())
+        lesson, labels = Lesson.of_held(state, hashes.tolist()), labels_of(state, self._junk_label())
         are_whole, items = lesson.can_be_embedded(schema)
+        classes = pd.factorize(np.array([next(iter(labels[key])) for key in hashes.tolist()], object))[0]
+        media = {name: schema.fields[name] for name in names}
+        opened = media_columns(None, None, embedder).open(media, items, classes)
+        new_schema = replace(schema, vectorizers={**schema.vectorizers, **opened})
         vectors = [
             opened[name].embed(items[name], name, threads, None)
             if name in opened

@@ -7,10 +7,11 @@ depends on its batch. A photo is converted to bytes, since a string would be tak
 import base64
 import logging
 import math
+import re
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 from starlette.responses import Response
 
+from twisard.embedding.photos import pixel_count
 from twisard.table.cells import CellError, cell_text, to_numbers, to_seconds
 from twisard.table.kinds import CATEGORY, NUMBER, TIME
 from twisard.table.media import IMAGE, TEXT
@@ -34,6 +36,9 @@ _ROW_DEPTH = 2
 _SPARE_VALUES = 500
 """How many values a row may have, on average, beside the model's columns. A value can take 30 times its
 length once it is parsed, so the size of the body alone is a poor bound."""
+_LARGEST_PHOTOS = 10
+"""A request may have as many pixels in all as this many of the largest photos, which bounds its time."""
+_DATA_URL = re.compile(r"^data:[\w/+.-]*;base64,", re.IGNORECASE)
 _DEPTH_STEPS = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
 """For each byte, how it changes the nesting depth of JSON."""
 
@@ -185,8 +190,9 @@ class _UploadParser(MultiPartParser):
 class Columns:
     """Converts the rows of requests to the columns that a model uses."""
 
-    def __init__(self, schema: Schema, threads: int) -> None:
+    def __init__(self, schema: Schema, threads: int, max_megapixels: float = math.inf) -> None:
         self.schema, self.names, self._threads = schema, schema.columns, threads
+        self._megapixels = max_megapixels
         self._converters = [_CONVERTERS[kind] for kind in schema.kinds]
         self._inputs = schema.inputs
         self._positions = [place for place, name in enumerate(self._inputs) if name in schema.fields]
@@ -194,7 +200,25 @@ class Columns:
 
     def check(self, rows: Sequence[Any]) -> list[Row]:
         """Convert each cell to its column's type. An error names the first bad row and column."""
-        return [self._convert(number, self._cells(number, row)) for number, row in enumerate(rows)]
+        checked = [self._convert(number, self._cells(number, row)) for number, row in enumerate(rows)]
+        if IMAGE in self.schema.kinds:
+            self._check_pixels(checked)
+        return checked
+
+    def _check_pixels(self, rows: Sequence[Row]) -> None:
+        """Refuse photos by the sizes in their headers, since a small file can hold a huge picture."""
+        total, most = 0.0, self._megapixels
+        for number, row in enumerate(rows):
+            for name, cell in zip(self.names, row, strict=True):
+                size = 0.0
+                with suppress(ValueError):  # A damaged photo is named when it is embedded.
+                    size = pixel_count(cell) / 1e6 if isinstance(cell, bytes) else 0
+                if size > most:
+                    problem = f"a photo has {size:.1f} megapixels, and the limit is {most}; send it smaller"
+                    raise Refusal(413, f"row {number} (counting from 0): {problem}", row=number, column=name)
+                total += size
+        if total > (most := most * _LARGEST_PHOTOS):
+            raise Refusal(413, f"the photos have over {most:,} megapixels in all, which is the limit; send them in parts")
 
     def others(self, row: Any) -> dict[str, Any]:
         """The cells of a row, as it was sent, that the model doesn't use."""
@@ -270,8 +294,8 @@ def _photo(cell: Any) -> bytes | None:
     if cell is None or isinstance(cell, bytes):
         return cell
     try:
-        return base64.b64decode("".join(_text(cell).split()), validate=True)  # type: ignore[union-attr]
-    except (ValueError, AttributeError):
+        return base64.b64decode("".join(_DATA_URL.sub("", _text(cell) or "").split()), validate=True)
+    except ValueError:
         raise ValueError("expected a photo's bytes in base64. Paths and addresses are not opened") from None
 
 

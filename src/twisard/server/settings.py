@@ -26,6 +26,8 @@ class Settings:
     """The most rows in one request. A thousand sentences take seconds, and as many photos take minutes."""
     max_megabytes: int = 32
     """The largest request. It fits a few photos from a phone, or ``max_rows`` rows of 1,500 columns."""
+    max_megapixels: int = 52
+    """The largest photo. It fits a phone's 50 megapixels, which take 200 MB to decode."""
     queue: Path | None = None
     queue_rows: int = 5000
     """The most rows that wait for review: about as many as `discover` groups directly, in a few seconds."""

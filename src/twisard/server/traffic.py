@@ -16,6 +16,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from sklearn.base import is_classifier
 
+from twisard.embedding.flaws import passing_over_damage
 from twisard.io.frames import ModelColumns
 from twisard.io.parts import Chunk
 from twisard.io.tables import Table
@@ -212,7 +213,8 @@ def queue_table(table: Table, served: ServedModel, traffic: Traffic, queue: Queu
     for chunk in table.chunks():
         frame = columns.frame(chunk)
         try:
-            bound = Bound(schema, schema.bind(frame, model.n_jobs or 1))
+            with passing_over_damage():
+                bound = Bound(schema, schema.bind(frame, model.n_jobs or 1))
         except CellError as error:
             raise chunk.explain(error) from None
         is_repeat = queue.record_chunk(hashlib.sha256(bound.rows.block(0, len(frame)).tobytes()).digest())
