@@ -257,3 +257,11 @@ def test_drift_is_found_although_corrections_keep_coming(serve):
             break
         client.ok("/feedback", {"rows": records(seed + 40, nut=1), "labels": ["nut"]})
     assert seed > 0 and client.metrics()["twisard_drifted"]
+
+
+def test_kinds_that_a_class_has_taken_in_are_listed_apart(serve):
+    client = serve(review=True, check_share=0)
+    client.answers(TODAY[200:])
+    client.ok("/feedback", {"rows": records(7, washer=60, spring=60), "labels": ["other"] * 120})
+    first, second, *_ = client.ok("/review/groups")["recognised"]
+    assert first["label"] == second["label"] == "other" and max(first["ids"]) <= 60 < min(second["ids"])

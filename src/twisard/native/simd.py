@@ -10,19 +10,18 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import extending, types
 from numba.core import cgutils, config
-from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 64
 """The number of rows that a kernel processes at once."""
-_CHOSEN_FEATURES = vars(config)["CPU_FEATURES"]
+_CHOSEN_FEATURES = vars(config).get("CPU_FEATURES")
 """The CPU features that the user has set for Numba, if any. Cached kernels are then keyed by these, so
 nothing in a kernel may depend on the host's own features."""
 FLOAT_LANES = (
-    32 if "+avx512f" in (get_host_cpu_features() if _CHOSEN_FEATURES is None else _CHOSEN_FEATURES) else 16
+    32 if "+avx512f" in (binding.get_host_cpu_features().flatten() if _CHOSEN_FEATURES is None else _CHOSEN_FEATURES) else 16
 )
 """The number of floats that fit in two vector registers, or in four of NEON's. It changes no result."""
 

@@ -46,6 +46,8 @@ class Invariants(NamedTuple):
         usual, (varied_by, agreeing) = np.zeros(cells.shape[1]), np.zeros((2, cells.shape[1]), np.int64)
         _find_constants(cells, rows.units, repeats, usual, varied_by, agreeing)
         settled = agreeing >= recipe.fewest_agreeing
+        # An embedder's unused directions are zero but for rounding, which is no change in the row.
+        settled[len(settled) - sum(plan.encoder.channels.widths) :] = False
         constant, once = settled & (varied_by == _NOBODY), np.flatnonzero(settled & (varied_by >= 0))
         changes, lengths = _measure(cells, plan, once, usual[once])
         # One odd row in a small table doesn't make changes common.

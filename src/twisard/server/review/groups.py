@@ -17,7 +17,7 @@ from twisard.server.model_file import ServedModel
 from twisard.storage.queue import Queue, compatible, to_lesson
 from twisard.streaming.predicting import is_unknown
 from twisard.table.rows import ChosenRows
-from twisard.table.schema import Bound
+from twisard.table.schema import Bound, Schema
 
 _MAX_COPIES = 10
 """The most copies of a row that `discover` is given, which is enough to show that the row recurs."""
@@ -77,7 +77,12 @@ def find_groups(served: ServedModel, queue: Queue) -> dict[str, Any]:
     rest = (own == UNCLUSTERED) & ~is_flawed
     for label in served.model.classes_.tolist():
         if own_ids := listed(rest & decision.accepted & (decision.nearest == label)):
-            found["recognised"].append({"label": label, "ids": own_ids})
+            parts = _parts(schema, lesson.select(ids[: len(waiting)].searchsorted(own_ids)), own_ids)
+            # A class that has taken in another kind of row shows it as a group of its own.
+            parts = parts if len(parts) > 1 else []
+            grouped = {id for part in parts for id in part["ids"]}
+            left = [id for id in own_ids if id not in grouped]
+            found["recognised"] += [part | {"label": label} for part in [*parts, *[{"ids": left}] * bool(left)]]
     found["recognised"].sort(key=lambda each: -len(each["ids"]))
     lists = {
         "loners": rest & is_unknown(decision),
@@ -89,11 +94,13 @@ def find_groups(served: ServedModel, queue: Queue) -> dict[str, Any]:
 
 def split(served: ServedModel, keys: Sequence[int]) -> list[dict[str, Any]]:
     """The groups among the examples with these fingerprints."""
-    lesson, schema = Lesson.of_held(served.state, keys), served.columns.schema
-    numbers, ids = (
-        group_rows(schema, rows := lesson.bound(schema).rows),
-        [each.id for each in lesson.contents],
-    )
+    lesson = Lesson.of_held(served.state, keys)
+    return _parts(served.columns.schema, lesson, [each.id for each in lesson.contents])
+
+
+def _parts(schema: Schema, lesson: Lesson, ids: Sequence[Any]) -> list[dict[str, Any]]:
+    """The groups among some rows, found without the model."""
+    numbers = group_rows(schema, rows := lesson.bound(schema).rows)
     return [_described(group, numbers, ids) for group in describe_unlabelled(schema, rows, numbers)]
 
 
