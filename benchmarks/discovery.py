@@ -9,7 +9,7 @@ rejected rows, false rejections included. Rows that it leaves out of every group
 HDBSCAN is scikit-learn's, with its defaults, and Smith's codes are a default LatentClassifier's. k-means gets
 min-max scaled rows and the number of unseen classes.
 
-With --no-labels there is no model. `twisard.discover` and HDBSCAN get the vectors of all the test sentences of
+With --no-labels there is no model. `twisard.discover` and HDBSCAN get the vectors of the test sentences of
 12, 30 or 75 random BANKING77 intents, or with --design 40 training sentences of each. An intent is found if
 some group is more than half that intent and holds at least a quarter of its sentences.
 """
@@ -109,10 +109,10 @@ def report_unlabelled(data: Dataset, n_seeds: int, part: str) -> str:
             rows.append(
                 [str(n_intents), name, f"{found:.1f}", f"{score:.3f}", f"{n_groups:.1f}", f"{left:.0%}"]
             )
-    return (
-        f"{markdown(['intents', 'method', *trials[0].columns], rows)}\n\nMeans over {n_seeds} seeds. The target, "
-        f"as many intents as HDBSCAN at a higher AMI, is met in {n_met} of {n_seeds * len(INTENT_COUNTS)} trials."
-    )
+    table = markdown(["intents", "method", *trials[0].columns], rows)
+    n_trials = n_seeds * len(INTENT_COUNTS)
+    target = "The target, as many intents as HDBSCAN at a higher AMI,"
+    return f"{table}\n\nMeans over {n_seeds} seeds. {target} is met in {n_met} of {n_trials} trials."
 
 
 def time_many(n_rows: int, n_columns: int = 40, with_model: bool = True) -> str:

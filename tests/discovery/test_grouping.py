@@ -134,3 +134,12 @@ def test_a_value_inside_the_usual_range_does_not_set_a_group_apart():
     new = pd.DataFrame({"count": 1, "size": random.normal(30, 1, 50)})
     (group,) = OpenSetClassifier().fit(known, ["a"] * 600).describe_groups(new, np.zeros(50, int))
     assert [contrast.column for contrast in group.contrasts] == ["size"]
+
+
+@pytest.mark.parametrize("n_columns", [6, 30])
+def test_scattered_rows_make_no_group_and_hide_no_class(n_columns):
+    model, (new, _) = fitted(n_columns=n_columns), blobs([5], 20, n_columns)
+    scattered = np.random.default_rng(0).uniform(-40, 60, (60, n_columns))
+    assert (model.discover(scattered) == -1).all()
+    groups = model.discover(np.vstack([new, scattered]))
+    assert (groups[:20] == 0).all() and (groups[20:] == -1).all()

@@ -20,16 +20,17 @@ _RESOLUTION, _POINTS_PER_RESOLUTION = 2.5, 400
 """Modularity's resolution. It grows with the points, or the pieces would span several classes."""
 _LEAST_REACH = 0.1
 """A point is never isolated if its neighbour is within this share of unrelated points' distance."""
-_LONE = 0.68
+_LONE = 0.76
 """A point is lone if its neighbours' squared distance is over this share of unrelated points'."""
 _LONE_TO_CLOSE = 1.3
 """It must also be this multiple of the closest points'. Many columns of noise put all points far apart."""
 _STRAY = 0.65
 """A point is a stray if it lies over this share of the way from its cluster's spacing to other points."""
-_LOOSE, _LOOSE_BY_CHANCE = 0.86, 1.0
-"""A cluster of n points is loose if they are ``_LOOSE - _LOOSE_BY_CHANCE / n`` as far from each other as from
-other points, in squared distance. Unrelated sentences give 0.85 to 1, and the widest real classes about 0.75.
-"""
+_LOOSE = 0.91
+"""A cluster is loose if the squared distance between its points is over this share of that to other points.
+Unrelated sentences give about 1, and the widest real classes 0.85."""
+_LOOSE_BY_CHANCE = 0.8
+"""The closest n of N unrelated points give a share that is lower by up to this times sqrt(log(N / n)) / n."""
 _LOOSE_IF_WIDE = 0.25
 """The same share for a wide cluster. A patch of evenly scattered rows gives more than this."""
 _LEAST_INSIDE = 0.5
@@ -114,8 +115,7 @@ def close_knit(points: np.ndarray, clusters: np.ndarray, background: np.ndarray,
         members = members[spacing <= usual + _STRAY * max(np.sqrt(unrelated) - usual, 0)]
         if len(members) >= SMALLEST_CLUSTER:
             variance = points[members].var(axis=0, ddof=1).sum()
-            # A few points that were picked from many are close by chance. If they are all, none was picked.
-            chance = _LOOSE_BY_CHANCE * np.sqrt(1 - len(members) / len(points)) / len(members)
+            chance = _LOOSE_BY_CHANCE * np.sqrt(np.log(len(points) / len(members))) / len(members)
             if 2 * variance < unrelated * (_LOOSE_IF_WIDE if variance > widest else _LOOSE - chance):
                 kept[members] = cluster
     return kept

@@ -110,14 +110,24 @@ def _cluster_anchors(known: KnownRows, space: Space, block: np.ndarray) -> _Anch
         clusters[kept] = _by_own_spacing(known, block[kept])
     elif kept.sum() >= SMALLEST_CLUSTER:
         clusters[kept] = _by_class_width(space, points[kept], block[kept])
-        theirs, widest = space.known[:_MOST_COMPARED], _WIDEST * space.class_variance
-        clusters = close_knit(points, clusters, theirs, widest)
+        clusters = _without_scatter(known, space, block, clusters)
         # A class that lies among scattered rows was dropped with them, so the dense rows get a second try.
         dense = kept & (clusters == UNCLUSTERED) & (distances[:, 1] <= _DENSE * np.sqrt(space.class_variance))
         if dense.sum() >= SMALLEST_CLUSTER:
             clusters[dense] = clusters.max() + 1 + _by_class_width(space, points[dense], block[dense])
-            clusters = close_knit(points, clusters, theirs, widest)
+            clusters = _without_scatter(known, space, block, clusters)
     return _Anchors(clusters, to_known, to_peer)
+
+
+def _without_scatter(known: KnownRows, space: Space, block: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    """Keep the clusters that are close-knit in the model's views, or that lie far out on plain scales.
+
+    The views shorten long distances, so in them a wide class that is far away looks like scattered rows.
+    """
+    theirs, widest = known.rows[:_MOST_COMPARED], _WIDEST * space.class_variance
+    in_views = close_knit(space.locate(block), clusters, space.known[:_MOST_COMPARED], widest)
+    far_out = close_knit(space.locate_plainly(block), clusters, space.locate_plainly(theirs), 0.0)
+    return np.where(np.isin(clusters, in_views), in_views, far_out)
 
 
 def _by_own_spacing(known: KnownRows, block: np.ndarray) -> np.ndarray:

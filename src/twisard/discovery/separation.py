@@ -10,7 +10,7 @@ from scipy.special import xlogy
 _MOST_TO_ONE, _FEWEST_COMPARED = 4, 40
 """A cluster is compared with at most this many times its own number of points, the nearest, or with 40. The
 far side of a large cluster would hide a valley at its near side."""
-_MANY_DIMENSIONS = 5.0
+_MANY_DIMENSIONS = 6.0
 """Above this effective number of dimensions, the parts of one cloud overlap clearly."""
 _MOST_CONTACT = (0.08, 1.2)
 """Clusters of n points are joined if they share over ``a + b / n`` of their edge weight."""

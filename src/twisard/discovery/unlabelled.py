@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import bdtrc
 from threadpoolctl import threadpool_limits
 
 from twisard.discovery.anchors import (
@@ -18,10 +19,14 @@ from twisard.discovery.clustering import find_clusters
 from twisard.discovery.description import Comparison, Describer, Group, texts_at
 from twisard.discovery.own_space import OwnSpace
 from twisard.embedding.columns import media_columns
+from twisard.embedding.embedder import is_missing
 from twisard.explanation.usual import Usual
 from twisard.native.threads import count_threads, spans
 from twisard.table.rows import Rows, finite_block, take_rows
 from twisard.table.schema import Bound, Schema
+
+_CHANCE_OF_COPIES = 0.01
+"""The chance that copies of some row make a group, in a table whose columns are independent."""
 
 
 def discover(
@@ -82,8 +87,10 @@ def bind(
 
 
 def _count_few(X: Any) -> int | None:
-    """The number of rows, if they are too few for a group. Kinds of columns can't be told from so few."""
-    shape = (len(X),) if type(X) in (list, tuple) else getattr(X, "shape", ())
+    """The number of rows, if too few are filled for a group. Kinds of columns can't be told from so few."""
+    if type(X) in (list, tuple):
+        return len(X) if sum(not is_missing(row) for row in X) < SMALLEST_CLUSTER else None
+    shape = getattr(X, "shape", ())
     return shape[0] if shape and shape[0] < SMALLEST_CLUSTER else None
 
 
@@ -102,9 +109,10 @@ def group_rows(schema: Schema, rows: Rows) -> np.ndarray:
     found = np.append(clusters, UNCLUSTERED)[leaders]
     # A row that is in no cluster but keeps coming back is a group in itself.
     if len(repeated := np.flatnonzero((found == UNCLUSTERED) & (copies >= MANY_COPIES))):
-        expected = _copies_by_chance(take_rows(rows, distinct[repeated]), sample, copies[: len(sample)])
-        expected *= len(usable)
-        repeated = repeated[(copies[repeated] > 1.5 * expected + 4 * np.sqrt(expected)) | bool(schema.widths)]
+        if not schema.widths:  # A table of few values repeats its rows by chance.
+            shares = _copies_by_chance(take_rows(rows, distinct[repeated]), sample, copies[: len(sample)])
+            chances = bdtrc(copies[repeated] - 1, len(usable), shares)
+            repeated = repeated[chances < _CHANCE_OF_COPIES / len(distinct)]
         found[repeated] = len(chosen) + repeated
     sizes = np.bincount(found + 1, copies)[1:]
     numbers = np.where(sizes >= SMALLEST_CLUSTER, np.argsort(np.argsort(-sizes, kind="stable")), UNCLUSTERED)
