@@ -30,6 +30,7 @@ from twisard.discovery.anchors import (
 from twisard.discovery.clustering import close_knit, find_clusters
 from twisard.discovery.communities import Moments, communities, join, neighbour_graph
 from twisard.discovery.own_space import OwnSpace, vector_widths
+from twisard.discovery.separation import lies_clear
 from twisard.discovery.space import Space, principal_axes
 from twisard.explanation.known_rows import KnownRows, nearest_rows
 from twisard.model.decision import Scores
@@ -120,14 +121,16 @@ def _cluster_anchors(known: KnownRows, space: Space, block: np.ndarray) -> _Anch
 
 
 def _without_scatter(known: KnownRows, space: Space, block: np.ndarray, clusters: np.ndarray) -> np.ndarray:
-    """Keep the clusters that are close-knit in the model's views, or that lie far out on plain scales.
-
-    The views shorten long distances, so in them a wide class that is far away looks like scattered rows.
-    """
-    theirs, widest = known.rows[:_MOST_COMPARED], _WIDEST * space.class_variance
-    in_views = close_knit(space.locate(block), clusters, space.known[:_MOST_COMPARED], widest)
-    far_out = close_knit(space.locate_plainly(block), clusters, space.locate_plainly(theirs), 0.0)
-    return np.where(np.isin(clusters, in_views), in_views, far_out)
+    """Keep the clusters that are close-knit, and the loose ones that lie clear of all other rows."""
+    kept = close_knit(
+        space.locate(block), clusters, space.known[:_MOST_COMPARED], _WIDEST * space.class_variance
+    )
+    ours, theirs = space.locate_plainly(block), space.locate_plainly(known.rows[:_MOST_COMPARED])
+    for cluster in np.setdiff1d(clusters, np.append(kept, UNCLUSTERED)):
+        members = clusters == cluster
+        if lies_clear(ours[members], np.vstack([ours[~members], theirs])):
+            kept[members] = cluster
+    return kept
 
 
 def _by_own_spacing(known: KnownRows, block: np.ndarray) -> np.ndarray:

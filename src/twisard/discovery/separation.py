@@ -28,6 +28,11 @@ _POINTS_PER_COLUMN = 5
 """With fewer points for each column, Fisher's discriminant would find a valley in noise."""
 _VALLEY_EVIDENCE = 4.5
 """The log likelihood ratio that shows a valley. It is high because many places and many pairs are tried."""
+_CLEARANCE = 4.0
+"""A cluster lies clear if its neighbours are this many of its standard deviations away. An evenly scattered
+patch ends at under 2."""
+_FEWEST_FOR_WIDTH = 10
+"""Fewer points than this can't show how wide a cluster is."""
 _CUTS = 11
 """A valley's ends are sought among this many evenly spaced places between the two clusters."""
 
@@ -65,6 +70,16 @@ def stand_apart(first: np.ndarray, second: np.ndarray, contact: float, variance:
         direction = np.linalg.solve(scatter + ridge * np.eye(len(step)), step)
         low, high = small @ direction, large @ direction
     return valley_evidence(low, high) > _VALLEY_EVIDENCE
+
+
+def lies_clear(cluster: np.ndarray, others: np.ndarray) -> bool:
+    """Whether the other points that are nearest to a cluster lie well beyond it, and all to one side."""
+    if len(cluster) < _FEWEST_FOR_WIDTH:
+        return False
+    centre = cluster.mean(axis=0)
+    nearest = np.argsort(np.square(others - centre).sum(axis=1), kind="stable")[:_FEWEST_FOR_WIDTH]
+    step = others[nearest].mean(axis=0) - centre
+    return bool(step @ step > _CLEARANCE * (cluster @ step).std(ddof=1))
 
 
 def _bound(terms: tuple[float, float], size: float) -> float:
