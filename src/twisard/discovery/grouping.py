@@ -30,6 +30,7 @@ from twisard.discovery.anchors import (
 from twisard.discovery.clustering import close_knit, find_clusters
 from twisard.discovery.communities import Moments, communities, join, neighbour_graph
 from twisard.discovery.own_space import OwnSpace, vector_widths
+from twisard.discovery.separation import lies_clear
 from twisard.discovery.space import Space, principal_axes
 from twisard.explanation.known_rows import KnownRows, nearest_rows
 from twisard.model.decision import Scores
@@ -110,14 +111,26 @@ def _cluster_anchors(known: KnownRows, space: Space, block: np.ndarray) -> _Anch
         clusters[kept] = _by_own_spacing(known, block[kept])
     elif kept.sum() >= SMALLEST_CLUSTER:
         clusters[kept] = _by_class_width(space, points[kept], block[kept])
-        theirs, widest = space.known[:_MOST_COMPARED], _WIDEST * space.class_variance
-        clusters = close_knit(points, clusters, theirs, widest)
+        clusters = _without_scatter(known, space, block, clusters)
         # A class that lies among scattered rows was dropped with them, so the dense rows get a second try.
         dense = kept & (clusters == UNCLUSTERED) & (distances[:, 1] <= _DENSE * np.sqrt(space.class_variance))
         if dense.sum() >= SMALLEST_CLUSTER:
             clusters[dense] = clusters.max() + 1 + _by_class_width(space, points[dense], block[dense])
-            clusters = close_knit(points, clusters, theirs, widest)
+            clusters = _without_scatter(known, space, block, clusters)
     return _Anchors(clusters, to_known, to_peer)
+
+
+def _without_scatter(known: KnownRows, space: Space, block: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    """Keep the clusters that are close-knit, and the loose ones that lie clear of all other rows."""
+    kept = close_knit(
+        space.locate(block), clusters, space.known[:_MOST_COMPARED], _WIDEST * space.class_variance
+    )
+    ours, theirs = space.locate_plainly(block), space.locate_plainly(known.rows[:_MOST_COMPARED])
+    for cluster in np.setdiff1d(clusters, np.append(kept, UNCLUSTERED)):
+        members = clusters == cluster
+        if lies_clear(ours[members], np.vstack([ours[~members], theirs])):
+            kept[members] = cluster
+    return kept
 
 
 def _by_own_spacing(known: KnownRows, block: np.ndarray) -> np.ndarray:
