@@ -14,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import ExifTags, Image
 from sklearn.datasets import load_sample_image
+from sklearn.preprocessing import normalize
 
 from twisard import OpenSetClassifier
 from twisard.embedding import DamagedPhotoWarning, caching_vectors, open_embedder
@@ -256,16 +257,13 @@ def test_a_path_and_bytes_give_the_images_vector(vision, alone, tmp_path):
 def test_the_vector_is_that_of_transformers(vision, first_version, alone):
     import transformers
 
-    name, whole = vision.identity.name, {"do_center_crop": False, "size": {"height": 252, "width": 252}}
-    processor, network = (
-        kind.from_pretrained(name) for kind in (transformers.BitImageProcessorPil, transformers.AutoModel)
-    )
-    of_centre = first_version("image", vision).embed([PHOTO], "photo", 1)[0]
-    for vector, settings_ in ((of_centre, {}), (alone[1][0], whole)):
-        expected = (
-            network(**processor(PHOTO, return_tensors="pt", **settings_)).pooler_output[0].detach().numpy()
-        )
-        assert vector == pytest.approx(expected / np.linalg.norm(expected), abs=1e-3)
+    name, squeezed = vision.identity.name, {"do_center_crop": False, "size": {"height": 224, "width": 224}}
+    processor = transformers.BitImageProcessorPil.from_pretrained(name)
+    network = transformers.AutoModel.from_pretrained(name).requires_grad_(False)
+    views = (processor(PHOTO, return_tensors="pt", **changes) for changes in ({}, squeezed))
+    centre, whole = normalize([network(**view).pooler_output[0].numpy() for view in views])
+    assert first_version("image", vision).embed([PHOTO], "photo", 1)[0] == pytest.approx(centre, abs=1e-3)
+    assert alone[1][0] == pytest.approx(normalize([whole + centre * 214 / 320])[0], abs=1e-3)
 
 
 @pytest.fixture

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 LAYOUT = Layout(extra="images", weights=(SAFETENSORS,), required=("config.json", "preprocessor_config.json"))
 _BY_CLASS_TOKEN = ("dinov2", "dinov2_with_registers", "vit")
-_OF_ANY_SIZE = ("dinov2", "dinov2_with_registers")
 _BY_AVERAGE = ("resnet", "convnext", "convnextv2", "swin")
 _MAX_SIDE = 1024
 """The limit on the side of a network's input, in pixels. The usual side is 224."""
@@ -37,7 +36,7 @@ _BILINEAR = 2
 class VisionModel:
     """Embeds one photo at a time on each thread, as PyTorch's sums depend on the size of a batch."""
 
-    step = 8
+    step = 4
     """Photos per thread in one call, which gives a second or two between reports of progress."""
 
     @staticmethod
@@ -51,21 +50,30 @@ class VisionModel:
         with failing_as(f"the embedder {name} cannot be used"):
             self._preprocessor = _Preprocessor(files.settings("preprocessor_config.json"))
             self._network = load_network(files, _BY_CLASS_TOKEN + _BY_AVERAGE)
-            if preparation.reads_all:
-                config = self._network.config
-                self._preprocessor.take_whole(
-                    config.patch_size if config.model_type in _OF_ANY_SIZE else None
-                )
+            self._sees_all = preparation.reads_all
             self.width = self.run([lambda: Image.new("RGB", (1, 1), "white")], 1)[0].shape[1]
 
     def run(self, loads: Sequence[Load], threads: int) -> tuple[np.ndarray, list[Flaw]]:
         return np.array(one_thread_each(self._embed, loads, threads)), [Flaw.NONE] * len(loads)
 
     def _embed(self, load: Load) -> np.ndarray:
+        """The vector of the whole frame, mixed with that of the centre if the model was made to see a crop.
+
+        The whole frame alone is swayed by the background, and the centre alone is blind to the edges. The
+        centre counts for less in a wide frame, of which it shows less.
+        """
+        picture, pixels = load(), self._preprocessor.pixels
+        usual = self._vector(pixels(picture))
+        if not (self._sees_all and self._preprocessor.short_side):
+            return usual
+        whole = self._vector(pixels(picture, crops=False))
+        return unit_length(whole + usual * (min(picture.size) / max(picture.size)))
+
+    def _vector(self, pixels: np.ndarray) -> np.ndarray:
         import torch
 
         # torch.tensor copies to memory that is always aligned alike.
-        output = self._network(pixel_values=torch.tensor(self._preprocessor.pixels(load())))
+        output = self._network(pixel_values=torch.tensor(pixels))
         has_token = self._network.config.model_type in _BY_CLASS_TOKEN
         pooled = output.last_hidden_state[0, 0] if has_token else output.pooler_output
         return unit_length(pooled.numpy().ravel())
@@ -91,19 +99,10 @@ class _Preprocessor:
         if settings.get("do_normalize", True):
             self.mean, self.spread = settings["image_mean"], settings["image_std"]
 
-    def take_whole(self, patch_side: int | None) -> None:
-        """Squeeze the whole picture in, and crop nothing.
-
-        A network that takes any number of patches gets as many more as keep things at the size that it knows.
-        """
-        if patch_side and self.short_side:
-            self.shape = (self.short_side // patch_side * patch_side,) * 2
-        self.short_side = None
-
-    def pixels(self, picture: Image) -> np.ndarray:
+    def pixels(self, picture: Image, crops: bool = True) -> np.ndarray:
         """The network's input, as float32 of shape (1, 3, height, width)."""
         box = None
-        if self.short_side:
+        if self.short_side and crops:
             # Only the centre is scaled: a long, thin picture scaled whole could fill the memory.
             size, shape = np.array(picture.size), np.array(self.shape)
             scaled = np.maximum(size * self.short_side // size.min(), shape)
