@@ -112,7 +112,8 @@ def _is_from_discover(table: Table, pair: tuple[int, int]) -> bool:
         pairs = np.unique(np.column_stack([in_group, in_name])[named], axis=0)
         is_consistent = len(pairs) <= _MOST_NAMES * len(np.unique(in_group[named]))
         is_last = pair == (len(table.names) - 2, len(table.names) - 1)
-        return bool(is_consistent and (no_name.any() or (is_last and (no_group.any() or "0" in groups))))
+        has_zero = any(found and not int(found[1]) for found in map(_GROUP_NUMBER.fullmatch, groups))
+        return bool(is_consistent and (no_name.any() or (is_last and (no_group.any() or has_zero))))
     return False
 
 

@@ -136,9 +136,11 @@ def _described(group: Group, numbers: np.ndarray, ids: Sequence[Any]) -> dict[st
     """A group for the page, with the IDs of its rows, the typical ones first."""
     in_order = dict.fromkeys([*group.typical_rows, *np.flatnonzero(numbers == group.number).tolist()])
     contrasts = [each for each in group.contrasts if isinstance(each, Contrast)]
+    texts = [each for each in group.contrasts if isinstance(each, WordContrast)]
     return {
         "nearest": group.nearest,
         "ids": [ids[at] for at in in_order],
-        "words": next((each.words for each in group.contrasts if isinstance(each, WordContrast)), ()),
+        "words": texts[0].words if texts else (),
+        "typical": texts[0].here.categories[0] if texts else None,
         "contrasts": [{name: str(value) for name, value in each._asdict().items()} for each in contrasts],
     }

@@ -54,7 +54,7 @@ function classPanel({ label, n_rows, n_examples, n_doubted, is_junk }, state, pa
         put(shown, traits(group));
         put(found, list(group.ids));
       }
-      const hints = ({ words, contrasts }) => (words.length ? words : contrasts.map(({ column, here }) => `${column} ${here}`)).slice(0, 3).join(", ");
+      const hints = ({ typical, contrasts }) => (typical ? `like “${typical}”` : contrasts.map(({ column, here }) => `${column} ${here}`).join(", "));
       const buttons = groups.map((group) => button([`${count(group.ids.length, "example")}: `, el("bdi", {}, hints(group))], () => choose(group)));
       return [el("p", {}, "Pick a group, look through it, and give it a new name."), el("div", { class: "line parts" }, buttons), shown];
     });
