@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 NARROW = {"width": 360, "height": 740}
 
-expect.set_options(timeout=25_000)  # Kernels may have to be compiled, beside other tests.
+expect.set_options(timeout=120_000)  # Kernels may have to be compiled, beside other tests.
 
 
 def look(page, name, settled=True):

@@ -146,7 +146,7 @@ def browser():
 def page(browser):
     """A tab that must end with no script error, no breach of its policy, and no request off loopback."""
     with browser.new_context(viewport={"width": 1180, "height": 760}) as context:
-        context.set_default_timeout(25_000)
+        context.set_default_timeout(120_000)
         faults = []
         context.on("weberror", lambda error: faults.append(error.error))
         context.on("console", lambda note: "Security Policy" in note.text and faults.append(note.text))
