@@ -69,7 +69,7 @@ def stand_apart(first: np.ndarray, second: np.ndarray, contact: float, variance:
         ridge = _SHRINKAGE * np.trace(scatter) / len(step) + 1e-12
         direction = np.linalg.solve(scatter + ridge * np.eye(len(step)), step)
         low, high = small @ direction, large @ direction
-    return valley_evidence(low, high) > _VALLEY_EVIDENCE
+    return _valley_evidence(low, high) > _VALLEY_EVIDENCE
 
 
 def lies_clear(cluster: np.ndarray, others: np.ndarray) -> bool:
@@ -99,7 +99,7 @@ def _shape(*clusters: np.ndarray) -> tuple[float, float]:
     return trace, trace**2 / max(squares, 1e-30)
 
 
-def valley_evidence(low: np.ndarray, high: np.ndarray) -> float:
+def _valley_evidence(low: np.ndarray, high: np.ndarray) -> float:
     """How surely some stretch between two sets of numbers is sparser than the middle of each set.
 
     It is the log likelihood ratio against an even density over that stretch and the less dense middle.
