@@ -92,3 +92,7 @@ def test_a_group_is_described_beside_the_other_rows():
     assert "  site is 'moon', usually 'earth'" in moon.lines() and min(moon.typical_rows) >= 60
     (everything,) = describe_unlabelled(schema, schema.bind(table), np.zeros(100, int))
     assert everything.contrasts == ()
+
+
+def test_a_long_single_column_is_not_cut_where_its_anchors_happen_to_lie_apart():
+    assert discover(np.random.default_rng(0).normal(size=(20_000, 1))).max() <= 0

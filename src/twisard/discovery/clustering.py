@@ -13,11 +13,14 @@ from twisard.discovery.anchors import ISOLATION, SMALLEST_CLUSTER, UNCLUSTERED, 
 from twisard.discovery.communities import communities, contract, neighbour_graph
 from twisard.discovery.separation import stand_apart
 from twisard.explanation.known_rows import nearest_rows
+from twisard.table.means import means_by
 
 _NEIGHBOURS, _FEWEST_NEIGHBOURS = 12, 4
 """The most and the fewest neighbours that a point has in the graph. More would blur classes of ten rows."""
 _RESOLUTION, _POINTS_PER_RESOLUTION = 2.5, 400
 """Modularity's resolution. It grows with the points, or the pieces would span several classes."""
+_NEAREST_PIECES = 3
+"""Each piece is tested against at least this many others, which covers both its sides in a chain."""
 _LEAST_REACH = 0.1
 """A point is never isolated if its neighbour is within this share of unrelated points' distance."""
 _LONE = 0.76
@@ -80,6 +83,12 @@ def _join(points: np.ndarray, pieces: np.ndarray, graph: csr_array, variance: fl
     clusters, edges = pieces.copy(), contract(graph, pieces).toarray()
     volumes = edges.sum(axis=1) + 1e-9
     np.fill_diagonal(edges, 0)
+    # Chance can break a thin chain of points, so the nearest pieces touch a little even if no edge says so.
+    # Small pieces are spared, since they have too few points to show a valley.
+    if len(large := np.flatnonzero(np.bincount(pieces) > _NEIGHBOURS)) > _NEAREST_PIECES:
+        nearest = nearest_rows(means_by(points, pieces)[large], None, _NEAREST_PIECES)[1]
+        edges[large[:, None], large[nearest]] += 1e-9
+        edges = np.maximum(edges, edges.T)
     untested = edges > 0
     while untested.any():
         kept, gone = divmod(int((untested * edges / np.outer(volumes, volumes)).argmax()), len(edges))
