@@ -260,10 +260,13 @@ def test_the_vector_is_that_of_transformers(vision, first_version, alone):
     name, squeezed = vision.identity.name, {"do_center_crop": False, "size": {"height": 224, "width": 224}}
     processor = transformers.BitImageProcessorPil.from_pretrained(name)
     network = transformers.AutoModel.from_pretrained(name).requires_grad_(False)
-    views = (processor(PHOTO, return_tensors="pt", **changes) for changes in ({}, squeezed))
-    centre, whole = normalize([network(**view).pooler_output[0].numpy() for view in views])
+    views = (
+        processor(PHOTO, return_tensors="pt", **changes)
+        for changes in ({}, squeezed, {"size": {"shortest_edge": 320}})
+    )
+    centre, whole, close = normalize([network(**view).pooler_output[0].numpy() for view in views])
     assert first_version("image", vision).embed([PHOTO], "photo", 1)[0] == pytest.approx(centre, abs=1e-3)
-    assert alone[1][0] == pytest.approx(normalize([whole + centre * 214 / 320])[0], abs=1e-3)
+    assert alone[1][0] == pytest.approx(normalize([whole + close * 214 / 320])[0], abs=1e-3)
 
 
 @pytest.fixture

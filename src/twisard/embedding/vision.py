@@ -31,6 +31,11 @@ _MAX_SIDE = 1024
 _WARPING_SIDE = 384
 """From this size up, ConvNeXt's preprocessing squeezes the whole picture in, and crops nothing."""
 _BILINEAR = 2
+_CENTRE_SHARE = 0.7
+"""The side of the close view, as a share of the photo's shorter side.
+
+The usual crop, of 0.875, is too like the whole frame to make up for the background that the frame lets in.
+"""
 
 
 class VisionModel:
@@ -57,17 +62,18 @@ class VisionModel:
         return np.array(one_thread_each(self._embed, loads, threads)), [Flaw.NONE] * len(loads)
 
     def _embed(self, load: Load) -> np.ndarray:
-        """The vector of the whole frame, mixed with that of the centre if the model was made to see a crop.
+        """The vector of the whole frame, mixed with that of a close view of its centre.
 
         The whole frame alone is swayed by the background, and the centre alone is blind to the edges. The
-        centre counts for less in a wide frame, of which it shows less.
+        centre counts for less in a wide frame, of which it shows less. A model that was made to see whole
+        pictures gets just those.
         """
-        picture, pixels = load(), self._preprocessor.pixels
-        usual = self._vector(pixels(picture))
-        if not (self._sees_all and self._preprocessor.short_side):
-            return usual
-        whole = self._vector(pixels(picture, crops=False))
-        return unit_length(whole + usual * (min(picture.size) / max(picture.size)))
+        picture, preprocessor = load(), self._preprocessor
+        if not (self._sees_all and preprocessor.short_side):
+            return self._vector(preprocessor.pixels(picture, preprocessor.short_side))
+        close = round(min(preprocessor.shape) / _CENTRE_SHARE)
+        whole, centre = (self._vector(preprocessor.pixels(picture, side)) for side in (None, close))
+        return unit_length(whole + centre * (min(picture.size) / max(picture.size)))
 
     def _vector(self, pixels: np.ndarray) -> np.ndarray:
         import torch
@@ -99,13 +105,16 @@ class _Preprocessor:
         if settings.get("do_normalize", True):
             self.mean, self.spread = settings["image_mean"], settings["image_std"]
 
-    def pixels(self, picture: Image, crops: bool = True) -> np.ndarray:
-        """The network's input, as float32 of shape (1, 3, height, width)."""
+    def pixels(self, picture: Image, short_side: int | None) -> np.ndarray:
+        """The network's input, as float32 of shape (1, 3, height, width).
+
+        It is the centre of the picture scaled to ``short_side``, or with None the whole picture squeezed in.
+        """
         box = None
-        if self.short_side and crops:
+        if short_side:
             # Only the centre is scaled: a long, thin picture scaled whole could fill the memory.
             size, shape = np.array(picture.size), np.array(self.shape)
-            scaled = np.maximum(size * self.short_side // size.min(), shape)
+            scaled = np.maximum(size * short_side // size.min(), shape)
             corner = (scaled - shape) // 2
             box = tuple(np.ravel(np.array([corner, corner + shape]) * size / scaled).tolist())
         levels = np.asarray(picture.resize(self.shape, self.resample, box))
