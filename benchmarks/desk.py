@@ -90,7 +90,9 @@ def follow(messages: Messages, seed: int, check_share: float, folder: Path) -> p
     schema = Schema.infer(stream, media=media_columns([0], None, messages))
     without_classes(OpenSetClassifier(text=[0]), schema).save(path)
     test = np.flatnonzero(messages.is_test)
-    with serving(Settings(path, queue=folder / "queue", check_share=check_share, embedder=messages, jobs=1)) as server:
+    with serving(
+        Settings(path, queue=folder / "queue", check_share=check_share, embedder=messages, jobs=1)
+    ) as server:
         for week in range(WEEKS + 1):
             call(server, "/recognize", {"rows": stream[week * WEEKLY_ROWS :][:WEEKLY_ROWS]})
             review(server, messages)
@@ -110,10 +112,14 @@ def follow(messages: Messages, seed: int, check_share: float, folder: Path) -> p
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--data", type=Path, required=True, help="folder of data sets (docs/data.md)")
     parser.add_argument("--seeds", type=int, default=3, help="how many seeds, counted from 0 (default: 3)")
-    parser.add_argument("--check-share", type=float, default=Settings.check_share, help="as for twisard serve")
+    parser.add_argument(
+        "--check-share", type=float, default=Settings.check_share, help="as for twisard serve"
+    )
     parser.add_argument("--design", action="store_true", help="test on a part of the training file instead")
     options = parser.parse_args(arguments)
     messages, runs = Messages(options.data), []
@@ -124,7 +130,10 @@ def main(arguments: list[str] | None = None) -> None:
         with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
             runs.append(follow(messages, seed, options.check_share, Path(folder)))
     means = sum(runs) / len(runs)
-    rows = [[f"week {week}" if week else "first day", *(f"{each:.1f}" for each in row)] for week, row in means.iterrows()]
+    rows = [
+        [f"week {week}" if week else "first day", *(f"{each:.1f}" for each in row)]
+        for week, row in means.iterrows()
+    ]
     print(markdown(["after", *means.columns], rows))
 
 

@@ -156,9 +156,13 @@ def test_larger_new_classes_cost_the_old_no_more_than_they_cost_centroids(data_d
 
 def test_rounding_in_an_embedders_unused_direction_does_not_blind_a_small_class():
     random = np.random.default_rng(0)
-    vectors = np.column_stack([random.normal(size=(228, 30)) + np.arange(228)[:, None] // 128 * 3, np.zeros(228)])
+    vectors = np.column_stack(
+        [random.normal(size=(228, 30)) + np.arange(228)[:, None] // 128 * 3, np.zeros(228)]
+    )
     vectors[5, -1] = 6e-8
     texts = np.arange(228).astype(str).tolist()
-    model = OpenSetClassifier(text=[0], embedder=lambda given: vectors[[int(each) if each.isdecimal() else 0 for each in given]])
+    model = OpenSetClassifier(
+        text=[0], embedder=lambda given: vectors[[int(each) if each.isdecimal() else 0 for each in given]]
+    )
     accepted = model.fit(texts[:28], ["a"] * 28).decide(texts[28:]).accepted
     assert accepted[:100].mean() > 0.85 and accepted[100:].mean() < 0.05

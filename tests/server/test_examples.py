@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import pytest
 
 from tests.estimators.test_examples import more_words, sentences, words
 from tests.server.parts import belt, records

@@ -169,9 +169,9 @@ def test_photos_are_refused_by_their_pixels_before_they_are_decoded(serve, photo
     reply = client.upload({"fine.png": draw("dots"), "huge.png": blank(8900)})
     assert (reply.status, reply.json["row"]) == (413, 1) and "79.2 megapixels" in reply.json["error"]
     assert "in all" in client.upload(dict.fromkeys(map(str, range(11)), blank(7000))).json["error"]
-    assert client.predictions(["data:image/png;base64," + base64.b64encode(photo := draw("dots")).decode()]) == [
-        each["prediction"] for each in client.upload({"a.png": photo}).json["answers"]
-    ]
+    assert client.predictions(
+        ["data:image/png;base64," + base64.b64encode(photo := draw("dots")).decode()]
+    ) == [each["prediction"] for each in client.upload({"a.png": photo}).json["answers"]]
 
 
 TEXTS = st.text('a,"\\[]{}\n\xe9', max_size=6)

@@ -135,8 +135,8 @@ def fit(
 
     with progress("Fitting") as report, updating(output, output):
         from twisard.io.frames import Roles, TrainingColumns
-        from twisard.storage.pair import check_taught_are_kept
         from twisard.io.named_groups import for_first_fit
+        from twisard.storage.pair import check_taught_are_kept
         from twisard.streaming import fit_table, learn_table
 
         if keep_taught is None:

@@ -48,7 +48,9 @@ def serve(
     max_megabytes: Annotated[
         int, typer.Option(min=1, metavar="N", help="Of one request.")
     ] = Settings.max_megabytes,
-    max_megapixels: Annotated[int, typer.Option(min=1, metavar="N", help="Of one photo.")] = Settings.max_megapixels,
+    max_megapixels: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Of one photo.")
+    ] = Settings.max_megapixels,
     allow_site: Annotated[
         list[str] | None,
         options.option(

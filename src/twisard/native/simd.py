@@ -21,7 +21,10 @@ _CHOSEN_FEATURES = vars(config).get("CPU_FEATURES")
 """The CPU features that the user has set for Numba, if any. Cached kernels are then keyed by these, so
 nothing in a kernel may depend on the host's own features."""
 FLOAT_LANES = (
-    32 if "+avx512f" in (binding.get_host_cpu_features().flatten() if _CHOSEN_FEATURES is None else _CHOSEN_FEATURES) else 16
+    32
+    if "+avx512f"
+    in (binding.get_host_cpu_features().flatten() if _CHOSEN_FEATURES is None else _CHOSEN_FEATURES)
+    else 16
 )
 """The number of floats that fit in two vector registers, or in four of NEON's. It changes no result."""
 

@@ -138,7 +138,9 @@ class ModelFile:
         if settings.embedder:
             use_embedder(model, settings.embedder)
         version = stamp[0][:_VERSION_DIGITS] if stamp else ""
-        return ServedModel(model, version, Columns(model.schema_, model.n_jobs, settings.max_megapixels), self.path)
+        return ServedModel(
+            model, version, Columns(model.schema_, model.n_jobs, settings.max_megapixels), self.path
+        )
 
     def set_rates(self, model: Model) -> None:
         """Set the server's rates on a model. `read` doesn't, as they must never be saved."""

@@ -218,7 +218,10 @@ class Columns:
                     raise Refusal(413, f"row {number} (counting from 0): {problem}", row=number, column=name)
                 total += size
         if total > (most := most * _LARGEST_PHOTOS):
-            raise Refusal(413, f"the photos have over {most:,} megapixels in all, which is the limit; send them in parts")
+            raise Refusal(
+                413,
+                f"the photos have over {most:,} megapixels in all, which is the limit; send them in parts",
+            )
 
     def others(self, row: Any) -> dict[str, Any]:
         """The cells of a row, as it was sent, that the model doesn't use."""

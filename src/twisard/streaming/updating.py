@@ -166,7 +166,9 @@ def _find_targets(
         usual = columns.trained_role("label")
         lacks = f"has no column {usual!r}" if usual else "needs a column of classes"
         by_file = option_name("", ", or pass --label-from-files")
-        raise ValueError(f"{table.name} {lacks}; name the column of classes with {option_name('label')}{by_file}")
+        raise ValueError(
+            f"{table.name} {lacks}; name the column of classes with {option_name('label')}{by_file}"
+        )
     if label is not None and label in inputs:
         raise ValueError(f"{table.names[label]!r} is one of the model's inputs, so it cannot be the label")
     if group is None and (usual := columns.trained_role("group")):

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from twisard.discovery.anchors import SMALLEST_CLUSTER, UNCLUSTERED
 from twisard.discovery.description import Contrast, Group, WordContrast
-from twisard.discovery.grouping import SMALLEST_CLUSTER, UNCLUSTERED
 from twisard.discovery.unlabelled import describe_unlabelled, group_rows
 from twisard.estimators.examples import junk_label
 from twisard.model.batch import empty_or_unreadable
@@ -82,7 +82,9 @@ def find_groups(served: ServedModel, queue: Queue) -> dict[str, Any]:
             parts = parts if len(parts) > 1 else []
             grouped = {id for part in parts for id in part["ids"]}
             left = [id for id in own_ids if id not in grouped]
-            found["recognised"] += [part | {"label": label} for part in [*parts, *[{"ids": left}] * bool(left)]]
+            found["recognised"] += [
+                part | {"label": label} for part in [*parts, *[{"ids": left}] * bool(left)]
+            ]
     found["recognised"].sort(key=lambda each: -len(each["ids"]))
     lists = {
         "loners": rest & is_unknown(decision),
