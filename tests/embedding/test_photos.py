@@ -47,6 +47,16 @@ def deep_colour(levels):
     return png_header(levels.shape[1], len(levels), 16, 2, zlib.compress(rows))
 
 
+def deep_tiff(levels, order, is_packed):
+    content = levels.astype(f"{order}u2").tobytes()
+    content, (height, width, _) = zlib.compress(content) if is_packed else content, levels.shape
+    tags = {256: width, 257: height, 258: 16, 259: 8 if is_packed else 1, 262: 2, 273: 110, 277: 3}
+    entries = [struct.pack(f"{order}HHIH2x", tag, 3, 1, value) for tag, value in tags.items()]
+    entries.append(struct.pack(f"{order}HHII", 279, 4, 1, len(content)))
+    start = (b"II" if order == "<" else b"MM") + struct.pack(f"{order}HIH", 42, 8, len(entries))
+    return start + b"".join(entries) + bytes(4) + content
+
+
 def white_is_zero(levels):
     content = saved(Image.fromarray(levels), "TIFF")
     return content.replace(struct.pack("<HHIH", 262, 3, 1, 1), struct.pack("<HHIH", 262, 3, 1, 0))
@@ -107,6 +117,8 @@ FORMS = {
     "white is zero, 8 bits": (white_is_zero(255 - np.asarray(GREY)), GREY, 0),
     "12-bit colour": (deep_colour(COLOURS.astype(np.uint16) * 16), PHOTO, 1),
     "16-bit colour": (deep_colour(COLOURS.astype(np.uint16) * 257), PHOTO, 0),
+    "12-bit colour TIFF": (deep_tiff(COLOURS.astype(np.uint16) * 16, "<", False), PHOTO, 1),
+    "packed colour TIFF": (deep_tiff(COLOURS.astype(np.uint16) * 16, ">", True), PHOTO, 1),
     "array": (COLOURS, PHOTO, 0),
     "array of floats": (COLOURS / 255, PHOTO, 0),
     "array of int64": (COLOURS.astype(np.int64), PHOTO, 0),
