@@ -36,6 +36,8 @@ _CENTRE_SHARE = 0.7
 
 The usual crop, of 0.875, is too like the whole frame to make up for the background that the frame lets in.
 """
+_MAX_ENLARGEMENT = 2
+"""A small photo is enlarged no more than this for a close view, which would show only its compression."""
 
 
 class VisionModel:
@@ -71,7 +73,8 @@ class VisionModel:
         picture, preprocessor = load(), self._preprocessor
         if not (self._sees_all and preprocessor.short_side):
             return self._vector(preprocessor.pixels(picture, preprocessor.short_side))
-        close = round(min(preprocessor.shape) / _CENTRE_SHARE)
+        close = min(round(min(preprocessor.shape) / _CENTRE_SHARE), _MAX_ENLARGEMENT * min(picture.size))
+        close = max(close, preprocessor.short_side)
         whole, centre = (self._vector(preprocessor.pixels(picture, side)) for side in (None, close))
         return unit_length(whole + centre * (min(picture.size) / max(picture.size)))
 
