@@ -7,7 +7,7 @@ from twisard.lazy import on_first_use
 if TYPE_CHECKING:
     from twisard.discovery.description import Contrast, Group, WordContrast
     from twisard.discovery.unlabelled import discover
-    from twisard.embedding.flaws import TextCutWarning, UnreadableTextWarning
+    from twisard.embedding.flaws import DamagedPhotoWarning, TextCutWarning, UnreadableTextWarning
     from twisard.estimators.latent import LatentClassifier, LatentRecognition
     from twisard.estimators.loading import load
     from twisard.estimators.novelty import NoveltyDetector
@@ -40,7 +40,7 @@ _MODULES = {
     "model.decision": ["Decision", "Recognition", "Candidates"],
     "explanation.results": ["Explanations", "Explanation", "Reason", "MediaReason"],
     "explanation.known_rows": ["Similar"],
-    "embedding.flaws": ["TextCutWarning", "UnreadableTextWarning"],
+    "embedding.flaws": ["DamagedPhotoWarning", "TextCutWarning", "UnreadableTextWarning"],
     "monitoring.monitor": ["Monitor"],
     "explanation.usual": ["Usual"],
     "discovery.description": ["Group", "Contrast", "WordContrast"],

@@ -49,6 +49,15 @@ def test_the_loop_on_sentences(run, sentences, messages, monkeypatch, streamed):
     run("predict m new.csv --embedder /no/such/folder", fails="is not a folder")
 
 
+def test_text_beside_a_channel_is_used_and_an_embedder_takes_settings(run, sentences, messages):
+    train = messages[messages.split == "train"].drop(columns="split")
+    train.assign(channel=np.random.default_rng(0).choice(["mail", "chat"], 60)).to_csv("t.csv", index=False)
+    options = f"--label intent --embedder {sentences.identity.name}?truncate_dim=32"
+    run(f"fit t.csv {options} -o m")
+    assert load("m").schema_.widths == (32,)
+    assert "Left out" not in run(f"evaluate t.csv {options}").err
+
+
 def draw(kind, path, random):
     picture = Image.new("RGB", (96, 96), "white")
     pen, shift = ImageDraw.Draw(picture), random.integers(-8, 9, 4)

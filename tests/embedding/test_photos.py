@@ -18,7 +18,6 @@ from sklearn.preprocessing import normalize
 
 from twisard import OpenSetClassifier
 from twisard.embedding import DamagedPhotoWarning, caching_vectors, open_embedder
-from twisard.embedding.flaws import passing_over_damage
 from twisard.embedding.photos import pixel_count, thumbnail, upright
 from twisard.report.contact_sheet import contact_sheet
 from twisard.table.cells import CellError
@@ -198,12 +197,12 @@ def test_a_damaged_photo_is_unknown_whatever_its_other_columns_say(n_each):
     X = pd.DataFrame({"photo": frames(y, random), "weight": random.normal(9.0 * y)})
     model = OpenSetClassifier(images="photo", embedder=mean_colours, false_reject_rate=1e-6).fit(X, y)
     new = X[:3].assign(photo=[saved(PHOTO)[:5000], X.photo[1], "gone.jpg"])
-    with pytest.warns(DamagedPhotoWarning) as caught, passing_over_damage():
+    with pytest.warns(DamagedPhotoWarning) as caught:
         assert model.predict(new).tolist() == [-1, 1, -1]
     assert len(caught) == 2 and any("gone.jpg" in str(warning.message) for warning in caught)
     with pytest.raises(CellError, match="cannot be read"):
         model.partial_fit(new, y[:3])
-    with pytest.raises(CellError, match=r"expected a photo, but notes\.txt"), passing_over_damage():
+    with pytest.raises(CellError, match=r"expected a photo, but notes\.txt"):
         model.predict(new.assign(photo="notes.txt"))
 
 

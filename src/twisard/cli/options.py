@@ -111,9 +111,11 @@ class Reading(NamedTuple):
     def embedder_parameter(self) -> str | dict[str, str] | None:
         """The value of ``--embedder``, in the form that the estimators take."""
         given = self.embedder or []
-        if len(given) <= 1 and not any("=" in entry and not Path(entry).is_dir() for entry in given):
+        # The settings after a "?" have equals signs of their own.
+        has_column = ["=" in entry.partition("?")[0] for entry in given]
+        if len(given) <= 1 and (not any(has_column) or Path(given[0]).is_dir()):
             return given[0] if given else None
-        if not all("=" in entry for entry in given):
+        if not all(has_column):
             raise ValueError("to name several embedders, give each as --embedder COLUMN=NAME")
         return dict(entry.split("=", 1) for entry in given)
 

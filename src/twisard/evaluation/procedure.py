@@ -126,7 +126,8 @@ def evaluate(
         model = NoveltyDetector() if y is None else OpenSetClassifier()
     embedding = OpenSetClassifier() if isinstance(model, Baseline) else model
     media = media_columns(embedding.text, embedding.images, embedding.embedder)
-    schema = Schema.infer(X, categorical=categorical, keep=keep, media=media)
+    labels = None if isinstance(model, NoveltyDetector) else y
+    schema = Schema.infer(X, categorical=categorical, keep=keep, media=media, y=labels)
     rows = schema.bind(X, count_threads(embedding.n_jobs), embedding.embedder)
     if max_rows is None:
         max_rows = min(_MOST_ROWS, max(1_000, _MOST_CELLS // len(schema.sources)))

@@ -2,11 +2,13 @@
 
 import weakref
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from twisard.embedding.flaws import passing_over_damage
 from twisard.encoding.encoder import Encoded
 from twisard.model.batch import Batch
 from twisard.model.class_index import ClassIndex
@@ -101,8 +103,9 @@ class FittedModel(NamedTuple):
         return self.scorer.answering(self.calibration, self.state)
 
     def judge(self, X: Any) -> Scores:
-        """The scores of rows, with classes as numbers."""
-        rows, state = self.schema_.bind(X, self.threads, self.embedder), self.answering
+        """The scores of rows, with classes as numbers. A damaged photo is warned of, and is unknown."""
+        with passing_over_damage() if self.schema_.vectorizers else nullcontext():
+            rows, state = self.schema_.bind(X, self.threads, self.embedder), self.answering
         work = partial(self.scorer.judge, self.calibration, state)
         return Scores(*map_blocks(state, rows, self.schema_.sources, work, self.threads))
 
