@@ -61,7 +61,7 @@ def test_two_models_are_compared_row_by_row(run, model, animals):
 def test_a_table_of_many_chunks_counts_as_its_parts_do(run, model):
     Path("parts").mkdir()
     for part in range(3):
-        pd.read_csv("new.csv").to_csv(f"parts/{part}.csv", index=False)
+        pd.read_csv("new.csv").assign(part=part).to_csv(f"parts/{part}.csv", index=False)
     one, three = (figures(run, f"{table} --model m")["models"][0] for table in ("new.csv", "parts"))
     assert three["known"] == {outcome: 3 * n_rows for outcome, n_rows in one["known"].items()}
 

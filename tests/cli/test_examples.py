@@ -10,6 +10,7 @@ import pytest
 from tests.server.parts import belt
 from tests.traces import traces
 from twisard import load
+from twisard.model import kept_rows
 
 OLD = Path(__file__).parents[1] / "estimators" / "format_2"
 
@@ -52,6 +53,17 @@ def test_doubted_labels_are_corrected(run, listed):
         (f"id,label\n{listed['id'][0]},NUT", "spell them alike"),
     ]:
         run("relabel m -", stdin=table.encode(), fails=message)
+
+
+def test_rows_that_a_command_learned_are_not_sampled_away_later(run, listed, monkeypatch):
+    belt(2, nut=20).assign(finish="blue").to_csv("few.csv", index=False)
+    belt(3, nut=3000).to_csv("many.csv", index=False)
+    run("learn m few.csv -o m")
+    monkeypatch.setattr(kept_rows, "_FEWEST_ROWS", 200)
+    monkeypatch.setattr(kept_rows, "_MOST_ROWS", 200)
+    run("learn m many.csv -o m")
+    result = run("examples m")
+    assert (result.table["finish"] == "blue").sum() == 20 and "left only counts" in result.err
 
 
 def test_renaming_and_joining(run, listed):

@@ -170,6 +170,9 @@ print(peak() - before)
 @pytest.mark.filterwarnings("error")
 def test_pixels_are_counted_from_the_header_alone():
     assert pixel_count(png_header(8900, 8900)) == 8900**2
+    for format, options, cost in [("JPEG", {}, 1), ("JPEG", {"progressive": True}, 4), ("WEBP", {}, 4)]:
+        Image.new("RGB", (30, 20)).save(saved := io.BytesIO(), format, **options)
+        assert pixel_count(saved.getvalue()) == 600 * cost
     for content in (b"not a photo", png_header(60_000, 60_000), png_header(1, 70_000_000)):
         with pytest.raises(ValueError, match="the photo cannot be read"):
             pixel_count(content)

@@ -90,7 +90,7 @@ def test_the_examples_are_the_rows_as_they_were_given(kind, tmp_path):
         check_names=False,
     )
     assert frame["label"].tolist() == Y.tolist() and frame["given_id"].tolist() == table["id"].tolist()
-    assert frame["copies"].tolist() == [2] * 3 + [1] * (len(X) - 3) and set(frame["origin"]) == {"fit"}
+    assert frame["copies"].tolist() == [2] * 3 + [1] * (len(X) - 3) and set(frame["origin"]) == {"learned"}
 
 
 @pytest.mark.parametrize("kind", [OpenSetClassifier, TWiSARD])
@@ -150,7 +150,7 @@ def test_relabelling_gives_the_counts_of_the_right_labels(grouped):
     assert np.array_equal(model.decide(X).score, expected.decide(X).score) and listed(model) == listed(
         expected
     )
-    assert model.examples().set_index("id").loc[ids, "origin"].tolist() == ["taught"] * 3 + ["fit"]
+    assert model.examples().set_index("id").loc[ids, "origin"].tolist() == ["taught"] * 3 + ["learned"]
     assert model.forget(X, right, **groups).examples().empty
 
 
@@ -211,7 +211,7 @@ def test_later_rows_are_never_sampled_away(small_sample, tmp_path):
         )
         assert frame.set_index("id").loc[corrected, "label"].tolist() == ["nut"] * 5
     model = load(tmp_path / "m")
-    ids = model.examples().query("origin == 'learn'")["id"]
+    ids = model.examples().query("finish != 'zinc'")["id"]
     assert model.relabel(ids, "odd").class_counts_.tolist()[-1] == 40
     assert "odd" not in model.forget(later.drop(columns="part"), ["odd"] * 40).examples()["label"].tolist()
     with pytest.warns(UserWarning, match="no room for more"):
@@ -260,7 +260,7 @@ def test_rows_that_only_recalibrate_can_be_found_and_erased(tmp_path):
     recent[0] += " zebra"
     model = OpenSetClassifier(embedder=words).fit(texts, labels).recalibrate(recent, learn=False)
     model.save(tmp_path / "m")
-    found = model.examples().query("origin == 'recalibrate'")
+    found = model.examples().query("origin == 'recalibrated'")
     assert sorted(found["x0"]) == sorted(recent) and traces(tmp_path, "zebra")
     model.refit(embedder=more_words).erase(found[found["x0"] == recent[0]]["id"]).save(tmp_path / "m")
     assert model.summary()["recalibrated"] and model.summary()["calibration_rows"] == 29

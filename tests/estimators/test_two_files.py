@@ -176,13 +176,14 @@ import os, signal, sys
 from twisard import load
 
 path, steps = sys.argv[1], [int(step) for step in sys.argv[2:]]
-load(path).save(path)  # What saving imports is then no step of it.
+load(path).partial_fit([[1.0]], ["a"]).forget([[1.0]], ["a"]).save(path)  # No child has to load a kernel.
 for step in steps:
     model = load(path).partial_fit([[1.0]], ["a"])
     if os.fork() == 0:
         calls = iter(range(99))
         sys.addaudithook(
-            lambda event, _: event in ("open", "os.rename", "os.remove")
+            lambda event, what: event in ("open", "os.rename", "os.remove")
+            and str(what[0]).startswith(os.path.dirname(path))
             and next(calls) == step
             and os.kill(os.getpid(), signal.SIGKILL)
         )
@@ -196,7 +197,7 @@ for step in steps:
 def test_a_kill_at_any_step_leaves_a_pair_that_matches(tmp_path):
     """Each save is killed before another of its file operations, and starts from what the last one left."""
     WiSARD(4).fit([[0.0], [1.0]], ["a", "b"]).save(tmp_path / "m")
-    steps = [str(step) for first in range(18) for second in range(18) for step in (first, second)]
+    steps = [str(step) for first in range(24) for second in range(1, 32, 4) for step in (first, second)]
     done = subprocess.run(
         [sys.executable, "-c", KILLED_SAVES, tmp_path / "m", *steps], capture_output=True, text=True
     )

@@ -35,7 +35,9 @@ def test_feedback_teaches_replaces_and_counts_a_repeat_once(serve, path, known):
     for change in client.ok("/review/changes")["changes"]:
         client.undo(change["id"])
     assert load(path).summary()["classes"] == {"bolt": 200, "nut": 200}
-    assert set(load(path).examples()["origin"]) == {"fit"} and client.ok("/review/status")["n_waiting"] == 6
+    assert (
+        set(load(path).examples()["origin"]) == {"learned"} and client.ok("/review/status")["n_waiting"] == 6
+    )
 
 
 def test_bad_feedback_changes_nothing(serve, path):
@@ -230,7 +232,7 @@ def test_a_join_and_a_rename_are_undone(serve, path, model):
     for change in changes[::-1]:
         client.undo(change["change"])
     assert np.array_equal(load(path).decide(TODAY).score, model.decide(TODAY).score)
-    assert set(load(path).examples()["origin"]) == {"fit"}
+    assert set(load(path).examples()["origin"]) == {"learned"}
 
 
 def test_photos_are_shown_wherever_the_server_starts(serve, draw, path, monkeypatch):

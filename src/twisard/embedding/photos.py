@@ -41,6 +41,8 @@ _NETWORK_SIDE = 1024
 """A photo for a pretrained network is shrunk towards the area of this square as it is read."""
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM", "HEIF")
 """The formats that are read. Pillow has more, but runs other programs for some. HEIF needs pillow-heif."""
+_COSTLY_FORMATS, _COST = ("WEBP", "AVIF", "HEIF"), 4
+"""Decoding these formats, or a progressive JPEG, takes up to so many times the memory of the pixels."""
 _NOMINAL_WHITES = {"I": 65535, "F": 1}
 """The grey modes of over 8 bits, and the level that the first version of the preparation takes for white."""
 _DEEP_COLOUR = re.compile(r"(RGBX?;16)([BLN])")
@@ -97,12 +99,15 @@ def thumbnail(item: Any, size: int) -> Image.Image:
 
 
 def pixel_count(content: bytes) -> int:
-    """The number of pixels in a photo, from its header alone.
+    """The number of pixels in a photo, from its header alone, times what they cost beside those of a PNG.
 
     A ValueError says that the bytes are no photo, or that it is past the limits of any photo.
     """
     with _naming(content), closing(_open(content)) as image:
-        return image.width * image.height
+        is_costly = image.format in _COSTLY_FORMATS or (
+            image.format in ("JPEG", "MPO") and "progressive" in image.info
+        )
+        return image.width * image.height * (_COST if is_costly else 1)
 
 
 def _read(item: Any, least_side: int | None, stretches: bool, drafts: bool) -> Image.Image:

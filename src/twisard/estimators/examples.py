@@ -8,10 +8,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.base import is_classifier
 
 from twisard.embedding.columns import media_columns
 from twisard.estimators.locking import reads, writes
-from twisard.estimators.ram_model import RamModel
+from twisard.estimators.ram_model import RamModel, require_state
 from twisard.model import editing
 from twisard.model.batch import Batch, empty_or_unreadable
 from twisard.model.class_index import keep_present
@@ -49,8 +50,8 @@ class ExampleModel(RamModel):
         -------
         DataFrame
             One line for each distinct row and label, in order of label. After ``id`` and ``label`` come the
-            row's cells. ``copies`` is how often it was learned, and ``origin`` is "fit", "learn", "taught" or
-            "recalibrate". ``doubted`` says that the model names another class when the row is left out, and
+            row's cells. ``copies`` is how often it was learned, and ``origin`` is "learned", "taught" or
+            "recalibrated". ``doubted`` says that the model names another class when the row is left out, and
             ``suggested`` is that class. A photo is given as its path, or else as a small copy in bytes.
 
         Examples
@@ -178,7 +179,7 @@ class ExampleModel(RamModel):
             new.names = batch.rows.category_names()
         if found is not None:
             with self._changing():
-                editing.pin_held(state, found.rows, Origin.LEARN)
+                editing.pin_held(state, found.rows, Origin.PARTIAL_FIT)
                 editing.move(state, self.schema_, found.rows, batch.classes, found.numbers, threads)
         self._add(new, rest, declared)
         for note in editing.describe_learning(found, None if has_room else budget):
@@ -271,16 +272,45 @@ class ExampleModel(RamModel):
         state.examples.note_lesson()
         return lesson
 
+    def _inherit(self, earlier: "ExampleModel") -> int:
+        state = require_state(earlier, "keep its taught examples")
+        if taught := state.examples.taught:
+            if is_classifier(self) != is_classifier(earlier):
+                raise ValueError("taught examples can't pass between a classifier and a novelty detector")
+            labels, junk = labels_of(state, earlier._junk_label()), self._junk_label()
+            given = [labels[key].most_common(1)[0][0] for key in taught]
+            lesson = Lesson.of_held(state, taught).for_schema(
+                earlier.schema_, self.schema_, count_threads(self.n_jobs), self.embedder
+            )
+            if len(
+                are_lost := np.flatnonzero(self._unlearnable(lesson) & [label != junk for label in given])
+            ):
+                raise ValueError(f"the new embedder can't read {count(len(are_lost), 'taught example')}")
+            self._teach(lesson, [junk if label == earlier._junk_label() else label for label in given])
+        examples = self._state.examples
+        examples.lessons = state.examples.lessons + examples.lessons
+        examples.history, examples.n_older_changes = state.examples.history, state.examples.n_older_changes
+        return len(taught)
+
     # Choosing the encoding again.
+
+    def _begin_without_classes(self, schema: Schema) -> Self:
+        return self._adopt(schema, {}, self._neutral_state(schema))
+
+    def _neutral_state(self, schema: Schema) -> ModelState:
+        """A state with no rows, whose plan shows nothing of any and is chosen again with the first class."""
+        state = ModelState(self._plan(batch := neutral_batch(schema), len(batch.rows)), sampled=True)
+        state.provisional = True
+        return state
 
     def _replan(self, state: ModelState, schema: Schema, convert: Convert | None = None) -> Self:
         """Plan for the rows that ``state`` holds, and count them. After ``convert`` they fit ``schema``."""
         batch = kept_batch(state, schema, convert)
         if len(batch.classes):
             batch, blank = self._planned(batch, 0, state.negative_classes)
+            blank.provisional = state.provisional
         else:
-            blank = ModelState(self._plan(neutral := neutral_batch(schema), len(neutral.rows)), sampled=True)
-        blank.provisional = state.provisional or not len(batch.classes)
+            blank = self._neutral_state(schema)
         new = blank.count(batch, count_threads(self.n_jobs)) if len(batch.rows) else blank
         carry_over(state, schema, new, batch.schema, convert)
         with self._changing():
@@ -352,22 +382,7 @@ def undo(model: ExampleModel, steps: Sequence[Step]) -> Lesson:
 
 def inherit_taught(model: ExampleModel, earlier: ExampleModel) -> int:
     """Teach a model what people taught an ``earlier`` one, with its history, and count the examples."""
-    state = earlier._whole_state("keep its taught examples")
-    if taught := state.examples.taught:
-        if isinstance(model._labels(), NoLabels) != isinstance(earlier._labels(), NoLabels):
-            raise ValueError("taught examples can't pass between a classifier and a novelty detector")
-        labels, junk = labels_of(state, earlier._junk_label()), model._junk_label()
-        given = [labels[key].most_common(1)[0][0] for key in taught]
-        lesson = Lesson.of_held(state, taught).for_schema(
-            earlier.schema_, model.schema_, count_threads(model.n_jobs), model.embedder
-        )
-        if len(are_lost := np.flatnonzero(model._unlearnable(lesson) & [label != junk for label in given])):
-            raise ValueError(f"the new embedder can't read {count(len(are_lost), 'taught example')}")
-        model._teach(lesson, [junk if label == earlier._junk_label() else label for label in given])
-    examples = model._state.examples
-    examples.lessons = state.examples.lessons + examples.lessons
-    examples.history, examples.n_older_changes = state.examples.history, state.examples.n_older_changes
-    return len(taught)
+    return model._inherit(earlier)
 
 
 def doubts(model: ExampleModel) -> dict[tuple[int, Any], Any]:
@@ -382,6 +397,4 @@ def junk_label(model: ExampleModel) -> Any:
 
 def without_classes(model: ExampleModel, schema: Schema) -> ExampleModel:
     """Give an unfitted model these columns and nothing else. Its first class will choose its encoding."""
-    state = ModelState(model._plan(batch := neutral_batch(schema), len(batch.rows)), sampled=True)
-    state.provisional = True
-    return model._adopt(schema, {}, state)
+    return model._begin_without_classes(schema)

@@ -41,7 +41,7 @@ def pin_batch(state: ModelState, batch: Batch, keyed: Keyed, threads: int) -> No
     """Hold all the rows of a batch that ``state`` has counted, whether or not its sample has them."""
     examples, places = state.examples, dict[int, int]()
     for place, (key, group) in enumerate(zip(keyed.hashes.tolist(), keyed.groups.tolist(), strict=True)):
-        examples.pin(key, Pin(keyed.rows[place], frozenset([group]), Origin.LEARN))
+        examples.pin(key, Pin(keyed.rows[place], frozenset([group]), Origin.PARTIAL_FIT))
         if key not in examples.contents:
             places.setdefault(key, place)
     if items := batch.rows.items():

@@ -37,8 +37,14 @@ class Origin(IntEnum):
 
     RECALIBRATE = 0
     FIT = 1
-    LEARN = 2
-    TAUGHT = 3
+    PARTIAL_FIT = 2
+    """Such a pin is saved only once the sample has lost a row. Until then, a model's file is the same whether
+    its rows came at once or in parts."""
+    LEARN = 3
+    TAUGHT = 4
+
+    def __str__(self) -> str:
+        return {Origin.RECALIBRATE: "recalibrated", Origin.TAUGHT: "taught"}.get(self, "learned")
 
 
 class Content(NamedTuple):
@@ -163,6 +169,11 @@ class Examples:
             pins={key: pin for key, pin in self.pins.items() if key not in gone},
             removed=self.removed | gone,
         )
+
+    def keep_for_good(self) -> None:
+        """Take the rows of ``partial_fit`` for a person's work, as those that a command learns are."""
+        for key, pin in self.pins.items():
+            self.pins[key] = pin._replace(origin=max(pin.origin, Origin.LEARN))
 
     def moved(self, old: np.ndarray, new: np.ndarray, rows: np.ndarray) -> "Examples":
         """For the rows with the ``old`` fingerprints, which now have ``new`` ones and these values."""

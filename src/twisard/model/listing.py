@@ -43,7 +43,7 @@ def example_frame(
         [content.id for content in lesson.contents],
         [label for _, label in lines],
         [labels[key][label] for key, label in lines],
-        [origin_of(state, key, labels[key]).name.lower() for key, _ in lines],
+        [str(origin_of(state, key, labels[key])) for key, _ in lines],
         pd.Series([each is not None for each in suggested], dtype=bool),
         pd.Series(suggested, dtype=object),
     )

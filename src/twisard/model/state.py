@@ -73,7 +73,8 @@ class ModelState:
         """The text of the category codes in the rows that are held."""
         self.examples = Examples()
         self.only_adds = False
-        """Whether it counts the parts of a table, so that no batch is pinned or taken for a correction."""
+        """Whether it counts the parts of a table, so that no batch is pinned or taken for a correction.
+        It is not saved, since the parts must give the same file as the whole."""
         self.row_hashes = RowHashes()
         self.fair = FairRows()
         self.missing_state: MissingState | None = None

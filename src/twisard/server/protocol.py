@@ -214,7 +214,9 @@ class Columns:
                 with suppress(ValueError):  # A damaged photo is named when it is embedded.
                     size = pixel_count(cell) / 1e6 if isinstance(cell, bytes) else 0
                 if size > most:
-                    problem = f"a photo has {size:.1f} megapixels, and the limit is {most}; send it smaller"
+                    problem = (
+                        f"a photo counts as {size:.1f} megapixels, and the limit is {most}; send it smaller"
+                    )
                     raise Refusal(413, f"row {number} (counting from 0): {problem}", row=number, column=name)
                 total += size
         if total > (most := most * _LARGEST_PHOTOS):

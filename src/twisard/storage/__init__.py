@@ -52,7 +52,6 @@ fair.*                  the hashes of rows that were learned for being rejected,
 suspects                the hashes of a detector's most isolated rows
 examples.*              as JSON, each example's ID, texts and cells, the pins and the history; the copies of
                         photos, end to end; the pinned rows that the sample lacks
-only_adds               present in a model that came from ``blank`` or ``fit_encoding``
 provisional             whether the model may still choose its encoding again
 
 With a ``max_size`` the model file may hold only the first RAMs, and no summaries or level sums. The state

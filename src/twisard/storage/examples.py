@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections.abc import Mapping
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,10 @@ def current_history(state: ModelState) -> list[Change]:
 def export_examples(state: ModelState) -> dict[str, np.ndarray]:
     """The examples' arrays, or none if there is nothing to tell. A row of the sample is not stored again."""
     examples = state.examples
+    if examples.pins and state.kept_rows.copies.sum() == state.n_rows:
+        examples = replace(
+            examples, pins={key: pin for key, pin in examples.pins.items() if pin.origin > Origin.PARTIAL_FIT}
+        )
     if not (examples.contents or examples.pins or examples.lessons or examples.history):
         return {}
     examples, sampled = examples.only(state.held_fingerprints()), set(state.kept_rows.hashes.tolist())

@@ -46,8 +46,6 @@ def export_private(state: ModelState, in_order: bool) -> dict[str, np.ndarray]:
         "ledger": state.row_hashes.relabel(index.number_of_id).entries(),
     }
     private |= {"provisional": np.array(state.provisional)}
-    if state.only_adds and state.samples:
-        private["only_adds"] = np.array(True)
     if len(state.plan.suspects):
         private["suspects"] = np.intersect1d(state.plan.suspects, state.kept_rows.hashes)
     if state.by_group is not None:
@@ -101,7 +99,6 @@ def restore_state(
     if state.by_group is not None:
         state.by_group = _restore_memory(stored.section("by_group"), state)
     if keeps_rows:
-        state.only_adds = "only_adds" in stored
         if "suspects" in stored:
             state.plan = plan._replace(suspects=stored.take("suspects", np.int64, None))
         state.samples = [_restore_rows(stored.section("sample"), len(channels.categorical), counts, 1)]

@@ -76,6 +76,7 @@ def learn_table(model: RamModel, table: Table, roles: Roles) -> Update:
     # A recalibrated model's recalls come from recent rows, and can't be compared with those of training rows.
     before = {} if isinstance(model, DefaultModel) and is_recalibrated(model) else class_recalls(model)
     update = _update(model, learn, table, roles)
+    require_state(model, "learn").examples.keep_for_good()
     for label, after in class_recalls(model).items():
         if label in before and is_clearly_worse(before[label], after):
             update.worse[label] = before[label][0], after[0]

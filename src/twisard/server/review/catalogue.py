@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from twisard.estimators.examples import doubts, junk_label
-from twisard.model.held_rows import labels_of, origin_of
+from twisard.model.held_rows import labels_of
 from twisard.model.lessons import Lesson, contains
 from twisard.server.model_file import ServedModel
 from twisard.server.review.display import show_lesson
@@ -67,7 +67,6 @@ class Catalogue:
                 "id": row["example_id"],
                 "labels": list(self.labels[key]),
                 "copies": self.labels[key].total(),
-                "origin": origin_of(state, key, self.labels[key]).name.lower(),
                 "suggested": self._doubts.get(key),
             }
             for key, row in zip(keys, show_lesson(self._served, Lesson.of_held(state, keys)), strict=True)
