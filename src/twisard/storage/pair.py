@@ -184,6 +184,5 @@ def tidy(path: str | os.PathLike[str]) -> None:
     if new.exists() and find_state(path) == new:
         new.replace(final)
         sync_folder(final)
-    for leftover in {new, *drafts_of(Path(path)), *drafts_of(new)}:
-        if is_model_file(leftover):
-            leftover.unlink(missing_ok=True)
+    for leftover in (*drafts_of(Path(path)), *drafts_of(new), *[new] * is_model_file(new)):
+        leftover.unlink(missing_ok=True)
