@@ -136,7 +136,7 @@ def fit(
     with progress("Fitting") as report, updating(output, output):
         from twisard.io.frames import Roles, TrainingColumns
         from twisard.io.named_groups import for_first_fit
-        from twisard.storage.pair import check_taught_are_kept
+        from twisard.storage.pair import check_taught_are_kept, taught_in
         from twisard.streaming import fit_table, learn_table
 
         if keep_taught is None:
@@ -168,7 +168,7 @@ def fit(
             model = open_changeable(like, "be merged", jobs, rates, is_bounded).blank()
             opened = open_table_for(model, table, reading, report)
             n_rows = learn_table(model, opened, roles).n_rows
-        n_kept = _keep_taught(model, output, jobs) if keep_taught and output.exists() else 0
+        n_kept = _keep_taught(model, output, jobs) if keep_taught and taught_in(output) else 0
         set_class_rates(model, class_rate)
         wrote = save_model(model, output, drop_taught=keep_taught is False)
     if n_kept:

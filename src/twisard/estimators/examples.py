@@ -186,8 +186,7 @@ class ExampleModel(RamModel):
             warnings.warn(note, stacklevel=5)
 
     def _relabel(self, ids: Sequence[Any], labels: Sequence[Any]) -> list[Step]:
-        """Teach the examples whose labels these change. An example with several labels may be listed with
-        each."""
+        """Teach the examples whose labels these change. One that has several may be listed with each."""
         state = self._whole_state("relabel")
         given: dict[int, list[Any]] = {}
         for key, label in zip(find_ids(state, ids).tolist(), labels, strict=True):
@@ -257,9 +256,8 @@ class ExampleModel(RamModel):
         if relabelled := [step for step in steps if step.label is not None]:
             self._relabel([step.id for step in relabelled], [step.label for step in relabelled])
         state = self._state
-        for key, step in zip(
-            find_ids(state, [step.id for step in relabelled]).tolist(), relabelled, strict=True
-        ):
+        keys = find_ids(state, [step.id for step in relabelled]).tolist()
+        for key, step in zip(keys, relabelled, strict=True):
             if step.origin <= Origin.FIT:
                 state.examples.pins.pop(key, None)
             elif key in state.examples.pins:
@@ -270,6 +268,8 @@ class ExampleModel(RamModel):
             editing.remove(state, self.schema_, hashes, count_threads(self.n_jobs))
         state.examples.removed = removed  # These rows go back to the queue.
         state.examples.note_lesson()
+        if len(hashes) and state.provisional and not state.n_rows_not_kept:
+            self._replan(state, self.schema_)  # The encoding may have been chosen for those rows.
         return lesson
 
     def _inherit(self, earlier: "ExampleModel") -> int:
@@ -282,10 +282,8 @@ class ExampleModel(RamModel):
             lesson = Lesson.of_held(state, taught).for_schema(
                 earlier.schema_, self.schema_, count_threads(self.n_jobs), self.embedder
             )
-            if len(
-                are_lost := np.flatnonzero(self._unlearnable(lesson) & [label != junk for label in given])
-            ):
-                raise ValueError(f"the new embedder can't read {count(len(are_lost), 'taught example')}")
+            if n_lost := int(np.sum(self._unlearnable(lesson) & [label != junk for label in given])):
+                raise ValueError(f"the new embedder can't read {count(n_lost, 'taught example')}")
             self._teach(lesson, [junk if label == earlier._junk_label() else label for label in given])
         examples = self._state.examples
         examples.lessons = state.examples.lessons + examples.lessons

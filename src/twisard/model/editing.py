@@ -126,12 +126,11 @@ class Corrections(NamedTuple):
 
 def find_corrections(state: ModelState, batch: Batch, keyed: Keyed) -> Corrections | None:
     """Find the rows that ``batch`` gives one label, and the state only another."""
-    sampled, pins = state.samples[0].hashes, state.examples.pins
-    in_sample = sampled.searchsorted(keyed.hashes, "right") > sampled.searchsorted(keyed.hashes)
-    if not in_sample.any() and pins.keys().isdisjoint(keyed.hashes.tolist()):
-        return None
-    learned, index = learned_rows(state), state.class_index
+    index = state.class_index
     given = np.append(index.ids, -1)[index.find(batch.classes)[batch.class_numbers]]
+    if not _may_have_another_label(state, keyed.hashes, given):
+        return None
+    learned = learned_rows(state)
     labels: dict[int, set[tuple[int, int]]] = {}
     for key, number, id in zip(keyed.hashes.tolist(), batch.class_numbers.tolist(), given, strict=True):
         labels.setdefault(key, set()).add((number, id))
@@ -169,6 +168,24 @@ def describe_learning(found: Corrections | None, full_at: int | None) -> list[st
             "only a sample of them is kept as examples."
         )
     return notes
+
+
+def _may_have_another_label(state: ModelState, hashes: np.ndarray, ids: np.ndarray) -> bool:
+    """Whether any of these rows is held, and not plainly under the class id that it has here.
+
+    This spares a stream of repeated rows the work of bringing the sample up to date.
+    """
+
+    def ids_in(part: KeptRows) -> np.ndarray:
+        at = part.hashes.searchsorted(hashes).clip(max=len(part) - 1)
+        return np.where(part.hashes[at] == hashes, part.ids[at], -1) if len(part) else at * 0 - 1
+
+    pins = state.examples.pins
+    in_doubt = (ids_in(state.samples[0]) >= 0) | [key in pins for key in hashes.tolist()]
+    for part in state.samples:
+        if in_doubt.any():
+            in_doubt &= (ids_in(part) != ids) | (ids < 0)
+    return bool(in_doubt.any())
 
 
 def _is_only(hashes: np.ndarray) -> np.ndarray:

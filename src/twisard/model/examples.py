@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from twisard.native.threads import in_threads
-from twisard.table.media import IMAGE
+from twisard.table.media import IMAGE, is_data_url
 from twisard.table.schema import Schema
 
 MAX_TAUGHT, MAX_TAUGHT_BYTES = 50_000, 1_000_000_000
@@ -259,6 +259,6 @@ def contents_of(
 
 def item_text(cell: Any, is_photo: bool) -> str | None:
     """A text, or a photo's path. A photo that was given as data has none."""
-    if not isinstance(cell, str | os.PathLike) or (is_photo and str(cell).startswith("data:")):
+    if not isinstance(cell, str | os.PathLike) or (is_photo and is_data_url(cell)):
         return None
     return str(cell) or None

@@ -10,8 +10,9 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Any
 
-from twisard.parameters import option_name
+from twisard.parameters import count, option_name
 from twisard.storage.atomic import atomic_write, drafts_of, is_stream, locked, sync_folder
 from twisard.storage.container import Contents, is_model_file, read_model, read_stamp, serialize, write_model
 
@@ -70,8 +71,9 @@ def write_pair(
             )
         if content is not None:
             check_state_path(path)
-        if lessons is not None:
-            check_taught_are_kept(path, lessons, header.get("state_checksum"))
+        keeps_state = header.get("state_checksum", "") == _header_of(path).get("state_checksum")
+        if lessons is not None and not keeps_state:
+            check_taught_are_kept(path, lessons)
         tidy(path)
         final, new = _state_paths(path)
         try:
@@ -87,31 +89,33 @@ def write_pair(
             tidy(path)
 
 
-def check_taught_are_kept(
-    path: str | os.PathLike[str], lessons: Collection[str], checksum: str | None = None, advice: str = ""
-) -> None:
+def check_taught_are_kept(path: str | os.PathLike[str], lessons: Collection[str], advice: str = "") -> None:
     """Refuse to replace a model that people have taught, unless by one that has had its latest lesson."""
-    header, state = (read_stamp(Path(path)) or ("", {}))[1], find_state(path)
-    if checksum is not None and header.get("state_checksum") == checksum:
-        return
-    taught = (state and read_stamp(state)) or ("", {})
-    match taught[1].get("taught"), header.get("metadata"):
-        case [int(n_taught), str(latest)], _:
-            what = f"{n_taught:,} taught example{'s' * (n_taught > 1)}"
-        case None, {"reviewed": [*_, str(latest)]}:
-            what = "what was taught on the review page"
-        case _:
-            return
-    if latest not in lessons:
+    if (found := taught_in(path)) and found[1] not in lessons:
         advice = advice or option_name("pass drop_taught=True", "delete it first")
         raise ValueError(
-            f"{path} holds {what}, which the new model would lose. Nothing was written: choose another name, "
-            f"or {advice}"
+            f"{path} holds {found[0]}, which the new model would lose. Nothing was written: choose another "
+            f"name, or {advice}"
         )
 
 
+def taught_in(path: str | os.PathLike[str]) -> tuple[str, str] | None:
+    """What people have taught the model at ``path``, in words, and its latest lesson. None if nothing."""
+    state = find_state(path)
+    match state and _header_of(state).get("taught"), _header_of(path).get("metadata"):
+        case [int(n_taught), str(latest)], _:
+            return count(n_taught, "taught example"), latest
+        case None, {"reviewed": [*_, str(latest)]}:
+            return "what was taught on the review page", latest
+    return None
+
+
+def _header_of(path: str | os.PathLike[str]) -> dict[str, Any]:
+    return (read_stamp(Path(path)) or ("", {}))[1]
+
+
 def is_state_file(path: Path) -> bool:
-    return "kept_categories" in (header := (read_stamp(path) or ("", {}))[1]) and "estimator" not in header
+    return "kept_categories" in (header := _header_of(path)) and "estimator" not in header
 
 
 def read_pair(path: str | os.PathLike[str], with_state: bool) -> tuple[Contents, Contents | str]:
@@ -160,7 +164,7 @@ def signature(path: str | os.PathLike[str]) -> list[tuple[int, ...] | None]:
 
 def find_state(path: str | os.PathLike[str], checksum: str | None = None) -> Path | None:
     """The state file whose stated checksum matches the model at ``path``, if there is one."""
-    checksum = checksum or (read_stamp(Path(path)) or ("", {}))[1].get("state_checksum")
+    checksum = checksum or _header_of(path).get("state_checksum")
     stamps = ((target, read_stamp(target)) for target in reversed(_state_paths(path)))
     return next((target for target, stamp in stamps if stamp and stamp[0] == checksum), None)
 

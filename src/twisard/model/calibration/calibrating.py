@@ -26,6 +26,9 @@ from twisard.model.score.penalties import Penalties
 from twisard.model.state import ModelState
 from twisard.native.threads import spans
 
+_MOST_FOLDED = 5000
+"""Among more rows, one row hardly moves a landmark, so doubted labels are found with one head and no folds."""
+
 
 def calibrate(state: ModelState, threads: int) -> Calibration:
     """Fit all that the score needs besides the counts, and rank the held-out scores of known rows."""
@@ -46,9 +49,10 @@ def held_out_classes(state: ModelState, threads: int) -> tuple[KeptRows, np.ndar
     rows = CalibrationRows.of(state)
     scored, hits_of = np.flatnonzero(rows.scorable), held_out_hits(state, rows)
     if has_classifier(state):
-        # Every row is scored by a head that it had no part in, as those of a small table are.
-        plan = state.plan._replace(recipe=replace(recipe, fewest_to_spare=len(rows.kept) + 1))
-        held_out = fit_classifier(state.view(plan=plan), rows, rows.scorable, scored, hits_of, threads)[1]
+        # A head is fitted again for each fold of the rows that are marked as calibrating.
+        folded = rows.scorable & (len(rows.kept) <= _MOST_FOLDED)
+        plan = state.plan._replace(recipe=replace(recipe, fewest_to_spare=_MOST_FOLDED + 1))
+        held_out = fit_classifier(state.view(plan=plan), rows, folded, scored, hits_of, threads)[1]
     else:
         held_out = match_held_out(state, rows, scored, hits_of, np.zeros(len(rows.kept)), threads)[1]
     return rows.kept.select(scored), held_out.evidence.nearest, held_out.evidence.confidence
