@@ -27,7 +27,7 @@ from twisard.model.state import ModelState
 from twisard.native.threads import spans
 
 _MOST_FOLDED = 5000
-"""Among more rows, one row hardly moves a landmark, so doubted labels are found with one head and no folds."""
+"""Among more rows one row hardly moves a landmark, so one head will do to find the doubted labels."""
 
 
 def calibrate(state: ModelState, threads: int) -> Calibration:
