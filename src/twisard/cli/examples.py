@@ -122,10 +122,8 @@ def relabel(
         labels = [junk_label(fitted) if label == unknown else label for label in labels]
         steps = relabel_examples(fitted, read_texts(chunk, id_column, "ID").tolist(), labels)
         wrote = save_model(fitted, output) if steps or output != model else "Nothing was written."
-    say(
-        f"Relabelled {len(steps):,} of {count(len(labels), 'example')}.{describe_class_changes(before, fitted)} "
-        f"{wrote}"
-    )
+    changes = describe_class_changes(before, fitted)
+    say(f"Relabelled {len(steps):,} of {count(len(labels), 'example')}.{changes} {wrote}")
     _question_names(class_names(fitted), before)
 
 

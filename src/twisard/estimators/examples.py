@@ -351,7 +351,8 @@ class ExampleModel(RamModel):
                 )
                 raise ValueError(
                     f"{cause} {count(int(lost.sum()), 'example')}, such as "
-                    f"{lesson.contents[lost.argmax()].id}. To refit without them, pass {option_name('drop_rows=True', '--drop-rows')}"
+                    f"{lesson.contents[lost.argmax()].id}. To refit without them, pass "
+                    f"{option_name('drop_rows=True', '--drop-rows')}"
                 )
             editing.remove(state := copy.deepcopy(state), schema, hashes[lost], threads)
         if n_cut := sum(content.is_cut for content in lesson.contents):

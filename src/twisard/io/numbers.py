@@ -80,8 +80,9 @@ class NumberFormat:
                 )
         elif numbers and pa.types.is_decimal(column.type):
             return self.without_marks(column.cast(pa.large_string()))
-        gap = pa.scalar("NA" if is_text(column) else None, column.type)
-        return pc.if_else(marked, gap, column) if marked.any() else column
+        if not marked.any():
+            return column
+        return pc.if_else(marked, pa.scalar("NA" if is_text(column) else None, column.type), column)
 
     def _is_marked(self, column: pa.Array) -> np.ndarray:
         """Which cells spell one of the user's marks, in any letter case."""
