@@ -51,7 +51,7 @@ def predict(
     alarms = None
     to_file = names_a_file(output)
     with progress("Predicting", bar=to_file or not sys.stdout.isatty()) as report:
-        from twisard.model.calibration.calibrating import Calibration
+        from twisard.model.calibration.fitted import Calibration
         from twisard.native.threads import count_threads
         from twisard.storage import files
         from twisard.streaming.predicting import DOUBTFUL, UNKNOWN, predict_table

@@ -200,7 +200,9 @@ def _token(file: Path | None) -> str | None:
 
 
 def _queue_path(model: Path, given: Path | None) -> Path:
-    return given or Path(f"{model}.review")
+    from twisard.storage.queue import queue_path
+
+    return given or queue_path(model)
 
 
 def _require_extra() -> None:

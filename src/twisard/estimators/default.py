@@ -11,7 +11,6 @@ import numpy as np
 
 from twisard.embedding.columns import media_columns
 from twisard.estimators import max_size, recalibration
-from twisard.estimators.base import Model
 from twisard.estimators.locking import reads, writes
 from twisard.estimators.rejecting import RejectingModel
 from twisard.export.constants import constants_of
@@ -31,7 +30,7 @@ from twisard.model.plan import Plan
 from twisard.model.planning.default import default_plan
 from twisard.model.state import ModelState
 from twisard.native.threads import count_threads
-from twisard.parameters import check_rate, check_size, make_generator, option_name
+from twisard.parameters import check_size, make_generator, option_name
 from twisard.storage.files import SavedModel
 from twisard.storage.privacy import reasons_for_privacy, warn_if_private
 from twisard.table.media import Media
@@ -299,10 +298,3 @@ class DefaultModel(RejectingModel[Calibration]):
 def is_recalibrated(model: DefaultModel) -> bool:
     """Whether the model's thresholds rest on the rows that were given to ``recalibrate``."""
     return model._is_recalibrated()
-
-
-def set_false_reject_rate(model: Model, rate: float, path: os.PathLike[str]) -> None:
-    """Give the model that was loaded from ``path`` the rate of the option ``--false-reject-rate``."""
-    if not isinstance(model, DefaultModel):
-        raise ValueError(f"{path} holds a {type(model).__name__}, which has no --false-reject-rate")
-    model.false_reject_rate = check_rate(rate)

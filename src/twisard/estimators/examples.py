@@ -17,7 +17,14 @@ from twisard.model import editing
 from twisard.model.batch import Batch, empty_or_unreadable
 from twisard.model.class_index import keep_present
 from twisard.model.examples import MAX_LESSON_ROWS, Origin, Step
-from twisard.model.held_rows import distinct_rows, find_ids, labels_of, learned_rows, origin_of
+from twisard.model.held_rows import (
+    distinct_rows,
+    find_ids,
+    holds_every_row,
+    labels_of,
+    learned_rows,
+    origin_of,
+)
 from twisard.model.kept_rows import KeptRows
 from twisard.model.lessons import Lesson, text_hashes
 from twisard.model.listing import example_frame
@@ -91,7 +98,7 @@ class ExampleModel(RamModel):
         rest.examples.removed = rest.examples.removed.union(hashes.tolist(), *texts)
         rest.examples.note_lesson()
         schema = schema.without_categories(state.held_names(), rest.names)
-        if learned_rows(rest).copies.sum() == rest.n_rows:
+        if holds_every_row(rest):
             return self._replan(rest, schema)
         warnings.warn(
             "The model holds only a sample of its rows, so its encoding can't be chosen again. If the erased "
@@ -196,19 +203,17 @@ class ExampleModel(RamModel):
         if not pairs:
             return []
         lesson, labels = Lesson.of_held(state, [key for key, _ in pairs]), [label for _, label in pairs]
-        for content, label, is_flawed in zip(lesson.contents, labels, self._unlearnable(lesson), strict=True):
+        flawed = lesson.unlearnable(self.schema_)
+        for content, label, is_flawed in zip(lesson.contents, labels, flawed, strict=True):
             if is_flawed and label != self._junk_label():
                 raise ValueError(f"the example {content.id} is empty or unreadable, so no class can learn it")
         return self._teach(lesson, labels)
-
-    def _unlearnable(self, lesson: Lesson) -> np.ndarray:
-        return np.asarray(empty_or_unreadable(self.schema_, lesson.rows).any(axis=0))
 
     @writes
     def _teach(self, lesson: Lesson, labels: Sequence[Any]) -> list[Step]:
         state, schema, threads = self._whole_state("learn"), self.schema_, count_threads(self.n_jobs)
         junk, places = self._junk_label(), dict[int, int]()
-        is_junk, is_flawed = np.array([label == junk for label in labels]), self._unlearnable(lesson)
+        is_junk, is_flawed = np.array([label == junk for label in labels]), lesson.unlearnable(schema)
         for place, key in enumerate(fingerprints(lesson.block).tolist()):
             if is_flawed[place] and not is_junk[place]:
                 continue
@@ -282,7 +287,7 @@ class ExampleModel(RamModel):
             lesson = Lesson.of_held(state, taught).for_schema(
                 earlier.schema_, self.schema_, count_threads(self.n_jobs), self.embedder
             )
-            if n_lost := int(np.sum(self._unlearnable(lesson) & [label != junk for label in given])):
+            if n_lost := int(np.sum(lesson.unlearnable(self.schema_) & [label != junk for label in given])):
                 raise ValueError(f"the new embedder can't read {count(n_lost, 'taught example')}")
             self._teach(lesson, [junk if label == earlier._junk_label() else label for label in given])
         examples = self._state.examples

@@ -14,14 +14,14 @@ from twisard.model.calibration.rows import CalibrationRows
 from twisard.model.class_index import keep_present
 from twisard.model.decision import Scores
 from twisard.model.default.scorer import PValueScorer
+from twisard.model.editing import Keyed
 from twisard.model.examples import contents_of
 from twisard.model.fitted import FittedModel, map_blocks
 from twisard.model.kept_rows import KeptRows
 from twisard.model.score.evidence import RULED_OUT
 from twisard.model.state import ModelState
 from twisard.table.labels import NoLabels, hash_groups
-from twisard.table.rows import ChosenRows, Labelled, take_rows
-from twisard.table.sampling import fingerprints
+from twisard.table.rows import ChosenRows, Labelled
 
 _NOT_LEARNED = 0.125
 """Of rows without labels, this least familiar share is not learned. Unknown rows would be among them."""
@@ -37,13 +37,8 @@ def with_recent_rows(model: FittedModel, rows: Labelled, learn: bool) -> ModelSt
     new row. Without ``learn``, such a row is dropped: the rows that shaped the encoding are among those.
     """
     (batch, scores), state = _read(model, rows), model.state
-    cells = take_rows(batch.rows, np.arange(len(batch.rows))).astype(np.float64)
-    hashes, is_new = fingerprints(cells), np.ones(len(cells), bool)
-    groups = (
-        hashes.view(np.uint64) * np.uint64(state.by_group is not None)
-        if batch.groups is None
-        else batch.groups
-    )
+    cells, hashes, groups = Keyed.of(state, batch)
+    is_new = np.ones(len(cells), bool)
     is_new[state.row_hashes.find(hashes, groups)[0]] = (CalibrationRows.of(state).repeats > 1).any()
     taught = is_new & learn
     if rows.y is None or isinstance(model.labels, NoLabels):

@@ -20,6 +20,7 @@ from twisard.io.writers import add_columns
 from twisard.model.state import ModelState
 from twisard.native.threads import count_threads, spans
 from twisard.parameters import option_name
+from twisard.streaming.predicting import KNOWN
 from twisard.table.cells import CellError, cell_text
 from twisard.table.labels import UNKNOWN, are_text, hash_groups
 from twisard.table.media import MEDIA, display_text
@@ -33,8 +34,6 @@ RIGHT, WRONG, REJECTED, DOUBTFUL, CAUGHT, MISSED = range(6)
 _MERIT = np.array([2, 0, 1, 1, 1, 0])
 """For each outcome: a row's own class is better than no class, which is better than another's. This doesn't
 depend on the classes that a model has, so two models with different classes can be compared."""
-_KNOWN = "known"
-"""A novelty detector's answer for a row that it accepts."""
 _SIGNIFICANCE = 0.05
 _FIRST_ROWS = 10
 """How many of the rows whose answers differ are kept to be shown."""
@@ -87,7 +86,7 @@ class Score:
         is_known, accepted = is_known[indices], decision.accepted
         classes, nearest = np.unique(decision.nearest, return_inverse=True)
         answers = np.array(
-            [_KNOWN if self.is_detector else cell_text(each) for each in classes.tolist()], object
+            [KNOWN if self.is_detector else cell_text(each) for each in classes.tolist()], object
         )
         answers = np.where(accepted, answers[nearest], UNKNOWN)
         is_right = self.is_detector | (answers == np.array(names, object)[indices])
@@ -270,7 +269,7 @@ def _normal_labels(table: Table, label: int, given: Sequence[str]) -> set[str]:
         if missing := set(given).difference(texts):
             raise ValueError(f"no row is labelled {min(missing)!r}; the labels are {list_names(texts)}")
         return set(given)
-    if normal := {text for text in texts if fold(text) in ("normal", _KNOWN)}:
+    if normal := {text for text in texts if fold(text) in ("normal", KNOWN)}:
         return normal
     if texts and UNKNOWN not in map(fold, texts):
         raise ValueError(

@@ -259,7 +259,7 @@ class ModelColumns:
         return self._metadata.get(role)
 
     def _inputs(self) -> list[str]:
-        return list(self._schema.names or (f"x{index}" for index in range(self._schema.n_inputs)))
+        return list(self._schema.inputs)
 
     def _names_by_position(self, aside: Collection[int]) -> dict[str, int]:
         trained = self.trained_on

@@ -62,6 +62,10 @@ class Content(NamedTuple):
     is_cut: bool = False
     """Whether the texts may lack their ends, as in files from version 0.2.0."""
 
+    def photo(self, place: int) -> bytes | None:
+        """The copy of the photo in the embedded column at ``place``, if there is one."""
+        return self.photos[place] if self.photos else None
+
     @property
     def n_bytes(self) -> int:
         return sum(len(each) for each in (*self.items, *self.photos, json.dumps(self.cells)) if each)

@@ -30,6 +30,11 @@ def learned_rows(state: ModelState) -> KeptRows:
     return kept.followed_by(found.select(found.hashes >= kept.cutoffs[found.ids]))
 
 
+def holds_every_row(state: ModelState) -> bool:
+    """Whether the state has the values of all the rows that it counts."""
+    return bool(learned_rows(state).copies.sum() == state.n_rows)
+
+
 def distinct_rows(state: ModelState) -> tuple[np.ndarray, np.ndarray]:
     """The sorted fingerprints of all the rows that the state holds, counted or not, and their values."""
     held = state.kept_rows.followed_by(state.rows_beside_sample())

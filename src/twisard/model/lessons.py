@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from twisard.model.batch import empty_or_unreadable
 from twisard.model.examples import Check, Content
 from twisard.model.held_rows import bind_cells, cells_of, distinct_rows
 from twisard.model.state import ModelState
@@ -45,9 +46,14 @@ class Lesson(NamedTuple):
         vectors = [self.block[:, schema.span(name)] for name in schema.vectorizers]
         if not vectors:
             return Bound(schema, self.rows)
-        items = {name: [each[name] for each in self.cells(schema)] for name in schema.vectorizers}
+        cells = self.cells(schema)
+        items = {name: [each[name] for each in cells] for name in schema.vectorizers}
         plain = ArrayRows(self.block[:, : len(schema.plain)], self.rows.category_names())
         return Bound(schema, EmbeddedRows(plain, vectors, items))
+
+    def unlearnable(self, schema: Schema) -> np.ndarray:
+        """Whether each row is empty, or has a text that the embedder cannot read."""
+        return np.asarray(empty_or_unreadable(schema, self.rows).any(axis=0))
 
     def ids_in(self, state: ModelState) -> list[str]:
         """The ID that each row has in a state, or would get."""
@@ -71,7 +77,7 @@ class Lesson(NamedTuple):
         for place, name in enumerate(schema.vectorizers):
             found: list[Any] = [each.items[place] if each.items else None for each in self.contents]
             if schema.fields[name] == IMAGE:
-                copies = (each.photos[place] if each.photos else None for each in self.contents)
+                copies = (each.photo(place) for each in self.contents)
                 found = list(map(best_version, found, copies))
             items[name] = found
             are_whole &= np.isnan(block[:, schema.span(name).start]) | [each is not None for each in found]

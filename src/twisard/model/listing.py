@@ -32,7 +32,7 @@ def example_frame(
             cells[name] = (cells[name].to_numpy(float) * 1e6).round().astype("datetime64[us]")
         elif kind == IMAGE:
             place = list(schema.vectorizers).index(name)
-            copies = (each.photos[place] if each.photos else None for each in lesson.contents)
+            copies = (each.photo(place) for each in lesson.contents)
             cells[name] = pd.Series(
                 [path or copy for path, copy in zip(cells[name], copies, strict=True)], dtype=object
             )

@@ -37,7 +37,7 @@ from twisard.storage.header import (
 )
 from twisard.storage.latent import export_parts, restore_parts
 from twisard.storage.migrations import migrate
-from twisard.storage.pair import read_pair, write_pair
+from twisard.storage.pair import is_state_header, read_pair, write_pair
 from twisard.storage.plan import export_plan, export_recipe, restore_plan
 from twisard.storage.privacy import reasons_for_privacy, warn_if_private
 from twisard.storage.queue import erase_from, matching, queue_path
@@ -148,7 +148,7 @@ def read(path: str | os.PathLike[str], with_state: bool, queue: Path | None = No
     ``queue`` is the model's review queue, if it is not beside it. Only a model of version 0.2.0 needs it.
     """
     model, state = read_pair(path, with_state)
-    if "kept_categories" in model.header and "estimator" not in model.header:
+    if is_state_header(model.header):
         raise ValueError(f"{path} is a model's state: give the model file, which has the name without .state")
     if "monitor" in model.header:
         raise ValueError(f"{path} is a monitor's file, and not a model")

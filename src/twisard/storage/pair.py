@@ -114,8 +114,12 @@ def _header_of(path: str | os.PathLike[str]) -> dict[str, Any]:
     return (read_stamp(Path(path)) or ("", {}))[1]
 
 
+def is_state_header(header: dict[str, Any]) -> bool:
+    return "kept_categories" in header and "estimator" not in header
+
+
 def is_state_file(path: Path) -> bool:
-    return "kept_categories" in (header := _header_of(path)) and "estimator" not in header
+    return is_state_header(_header_of(path))
 
 
 def read_pair(path: str | os.PathLike[str], with_state: bool) -> tuple[Contents, Contents | str]:

@@ -289,7 +289,7 @@ class Schema:
         """
         if not self.plain:
             return self, rows
-        inputs = self.names or positional_names(self.n_inputs)
+        inputs = self.inputs
         settled = {
             *self.usable,
             *self.vectorizers,

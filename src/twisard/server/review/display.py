@@ -10,7 +10,6 @@ from twisard.embedding.copies import small_copy
 from twisard.estimators.ram_model import require_state
 from twisard.explanation.results import Reason
 from twisard.explanation.usual import show_values, to_value
-from twisard.model.batch import empty_or_unreadable
 from twisard.model.examples import Content
 from twisard.model.lessons import Lesson
 from twisard.server.model_file import ServedModel
@@ -47,12 +46,12 @@ def show_waiting(served: ServedModel, entries: Sequence[Entry]) -> list[dict[str
     readable = compatible(entries, schema)
     shown = show_lesson(served, lesson := to_lesson(readable, schema))
     if readable:
-        decision, flawed = served.decide_lesson(lesson), empty_or_unreadable(schema, lesson.rows).any(axis=0)
+        decision, flawed = served.decide_lesson(lesson), lesson.unlearnable(schema)
         for at, (row, nearest) in enumerate(zip(shown, decision.nearest.tolist(), strict=True)):
             row |= {
                 "nearest": nearest,
                 "p_value": decision.p_value[at],
-                "is_unreadable": bool(np.asarray(flawed)[at]),
+                "is_unreadable": bool(flawed[at]),
             }
     if readable and served.has_classes and schema.plain:
         for row, explanation in zip(
@@ -97,7 +96,7 @@ def _text(cell: Any, kind: str | None, exact: bool = False) -> str | None:
 def _photo(served: ServedModel, content: Content, column: str) -> str | None:
     """A photo as a data URL. Version 0.2.0 kept only its path, which may start from the model's folder."""
     place = list(served.columns.schema.vectorizers).index(column)
-    copy = content.photos[place] if content.photos else None
+    copy = content.photo(place)
     if copy is None and content.items and (path := content.items[place]):
         copy = small_copy(path) or small_copy(Path(served.path.parent, path))
     return (copy and data_url(copy)) or None

@@ -12,7 +12,7 @@ from twisard.estimators.examples import junk_label, relabel, teach, undo
 from twisard.estimators.rejecting import RejectingClassifier
 from twisard.io.labels import Labels, check_class_name, find_class, read_new_name
 from twisard.model.examples import Change, Step
-from twisard.model.held_rows import fingerprints_by_id, labels_of, learned_rows
+from twisard.model.held_rows import fingerprints_by_id, holds_every_row, labels_of
 from twisard.model.lessons import Lesson
 from twisard.server.model_file import ServedModel
 from twisard.server.protocol import Refusal
@@ -150,7 +150,7 @@ def effects(before: ServedModel, after: ServedModel, waiting: Sequence[Entry]) -
             {"label": label, "ids": ids}
             for label, ids in sorted(recognised.items(), key=lambda each: -len(each[1]))
         ],
-        "holds_all": bool(learned_rows(after.state).copies.sum() == after.state.n_rows),
+        "holds_all": holds_every_row(after.state),
     }
 
 

@@ -9,7 +9,6 @@ from twisard.discovery.anchors import SMALLEST_CLUSTER, UNCLUSTERED
 from twisard.discovery.description import Contrast, Group, WordContrast
 from twisard.discovery.unlabelled import describe_unlabelled, group_rows
 from twisard.estimators.examples import junk_label
-from twisard.model.batch import empty_or_unreadable
 from twisard.model.decision import Decision
 from twisard.model.held_rows import labels_of
 from twisard.model.lessons import Lesson
@@ -52,7 +51,7 @@ def find_groups(served: ServedModel, queue: Queue) -> dict[str, Any]:
     rows, n_junk = lesson.bound(schema), len(lesson.rows) - len(waiting)
     ids, copies = np.array([(each.id, each.copies) for each in waiting] + [(0, 1)] * n_junk).T
     decision, waits = served.decide_lesson(lesson), ids > 0
-    is_flawed = empty_or_unreadable(schema, lesson.rows).any(axis=0)
+    is_flawed = lesson.unlearnable(schema)
     if served.has_classes:
         numbers = _discover(
             served, rows, decision, np.minimum(copies, _MAX_COPIES), queue.accepted_meanwhile()
