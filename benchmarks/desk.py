@@ -24,11 +24,11 @@ import pandas as pd
 from benchmarks.printing import markdown
 from benchmarks.serving import call
 from twisard import OpenSetClassifier, Schema, load
-from twisard.embedding.columns import media_columns
 from twisard.estimators.examples import without_classes
 from twisard.server.app import create_app, listen, make_server
 from twisard.server.service import Service
 from twisard.server.settings import Settings
+from twisard.signals.media import media_columns
 
 N_INTENTS, WEEKLY_ROWS, WEEKS, MOST_SHOWN = 20, 400, 4, 100
 MOST_ROUNDS = 40

@@ -7,7 +7,12 @@ from twisard.lazy import on_first_use
 if TYPE_CHECKING:
     from twisard.discovery.description import Contrast, Group, WordContrast
     from twisard.discovery.unlabelled import discover
-    from twisard.embedding.flaws import DamagedPhotoWarning, TextCutWarning, UnreadableTextWarning
+    from twisard.embedding.flaws import (
+        DamagedPhotoWarning,
+        DamagedSoundWarning,
+        TextCutWarning,
+        UnreadableTextWarning,
+    )
     from twisard.estimators.latent import LatentClassifier, LatentRecognition
     from twisard.estimators.loading import load
     from twisard.estimators.novelty import NoveltyDetector
@@ -15,13 +20,14 @@ if TYPE_CHECKING:
     from twisard.estimators.twisard import TWiSARD
     from twisard.estimators.wisard import WiSARD
     from twisard.explanation.known_rows import Similar
-    from twisard.explanation.results import Explanation, Explanations, MediaReason, Reason
+    from twisard.explanation.results import Explanation, Explanations, MediaReason, Reason, SignalReason
     from twisard.explanation.usual import Usual
     from twisard.model.alarms import UnknownShare
     from twisard.model.calibration.figures import PoorFitWarning
     from twisard.model.decision import Candidates, Decision, Recognition
     from twisard.model.default.rates import ClassRateWarning
     from twisard.monitoring.monitor import Monitor
+    from twisard.signals.advice import RawSamplesWarning
     from twisard.storage.privacy import PrivateFileWarning
     from twisard.table.columns import ColumnsLeftOutWarning
     from twisard.table.schema import Schema
@@ -38,13 +44,19 @@ _MODULES = {
     "model.calibration.figures": ["PoorFitWarning"],
     "model.alarms": ["UnknownShare"],
     "model.decision": ["Decision", "Recognition", "Candidates"],
-    "explanation.results": ["Explanations", "Explanation", "Reason", "MediaReason"],
+    "explanation.results": ["Explanations", "Explanation", "Reason", "MediaReason", "SignalReason"],
     "explanation.known_rows": ["Similar"],
-    "embedding.flaws": ["DamagedPhotoWarning", "TextCutWarning", "UnreadableTextWarning"],
+    "embedding.flaws": [
+        "DamagedPhotoWarning",
+        "DamagedSoundWarning",
+        "TextCutWarning",
+        "UnreadableTextWarning",
+    ],
     "monitoring.monitor": ["Monitor"],
     "explanation.usual": ["Usual"],
     "discovery.description": ["Group", "Contrast", "WordContrast"],
     "discovery.unlabelled": ["discover"],
+    "signals.advice": ["RawSamplesWarning"],
     "storage.privacy": ["PrivateFileWarning"],
     "table.schema": ["Schema"],
     "table.columns": ["ColumnsLeftOutWarning"],

@@ -8,6 +8,11 @@ MAX_ADDRESS_BITS = 4_096
 MAX_RESOLUTION = 65_535
 MAX_WIRES = 2**24
 """The limit on ``n_rams * address_bits``."""
+MAX_CHANNELS = 256
+MAX_SAMPLES = 2**24
+"""The limit on one signal, over all its channels. A longer recording must be cut into windows."""
+MAX_SIGNAL_BYTES = 2**25
+"""Of the signals that are learned at once, about so many bytes are kept, to be shown."""
 
 
 def check_limit(what: str, value: int, limit: int) -> None:

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 from twisard import Monitor, NoveltyDetector, OpenSetClassifier, Schema, TextCutWarning, TWiSARD, load
-from twisard.embedding.columns import media_columns
 from twisard.evaluation import evaluate
+from twisard.signals.media import media_columns
 
 pytestmark = pytest.mark.filterwarnings("ignore::twisard.ColumnsLeftOutWarning")
 

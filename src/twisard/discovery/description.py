@@ -9,9 +9,11 @@ import numpy as np
 from twisard.discovery.space import Space
 from twisard.embedding.words import distinctive_words
 from twisard.explanation.known_rows import KnownRows
+from twisard.explanation.results import SignalReason
+from twisard.explanation.signals import SignalReader
 from twisard.explanation.usual import Usual
 from twisard.model.decision import Scores
-from twisard.table.media import TEXT, display_text
+from twisard.table.media import SIGNAL, TEXT, display_text
 from twisard.table.rows import Rows, take_rows
 from twisard.table.schema import Schema
 
@@ -65,6 +67,9 @@ class WordContrast(NamedTuple):
         return f"{self.column} {words} {self.here.categories[0]!r}"
 
 
+AnyContrast = Contrast | WordContrast | SignalReason
+
+
 class Group(NamedTuple):
     """A group of rows that may be a new class.
 
@@ -76,9 +81,9 @@ class Group(NamedTuple):
         The number of rows in the group.
     nearest : label or None
         The known class that is nearest to most of its rows. It is None if there is no model.
-    contrasts : tuple of Contrast or WordContrast
+    contrasts : tuple of Contrast, WordContrast or SignalReason
         Its text columns, then up to three columns that set it apart from that class or from the other rows,
-        the clearest first.
+        the clearest first. A column of signals has three properties of its typical signal.
     typical_rows : tuple of int
         The positions of up to three rows near its centre.
     """
@@ -86,7 +91,7 @@ class Group(NamedTuple):
     number: int
     size: int
     nearest: Any
-    contrasts: tuple[Contrast | WordContrast, ...]
+    contrasts: tuple[AnyContrast, ...]
     typical_rows: tuple[int, ...]
 
     def lines(self) -> list[str]:
@@ -149,12 +154,20 @@ class Describer:
             points = self._locate(block)
             central = np.argsort(np.square(points - np.median(points, axis=0)).sum(axis=1), kind="stable")
             typical = tuple(seen[central[:_TYPICAL_ROWS]].tolist())
-            contrasts: list[Contrast | WordContrast] = [*self._words(seen, outside, typical, theirs)]
-            contrasts += self._columns(block, theirs)
+            contrasts: list[AnyContrast] = [*self._words(seen, outside, typical, theirs)]
+            contrasts += [*self._signals(block, theirs), *self._columns(block, theirs)]
             described.append(
                 Group(number, int(np.sum(groups == number)), theirs.nearest, tuple(contrasts), typical)
             )
         return described
+
+    def _signals(self, block: np.ndarray, theirs: Comparison) -> list[SignalReason]:
+        names = [name for name, kind in self._schema.fields.items() if kind == SIGNAL and len(theirs.block)]
+        return [
+            reason
+            for name in names
+            for reason in SignalReader(self._schema, name, theirs.block).contrast(block, _CONTRASTS)
+        ]
 
     def _columns(self, block: np.ndarray, theirs: Comparison) -> list[Contrast]:
         schema = self._schema

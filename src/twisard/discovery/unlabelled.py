@@ -18,10 +18,10 @@ from twisard.discovery.anchors import (
 from twisard.discovery.clustering import find_clusters
 from twisard.discovery.description import Comparison, Describer, Group, texts_at
 from twisard.discovery.own_space import OwnSpace
-from twisard.embedding.columns import media_columns
 from twisard.embedding.embedder import is_missing
 from twisard.explanation.usual import Usual
 from twisard.native.threads import count_threads, spans
+from twisard.signals.media import media_columns
 from twisard.table.rows import Rows, finite_block, take_rows
 from twisard.table.schema import Bound, Schema
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -15,7 +14,6 @@ from twisard.embedding.loading import Medium, Source, open_embedder
 from twisard.embedding.preparation import Preparation
 from twisard.embedding.text import SentenceModel, TextReader
 from twisard.parameters import option_name
-from twisard.table.media import Media
 from twisard.table.names import find_columns
 
 _MAX_EXAMPLES = 2_000
@@ -49,6 +47,16 @@ class ColumnEmbedder:
     def part_read(self, text: str) -> str:
         return TextReader(Preparation.parse(self.identity.preparation)).load(text)
 
+    def copy(self, item: Any) -> bytes | None:
+        from twisard.embedding.copies import small_copy  # Tables need not import Pillow.
+
+        return small_copy(item) if self.medium == "image" else None
+
+    def best_version(self, text: str | None, copy: bytes | None) -> str | bytes | None:
+        from twisard.embedding.copies import best_version
+
+        return best_version(text, copy) if self.medium == "image" else text
+
     def unreadable(self, vectors: np.ndarray) -> np.ndarray:
         """Which vectors are placeholders for a text that the model cannot read, or for a damaged photo."""
         if self.medium == "image":
@@ -56,22 +64,19 @@ class ColumnEmbedder:
         return is_placeholder(vectors) & (not self.identity.is_callable)
 
 
-def media_columns(text: Any, images: Any, embedder: Any) -> Media:
-    """Turn an estimator's ``text``, ``images`` and ``embedder`` parameters into what a schema needs."""
-    return Media(text, images, partial(_open_columns, embedder))
-
-
 def with_sources(columns: Mapping[str, ColumnEmbedder], embedder: Any) -> dict[str, ColumnEmbedder]:
     """Point each column's embedder to the source that ``embedder`` gives. A different model is refused."""
-    sources = _by_column(embedder, {name: column.medium for name, column in columns.items()})
+    media = {name: column.medium for name, column in columns.items() if isinstance(column, ColumnEmbedder)}
+    sources = _by_column(embedder, media)
     for name, source in sources.items():
         open_embedder(columns[name].medium, source, columns[name].identity)
     return {
-        name: replace(column, source=sources.get(name, column.source)) for name, column in columns.items()
+        name: replace(column, source=sources[name]) if name in sources else column
+        for name, column in columns.items()
     }
 
 
-def _open_columns(
+def open_columns(
     embedder: Any,
     media: Mapping[str, str],
     examples: Mapping[str, Sequence[Any]] | None = None,

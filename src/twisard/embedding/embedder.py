@@ -4,8 +4,8 @@ import hashlib
 import re
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from twisard.embedding.cache import current_cache, is_tracked
-from twisard.embedding.flaws import DamagedPhotoError, Flaw, damage_found, damaged_vector, describe
+from twisard.embedding.flaws import Flaw, as_cell_error, describe, pass_over
 from twisard.table.cells import CellError
 
 _COMMIT_DIGITS = 40
@@ -78,7 +78,7 @@ class Identity(NamedTuple):
         if self.is_callable and other.is_callable:
             ours, theirs = (np.array(each.revision.split()[1:], float) for each in (self, other))
             return bool(np.linalg.norm(ours - theirs) <= _PROBE_TOLERANCE * np.linalg.norm(ours))
-        return self.digest is not None and self.digest == other.digest
+        return self == other or (self.digest is not None and self.digest == other.digest)
 
     def __repr__(self) -> str:
         # A review queue keeps a hash of this, which must stay the same for a model that has no preparation.
@@ -133,13 +133,13 @@ class Embedder:
         for row, item in enumerate(items):
             if not is_missing(item):
                 try:
-                    with _as_cell_error(column, row):
+                    with as_cell_error(column, row):
                         sources[row] = first_rows.setdefault(self._key(item), row)
                 except CellError as error:
-                    _pass_over(error, vectors)
+                    pass_over(error, vectors)
 
         def load(row: int) -> Any:
-            with _as_cell_error(column, row):
+            with as_cell_error(column, row):
                 return self.reader.load(items[row])
 
         flaws: Counter[int] = Counter()
@@ -179,7 +179,7 @@ class Embedder:
                 vectors[places], flaws = self.model.run([partial(load, row) for row in places], threads)
                 return list(rows), places, flaws
             except CellError as error:
-                _pass_over(error, vectors)
+                pass_over(error, vectors)
                 rows = {key: row for key, row in rows.items() if row != error.row}
         return [], [], []
 
@@ -217,19 +217,3 @@ def unit_length(vector: np.ndarray) -> np.ndarray:
     """Scale a vector to a length of 1. BLAS is avoided, because its sums depend on memory alignment."""
     vector = vector.astype(np.float64)
     return (vector / np.sqrt(np.square(vector).sum())).astype(np.float32)
-
-
-def _pass_over(error: CellError, vectors: np.ndarray) -> None:
-    """List a damaged photo and fill in its vector, if damage is passed over. Raise any other error."""
-    if (found := damage_found.get()) is None or not isinstance(error.__cause__, DamagedPhotoError):
-        raise error
-    found.append(CellError(*error.args))  # Without its traceback, which holds the pixels.
-    vectors[error.row] = damaged_vector(error.problem, vectors.shape[1])
-
-
-@contextmanager
-def _as_cell_error(column: str, row: int) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise CellError(column, row, str(error)) from error

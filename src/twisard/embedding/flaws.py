@@ -1,9 +1,9 @@
-"""Texts that are too long or unreadable, and damaged photos: their warnings and placeholder vectors."""
+"""Texts that are too long or unreadable, and damaged files: their warnings and placeholder vectors."""
 
 import hashlib
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from enum import IntEnum
@@ -12,6 +12,7 @@ import numpy as np
 
 from twisard.parameters import count, option_name
 from twisard.table.cells import CellError
+from twisard.table.media import SIGNAL
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
@@ -46,8 +47,15 @@ class DamagedPhotoWarning(UserWarning):
     """
 
 
-class DamagedPhotoError(ValueError):
-    """An item was given as a photo should be, but cannot be read."""
+class DamagedSoundWarning(UserWarning):
+    """A sound file is damaged, missing or empty, so its row was answered as unknown. The message names it.
+
+    Such a file is an error in rows that are to be learned.
+    """
+
+
+class DamagedFileError(ValueError):
+    """An item was given as a photo or a sound should be, but cannot be read."""
 
 
 class Flaw(IntEnum):
@@ -78,10 +86,10 @@ def describe(counts: Counter[int]) -> list[UserWarning]:
 
 
 @contextmanager
-def passing_over_damage(warns: bool = True) -> Iterator[list[CellError]]:
-    """Within this block, a damaged photo gets a vector that is unknown to any model, and its error is listed.
+def passing_over_damage(warns: bool = True, kinds: Collection[str] = ()) -> Iterator[list[CellError]]:
+    """Within this block, a damaged file gets a vector that is unknown to any model, and its error is listed.
 
-    At the end the photos are warned of, or left to an enclosing block.
+    At the end the files are warned of, or left to an enclosing block. ``kinds`` are those of the columns.
     """
     outer, found = damage_found.get(), list[CellError]()
     token = damage_found.set(found)
@@ -92,16 +100,32 @@ def passing_over_damage(warns: bool = True) -> Iterator[list[CellError]]:
     if outer is not None:
         outer += found
     elif warns and found:
-        warn_of_damage(list(map(str, found)))
+        warn_of_damage(list(map(str, found)), kinds)
 
 
-def warn_of_damage(problems: Sequence[str]) -> None:
-    """Warn of each damaged photo."""
+def pass_over(error: CellError, vectors: np.ndarray) -> None:
+    """List a damaged file and fill in its vector, if damage is passed over. Raise any other error."""
+    if (found := damage_found.get()) is None or not isinstance(error.__cause__, DamagedFileError):
+        raise error
+    found.append(CellError(*error.args))  # Without its traceback, which holds the pixels.
+    vectors[error.row] = damaged_vector(error.problem, vectors.shape[1])
+
+
+@contextmanager
+def as_cell_error(column: str, row: int) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise CellError(column, row, str(error)) from error
+
+
+def warn_of_damage(problems: Sequence[str], kinds: Collection[str]) -> None:
+    """Warn of each damaged photo or sound, in a table with columns of these kinds."""
     messages = [f"{problem}. Its row is answered as unknown." for problem in problems[:_MAX_NAMED]]
     if n_more := len(problems) - len(messages):
-        messages.append(f"So are those of {count(n_more, 'more photo')} that cannot be read.")
+        messages.append(f"So are those of {count(n_more, 'more file')} that cannot be read.")
     for message in messages:
-        warnings.warn(message, DamagedPhotoWarning, stacklevel=2)
+        warnings.warn(message, DamagedSoundWarning if SIGNAL in kinds else DamagedPhotoWarning, stacklevel=2)
 
 
 def damaged_vector(problem: str, width: int) -> np.ndarray:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
-_PURPOSES = {"text": "embedding text", "images": "working with photos"}
+_PURPOSES = {"text": "embedding text", "images": "working with photos", "audio": "reading sounds"}
 _MAX_REASON_CHARACTERS = 200
 """Another library's error message is cut to this length, so that ours stays one readable line."""
 

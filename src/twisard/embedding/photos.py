@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from twisard.embedding.flaws import DamagedPhotoError
+from twisard.embedding.flaws import DamagedFileError
 from twisard.embedding.levels import find_band
 from twisard.embedding.libraries import failing_as
 from twisard.embedding.preparation import Preparation
@@ -156,7 +156,7 @@ def _naming(item: Any) -> Iterator[None]:
     except ValueError as error:
         if is_path and not has_photo_suffix(item):
             raise ValueError(f"expected a photo, but {error}") from error
-        raise DamagedPhotoError(str(error)) from error
+        raise DamagedFileError(str(error)) from error
 
 
 @contextmanager

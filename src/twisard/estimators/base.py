@@ -14,6 +14,7 @@ from twisard.model.decision import Decision
 from twisard.model.state import ModelState
 from twisard.parameters import option_name
 from twisard.storage.files import SavedModel, estimator_name
+from twisard.table.media import IMAGE, TEXT
 from twisard.table.schema import Schema
 
 
@@ -53,9 +54,10 @@ class Model(BaseEstimator):
         raise NotImplementedError
 
     def _set_schema(self, schema: Schema, metadata: dict[str, Any]) -> None:
-        self.schema_, self.metadata_, self.n_features_in_ = schema, metadata, schema.n_inputs
-        if schema.names is not None:
-            self.feature_names_in_ = np.array(schema.names, dtype=object)
+        inputs = schema if schema.log is None else schema.log.table
+        self.schema_, self.metadata_, self.n_features_in_ = schema, metadata, inputs.n_inputs
+        if inputs.names is not None:
+            self.feature_names_in_ = np.array(inputs.names, dtype=object)
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
 
@@ -91,7 +93,7 @@ def empty_decision(model: Model) -> Decision:
 
 def use_embedder(model: Model, embedder: Any) -> None:
     """Give a fitted model its embedder under another name, after checking that it is the same."""
-    if not model.schema_.vectorizers:
+    if not {TEXT, IMAGE} & {*model.schema_.kinds}:
         raise ValueError(f"the model has no text or photos, so it takes no {option_name('embedder')}")
     vectorizers = with_sources(cast(dict[str, ColumnEmbedder], model.schema_.vectorizers), embedder)
     model.schema_ = replace(model.schema_, vectorizers=vectorizers)

@@ -9,7 +9,6 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from twisard.embedding.columns import media_columns
 from twisard.estimators import max_size, recalibration
 from twisard.estimators.locking import reads, writes
 from twisard.estimators.rejecting import RejectingModel
@@ -31,20 +30,27 @@ from twisard.model.planning.default import default_plan
 from twisard.model.state import ModelState
 from twisard.native.threads import count_threads
 from twisard.parameters import check_size, make_generator, option_name
+from twisard.signals.advice import advise_window
+from twisard.signals.log import check_window, infer_log, is_log, to_learn, with_log
+from twisard.signals.media import media_columns
 from twisard.storage.files import SavedModel
 from twisard.storage.privacy import reasons_for_privacy, warn_if_private
+from twisard.table.inputs import open_signals
+from twisard.table.kinds import NUMBER
 from twisard.table.media import Media
 from twisard.table.rows import Labelled, TableSample
-from twisard.table.schema import Schema
+from twisard.table.schema import Bound, Schema
 
 
 class DefaultModel(RejectingModel[Calibration]):
-    """Rejects at a rate, takes text and photos, and can be held to a size and exported."""
+    """Rejects at a rate, takes text, photos and signals, and can be held to a size and exported."""
 
     false_reject_rate: float
     max_size: int | str | None
     text: Any
     images: Any
+    signals: Any
+    window: int | None
     random_state: Any
     _picking: tuple[Calibration, ClassIndex, np.ndarray, float] | None = None
     """The last calibration before the model changed, with its classes, thresholds and least confidence."""
@@ -73,7 +79,10 @@ class DefaultModel(RejectingModel[Calibration]):
             True for each row that is picked.
         """
         rate, fitted = check_discovery_rate(false_discovery_rate), self._fitted_model()
-        return pick_alarms(known_scores(fitted), fitted.scores(X, decision).score, rate)
+        if self.schema_.log is None:
+            return pick_alarms(known_scores(fitted), fitted.scores(X, decision).score, rate)
+        rows, scores = fitted.rows_and_scores(X, decision)
+        return rows.spread(pick_alarms(known_scores(fitted), scores.score, rate))
 
     @reads
     def unknown_share(self, X: Any, *, decision: Decision | None = None) -> UnknownShare:
@@ -125,7 +134,7 @@ class DefaultModel(RejectingModel[Calibration]):
         fitted = self._fitted_model()
         if learn:
             self._whole_state(f"learn the rows, which {option_name('learn=False', '--no-learn')} skips,")
-        rows, state = Labelled(X, y, groups), self._state
+        rows, state = to_learn(self.schema_, Labelled(X, y, groups), fitted.threads), self._state
         if state.missing_state:
             measured = self._to_measure(self.schema_, self.metadata_, state)
             calibration = max_size.thinned_within(measured, recalibration.ranked_again(fitted, rows))
@@ -197,11 +206,30 @@ class DefaultModel(RejectingModel[Calibration]):
     # Planning.
 
     def _media(self) -> Media:
-        return media_columns(self.text, self.images, self.embedder)
+        sizes = check_window(self.window), check_size(self.max_size)
+        return media_columns(self.text, self.images, self.embedder, self.signals, *sizes)
+
+    def _infer_schema(self, sample: TableSample) -> Schema:
+        if (window := check_window(self.window)) is None or isinstance(X := sample.rows.X, Bound):
+            return super()._infer_schema(sample)
+        if is_log(X):
+            return infer_log(X, window, self.keep, self.categorical, check_size(self.max_size))
+        recordings = open_signals(X, is_log_possible=True)
+        rows = (
+            sample.rows
+            if recordings is None
+            else sample.rows._replace(
+                X=[np.atleast_2d(each) if isinstance(each, np.ndarray) else each for each in recordings]
+            )
+        )
+        return with_log(super()._infer_schema(sample._replace(rows=rows)), window)
 
     def _start(self, sample: TableSample) -> tuple[Batch, ModelState]:
         check_size(self.max_size)  # Before the work of reading and embedding.
-        return super()._start(sample)
+        batch, state = super()._start(sample)
+        if set(batch.schema.kinds) == {NUMBER}:
+            advise_window(batch.rows, batch.class_numbers, len(batch.schema.columns))
+        return batch, state
 
     def _planned(
         self, batch: Batch, n_rows: int, negative_classes: frozenset[float]

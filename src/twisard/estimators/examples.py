@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
-from twisard.embedding.columns import media_columns
 from twisard.estimators.locking import reads, writes
 from twisard.estimators.ram_model import RamModel, require_state
 from twisard.model import editing
@@ -32,7 +31,9 @@ from twisard.model.replanning import Convert, carry_over, kept_batch, neutral_ba
 from twisard.model.state import ModelState
 from twisard.native.threads import count_threads
 from twisard.parameters import count, option_name
+from twisard.signals.media import media_columns
 from twisard.table.labels import UNKNOWN, NoLabels
+from twisard.table.media import SIGNAL
 from twisard.table.names import find_columns
 from twisard.table.rows import ArrayRows, ChosenRows
 from twisard.table.sampling import fingerprints
@@ -59,7 +60,8 @@ class ExampleModel(RamModel):
             One line for each distinct row and label, in order of label. After ``id`` and ``label`` come the
             row's cells. ``copies`` is how often it was learned, and ``origin`` is "learned", "taught" or
             "recalibrated". ``doubted`` says that the model names another class when the row is left out, and
-            ``suggested`` is that class. A photo is given as its path, or else as a small copy in bytes.
+            ``suggested`` is that class. A photo is given as its path, or else as a small copy in bytes, and a
+            signal as its path or an array.
 
         Examples
         --------
@@ -327,7 +329,7 @@ class ExampleModel(RamModel):
     def _embedded_again(self, embedder: Any, drop_rows: bool) -> tuple[ModelState, Schema, Convert]:
         """The state without the rows that can't be embedded, the new schema, and the rows' new values."""
         state, schema, threads = self._state, self.schema_, count_threads(self.n_jobs)
-        if not (names := list(schema.vectorizers)):
+        if not (names := [name for name in schema.vectorizers if schema.fields[name] != SIGNAL]):
             raise ValueError(f"the model has no text or photos, so it takes no {option_name('embedder')}")
         if isinstance(embedder, Mapping):
             names = [names[at] for at in find_columns(list(map(str, embedder)), names)]

@@ -42,6 +42,14 @@ class NoveltyDetector(OutlierMixin, DefaultModel):
     images : names or positions, optional
         Columns of photos, as paths, bytes, data URLs, arrays or PIL images. They need not be named in the
         same cases.
+    signals : names or positions, optional
+        Columns of signals, as arrays of shape (channels, samples), or of sounds, as paths or bytes. They need
+        not be named if ``X`` is a list of them, an array of shape (rows, channels, samples), or a table with
+        nothing else.
+    window : int, optional
+        Says that the rows are the samples of a signal, in time order, and how many of them to judge at a
+        time. Each numeric column is a channel, and each row gets the answer of its window. A list of
+        recordings is cut into such windows too.
     embedder : str, path, callable or dict, optional
         What turns text and photos into vectors: a model on the Hugging Face hub, a folder, or a function of
         a list. A dict gives one for each column. By default, the language of the texts chooses their model.
@@ -84,6 +92,8 @@ class NoveltyDetector(OutlierMixin, DefaultModel):
         keep: Any = None,
         text: Any = None,
         images: Any = None,
+        signals: Any = None,
+        window: int | None = None,
         embedder: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -94,6 +104,8 @@ class NoveltyDetector(OutlierMixin, DefaultModel):
         self.keep = keep
         self.text = text
         self.images = images
+        self.signals = signals
+        self.window = window
         self.embedder = embedder
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -104,7 +116,8 @@ class NoveltyDetector(OutlierMixin, DefaultModel):
         Parameters
         ----------
         X : array, sparse matrix or data frame of shape (rows, columns)
-            The normal rows. They may have categories and empty cells. A list of texts or photos will do.
+            The normal rows. They may have categories and empty cells. A list of texts, photos or
+            signals will do.
         y : None
             Ignored. It is there for scikit-learn's pipelines.
         groups : array-like of shape (rows,), optional
@@ -228,6 +241,11 @@ class NoveltyDetector(OutlierMixin, DefaultModel):
             Scores on the scale of ``score_samples``.
         """
         calibration, state = self._calibrated(), self._whole_state("leave rows out")
+        if self.schema_.log is not None:
+            raise ValueError(
+                "a model with a window learns overlapping windows, so it can't leave out single rows. Fit "
+                "without window on an array of windows, or predict on rows that were not learned"
+            )
         batch = self._read(self.schema_, Labelled(X, None, groups))
         if (batch.groups is None) != (state.by_group is None):
             raise ValueError("give groups if, and only if, the model was fitted with them")

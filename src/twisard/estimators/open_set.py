@@ -61,6 +61,14 @@ class OpenSetClassifier(RejectingClassifier[Calibration], DefaultModel):
     images : names or positions, optional
         Columns of photos, as paths, bytes, data URLs, arrays or PIL images. They need not be named if ``X``
         is a plain list of photos, or if photos are all that a table has.
+    signals : names or positions, optional
+        Columns of signals, as arrays of shape (channels, samples), or of sounds, as paths or bytes. They need
+        not be named if ``X`` is a list of them, an array of shape (rows, channels, samples), or a table with
+        nothing else.
+    window : int, optional
+        Says that the rows are the samples of a signal, in time order, and how many of them to judge at a
+        time. Each numeric column is a channel, and each row gets the answer of its window. A list of
+        recordings is cut into such windows too.
     embedder : str, path, callable or dict, optional
         What turns text and photos into vectors: a model on the Hugging Face hub, a folder, or a function of
         a list. A dict gives one for each column. By default, the language of the texts chooses their model.
@@ -112,6 +120,8 @@ class OpenSetClassifier(RejectingClassifier[Calibration], DefaultModel):
         keep: Any = None,
         text: Any = None,
         images: Any = None,
+        signals: Any = None,
+        window: int | None = None,
         embedder: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -125,6 +135,8 @@ class OpenSetClassifier(RejectingClassifier[Calibration], DefaultModel):
         self.keep = keep
         self.text = text
         self.images = images
+        self.signals = signals
+        self.window = window
         self.embedder = embedder
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -157,7 +169,8 @@ class OpenSetClassifier(RejectingClassifier[Calibration], DefaultModel):
         Parameters
         ----------
         X : array, sparse matrix or data frame of shape (rows, columns)
-            The training rows. They may have categories and empty cells. A list of texts or photos will do.
+            The training rows. They may have categories and empty cells. A list of texts, photos or
+            signals will do.
         y : array-like of shape (rows,)
             The class of each row, as text or whole numbers.
         groups : array-like of shape (rows,), optional

@@ -24,6 +24,7 @@ from twisard.model.plan import Plan
 from twisard.model.replanning import batch_to_replan, carry_over
 from twisard.model.state import ModelState
 from twisard.native.threads import count_threads
+from twisard.signals.log import to_learn
 from twisard.storage import files
 from twisard.storage.plan import check_same_encoding
 from twisard.table.labels import ClosedLabels, NoLabels, OpenLabels, negative_labels
@@ -323,13 +324,20 @@ class RamModel(Model):
         if state.by_group is not None and not state.in_several_groups()[state.class_index.ids[:-1]].any():
             raise ValueError(
                 "to calibrate on held-out groups, some class must have rows in at least 2 groups"
+                + ". Without groups, that takes 2 recordings, or one of 2 windows" * bool(batch.schema.log)
             )
         return self._finish_fit(batch.schema, {}, state, None if count else batch)
 
     def _start(self, sample: TableSample) -> tuple[Batch, ModelState]:
         """The sample's rows, and a state with their plan and no rows."""
         self._scorer()
-        schema = Schema.infer(
+        batch = self._read(self._infer_schema(sample), sample.rows)
+        if not len(batch.classes):
+            raise ValueError("every row is labelled as unknown, so there is no class to learn")
+        return self._planned(batch, sample.n_rows, negative_labels(batch.classes))
+
+    def _infer_schema(self, sample: TableSample) -> Schema:
+        return Schema.infer(
             sample.rows.X,
             categorical=self.categorical,
             keep=self.keep,
@@ -337,10 +345,6 @@ class RamModel(Model):
             media=self._media(),
             y=None if isinstance(self._labels(), NoLabels) else sample.rows.y,
         )
-        batch = self._read(schema, sample.rows)
-        if not len(batch.classes):
-            raise ValueError("every row is labelled as unknown, so there is no class to learn")
-        return self._planned(batch, sample.n_rows, negative_labels(batch.classes))
 
     def _planned(
         self, batch: Batch, n_rows: int, negative_classes: frozenset[float]
@@ -487,10 +491,12 @@ class RamModel(Model):
         return (schema or self.schema_).bind(X, count_threads(self.n_jobs), self.embedder)
 
     def _read(self, schema: Schema, rows: Labelled) -> Batch:
+        rows = to_learn(schema, rows, count_threads(self.n_jobs))
         return to_batch(schema, self._bind(rows.X, schema), rows, self._labels())
 
     def _map(self, X: Any, work: Callable[..., tuple[np.ndarray, ...]]) -> tuple[np.ndarray, ...]:
-        return map_blocks(self._state, self._bind(X), self.schema_.sources, work, count_threads(self.n_jobs))
+        rows, threads = self._bind(X), count_threads(self.n_jobs)
+        return tuple(map(rows.spread, map_blocks(self._state, rows, self.schema_.sources, work, threads)))
 
     @reads
     def _empty_decision(self) -> Decision:

@@ -95,7 +95,10 @@ class RejectingModel(ExampleModel, Generic[CalibrationT]):
             return self._fitted_model().judge(Bound(schema, ArrayRows(block))).score
 
         with threadpool_limits(1):  # Linear algebra rounds differently on different numbers of threads.
-            return explain_rows(known, self.classes_.tolist(), self.schema_, rows, scores, n_columns, rescore)
+            found = explain_rows(
+                known, self.classes_.tolist(), self.schema_, rows, scores, n_columns, rescore
+            )
+        return Explanations(found[at] for at in rows.spread(np.arange(len(rows))).tolist())
 
     @reads
     def similar(self, X: Any, k: int = 3) -> Similar:
@@ -146,7 +149,7 @@ class RejectingModel(ExampleModel, Generic[CalibrationT]):
         """
         known, rows, scores = self._scored(X, decision)
         with threadpool_limits(1):
-            return grouping.discover(known, rows, scores)
+            return rows.spread(grouping.discover(known, rows, scores))
 
     @reads
     def describe_groups(
@@ -169,11 +172,16 @@ class RejectingModel(ExampleModel, Generic[CalibrationT]):
             Each group's size, its nearest class, the columns that set it apart, and its typical rows.
         """
         (known, rows, scores), groups = self._scored(X, decision), np.asarray(groups)
-        if groups.shape != (len(rows),) or groups.dtype.kind not in "iu":
-            raise ValueError(
-                f"groups must be {len(rows):,} whole numbers, one for each row, as discover gives"
+        if groups.shape != (n_rows := rows.count_given(),) or groups.dtype.kind not in "iu":
+            raise ValueError(f"groups must be {n_rows:,} whole numbers, one for each row, as discover gives")
+        given, classes = rows.positions_given(), self.classes_.tolist()
+        return [
+            group._replace(
+                size=int(np.sum(groups == group.number)),
+                typical_rows=tuple(given[list(group.typical_rows)].tolist()),
             )
-        return description.describe(known, self.classes_.tolist(), self.schema_, rows, scores, groups)
+            for group in description.describe(known, classes, self.schema_, rows, scores, groups[given])
+        ]
 
     def _scored(self, X: Any, decision: Decision | None) -> tuple[KnownRows, Rows, Scores]:
         rows, scores = self._fitted_model().rows_and_scores(X, decision)

@@ -8,7 +8,6 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import check_random_state, check_scalar
 
-from twisard.embedding.columns import media_columns
 from twisard.estimators.novelty import NoveltyDetector
 from twisard.estimators.open_set import OpenSetClassifier
 from twisard.evaluation.baselines import METHODS, Baseline, methods_for
@@ -31,6 +30,7 @@ from twisard.model.calibration.class_rates import check_class_rates, rates_of
 from twisard.model.calibration.rows import Basis
 from twisard.native.threads import count_threads
 from twisard.parameters import check_error_rate, check_rate, option_name
+from twisard.signals.media import media_columns
 from twisard.table.labels import check_labels, non_targeted_label, number_labels
 from twisard.table.names import list_names
 from twisard.table.rows import check_finite, take_rows

@@ -9,12 +9,13 @@ import numpy as np
 from twisard.embedding.words import without_each_word
 from twisard.explanation.attribution import ColumnRanker
 from twisard.explanation.known_rows import KnownRows, find_nearest, members_of
-from twisard.explanation.results import Explanation, Explanations, MediaReason, Reason
+from twisard.explanation.results import AnyReason, Explanation, Explanations, MediaReason, Reason
+from twisard.explanation.signals import SignalReader
 from twisard.explanation.usual import Usual, to_value
 from twisard.model.clusters import squared_distances
 from twisard.model.decision import Scores
 from twisard.native.threads import spans
-from twisard.table.media import TEXT, display_text
+from twisard.table.media import SIGNAL, TEXT, display_text
 from twisard.table.rows import ArrayRows, Rows
 from twisard.table.schema import Schema
 
@@ -57,18 +58,27 @@ def explain_rows(
         )
         return Reason(name, shown, usual(class_number, column), suited, score)
 
-    explanations = Explanations()
+    items, signals = rows.items(), (name for name, kind in schema.fields.items() if kind == SIGNAL)
+    explanations, readers = Explanations(), {name: SignalReader(schema, name, known.rows) for name in signals}
     for start, stop in spans(len(rows), max(2**23 // len(schema.sources), 1)):
         block, part = rows.block(start, stop), Scores(*(field[start:stop] for field in scores))
-        reasons: list[list[Reason | MediaReason]] = [[] for _ in block]
+        reasons: list[list[AnyReason]] = [[] for _ in block]
         if ranker is not None:
             ranked = ranker.rank(block, part.nearest, min(count, len(schema.plain)))
             for row, ranks in enumerate(zip(*(field.tolist() for field in ranked), strict=True)):
                 reasons[row] += (
                     reason(int(part.nearest[row]), block[row], *rank) for rank in zip(*ranks, strict=True)
                 )
-        for name, items in rows.items().items():
-            found = _media_reasons(known, schema, block, items[start:stop], name, part, rescore)
+        for name in schema.vectorizers:
+            if name in readers:
+                for own, more in zip(
+                    reasons, readers[name].reasons(block, part.nearest, known, count), strict=True
+                ):
+                    own[:] = sorted([*own, *more], key=lambda reason: -reason.score)
+                continue
+            if name not in items:
+                continue
+            found = _media_reasons(known, schema, block, items[name][start:stop], name, part, rescore)
             for own, extra in zip(reasons, found, strict=True):
                 own.insert(
                     next((at for at, other in enumerate(own) if other.score < extra.score), len(own)), extra

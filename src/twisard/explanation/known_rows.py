@@ -130,7 +130,10 @@ def similar_rows(known: KnownRows, classes: np.ndarray, schema: Schema, rows: Ro
         return {name: found.get(name) for name in schema.columns}
 
     shown = [[cells(position) for position in row] for row in positions.tolist()]
-    return Similar(classes[known.class_numbers[positions]], distances, shown)
+    given = rows.spread(np.arange(len(rows)))
+    return Similar(
+        classes[known.class_numbers[positions[given]]], distances[given], [shown[at] for at in given]
+    )
 
 
 def find_nearest(known: KnownRows, schema: Schema, rows: Rows, count: int) -> tuple[np.ndarray, np.ndarray]:

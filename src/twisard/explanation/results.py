@@ -93,6 +93,49 @@ class MediaReason(NamedTuple):
         return f"{text}; nearest examples: {', '.join(map(repr, self.examples))}" if self.examples else text
 
 
+class SignalReason(NamedTuple):
+    """One property of one channel of a signal. It has the fields of a :class:`Reason`, and two more.
+
+    Attributes
+    ----------
+    column : str
+        The channel: a log's column, or else the column of signals, with the channel's number if it has
+        several.
+    value : float or None
+        The signal's value of the property, or None if the signal is missing or has too many gaps.
+    usual : Usual
+        The values that the nearest class usually has.
+    expected : None
+        Always None.
+    score : float
+        An estimate of how unfamiliar the value is, on the scale of :attr:`Reason.score`.
+    feature : str
+        The property in words, such as "amplitude" or "level from 2,500 to 2,900 Hz".
+    band : tuple of float, or None
+        The band's lowest and highest frequency, if the property has one. They are in Hz if the sample rate is
+        known, and otherwise in cycles per sample.
+    """
+
+    column: str
+    value: Value
+    usual: Usual
+    expected: Value
+    score: float
+    feature: str
+    band: tuple[float, float] | None
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return f"{self.column} is missing, damaged or too short, or has too many gaps"
+        unit = " dB" if self.feature.startswith(("level", "fluctuation", "loudness")) else ""
+        value = show_values(self.value, self.usual.low, self.usual.high)[0]
+        usual = f"{self.usual}{unit * (not self.usual.withheld)}"
+        return f"{self.column}: {self.feature} is {value}{unit}, usually {usual}"
+
+
+AnyReason = Reason | MediaReason | SignalReason
+
+
 class Explanation(NamedTuple):
     """The decision on one row, and its least familiar columns.
 
@@ -104,14 +147,14 @@ class Explanation(NamedTuple):
         The row's p-value, which is low for an unfamiliar row.
     rejected : bool
         Whether the row is rejected as unknown.
-    reasons : tuple of Reason or MediaReason
+    reasons : tuple of Reason, MediaReason or SignalReason
         The least familiar columns, beginning with the one that accounts for most.
     """
 
     nearest: Any
     p_value: float
     rejected: bool
-    reasons: tuple[Reason | MediaReason, ...]
+    reasons: tuple[AnyReason, ...]
 
     @property
     def columns(self) -> list[str]:
@@ -119,7 +162,7 @@ class Explanation(NamedTuple):
         return [reason.column for reason in self.reasons]
 
     @property
-    def main_reasons(self) -> list[Reason | MediaReason]:
+    def main_reasons(self) -> list[AnyReason]:
         """The reasons that score 2 or more, those for text and photos, and the first of a rejected row."""
         return [
             reason
@@ -151,7 +194,9 @@ class Explanations(list[Explanation]):
     @property
     def columns(self) -> np.ndarray:
         """Column names, of shape (rows, ranks): ``columns[:, 0]`` is each row's most telling column."""
-        return np.array([explanation.columns for explanation in self], dtype=object)
+        width = max((len(explanation.reasons) for explanation in self), default=0)
+        # A missing signal has just one reason.
+        return np.array([(each.columns + [None] * width)[:width] for each in self], dtype=object)
 
     def to_frame(self) -> "pd.DataFrame":
         """Convert the explanations to a pandas data frame.
@@ -160,7 +205,8 @@ class Explanations(list[Explanation]):
         -------
         DataFrame
             One line for each row and reason, with the columns row, nearest, p_value, rejected, rank, column,
-            value, usual, low, high, expected and score. Rows count from 0, and ranks from 1.
+            value, usual, low, high, expected and score. Rows count from 0, and ranks from 1. With signals,
+            the column feature comes last.
         """
         import pandas as pd
 
@@ -170,7 +216,11 @@ class Explanations(list[Explanation]):
             for rank, (column, value, usual, expected, score, *_) in enumerate(explanation.reasons, 1)
         ]
         names = "row nearest p_value rejected rank column value usual low high expected score"
-        return pd.DataFrame(records, columns=names.split())
+        frame = pd.DataFrame(records, columns=names.split())
+        features = [
+            getattr(reason, "feature", None) for explanation in self for reason in explanation.reasons
+        ]
+        return frame.assign(feature=features) if any(features) else frame
 
     def __repr__(self) -> str:
         rows = [f"row {row}: {explanation}" for row, explanation in enumerate(self[:_MOST_PRINTED])]

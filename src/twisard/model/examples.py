@@ -15,8 +15,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from twisard.limits import MAX_SIGNAL_BYTES
 from twisard.native.threads import in_threads
-from twisard.table.media import IMAGE, is_data_url
+from twisard.table.media import COPIED, IMAGE, SIGNAL, is_data_url, is_written_signal
 from twisard.table.schema import Schema
 
 MAX_TAUGHT, MAX_TAUGHT_BYTES = 50_000, 1_000_000_000
@@ -54,7 +55,7 @@ class Content(NamedTuple):
     items: tuple[str | None, ...] = ()
     """For each embedded column, the text or the photo's path."""
     photos: tuple[bytes | None, ...] = ()
-    """For each embedded column, a small copy of the photo."""
+    """For each embedded column, a small copy of the photo, or a copy of the signal."""
     cells: Mapping[str, Any] = {}
     """The other cells as they were given, unused columns too. Only rows that were reviewed have them."""
     source: str = ""
@@ -244,25 +245,44 @@ def new_id(fingerprint: int) -> str:
 def contents_of(
     schema: Schema, items: Mapping[str, Sequence[Any]], places: Mapping[int, int], threads: int = 1
 ) -> dict[int, Content]:
-    """The contents of some rows of text or photos. ``places`` has each one's position, by fingerprint."""
-    from twisard.embedding.copies import small_copy  # Tables need not import Pillow.
+    """The contents of some rows with embedded columns. ``places`` has each one's position, by fingerprint."""
 
     def content(entry: tuple[int, int]) -> Content:
-        cells = [(items[name][entry[1]], schema.fields[name] == IMAGE) for name in schema.vectorizers]
+        cells = [
+            (items[name][entry[1]], schema.fields[name], each) for name, each in schema.vectorizers.items()
+        ]
         return Content(
             new_id(entry[0]),
-            tuple(item_text(cell, is_photo) for cell, is_photo in cells),
-            tuple(small_copy(cell) if is_photo else None for cell, is_photo in cells),
+            tuple(item_text(cell, kind in COPIED) for cell, kind, _ in cells),
+            tuple(each.copy(cell) if kind in COPIED else None for cell, kind, each in cells),
         )
 
-    has_photos = IMAGE in schema.kinds
-    return dict(
-        zip(places, in_threads(content, list(places.items()), threads * has_photos or 1), strict=True)
-    )
+    if SIGNAL not in schema.kinds:
+        return dict(
+            zip(
+                places,
+                in_threads(content, list(places.items()), threads * (IMAGE in schema.kinds) or 1),
+                strict=True,
+            )
+        )
+    contents, n_bytes = {}, 0
+    for key in sorted(places):  # The rows that lose their copies are a random choice, whatever their order.
+        if n_bytes < MAX_SIGNAL_BYTES or IMAGE in schema.kinds:
+            contents[key] = content((key, places[key]))
+            n_bytes += contents[key].n_bytes
+        else:
+            texts = (
+                item_text(items[name][places[key]], schema.fields[name] in COPIED)
+                for name in schema.vectorizers
+            )
+            contents[key] = Content(new_id(key), tuple(texts))
+    return contents
 
 
-def item_text(cell: Any, is_photo: bool) -> str | None:
-    """A text, or a photo's path. A photo that was given as data has none."""
-    if not isinstance(cell, str | os.PathLike) or (is_photo and is_data_url(cell)):
+def item_text(cell: Any, is_copied: bool) -> str | None:
+    """A text, or the path of a photo or a sound. One that was given as data has none."""
+    if not isinstance(cell, str | os.PathLike) or (
+        is_copied and (is_data_url(cell) or is_written_signal(cell))
+    ):
         return None
     return str(cell) or None

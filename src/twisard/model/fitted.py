@@ -103,10 +103,16 @@ class FittedModel(NamedTuple):
         return self.scorer.answering(self.calibration, self.state)
 
     def judge(self, X: Any) -> Scores:
-        """The scores of rows, with classes as numbers. A damaged photo is warned of, and is unknown."""
-        with passing_over_damage() if self.schema_.vectorizers else nullcontext():
-            rows, state = self.schema_.bind(X, self.threads, self.embedder), self.answering
-        work = partial(self.scorer.judge, self.calibration, state)
+        """The scores of rows, with classes as numbers. A damaged file is warned of, and is unknown."""
+        schema = self.schema_
+        with passing_over_damage(kinds=schema.kinds) if schema.vectorizers else nullcontext():
+            rows = schema.bind(X, self.threads, self.embedder)
+        scores = self.judge_bound(rows)
+        return scores if schema.log is None else Scores._make(map(rows.spread, scores))
+
+    def judge_bound(self, rows: Rows) -> Scores:
+        """The scores of bound rows, which for a log are its windows."""
+        work = partial(self.scorer.judge, self.calibration, state := self.answering)
         return Scores(*map_blocks(state, rows, self.schema_.sources, work, self.threads))
 
     def decide(self, X: Any) -> Decision:
@@ -121,13 +127,17 @@ class FittedModel(NamedTuple):
     def scores(self, X: Any, decision: Decision | None = None) -> Scores:
         """The scores of rows, with the doubtful ones accepted, since they are no sign of a new class.
 
-        If their ``decision`` is at hand, the rows are only counted.
+        If their ``decision`` is at hand, the rows are only counted. A log has a score for each window.
         """
+        if self.schema_.log is not None and not isinstance(X, Bound):
+            return self.rows_and_scores(X, decision)[1]
         if decision is None:
-            scores = self.judge(X)
+            scores = self.judge_bound(X.rows) if isinstance(X, Bound) else self.judge(X)
         elif (n_rows := self.schema_.count_rows(X)) != len(decision.nearest):
             raise ValueError(f"decision is for {len(decision.nearest):,} rows, and X has {n_rows:,}")
         else:
+            if isinstance(X, Bound) and X.rows.covered() is not None:
+                decision = decision.where(X.rows.positions_given())
             scores = Scores.of(decision, self.state.class_index.classes)
         return scores._replace(accepted=scores.accepted | scores.doubtful)
 

@@ -10,7 +10,7 @@ from twisard.model.batch import empty_or_unreadable
 from twisard.model.examples import Check, Content
 from twisard.model.held_rows import bind_cells, cells_of, distinct_rows
 from twisard.model.state import ModelState
-from twisard.table.media import IMAGE, TEXT, EmbeddedRows
+from twisard.table.media import COPIED, TEXT, EmbeddedRows
 from twisard.table.names import fold
 from twisard.table.rows import ArrayRows
 from twisard.table.sampling import fingerprints
@@ -71,15 +71,12 @@ class Lesson(NamedTuple):
 
     def can_be_embedded(self, schema: Schema) -> tuple[np.ndarray, dict[str, list[Any]]]:
         """Whether each row still has all its texts and photos, and those in each embedded column."""
-        from twisard.embedding.copies import best_version
-
         are_whole, items, block = np.ones(len(self.rows), bool), {}, self.block
-        for place, name in enumerate(schema.vectorizers):
-            found: list[Any] = [each.items[place] if each.items else None for each in self.contents]
-            if schema.fields[name] == IMAGE:
-                copies = (each.photo(place) for each in self.contents)
-                found = list(map(best_version, found, copies))
-            items[name] = found
+        for place, (name, vectorizer) in enumerate(schema.vectorizers.items()):
+            items[name] = found = [
+                vectorizer.best_version(each.items[place] if each.items else None, each.photo(place))
+                for each in self.contents
+            ]
             are_whole &= np.isnan(block[:, schema.span(name).start]) | [each is not None for each in found]
         return are_whole, items
 
@@ -87,15 +84,14 @@ class Lesson(NamedTuple):
         """The same examples for another model. Raises a ValueError if they lack a column that it uses."""
         cells, (are_whole, items) = self.cells(schema), self.can_be_embedded(schema)
         for name, kind in new.fields.items():
-            if any(name not in each for each in cells) or (kind == IMAGE) != (
-                schema.fields.get(name) == IMAGE
-            ):
+            kinds = {kind, schema.fields.get(name)}
+            if any(name not in each for each in cells) or (len(kinds) > 1 and kinds & {*COPIED}):
                 raise ValueError(
                     f"the taught examples have no column {name!r} of the kind that the new model uses"
                 )
         if not are_whole.all():
             raise ValueError(
-                f"{np.count_nonzero(~are_whole):,} taught examples have lost their text or photo"
+                f"{np.count_nonzero(~are_whole):,} taught examples have lost their text, photo or signal"
             )
         vectors = [np.empty((len(cells), 0))] + [
             each.embed(items.get(name) or [row[name] for row in cells], name, threads, embedder)

@@ -8,8 +8,9 @@ import pandas as pd
 from twisard.model.held_rows import labels_of, origin_of
 from twisard.model.lessons import Lesson
 from twisard.model.state import ModelState
+from twisard.signals.cells import read_numbers
 from twisard.table.kinds import NUMBER, TIME
-from twisard.table.media import IMAGE
+from twisard.table.media import COPIED, SIGNAL
 from twisard.table.names import EXAMPLE_COLUMNS, fold
 from twisard.table.schema import Schema
 
@@ -30,9 +31,11 @@ def example_frame(
             cells[name] = cells[name].astype(float)
         elif kind == TIME:
             cells[name] = (cells[name].to_numpy(float) * 1e6).round().astype("datetime64[us]")
-        elif kind == IMAGE:
+        elif kind in COPIED:
             place = list(schema.vectorizers).index(name)
-            copies = (each.photo(place) for each in lesson.contents)
+            copies: list[Any] = [each.photo(place) for each in lesson.contents]
+            if kind == SIGNAL:
+                copies = [copy and read_numbers(copy) for copy in copies]
             cells[name] = pd.Series(
                 [path or copy for path, copy in zip(cells[name], copies, strict=True)], dtype=object
             )

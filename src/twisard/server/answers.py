@@ -8,7 +8,7 @@ from twisard.estimators.novelty import NoveltyDetector
 from twisard.estimators.open_set import OpenSetClassifier
 from twisard.estimators.rejecting import RejectingModel, can_explain
 from twisard.estimators.wisard import WiSARD
-from twisard.explanation.results import MediaReason, Reason
+from twisard.explanation.results import AnyReason, MediaReason
 from twisard.model.decision import Decision
 from twisard.streaming.predicting import KNOWN, UNKNOWN, confidence_fields
 from twisard.table.schema import Bound
@@ -72,7 +72,7 @@ def to_answers(model: Model, rows: Bound, decision: Decision, extras: Extras) ->
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _reason(reason: Reason | MediaReason) -> dict[str, Any]:
+def _reason(reason: AnyReason) -> dict[str, Any]:
     if isinstance(reason, MediaReason):  # Whoever may ask for answers may not read the examples.
         reason = reason._replace(usual=reason.usual._replace(categories=()))
     common = {"column": reason.column, "score": reason.score, "text": str(reason)}

@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -11,10 +11,13 @@ from twisard.embedding.columns import ColumnEmbedder
 from twisard.embedding.embedder import Identity
 from twisard.embedding.preparation import Preparation
 from twisard.limits import MAX_COLUMNS
+from twisard.signals.column import SignalColumn
+from twisard.signals.log import Log
 from twisard.storage.arrays import require
-from twisard.table.kinds import CATEGORY, KINDS
+from twisard.table.clock import Clock
+from twisard.table.kinds import CATEGORY, KINDS, NUMBER
 from twisard.table.labels import number_labels
-from twisard.table.media import MEDIA
+from twisard.table.media import MEDIA, SIGNAL, Vectorizer
 from twisard.table.schema import Schema, positional_names
 from twisard.thresholds import Optimal, Percentile
 
@@ -117,12 +120,12 @@ def export_schema(schema: Schema) -> dict[str, Any]:
         "cased": None if schema.cased is None else {name: sorted(at) for name, at in schema.cased.items()},
         "infinite": list(schema.infinite),
         "usable": {name: list(values) for name, values in schema.usable.items()},
-    }
+    } | ({} if schema.log is None else {"log": _export_log(cast(Log, schema.log))})
 
 
 def restore_schema(data: Any) -> Schema:
     """The inverse of `export_schema`. Anything inconsistent raises a ValueError."""
-    if not isinstance(data, dict) or set(data) != _SCHEMA_FIELDS:
+    if not isinstance(data, dict) or set(data) - {"log"} != _SCHEMA_FIELDS:
         raise ValueError("the schema lacks its fields")
     names, n_inputs, kinds, left_out = data["names"], data["n_inputs"], data["kinds"], data["left_out"]
     if type(n_inputs) is not int or not 0 < n_inputs <= MAX_COLUMNS:
@@ -152,7 +155,7 @@ def restore_schema(data: Any) -> Schema:
     for name, values in usable.items():
         fits = name in columns and (len(values) == 2 or kinds[columns.index(name)] == CATEGORY)
         require(fits, "the schema's usable values are invalid")
-    return Schema(
+    schema = Schema(
         None if names is None else inputs,
         n_inputs,
         columns,
@@ -164,22 +167,49 @@ def restore_schema(data: Any) -> Schema:
         usable=usable,
         vectorizers=_restore_embedders(data["embedders"], dict(zip(columns, kinds, strict=True))),
     )
+    return replace(schema, log=_restore_log(data["log"], schema)) if "log" in data else schema
+
+
+def _export_log(log: Log) -> dict[str, Any]:
+    fields = {"table": export_schema(log.table), "marks": list(log.marks), "across": log.across}
+    return fields | ({} if log.time is None else {"time": log.time, "clock": list(log.clock)})
+
+
+def _restore_log(data: Any, schema: Schema) -> Log:
+    require(schema.kinds == (SIGNAL,) and "log" not in data["table"], "the schema's log is invalid")
+    column, table = cast(SignalColumn, schema.vectorizers[schema.columns[0]]), restore_schema(data["table"])
+    clock = Clock(*map(float, data.get("clock", ())))
+    log = Log(
+        column.window or 0, table, data.get("time"), clock, tuple(data["marks"]), data["across"] is True
+    )
+    fits = set(table.kinds) == {NUMBER} and len(log.channels) == column.n_channels and log.window > 0
+    fits &= _is_texts(list(log.marks)) and (
+        log.time is None or (isinstance(log.time, str) and clock.period > 0)
+    )
+    require(fits and (not log.across or len(table.columns) == log.window), "the schema's log is invalid")
+    return log
 
 
 def identities(schema: Schema) -> dict[str, Identity]:
-    """The embedder of each column of text or photos."""
+    """The embedder of each embedded column."""
     return {name: cast(ColumnEmbedder, each).identity for name, each in schema.vectorizers.items()}
 
 
-def _restore_embedders(data: Any, kinds: dict[str, Any]) -> dict[str, ColumnEmbedder]:
+def _restore_embedders(data: Any, kinds: dict[str, Any]) -> dict[str, Vectorizer]:
     """Format 2 records no preparation, which stands for the first version."""
     found = {name: Identity(**data[name]) for name, kind in kinds.items() if kind in MEDIA}
     for name, revision, width, preparation in found.values():
         fits = _is_texts([name, revision, preparation]) and type(width) is int and width > 0
         require(fits, "the schema's embedders are invalid")
-        Preparation.parse(preparation)
     require(sum(each.width for each in found.values()) <= MAX_COLUMNS, "the schema's vectors are too long")
-    return {name: ColumnEmbedder(kinds[name], identity) for name, identity in found.items()}
+    for name in (name for name in found if kinds[name] != SIGNAL):
+        Preparation.parse(found[name].preparation)
+    return {
+        name: SignalColumn.of_identity(identity)
+        if kinds[name] == SIGNAL
+        else ColumnEmbedder(kinds[name], identity)
+        for name, identity in found.items()
+    }
 
 
 def _is_codes(value: Any) -> bool:

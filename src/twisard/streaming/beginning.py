@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from twisard.embedding.columns import media_columns
 from twisard.estimators.examples import without_classes
 from twisard.estimators.open_set import OpenSetClassifier
 from twisard.io.frames import Roles, TrainingColumns
 from twisard.io.parts import join_chunks
 from twisard.io.tables import Table
+from twisard.signals.media import media_columns
 from twisard.streaming.fitting import fitting
 from twisard.table.schema import Schema
 

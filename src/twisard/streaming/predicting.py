@@ -119,7 +119,7 @@ def write_answers(
             yield add_columns(header, _answer_columns(model, _empty_decision(model)))
 
     write_table(output, answered(), columns.number_positions)
-    warn_of_damage(problems)
+    warn_of_damage(problems, model.schema_.kinds)
     return tally
 
 

@@ -11,14 +11,26 @@ from twisard.parameters import option_name
 from twisard.table.cells import Cells, Spelling, to_categories, to_numbers
 from twisard.table.inputs import Input
 from twisard.table.kinds import CATEGORY, NUMBER, infer_kind, reason_to_leave_out
-from twisard.table.media import IMAGE, OTHER_FILES, TEXT, Media, as_items, guess_files, guess_medium, is_item
+from twisard.table.media import (
+    IMAGE,
+    OTHER_FILES,
+    SIGNAL,
+    TEXT,
+    Media,
+    as_items,
+    guess_files,
+    guess_medium,
+    is_item,
+)
 from twisard.table.names import find_columns, list_names
 from twisard.table.relevance import tells_class
 
-_PHOTOS = "photos"
+_PHOTOS, _SIGNALS = "photos", "signals"
 _MIN_NEW_SHARE = 0.25
 """Sentences are free text, and no categories, if this share of the rows have one that no other row has."""
-_READ_FILES = "Of files, only photos are opened: give the text that the others hold, and not their paths."
+_READ_FILES = (
+    "Of files, only photos and sounds are opened: give the text that the others hold, and not their paths."
+)
 
 
 class ColumnsLeftOutWarning(UserWarning):
@@ -69,6 +81,8 @@ def choose_columns(
             kinds[name] = embedded[position]
         elif guessed.get(name) == IMAGE:
             left_out[name] = _PHOTOS
+        elif guessed.get(name) == SIGNAL:
+            left_out[name] = _SIGNALS
         elif position in declared:
             kinds[name] = CATEGORY
         elif table.matrix is not None and table.labels is None:
@@ -137,6 +151,12 @@ def warn_left_out(left_out: dict[str, str]) -> None:
     warnings.warn(f"Left out {_with_advice(left_out)}", ColumnsLeftOutWarning, stacklevel=5)
 
 
+def warn_not_channels(names: list[str]) -> None:
+    """Warn that these columns of a log can't be part of its windows."""
+    message = f"Left out {list_names(names)}, since only columns of numbers can be the channels of a window."
+    warnings.warn(message, ColumnsLeftOutWarning, stacklevel=7)
+
+
 def warn_moving(names: list[str]) -> None:
     """Warn that later values in these columns will be passed over."""
     warnings.warn(describe_moving(names), ColumnsLeftOutWarning, stacklevel=5)
@@ -162,28 +182,27 @@ def _with_advice(left_out: dict[str, str]) -> str:
     advice = f"Pass {keeping} only for a column that describes its row, and does not just identify it."
     reasons = set(left_out.values())
     tips = [_READ_FILES] * (OTHER_FILES in reasons) + [advice] * bool(
-        reasons - {"free text", _PHOTOS, OTHER_FILES}
+        reasons - {"free text", _PHOTOS, _SIGNALS, OTHER_FILES}
     )
-    if "free text" in reasons:
-        tips.insert(
-            0, f"The default models learn from free text with {option_name('text=[...]', '--text COLUMN')}."
-        )
-    if _PHOTOS in reasons:
-        tips.insert(
-            0, f"The default models learn from photos with {option_name('images=[...]', '--images COLUMN')}."
-        )
+    for reason, parameter in (("free text", "text"), (_PHOTOS, "images"), (_SIGNALS, "signals")):
+        if reason in reasons:
+            naming = option_name(f"{parameter}=[...]", f"--{parameter} COLUMN")
+            tips.insert(0, f"The default models learn from {reason} with {naming}.")
     return f"{describe_left_out(left_out)}. {' '.join(tips)}"
 
 
 def _declared_media(media: Media, names: tuple[str, ...], categorical: set[int]) -> dict[int, str]:
-    text, images = select_columns(media.text, names, "text"), select_columns(media.images, names, "images")
-    if twice := (text & images) | (categorical & (text | images)):
-        raise ValueError(f"{names[min(twice)]!r} can be only one of text, photos and categories")
-    return dict.fromkeys(text, TEXT) | dict.fromkeys(images, IMAGE)
+    declared: dict[int, str] = {}
+    for medium, parameter in ((TEXT, "text"), (IMAGE, "images"), (SIGNAL, "signals")):
+        chosen = select_columns(getattr(media, parameter), names, parameter)
+        if twice := chosen & {*declared, *categorical}:
+            raise ValueError(f"{names[min(twice)]!r} can be only one of text, photos, signals and categories")
+        declared |= dict.fromkeys(chosen, medium)
+    return declared
 
 
 def _medium_of_list(cells: Cells) -> str:
-    if (medium := guess_medium(cells)) == IMAGE or (files := guess_files(cells)) is None:
+    if (medium := guess_medium(cells)) in (IMAGE, SIGNAL) or (files := guess_files(cells)) is None:
         return medium or TEXT
     if files == OTHER_FILES:
         example = next(filter(is_item, as_items(cells)))

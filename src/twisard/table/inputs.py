@@ -13,15 +13,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from twisard.limits import MAX_COLUMNS, MAX_ROWS, check_limit
+from twisard.limits import MAX_CHANNELS, MAX_COLUMNS, MAX_ROWS, check_limit
 from twisard.table.cells import Cells, Column, Spelling, as_column, cell_text, from_pandas, in_one_piece
-from twisard.table.media import is_item, is_pixels
+from twisard.table.media import is_item, is_pixels, is_signal
 from twisard.table.rows import ArrayRows
 
 _FAST_PATH_ROWS, _FAST_PATH_CELLS = 32, 2048
 """The fast path's limits. Beyond them it is quicker to convert whole columns, or a whole frame."""
 _MAX_CACHED_LENGTH = 100
 """The most characters in a category on the fast path, so that the cache of codes stays small."""
+_FEWEST_SAMPLES = 32
+"""Rows with at least so many numbers, and not as many as a log has columns, are windows of one channel."""
+_FEWEST_PIXEL_ROWS = 16
+"""Unsigned levels in so many rows are a grey photo, and no channels."""
 _NUMBER_TYPES = {float, int, bool, np.float64, np.float32, np.int64, np.int32}
 
 _cached_code = lru_cache(maxsize=4096)(Spelling.code)
@@ -63,8 +67,7 @@ def open_input(X: Any, one_column: bool = False) -> Input:
         is_array = isinstance(X, np.ndarray) and X.dtype.kind in "biuf"
         # Three axes are a photo in colour if the last can be its channels, and otherwise several grey ones.
         is_single = is_item(X) or (is_array and (X.ndim == 2 or (X.ndim == 3 and X.shape[2] in (1, 3, 4))))
-        items = np.fromiter([X] if is_single else X, object)
-        table = Input((len(items), 1), None, lambda position: items)
+        table = one_column_of([X] if is_single else list(X))
     elif isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
         table = _open_records(X)
     elif _is_record(X):
@@ -97,10 +100,64 @@ def is_one_column(X: Any, if_all_missing: bool = False, of_photos: bool = False)
     return if_all_missing if first is None else is_item(first) or is_pixels(first, of_photos)
 
 
+def open_signals(X: Any, n_channels: int | None = None, is_log_possible: bool = False) -> list[Any] | None:
+    """The signals in ``X``, if it is one, or a plain list, array or series of them. A table gives None.
+
+    A fitted model gives its ``n_channels``, and can then tell more forms from a table. For a model with a
+    window, which takes a log too, that is the number of the log's columns.
+    """
+    is_expected = n_channels is not None
+    if is_item(X):
+        return [X] if is_expected or is_signal(X) else None
+    is_flat = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
+    if isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
+        shape: tuple[int, ...] = X.shape
+        if X.ndim == 3 and X.dtype.kind == "u" and shape[1] >= _FEWEST_PIXEL_ROWS and not is_expected:
+            return None
+    elif not is_flat or hasattr(X, "nnz"):
+        return None
+    elif (first := next((item for item in X if item is not None and item is not np.nan), None)) is None:
+        return list(X) if is_expected and len(X) else None
+    elif is_item(first) or isinstance(first, Mapping):
+        return list(X) if is_signal(first) or (is_expected and is_item(first)) else None
+    elif not is_signal(first) and not (is_expected and np.iterable(first)):
+        shape = (len(X),)
+    elif (
+        hasattr(first, "columns")
+        or (
+            len(first)
+            and np.iterable(np.asarray(first, object)[0])
+            and not is_item(np.asarray(first, object)[0])
+        )
+        or ((is_expected or isinstance(first, np.ndarray)) and len({np.size(item) for item in X}) > 1)
+    ):
+        return list(X)
+    else:
+        shape = (len(X), len(first))
+    if len(shape) == 3:
+        return list(X)
+    if is_log_possible:
+        widest = _FEWEST_SAMPLES if is_expected else MAX_CHANNELS + 1
+        return list(X) if len(shape) == 2 and widest <= shape[1] != n_channels else None
+    if not is_expected or len(shape) not in (1, 2):
+        return None
+    return list(X) if len(shape) == 2 and n_channels == 1 else [X]
+
+
+def one_column_of(items: Sequence[Any]) -> Input:
+    """A table of one column, whose cells are any objects."""
+    cells = np.fromiter(items, object, len(items))
+    if not len(cells):
+        raise ValueError("Found a table with 0 sample(s) while a minimum of 1 is required.")
+    return Input((len(cells), 1), None, lambda position: cells)
+
+
 def _is_record(X: Any) -> bool:
     """Whether ``X`` is one row as a dict, and not a dict of columns or a DOK sparse matrix."""
     is_dict = isinstance(X, Mapping) and not hasattr(X, "shape")
-    return is_dict and all(is_item(cell) or is_pixels(cell) or not np.iterable(cell) for cell in X.values())
+    return is_dict and all(
+        is_item(cell) or is_pixels(cell, expected=True) or not np.iterable(cell) for cell in X.values()
+    )
 
 
 def _check_size(shape: tuple[int, ...]) -> None:

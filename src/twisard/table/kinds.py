@@ -92,7 +92,7 @@ def infer_kind(column: Column, name: str) -> str:
     words, word_counts = cells.filter(stray), counts[stray]
     few_levels = numeric.sum() <= _MAX_LEVELS and counts[numeric].sum() >= 2 * numeric.sum()
     levels_and_words = few_levels and numeric.any() and _share_seen_once(word_counts) < 0.5
-    if _is_id_name(_words(name)) or levels_and_words or _are_codes(words, word_counts, counts.sum()):
+    if _is_id_name(name_words(name)) or levels_and_words or _are_codes(words, word_counts, counts.sum()):
         return CATEGORY
     mostly_numbers = counts[numeric].sum() > counts[stray].sum() or numeric.sum() > 10 * stray.sum()
     # Amounts such as "12 kg" rarely repeat, so as categories they would pass for IDs and be left out.
@@ -112,7 +112,7 @@ def reason_to_leave_out(column: Column, name: str, kind: str, is_row_number: boo
     """Why the column would make every new row unknown, or None if it is fit to learn from."""
     if kind == TIME or (isinstance(column, pa.Array) and pa.types.is_time(column.type)):
         return "timestamp"
-    words = _words(name)
+    words = name_words(name)
     if is_row_number:
         return "ID" if _is_id_name(words) else "row number"
     if kind == NUMBER or isinstance(column, np.ndarray):
@@ -206,7 +206,7 @@ def _looks_like_time(values: np.ndarray, words: list[str]) -> bool:
     return len(values) > 0 and (words == ["timestamp"] or any(in_range))
 
 
-def _words(name: str) -> list[str]:
+def name_words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 

@@ -79,7 +79,7 @@ def check_labels(y: Any, n_rows: int) -> np.ndarray:
     if y is None:
         raise ValueError("this model requires y to be passed, but the target y is None")
     _refuse_lists(y)
-    labels = _one_each([y] if isinstance(y, str) else y, n_rows, "y")
+    labels = one_each([y] if isinstance(y, str) else y, n_rows, "y")
     if labels.dtype.kind == "f":
         _check_whole(labels)
     elif labels.dtype.kind == "S":
@@ -161,7 +161,7 @@ def hash_groups(groups: Any, n_rows: int) -> np.ndarray | None:
     """A uint64 for each row's group that is the same in every batch and on every machine."""
     if groups is None:
         return None
-    values = _one_each(groups, n_rows, "groups").tolist()
+    values = one_each(groups, n_rows, "groups").tolist()
     hashes = dict.fromkeys(values, 0)
     for value in hashes:
         if (
@@ -193,7 +193,7 @@ def _refuse_lists(y: Any) -> None:
                 raise ValueError(f"Unknown label type: row {row} has the labels {labels!r}, but {_ONE_LABEL}")
 
 
-def _one_each(values: Any, n_rows: int, name: str) -> np.ndarray:
+def one_each(values: Any, n_rows: int, name: str) -> np.ndarray:
     """Convert ``values`` to a one-dimensional array, and check that it has one entry for each row."""
     array = np.asarray(values)
     if (

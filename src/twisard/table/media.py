@@ -1,4 +1,4 @@
-"""Columns of text and photos: detecting them, and holding the vectors that they are embedded as."""
+"""Columns of text, photos and signals: detecting them, and holding the vectors that they are embedded as."""
 
 import os
 import re
@@ -15,8 +15,12 @@ import pyarrow.compute as pc
 from twisard.table.cells import Cells
 from twisard.table.rows import Rows
 
-TEXT, IMAGE = MEDIA = ("text", "image")
-OTHER_FILES = "paths of files that are not photos"
+TEXT, IMAGE, SIGNAL = MEDIA = ("text", "image", "signal")
+COPIED = (IMAGE, SIGNAL)
+"""The kinds of which a model's state keeps a copy. Their items may also be paths."""
+OTHER_FILES = "paths of files that are not photos or sounds"
+SOUND_SUFFIXES = (".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".aif", ".aiff", ".mp3", ".m4a")
+"""M4A can't be read. It is listed so that a phone's recordings are not passed over in silence."""
 PHOTO_SUFFIXES = tuple(
     f".{suffix}"
     for suffix in "avif bmp gif heic heif jfif jpe jpeg jpg pgm png ppm tif tiff webp".split()  # noqa: SIM905
@@ -31,6 +35,8 @@ _SENTENCE = r"(\pL\S*\s+){4}"
 _PHOTO_START = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8|RIFF....WEBP|II\*\0|MM\0\*|BM....\0{4}|....ftyp(avif|hei)", re.S
 )
+_SOUND_START = re.compile(rb"(RIFF|RF64)....WAVE|fLaC|OggS|FORM....AIF|ID3|\x89SIGNAL", re.S)
+_WRITTEN_SIGNAL = re.compile(r"\s*\[\s*\[\s*(-?\d|null|NaN|\])")
 _FILE_NAME = re.compile(
     r"(\S+|\S*[/\\].*)\.(txt|md|eml|msg|pdf|docx?|odt|rtf|xlsx?|pptx?|csv|json|wav|mp3|flac|ogg|m4a|mp4|mov|avi"
     r"|npy|dcm|svg|zip)",
@@ -58,6 +64,12 @@ class Vectorizer(Protocol):
     def part_read(self, text: str) -> str:
         """The part of a text that is embedded."""
 
+    def copy(self, item: Any) -> bytes | None:
+        """A copy of a photo or a signal for the model's state, or None if there is none to make."""
+
+    def best_version(self, text: str | None, copy: bytes | None) -> str | bytes | None:
+        """The item to embed again, from the text or path and the copy that the state has kept."""
+
     def unreadable(self, vectors: np.ndarray) -> np.ndarray:
         """Which vectors are placeholders for an item that the embedder could not read."""
 
@@ -78,16 +90,24 @@ class Opener(Protocol):
 
 
 class Media(NamedTuple):
-    """Which columns the user says hold text and photos, and how to get the vectorizer of a column."""
+    """Which columns the user says hold each medium, and how to get the vectorizer of a column."""
 
     text: Any
     images: Any
+    signals: Any
     open: Opener
 
 
 def as_items(cells: Cells) -> list[Any]:
     """The cells as Python objects."""
-    return cells.tolist() if isinstance(cells, np.ndarray) else cells.to_pylist()
+    if isinstance(cells, np.ndarray):
+        return cells.tolist()
+    return list(cells.to_numpy(zero_copy_only=False)) if is_list_type(cells.type) else cells.to_pylist()
+
+
+def is_list_type(kind: pa.DataType) -> bool:
+    """Whether Arrow's cells of this type are lists."""
+    return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
 
 
 def is_item(value: Any) -> bool:
@@ -109,8 +129,25 @@ def is_pixels(value: Any, expected: bool = False) -> bool:
 
 
 def is_data_url(item: Any) -> bool:
-    """Whether the item is a photo in the form ``data:image/png;base64,...``."""
-    return isinstance(item, str) and item[:11].lower() == "data:image/"
+    """Whether the item is a photo or a sound in the form ``data:image/png;base64,...``."""
+    return isinstance(item, str) and item[:11].lower() in ("data:image/", "data:audio/")
+
+
+def is_written_signal(item: Any) -> bool:
+    """Whether the item is a signal in JSON, with a list for each channel, as a cell of a CSV file has it."""
+    return isinstance(item, str) and bool(_WRITTEN_SIGNAL.match(item))
+
+
+def is_signal(item: Any) -> bool:
+    """Whether the item is a sound, or numbers that are no photo's pixels."""
+    if isinstance(item, bytes):
+        return bool(_SOUND_START.match(item))
+    if isinstance(item, str | os.PathLike):
+        text = os.fspath(item)
+        is_named = len(text) <= _MAX_PATH_LENGTH and text.lower().rstrip().endswith(SOUND_SUFFIXES)
+        return is_named or text[:11].lower() == "data:audio/" or is_written_signal(text)
+    is_nested = isinstance(item, list | tuple) or 0 < len(getattr(item, "shape", ())) <= 2
+    return is_nested and not is_pixels(item)
 
 
 def has_photo_suffix(path: str | os.PathLike[str]) -> bool:
@@ -118,10 +155,12 @@ def has_photo_suffix(path: str | os.PathLike[str]) -> bool:
 
 
 def guess_medium(cells: Cells) -> str | None:
-    """Whether a column holds photos, free text, or neither."""
+    """Whether a column holds signals, photos, free text, or none of them."""
     items = _sample(cells)
     if not items:
         return None
+    if sum(map(is_signal, items)) > len(items) / 2:
+        return SIGNAL
     if sum(map(_is_photo, items)) > len(items) / 2:
         return IMAGE
     texts = pa.array([item for item in items if isinstance(item, str)], pa.large_string())
@@ -146,18 +185,18 @@ def guess_files(cells: Cells) -> str | None:
 
 
 def display_text(item: Any) -> str | None:
-    """A text or a photo's path, cut for display. None for a missing item, or a photo given as data."""
-    if not isinstance(item, str | os.PathLike) or is_data_url(item):
+    """A text or a path, cut for display. None for a missing item, or one that was given as data."""
+    if not isinstance(item, str | os.PathLike) or is_data_url(item) or is_written_signal(item):
         return None
     return str(item).strip()[:_MAX_SHOWN_LENGTH] or None
 
 
 def _sample(cells: Cells) -> list[Any]:
-    """Some of the cells that could be texts or photos."""
+    """Some of the cells that could be texts, photos or signals."""
     if isinstance(cells, np.ndarray) and cells.dtype.kind not in "OUST":
         return []
     items = as_items(cells[:: len(cells) // _MAX_CELLS_CHECKED + 1])
-    return [item for item in items if is_pixels(item) or (is_item(item) and item != "")]
+    return [item for item in items if (item != "" if is_item(item) else is_pixels(item) or is_signal(item))]
 
 
 def _is_photo(item: Any) -> bool:
@@ -175,8 +214,17 @@ def _starts_as_photo(path: str) -> bool:
 class EmbeddedRows(Rows):
     """Rows made of the plain columns, if there are any, followed by the vectors of each embedded column."""
 
-    def __init__(self, plain: Rows | None, vectors: list[np.ndarray], items: dict[str, list[Any]]) -> None:
-        self._plain, self._vectors, self._items = plain, vectors, items
+    def __init__(
+        self,
+        plain: Rows | None,
+        vectors: list[np.ndarray],
+        items: dict[str, list[Any]],
+        covered: np.ndarray | None = None,
+    ) -> None:
+        self._plain, self._vectors, self._items, self._covered = plain, vectors, items, covered
+
+    def covered(self) -> np.ndarray | None:
+        return self._covered
 
     def __len__(self) -> int:
         return len(self._vectors[0])

@@ -55,8 +55,24 @@ class Rows(ABC):
         return {}
 
     def items(self) -> Mapping[str, Sequence[Any]]:
-        """The texts or photos of each embedded column, where these rows still have them."""
+        """The texts, photos or signals of each embedded column, where these rows still have them."""
         return {}
+
+    def covered(self) -> np.ndarray | None:
+        """If these are the windows of a log, how many of its rows each answers for. Otherwise None."""
+        return None
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """From a value for each of these rows, to one for each row that the user gave."""
+        return values if (counts := self.covered()) is None else values.repeat(counts, axis=0)
+
+    def positions_given(self) -> np.ndarray:
+        """For each of these rows, the position of the first row that the user gave for it."""
+        return np.arange(len(self)) if (counts := self.covered()) is None else counts.cumsum() - counts
+
+    def count_given(self) -> int:
+        """How many rows the user gave."""
+        return len(self) if (counts := self.covered()) is None else int(counts.sum())
 
 
 class ArrayRows(Rows):

@@ -5,20 +5,45 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from twisard.limits import MAX_ROWS
 from twisard.table.cells import Spelling, to_categories, to_numbers, to_seconds
 from twisard.table.columns import choose_columns, select_columns, warn_left_out, warn_moving
-from twisard.table.inputs import Input, is_one_column, open_few, open_input, read_few
+from twisard.table.inputs import (
+    Input,
+    is_one_column,
+    one_column_of,
+    open_few,
+    open_input,
+    open_signals,
+    read_few,
+)
 from twisard.table.kinds import CATEGORY, NUMBER, TIME
 from twisard.table.labels import check_labels, number_labels, refuse_written_lists
-from twisard.table.media import IMAGE, MEDIA, EmbeddedRows, Media, Vectorizer, as_items
+from twisard.table.media import IMAGE, MEDIA, SIGNAL, EmbeddedRows, Media, Vectorizer, as_items
 from twisard.table.moving import find_moving
 from twisard.table.names import find_columns, number_repeats
 from twisard.table.rows import ArrayRows, ColumnRows, FiniteRows, MatrixRows, NarrowedRows, Rows
+
+
+class Windowing(Protocol):
+    """Cuts a log into the windows that are a model's rows."""
+
+    @property
+    def window(self) -> int: ...
+
+    @property
+    def table(self) -> Schema:
+        """The log's own columns."""
+
+    def takes(self, X: Any) -> bool:
+        """Whether ``X`` is a log, and not windows."""
+
+    def cut(self, X: Any) -> tuple[list[np.ndarray], np.ndarray]:
+        """The windows of a log, and how many of its rows each answers for."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +62,7 @@ class Schema:
     columns : tuple of str
         The columns in use, in order. Those of an array are called "x0", "x1", ...
     kinds : tuple of str
-        "number", "category", "time", "text" or "image" for each column in use.
+        "number", "category", "time", "text", "image" or "signal" for each column in use.
     left_out : dict
         The reason for each column that is not in use, by name.
     numbered : bool
@@ -53,7 +78,10 @@ class Schema:
         numbers, the open interval in which a value is taken as missing. For categories, the codes that were
         seen, so that any other is taken as missing.
     vectorizers : dict
-        The embedder of each column of text or photos.
+        The embedder of each column of text, photos or signals.
+    log : object or None
+        In a model with a ``window``, how a log is cut. The one column in use is then the window, and
+        ``log.table`` is the schema of the log, whose columns in use are the channels.
 
     Examples
     --------
@@ -73,6 +101,7 @@ class Schema:
     infinite: tuple[str, ...] = ()
     usable: dict[str, tuple[float, ...]] = field(default_factory=dict, hash=False)
     vectorizers: Mapping[str, Vectorizer] = field(default_factory=dict, hash=False)
+    log: Windowing | None = field(default=None, hash=False)
 
     @cached_property
     def fields(self) -> dict[str, str]:
@@ -181,8 +210,12 @@ class Schema:
         if isinstance(X, Bound):
             return X.schema
         has_photos = media is not None and media.images is not None and getattr(X, "ndim", None) != 2
-        is_list = media is not None and is_one_column(X, of_photos=has_photos)
-        table = open_input(X, is_list)
+        signals = None
+        if media is not None and not has_photos and media.text is None:
+            is_declared = media.signals is not None and getattr(X, "dtype", np.dtype(object)).kind in "biuf"
+            signals = open_signals(X, 1 if is_declared else None)
+        is_list = signals is not None or (media is not None and is_one_column(X, of_photos=has_photos))
+        table = open_input(X, is_list) if signals is None else one_column_of(signals)
         refuse_written_lists(y)
         classes = cache(lambda: None if y is None else number_labels(check_labels(y, table.shape[0]))[1])
         names = number_repeats(table.names or positional_names(table.shape[1]))
@@ -227,11 +260,14 @@ class Schema:
         """
         if isinstance(X, Bound):
             return X.rows
+        if self.log is not None and self.log.takes(X):
+            (windows, covered), [(name, each)] = self.log.cut(X), self.vectorizers.items()
+            return EmbeddedRows(None, [each.embed(windows, name, threads, None)], {name: windows}, covered)
         rows = self._embed(X, threads, embedder) if self.vectorizers else self._bind(X)
         return self.narrow(rows, self.sources) if self.usable else rows
 
     def count_rows(self, X: Any) -> int:
-        """Count the rows that ``bind`` would give, without embedding any.
+        """Count the rows of a table, without embedding any.
 
         Parameters
         ----------
@@ -244,8 +280,26 @@ class Schema:
             The number of rows.
         """
         if isinstance(X, Bound) or not self.vectorizers:
-            return len(self.bind(X))
+            return self.bind(X).count_given()
+        if self.log is not None and self.log.takes(X):
+            return len(X)
         return self._open_media(X)[0].shape[0]
+
+    def items(self, X: Any) -> dict[str, list[Any]]:
+        """Find the texts, photos and signals in a table, without embedding any.
+
+        Parameters
+        ----------
+        X : array, data frame or list
+            The rows.
+
+        Returns
+        -------
+        dict
+            The items of each embedded column.
+        """
+        table, positions = self._open_media(X)
+        return {name: as_items(table.cells(positions[name])) for name in self.vectorizers}
 
     def narrow(self, rows: Rows, sources: tuple[str, ...]) -> Rows:
         """Select the columns in use from bound rows, and treat later values as ``usable`` says.
@@ -358,7 +412,11 @@ class Schema:
         return self._finite(table, self._locate(table.labels, table.numbered, table.shape[1]))
 
     def _open_media(self, X: Any) -> tuple[Input, dict[str, int]]:
-        """A table with text or photos, and the position in it of each column in use."""
+        """A table with embedded columns, and the position in it of each column in use."""
+        if self.kinds == (SIGNAL,):
+            n_channels = getattr(self.vectorizers[self.columns[0]], "n_channels")  # noqa: B009
+            if (signals := open_signals(X, n_channels)) is not None:
+                return one_column_of(signals), {self.columns[0]: 0}
         if len(self.columns) == 1 and is_one_column(X, if_all_missing=True, of_photos=self.kinds == (IMAGE,)):
             return open_input(X, one_column=True), {self.columns[0]: 0}
         table = open_input(X)

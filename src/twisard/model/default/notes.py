@@ -1,10 +1,13 @@
 """The sentences that describe a default model, for ``summary()`` and for the commands."""
 
 from itertools import compress
-from typing import Any
+from typing import Any, cast
 
 from twisard.parameters import count, option_name
-from twisard.table.columns import describe_moving
+from twisard.signals.log import Log
+from twisard.signals.log_columns import NOT_NUMBERS
+from twisard.table.columns import describe_left_out, describe_moving
+from twisard.table.media import SIGNAL
 from twisard.table.names import list_names
 from twisard.table.schema import Schema
 
@@ -21,8 +24,27 @@ def describe_columns(schema: Schema, with_moving: bool = True) -> list[str]:
     if schema.categorical.any():
         notes.append(f"Read as categories: {list_names(list(compress(schema.sources, schema.categorical)))}.")
     for name, vectorizer in schema.vectorizers.items():
-        notes.append(f"Embedded the {schema.fields[name]} column {name!r} with {vectorizer}.")
+        if schema.log is not None:
+            notes += _describe_log(cast(Log, schema.log))
+        if schema.fields[name] == SIGNAL:
+            notes.append(f"Described each {'window' if schema.log else 'signal'} by {vectorizer}.")
+        else:
+            notes.append(f"Embedded the {schema.fields[name]} column {name!r} with {vectorizer}.")
     return notes + [describe_moving(list(schema.usable))] * bool(with_moving and schema.usable)
+
+
+def _describe_log(log: Log) -> list[str]:
+    if log.across:
+        return [f"Read each row as a window of {log.window:,} samples."]
+    if log.table.names is None and not log.table.left_out:
+        return []
+    notes = [f"The channels of the log are {list_names(log.channels)}."]
+    if unused := {name: reason for name, reason in log.table.left_out.items() if reason != NOT_NUMBERS}:
+        notes.append(
+            f"These columns are no channels: {describe_left_out(unused)}. To make a numeric one a channel, "
+            f"pass {option_name('keep=[...]', '--keep COLUMN')}."
+        )
+    return notes
 
 
 def describe_scoring(summary: dict[str, Any]) -> list[str]:

@@ -21,6 +21,7 @@ from twisard.model.planning.columns import fit_centroids, fit_scaler, winsorize
 from twisard.model.planning.directions import category_weights, fit_linear_view
 from twisard.model.recipe import FOR_VECTORS, Recipe
 from twisard.native.threads import in_threads, spans
+from twisard.table.media import SIGNAL
 from twisard.table.rows import finite_block, take_rows
 from twisard.table.sampling import ALL, fingerprints
 from twisard.table.schema import Schema
@@ -44,7 +45,7 @@ def default_plan(
     max_size: int | None = None,
 ) -> Plan:
     """Fit the views and address lengths, for ``n_rows`` rows in all."""
-    recipe = recipe or (Recipe() if batch.schema.plain else FOR_VECTORS)
+    recipe = recipe or (Recipe() if batch.schema.plain or SIGNAL in batch.schema.kinds else FOR_VECTORS)
     if budget := Budget.of(max_size, batch, n_rows):
         recipe = budget.for_columns(recipe)
     chosen, copies, held_out, n_distinct = _choose_rows(batch, recipe, threads)

@@ -66,7 +66,7 @@ def lesson_of(
         photos = {
             name: small_copy(cells[name]) for name in schema.vectorizers if schema.fields[name] == IMAGE
         }
-        cells |= {name: item_text(cells[name], is_photo=True) for name in photos}
+        cells |= {name: item_text(cells[name], is_copied=True) for name in photos}
         content = Content(new_id(key), photos=tuple(map(photos.get, schema.vectorizers)), source=source)
         contents.append(
             with_cells(content, schema, cells | {name: _plain(cell) for name, cell in others.items()})
