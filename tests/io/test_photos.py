@@ -1,7 +1,15 @@
 import pytest
 
-from twisard.io.folders import holds_photos, list_parts, list_photos
+from twisard.io.folders import list_files, list_parts, medium_of
 from twisard.io.tables import Table
+
+
+def holds_photos(path):
+    return medium_of(path) == "image"
+
+
+def list_photos(path):
+    return list_files(path, "image")
 
 
 def make(folder, *names):

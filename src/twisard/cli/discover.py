@@ -159,7 +159,7 @@ def _write_groups(found: _Found, output: Path | None, has_model: bool) -> None:
     numbers = [field.position for field in found.fields if field.kind == "number"]
     for position in numbers:
         cells = cells.set_column(position, table.names[position], table.numbers.plain(found.chunk, position))
-    if table.is_photos and not has_model:  # `fit` would learn from the subfolders' names, and not the photos.
+    if table.medium and not has_model:  # `fit` would learn from the subfolders' names, and not the photos.
         cells = cells.select([0])
     added = {
         GROUP_COLUMN: pa.array(groups, mask=groups < 0),
@@ -197,7 +197,7 @@ def _show_group(group: Group, found: _Found) -> None:
     chunk, names = found.chunk, found.table.names
     positions = {field.name: field.position for field in found.fields}
     unused = sorted({*range(len(names))} - {*positions.values()})
-    telling = [positions[contrast.column] for contrast in group.contrasts]
+    telling = [positions[each.column] for each in group.contrasts if each.column in positions]
     shown = sorted(list(dict.fromkeys([*telling, *unused, *positions.values()]))[:_MAX_CELLS])
     long = {field.position for field in found.fields if field.kind in ("text", "image")}
     for line in group.lines():
@@ -208,7 +208,7 @@ def _show_group(group: Group, found: _Found) -> None:
             f"{names[position]} {_cell(chunk.cells[position][row].as_py(), position in long)}"
             for position in shown
         )
-        show(f"    {chunk.where(row)}" + f": {', '.join(cells)}" * (not found.table.is_photos))
+        show(f"    {chunk.where(row)}" + f": {', '.join(cells)}" * (not found.table.medium))
     show()
 
 

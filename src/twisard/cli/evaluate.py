@@ -62,6 +62,8 @@ def evaluate(
     categorical: options.Categorical = None,
     text: options.Text = None,
     images: options.Images = None,
+    signals: options.Signals = None,
+    window: options.Window = None,
     exact_labels: options.ExactLabels = False,
     false_reject_rate: options.FalseRejectRate = None,
     class_rate: options.ClassRate = None,
@@ -80,8 +82,13 @@ def evaluate(
     With --model, nothing is fitted: a saved model is scored on the table, or two are compared.
     """
     if models:
-        for_fitting = {"--group": group, "--ignore": ignore, "--keep": keep, "--categorical": categorical}
-        for_fitting |= {"--text": text, "--images": images}
+        for_fitting: dict[str, object] = {
+            "--group": group,
+            "--ignore": ignore,
+            "--keep": keep,
+            "--categorical": categorical,
+        }
+        for_fitting |= {"--text": text, "--images": images, "--signals": signals, "--window": window}
         others = {"--compare": compare or None, "--report": report, "--max-rows": max_rows, "--seed": seed}
         for name, value in (for_fitting | others).items():
             if value is not None:
@@ -101,26 +108,38 @@ def evaluate(
     check_report_output(report, [table])
     parse_class_rates(class_rate)
     roles = Roles(
-        label, group, ignore or (), keep or (), categorical or (), exact_labels, text or (), images or ()
+        label,
+        group,
+        ignore or (),
+        keep or (),
+        categorical or (),
+        exact_labels,
+        text or (),
+        images or (),
+        signals or (),
     )
     source = open_table(table, reading, expected=roles.mentioned, single_pass=True)
     columns = TrainingColumns(source, roles)
     with progress("Evaluating") as advance:
         from twisard import NoveltyDetector, OpenSetClassifier, evaluation
 
-        X, y, groups = columns.parse(source.read())
+        X, y, groups = columns.parse(source.read(), is_log=window is not None)
         model = NoveltyDetector if y is None else OpenSetClassifier
         result = evaluation.evaluate(
             X,
             y,
             groups=groups,
             false_reject_rate=rate,
-            class_rates=parse_class_rates(class_rate, None if y is None else sorted(set(y.tolist()))),
+            class_rates=parse_class_rates(
+                class_rate, None if y is None else sorted(set(y.tolist()) - {None})
+            ),
             max_error_rate=max_error_rate,
             compare=compare,
             model=model(
                 text=columns.text,
                 images=columns.images,
+                signals=columns.signals,
+                window=window,
                 embedder=reading.embedder_parameter,
                 random_state=seed,
                 n_jobs=jobs,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
@@ -218,12 +219,14 @@ def _question_names(labels: list[Any], before: list[Any]) -> None:
 
 
 def _as_table(frame: pd.DataFrame) -> pa.Table:
-    """The examples with their cells as a file can hold them. A photo that has no path becomes a data URL."""
+    """The examples as a file can hold them. With no path, a photo becomes a data URL and a signal JSON."""
     import pyarrow as pa
 
     from twisard.storage.queue import data_url
 
     def text(cell: Any) -> str | None:
+        if len(getattr(cell, "shape", ())):
+            return json.dumps(cell.tolist())
         return (
             data_url(cell) if isinstance(cell, bytes) else None if cell is None or cell != cell else str(cell)
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
@@ -86,7 +87,8 @@ def explain(
         columns = ModelColumns(opened, fitted)
         explained = _explain_chunks(fitted, columns, rows, top, only_unknown=output is None and not rows)
         if output is not None:
-            top, has_bound = min(top, len(columns.fields)), "doubtful" in confidence_fields(fitted)
+            top = top if "signal" in fitted.schema_.kinds else min(top, len(columns.fields))
+            has_bound = "doubtful" in confidence_fields(fitted)
             tables = (_as_table(columns, part, top, has_bound) for part in explained)
             write_table(output, tables, columns.number_positions)
         else:
@@ -108,6 +110,9 @@ def _explain_chunks(
     for chunk in columns.table.chunks():
         first, n_rows = n_rows + 1, n_rows + len(chunk)
         numbers = list(range(first, n_rows + 1))
+        if columns.log is not None:
+            yield _explain_log(model, columns, chunk, first, wanted, top, only_unknown)
+            continue
         if wanted:
             numbers = sorted({number for number in wanted if first <= number <= n_rows})
             chunk = chunk.take([number - first for number in numbers]) if numbers else chunk
@@ -130,19 +135,50 @@ def _explain_chunks(
         raise ValueError(f"{columns.table.name} has {count(n_rows, 'row')}, so there is no row {max(wanted)}")
 
 
+def _explain_log(
+    model: RejectingModel,
+    columns: ModelColumns,
+    chunk: Chunk,
+    first: int,
+    wanted: list[int] | None,
+    top: int,
+    only_unknown: bool,
+) -> _Explained:
+    """A row of a log can be judged only among its neighbours, so the rows are chosen afterwards."""
+    import numpy as np
+
+    from twisard.explanation.results import Explanations
+    from twisard.streaming.predicting import is_unknown
+    from twisard.table.schema import Bound
+
+    with chunk.naming_lines():
+        X = Bound(model.schema_, model.schema_.bind(columns.frame(chunk)))
+    decision, at = model.decide(X), np.arange(len(chunk))
+    at = at[np.isin(first + at, wanted) if wanted else is_unknown(decision) if only_unknown else slice(None)]
+    found = model.explain(X, top, decision=decision) if len(at) else Explanations()
+    chosen = Explanations(found[row] for row in at.tolist())
+    return _Explained(
+        (first + at).tolist(), chunk.take(at), decision.where(at), chosen, int(decision.doubtful.sum())
+    )
+
+
 def _show(explained: Iterator[_Explained]) -> tuple[int, int]:
     """Print the explanations. Return their number, and that of the doubtful rows."""
     n_shown = n_doubtful = 0
     for part in explained:
         n_shown, n_doubtful = n_shown + len(part.numbers), n_doubtful + part.n_doubtful
-        for at, (number, explanation) in enumerate(zip(part.numbers, part.explanations, strict=True)):
+        # The rows of one window of a log share their explanation.
+        for _, places in groupby(range(len(part.numbers)), lambda at: id(part.explanations[at])):  # noqa: B023
+            at, *others = places
+            explanation, number = part.explanations[at], part.numbers[at]
+            rows = f"rows {number} to {part.numbers[others[-1]]}" if others else f"row {number}"
             heading, *reasons = explanation.lines()
             if part.decision.doubtful[at]:
                 heading = (
                     f"doubtful: familiar (p-value {explanation.p_value:.3g}), but its confidence in "
                     f"{explanation.nearest!r} is only {part.decision.confidence[at]:.3g}"
                 )
-            for line in (f"row {number}: {heading}", *reasons):
+            for line in (f"{rows}: {heading}", *reasons):
                 show(line)
     return n_shown, n_doubtful
 
@@ -153,13 +189,17 @@ def _as_table(columns: ModelColumns, part: _Explained, top: int, has_bound: bool
     from twisard.io.writers import add_columns
 
     explanations = part.explanations
-    reasons = [explanation.main_reasons if explanation.rejected else [] for explanation in explanations]
+    distinct = {id(each): each for each in explanations}
+    worded = {
+        key: list(map(str, each.main_reasons)) if each.rejected else [] for key, each in distinct.items()
+    }
+    reasons = [worded[id(explanation)] for explanation in explanations]
     added = {
         "nearest": [explanation.nearest for explanation in explanations],
         "p_value": [explanation.p_value for explanation in explanations],
     }
     for rank in range(top):
-        texts = [str(found[rank]) if rank < len(found) else None for found in reasons]
+        texts = [found[rank] if rank < len(found) else None for found in reasons]
         added[f"why_{rank + 1}"] = pa.array(texts, pa.large_string())
     doubtful = {"doubtful": part.decision.doubtful} if has_bound else {}
     return add_columns(columns.passed_through(part.chunk), added | doubtful)

@@ -47,7 +47,10 @@ _MEMORY = {
 }
 _RATES = {"--false-reject-rate": "false_reject_rate", "--max-error-rate": "max_error_rate"}
 _METHODS = {
-    Method.OPEN_SET: ("OpenSetClassifier", {**_RATES, "--max-size": "max_size", "--embedder": "embedder"}),
+    Method.OPEN_SET: (
+        "OpenSetClassifier",
+        {**_RATES, "--max-size": "max_size", "--embedder": "embedder", "--window": "window"},
+    ),
     Method.TWISARD: ("TWiSARD", {**_MEMORY, "--percentile": "threshold", "--optimal": "threshold"}),
     Method.WISARD: ("WiSARD", {**_MEMORY, "--no-bleaching": "bleaching"}),
     Method.LATENT: (
@@ -72,6 +75,8 @@ def fit(
     categorical: options.Categorical = None,
     text: options.Text = None,
     images: options.Images = None,
+    signals: options.Signals = None,
+    window: options.Window = None,
     exact_labels: options.ExactLabels = False,
     like: Annotated[
         Path | None,
@@ -113,6 +118,7 @@ def fit(
         "--false-reject-rate": false_reject_rate and check_rate(false_reject_rate),
         "--max-error-rate": check_error_rate(max_error_rate),
         "--max-size": check_size(max_size),
+        "--window": window,
         "--n-rams": n_rams,
         "--address-bits": address_bits,
         "--resolution": resolution,
@@ -130,8 +136,13 @@ def fit(
         raise ValueError(f"--group does not apply to --method {method}")
     if parse_class_rates(class_rate) and method not in (None, Method.OPEN_SET):
         raise ValueError(f"--class-rate does not apply to --method {method}")
-    if scheduler is not None and (like is not None or method == Method.LATENT):
-        raise ValueError(f"--scheduler cannot be combined with {'--like' if like else '--method latent'}")
+    for name, is_given in {
+        "--like": like,
+        "--method latent": method == Method.LATENT,
+        "--window": window,
+    }.items():
+        if scheduler is not None and is_given:
+            raise ValueError(f"--scheduler cannot be combined with {name}")
 
     with progress("Fitting") as report, updating(output, output):
         from twisard.io.frames import Roles, TrainingColumns
@@ -142,7 +153,15 @@ def fit(
         if keep_taught is None:
             check_taught_are_kept(output, (), advice="pass --keep-taught or --drop-taught")
         roles = Roles(
-            label, group, ignore or (), keep or (), categorical or (), exact_labels, text or (), images or ()
+            label,
+            group,
+            ignore or (),
+            keep or (),
+            categorical or (),
+            exact_labels,
+            text or (),
+            images or (),
+            signals or (),
         )
         if like is None:
             opened, roles = for_first_fit(open_table(table, reading, roles.mentioned, report), roles)
@@ -160,7 +179,7 @@ def fit(
                     n_rows = distributed.fit_table(model, opened, roles, client=client)
         else:
             fixed = {"--method": method, "--keep": keep, "--categorical": categorical, "--seed": seed}
-            fixed |= {"--text": text, "--images": images}
+            fixed |= {"--text": text, "--images": images, "--signals": signals}
             for name, value in (fixed | settings).items():
                 if value is not None and name not in _RATES:
                     raise ValueError(f"{name} cannot be combined with --like, which takes it from {like}")
@@ -225,6 +244,8 @@ def _report(model: Model, n_rows: int, wrote: str) -> None:
         for note in describe_scoring(fitted_model(model).describe_scoring()):
             say(note)
     rows = f"{count(n_rows, 'row')} and {count(len(schema.columns), 'column')}"
+    if schema.log is not None:
+        rows = f"{count(n_rows, 'window')} of {schema.log.window:,} samples"
     if is_classifier(model):
         note_non_targeted(n_rows - int(model.class_counts_.sum()))
         say(f"Learned {count(len(model.classes_), 'class', 'classes')} from {rows}. {wrote}")

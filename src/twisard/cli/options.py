@@ -18,8 +18,8 @@ TableArgument = Annotated[
     str,
     typer.Argument(
         metavar="TABLE",
-        help="A CSV, TSV, JSON, xlsx, Parquet, ARFF or text file, a folder of parts, texts or photos, "
-        "or - for standard input.",
+        help="A CSV, TSV, JSON, xlsx, Parquet, ARFF or text file, a folder of parts, texts, photos or "
+        "sounds, or - for standard input.",
     ),
 ]
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
@@ -46,6 +46,10 @@ Keep = Annotated[
 Categorical = Annotated[list[str] | None, option("COLUMN", "Its values are categories. Repeatable.")]
 Text = Annotated[list[str] | None, option("COLUMN", "Learn from its free text, beside the other columns.")]
 Images = Annotated[list[str] | None, option("COLUMN", "Its cells are the paths of photos to learn from.")]
+Signals = Annotated[list[str] | None, option("COLUMN", "Its cells are signals, or the paths of sounds.")]
+Window = Annotated[
+    int | None, option("N", "The rows are samples in time order: judge them N at a time. Also cuts sounds.")
+]
 ExactLabels = Annotated[
     bool, typer.Option("--exact-labels", help="Labels that differ only by case are different classes.")
 ]

@@ -203,7 +203,8 @@ def recalibrate(
 
 
 def _rows(update: Update) -> str:
-    rows = count(update.n_rows, "row")
+    rows = count(update.n_rows, "window" if update.are_windows else "row")
     if update.names_column is None:
         return rows
-    return f"{rows} by the names in {update.names_column!r}, and skipped {update.n_skipped:,} with no name"
+    skipped = f", and skipped {update.n_skipped:,} with no name" * (not update.are_windows)
+    return f"{rows} by the names in {update.names_column!r}{skipped}"

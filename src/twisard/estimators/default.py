@@ -31,11 +31,10 @@ from twisard.model.state import ModelState
 from twisard.native.threads import count_threads
 from twisard.parameters import check_size, make_generator, option_name
 from twisard.signals.advice import advise_window
-from twisard.signals.log import check_window, infer_log, is_log, to_learn, with_log
+from twisard.signals.log import check_window, schema_for_window, to_learn
 from twisard.signals.media import media_columns
 from twisard.storage.files import SavedModel
 from twisard.storage.privacy import reasons_for_privacy, warn_if_private
-from twisard.table.inputs import open_signals
 from twisard.table.kinds import NUMBER
 from twisard.table.media import Media
 from twisard.table.rows import Labelled, TableSample
@@ -212,17 +211,9 @@ class DefaultModel(RejectingModel[Calibration]):
     def _infer_schema(self, sample: TableSample) -> Schema:
         if (window := check_window(self.window)) is None or isinstance(X := sample.rows.X, Bound):
             return super()._infer_schema(sample)
-        if is_log(X):
-            return infer_log(X, window, self.keep, self.categorical, check_size(self.max_size))
-        recordings = open_signals(X, is_log_possible=True)
-        rows = (
-            sample.rows
-            if recordings is None
-            else sample.rows._replace(
-                X=[np.atleast_2d(each) if isinstance(each, np.ndarray) else each for each in recordings]
-            )
+        return schema_for_window(
+            X, window, self.keep, self.categorical, self._media(), check_size(self.max_size)
         )
-        return with_log(super()._infer_schema(sample._replace(rows=rows)), window)
 
     def _start(self, sample: TableSample) -> tuple[Batch, ModelState]:
         check_size(self.max_size)  # Before the work of reading and embedding.

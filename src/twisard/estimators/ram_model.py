@@ -592,10 +592,13 @@ class RamClassifier(ClassifierMixin, RamModel):
 RamModelT = TypeVar("RamModelT", bound=RamModel)
 
 
-def fit_in_parts(model: RamModelT, sample: TableSample, count: Callable[[RamModelT], RamModelT]) -> RamModelT:
+def fit_in_parts(
+    model: RamModelT, sample: TableSample, count: Callable[[RamModelT], RamModelT] | None
+) -> RamModelT:
     """Fit on a table that is not in memory: plan from its sample, count all its rows, and calibrate.
 
-    ``count`` takes a model with the plan and no rows, and gives one that has learned the whole table.
+    ``count`` takes a model with the plan and no rows, and gives one that has learned the whole table. It is
+    None if the sample is the whole table.
     """
     return model._fit(sample, count)
 

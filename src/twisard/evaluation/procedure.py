@@ -29,11 +29,12 @@ from twisard.model.batch import learnable
 from twisard.model.calibration.class_rates import check_class_rates, rates_of
 from twisard.model.calibration.rows import Basis
 from twisard.native.threads import count_threads
-from twisard.parameters import check_error_rate, check_rate, option_name
+from twisard.parameters import check_error_rate, check_rate, check_size, option_name
+from twisard.signals.log import check_window, schema_for_window, to_learn
 from twisard.signals.media import media_columns
 from twisard.table.labels import check_labels, non_targeted_label, number_labels
 from twisard.table.names import list_names
-from twisard.table.rows import check_finite, take_rows
+from twisard.table.rows import Labelled, check_finite, take_rows
 from twisard.table.schema import Schema
 
 _MOST_ROWS = 50_000
@@ -94,8 +95,9 @@ def evaluate(
         Also rank the classic methods, on a sample of at most 6,000 rows.
     model : estimator, optional
         By default an ``OpenSetClassifier``, or without labels a ``NoveltyDetector``. Pass one of these to set
-        its ``n_jobs``, ``text``, ``images`` or ``embedder``, or a :class:`~twisard.evaluation.Baseline`.
-        Its ``false_reject_rate``, ``categorical`` and ``keep`` are replaced by those given here.
+        its ``n_jobs``, ``window``, ``embedder`` or embedded columns, or a
+        :class:`~twisard.evaluation.Baseline`. Its ``false_reject_rate``, ``categorical`` and ``keep`` are
+        replaced by those given here.
     categorical, keep : names or positions, optional
         Columns to treat as categories, and columns to use although they look like IDs.
     max_rows : int, optional
@@ -125,10 +127,21 @@ def evaluate(
     if model is None:
         model = NoveltyDetector() if y is None else OpenSetClassifier()
     embedding = OpenSetClassifier() if isinstance(model, Baseline) else model
-    media = media_columns(embedding.text, embedding.images, embedding.embedder)
-    labels = None if isinstance(model, NoveltyDetector) else y
-    schema = Schema.infer(X, categorical=categorical, keep=keep, media=media, y=labels)
-    rows = schema.bind(X, count_threads(embedding.n_jobs), embedding.embedder)
+    window, size, threads = (
+        check_window(embedding.window),
+        check_size(embedding.max_size),
+        count_threads(embedding.n_jobs),
+    )
+    media = media_columns(
+        embedding.text, embedding.images, embedding.embedder, embedding.signals, window, size
+    )
+    if window is None:
+        labels = None if isinstance(model, NoveltyDetector) else y
+        schema = Schema.infer(X, categorical=categorical, keep=keep, media=media, y=labels)
+    else:
+        schema = schema_for_window(X, window, keep, categorical, media, size)
+        X, y, groups = to_learn(schema, Labelled(X, y, groups), threads)
+    rows = schema.bind(X, threads, embedding.embedder)
     if max_rows is None:
         max_rows = min(_MOST_ROWS, max(1_000, _MOST_CELLS // len(schema.sources)))
     check_scalar(max_rows, "max_rows", Integral, min_val=_FEWEST_ROWS)

@@ -115,7 +115,7 @@ class Score:
             return text
 
     def _count_learned(self, chunk: Chunk, rows: Rows) -> None:
-        if self._state is not None:
+        if self._state is not None and self.columns.log is None:  # A log is learned in other windows.
             pieces = spans(len(rows), max(BLOCK_CELLS // len(self._model.schema_.sources), 1))
             hashes = np.concatenate([fingerprints(rows.block(*span)) for span in pieces])
             texts = None if self._group is None else read_texts(chunk, self._group, "group")

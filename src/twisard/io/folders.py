@@ -1,4 +1,4 @@
-"""A folder as a table: its parts, or its photos or texts with a subfolder for each class."""
+"""A folder as a table: its parts, or its photos, sounds or texts with a subfolder for each class."""
 
 import os
 import re
@@ -15,7 +15,7 @@ import pyarrow as pa
 from twisard.io.parts import Chunk
 from twisard.io.sources import Source
 from twisard.native.threads import spans
-from twisard.table.media import PHOTO_SUFFIXES
+from twisard.table.media import IMAGE, PHOTO_SUFFIXES, SIGNAL, SOUND_SUFFIXES
 from twisard.table.names import fold, list_names
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".arff", ".jsonl", ".ndjson", ".parquet", ".parq", ".pq", ".part")
@@ -34,6 +34,8 @@ _BACKUP = re.compile(r"(~|\.(bak|backup|old|orig|tmp|swp|partial|crdownload|tar(
 _UNREADABLE = re.compile(
     rf"\.(bz2|xz|lzma|zstd?|lz4|lzo|snappy|deflate|br)$|{_TABLE}\.(zip|7z)$", re.IGNORECASE
 )
+
+_FILES = {IMAGE: ("photos", PHOTO_SUFFIXES), SIGNAL: ("sounds", SOUND_SUFFIXES)}
 
 PATH_COLUMN, LABEL_COLUMN = "path", "label"
 
@@ -130,7 +132,7 @@ def _natural_order(path: Path) -> tuple[list[str], str]:
 
 
 class Files(NamedTuple):
-    """The photos or the texts of a folder, sorted by name at each level."""
+    """The photos, sounds or texts of a folder, sorted by name at each level."""
 
     paths: list[Path]
     classes: list[str | None]
@@ -144,14 +146,16 @@ class Files(NamedTuple):
         return [f"{folder}: passed over {list_names(visible)}, which are not {kind}."] * bool(visible)
 
 
-def holds_photos(folder: str | os.PathLike[str]) -> bool:
-    """Whether this is a photo, or a folder whose first files include more photos than parts of a table."""
-    if not Path(folder).is_dir():
-        return Path(folder).suffix.lower() in PHOTO_SUFFIXES and Path(folder).is_file()
-    names = _first_names(Path(folder))
-    n_photos = sum(Path(name).suffix in PHOTO_SUFFIXES for name in names)
-    n_tables = sum(any(suffix in _TABLE_SUFFIXES for suffix in Path(name).suffixes) for name in names)
-    return n_photos > n_tables and not _are_texts(names)
+def medium_of(folder: str | os.PathLike[str]) -> str | None:
+    """`IMAGE` or `SIGNAL`, for a photo or a sound, or a folder that has more of those than tables."""
+    is_folder = Path(folder).is_dir()
+    names = _first_names(Path(folder)) if is_folder else [Path(folder).name.lower()] * Path(folder).is_file()
+    counts = {medium: sum(Path(name).suffix in _FILES[medium][1] for name in names) for medium in _FILES}
+    n_tables = is_folder * sum(
+        any(suffix in _TABLE_SUFFIXES for suffix in Path(name).suffixes) for name in names
+    )
+    medium = max(counts, key=counts.__getitem__)
+    return medium if counts[medium] > n_tables and not _are_texts(names) else None
 
 
 def _first_names(folder: Path) -> list[str]:
@@ -164,12 +168,13 @@ def _are_texts(names: list[str]) -> bool:
     return sum(are_texts) > _MAX_NOTES * are_texts.count(False)
 
 
-def list_photos(folder: str | os.PathLike[str]) -> Files:
-    """The photos in a folder at any depth, known by their suffixes. No file is opened."""
-    photos = _list(Path(folder), lambda path: path.suffix.lower() in PHOTO_SUFFIXES)
-    if not photos.paths:
-        raise ValueError(f"{folder} is a folder with no photos in it")
-    return photos
+def list_files(folder: str | os.PathLike[str], medium: str) -> Files:
+    """The photos or sounds in a folder at any depth, known by their suffixes. No file is opened."""
+    what, suffixes = _FILES[medium]
+    files = _list(Path(folder), lambda path: path.suffix.lower() in suffixes)
+    if not files.paths:
+        raise ValueError(f"{folder} is a folder with no {what} in it")
+    return files
 
 
 def list_texts(folder: str | os.PathLike[str]) -> Files:
@@ -215,15 +220,15 @@ def path_of(cells: pa.Table, row: int) -> str:
     return str(cells.column(0)[row].as_py())
 
 
-class PhotoPart:
-    """Photos as a table: each one's path and, if there are subfolders, its label."""
+class FilesPart:
+    """Photos or sounds as a table: each one's path and, if there are subfolders, its label."""
 
     has_header = True
     delimiter = None
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        files = list_photos(path) if Path(path).is_dir() else Files([Path(path)], [None], [])
-        self._cells, self.notes = folder_cells(files), files.notes(path, "photos")
+    def __init__(self, path: str | os.PathLike[str], medium: str) -> None:
+        files = list_files(path, medium) if Path(path).is_dir() else Files([Path(path)], [None], [])
+        self._cells, self.notes = folder_cells(files), files.notes(path, _FILES[medium][0])
         self.names = tuple(self._cells.column_names)
 
     def chunks(self) -> Iterator[Chunk]:

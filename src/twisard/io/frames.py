@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -13,9 +14,11 @@ import pyarrow as pa
 from twisard.io.formulas import unguard
 from twisard.io.header import count_numbered
 from twisard.io.labels import Labels, read_texts
+from twisard.io.logs import between_windows
 from twisard.io.parts import Chunk, as_text
 from twisard.io.tables import Table
 from twisard.parameters import option_name
+from twisard.signals.log import FILE_COLUMN, Log
 from twisard.table.cells import (
     CellError,
     Column,
@@ -28,14 +31,17 @@ from twisard.table.cells import (
     to_seconds,
 )
 from twisard.table.kinds import CATEGORY, NUMBER, TIME, infer_kind
-from twisard.table.media import IMAGE, TEXT, guess_medium
+from twisard.table.media import COPIED, IMAGE, SIGNAL, TEXT, as_items, guess_medium
 from twisard.table.names import EXAMPLE_COLUMNS, fold
 from twisard.table.rows import Labelled
+from twisard.table.schema import Schema
 
 if TYPE_CHECKING:
     from twisard.estimators.base import Model
     from twisard.model.fitted import FittedModel
 
+_CLOCK = "clock"
+"""The kind of a log's time column, which may hold numbers or dates in any spelling."""
 _VECTOR_WIDTH = 384
 """The length of the default embedders' vectors, used to estimate the width of an embedded row."""
 
@@ -75,6 +81,8 @@ class Roles:
         Columns of free text to embed.
     images : sequence of str, default=()
         Columns of photos to embed.
+    signals : sequence of str, default=()
+        Columns of signals, or of the paths of sounds.
 
     Examples
     --------
@@ -91,12 +99,13 @@ class Roles:
     exact_labels: bool = False
     text: Sequence[str] = ()
     images: Sequence[str] = ()
+    signals: Sequence[str] = ()
 
     @property
     def mentioned(self) -> list[str]:
         """Every column that has been given a role."""
         single = [column for column in (self.label, self.group) if column is not None]
-        return [*single, *self.ignore, *self.keep, *self.categorical, *self.text, *self.images]
+        return [*single, *self.ignore, *self.keep, *self.categorical, *self.text, *self.images, *self.signals]
 
 
 class TrainingColumns:
@@ -108,7 +117,7 @@ class TrainingColumns:
         Positions in the table.
     features : list of int
         The positions of the columns to learn from.
-    keep, categorical, text, images : list of str or None
+    keep, categorical, text, images, signals : list of str or None
         The values for the estimator's parameters of the same names.
     """
 
@@ -134,9 +143,9 @@ class TrainingColumns:
         self.features = [position for position in range(len(table.names)) if position not in unused]
         if not self.features:
             raise ValueError(f"{table.name} has no columns left to learn from")
-        self.keep, self.categorical, self.text, self.images = (
+        self.keep, self.categorical, self.text, self.images, self.signals = (
             [table.distinct_names[at] for at in find_positions(table, chosen) if at not in unused] or None
-            for chosen in (roles.keep, roles.categorical, roles.text, roles.images)
+            for chosen in (roles.keep, roles.categorical, roles.text, roles.images, roles.signals)
         )
         if table.text in self.features and not (self.categorical or self.keep or self.images):
             self.text = [table.distinct_names[at] for at in self.features if at == table.text]
@@ -144,7 +153,10 @@ class TrainingColumns:
 
     def infer_fields(self, chunk: Chunk) -> list[Field]:
         """Decide each feature's kind from these rows."""
-        fields, declared = [], {CATEGORY: self.categorical, TEXT: self.text, IMAGE: self.images}
+        fields, declared = (
+            [],
+            {CATEGORY: self.categorical, TEXT: self.text, IMAGE: self.images, SIGNAL: self.signals},
+        )
         given = {name: kind for kind, names in declared.items() for name in names or ()}
         for position in self.features:
             name = self.table.distinct_names[position]
@@ -172,7 +184,10 @@ class TrainingColumns:
 
         Any column of free text may be, whether or not the user names it.
         """
-        names, named = self.table.distinct_names, {*(self.text or ()), *(self.images or ())}
+        names, named = (
+            self.table.distinct_names,
+            {*(self.text or ()), *(self.images or ()), *(self.signals or ())},
+        )
         n_media = sum(
             names[at] in named
             or (names[at] not in (self.categorical or ()) and self._guess_medium(chunk, at) is not None)
@@ -180,11 +195,12 @@ class TrainingColumns:
         )
         return len(names) + _VECTOR_WIDTH * n_media
 
-    def parse(self, chunk: Chunk, fields: Sequence[Field] | None = None) -> Labelled:
+    def parse(self, chunk: Chunk, fields: Sequence[Field] | None = None, is_log: bool = False) -> Labelled:
         """These rows as features, labels and groups. Without ``fields``, the kinds are decided from them."""
+        frame = to_frame(self.table, chunk, fields := fields or self.infer_fields(chunk))
         return Labelled(
-            to_frame(self.table, chunk, fields or self.infer_fields(chunk)),
-            None if self.label is None else self.labels.read(chunk, self.label),
+            _with_files(frame, chunk) if is_log and SIGNAL not in {field.kind for field in fields} else frame,
+            None if self.label is None else self.labels.read(chunk, self.label, is_log),
             None if self.group is None else read_texts(chunk, self.group, "group"),
         )
 
@@ -205,10 +221,16 @@ class ModelColumns:
     """A table's columns matched to a fitted model's: by name, or by position where either has none.
 
     ``aside`` are the positions of columns, such as a label, that a match by position may skip.
+
+    Attributes
+    ----------
+    log : Log or None
+        How the model cuts the table, if that is a log. The table's chunks then end between windows.
     """
 
     def __init__(self, table: Table, model: Model | FittedModel, aside: Collection[int] = ()) -> None:
-        self.table, self._schema = table, model.schema_
+        self.table, self.log = table, _log_for(table, model.schema_)
+        self._schema = model.schema_ if self.log is None else self.log.table
         self._metadata = _table_metadata(model)
         if self._metadata.get("delimiter") == table.delimiter:
             table.numbers.default_mark = self._metadata.get("decimal")
@@ -223,7 +245,7 @@ class ModelColumns:
         if numbered:
             aside = {*aside, *range(n_numbered, len(table.names))}
         self._by_position: dict[str, int] | None = None
-        if table.is_photos and self._schema.kinds == (IMAGE,):
+        if self._schema.kinds == (table.medium,):
             positions = [0]
         elif table.text is not None and self._schema.kinds == (TEXT,):
             positions = [table.text]
@@ -233,11 +255,18 @@ class ModelColumns:
         else:
             positions = table.find(labels, known=self.trained_on)
         self.fields = list(map(Field, self._schema.columns, positions, self._schema.kinds))
+        self._breaking: list[Field] = []
+        if (log := self.log) is not None and not log.across:
+            kinds = dict.fromkeys(log.marks, CATEGORY) | ({log.time: _CLOCK} if log.time else {})
+            found = ((name, self._find(name), kind) for name, kind in kinds.items())
+            self._breaking = [Field(name, at, kind) for name, at, kind in found if at is not None]
+            table.recut = partial(between_windows, log, partial(to_frame, table, fields=self._breaking))
 
     @staticmethod
     def expected(model: Model | FittedModel) -> list[str]:
         """The column names to look for when opening a table for ``model``."""
-        return list(model.schema_.labels) if _table_metadata(model).get("header", True) else []
+        schema = model.schema_ if model.schema_.log is None else model.schema_.log.table
+        return list(schema.labels) if _table_metadata(model).get("header", True) else []
 
     @staticmethod
     def missing(model: Model | FittedModel) -> list[str]:
@@ -252,7 +281,13 @@ class ModelColumns:
     @property
     def trained_on(self) -> list[str]:
         """Every column of the model's training table."""
-        return self._metadata.get("table_columns") or self._inputs()
+        trained = self._metadata.get("table_columns") or []
+        # A model that was fitted on sound files has channels that were no columns of that table.
+        return (
+            trained
+            if trained and (self.log is None or {*self._schema.columns} <= {*trained})
+            else self._inputs()
+        )
 
     def trained_role(self, role: str) -> str | None:
         """The name of the training table's "label" or "group" column, if it had one."""
@@ -280,7 +315,10 @@ class ModelColumns:
             return self.table.position(given)
         if role == "label" and self.table.label is not None:
             return self.table.label
-        name = self._metadata.get(role)
+        return self._find(self._metadata.get(role))
+
+    def _find(self, name: str | None) -> int | None:
+        """Where a column of the training table is, if this table has it."""
         if self._by_position is not None:
             return None if name is None else self._by_position.get(name)
         if name is None or fold(name) not in map(fold, self.table.distinct_names):
@@ -289,10 +327,10 @@ class ModelColumns:
 
     def frame(self, chunk: Chunk) -> pd.DataFrame:
         """Parse these rows into the data frame that the model takes."""
-        frame = to_frame(self.table, chunk, self.fields)
+        frame = to_frame(self.table, chunk, self.fields + self._breaking)
         if self._schema.names is None:
             frame = frame.reindex(columns=self._inputs())
-        return frame
+        return frame if self.log is None else _with_files(frame, chunk)
 
     def passed_through(self, chunk: Chunk) -> pa.Table:
         """The input columns to copy to an output table, with the model's numbers in plain notation."""
@@ -319,8 +357,11 @@ def to_frame(table: Table, chunk: Chunk, fields: Sequence[Field]) -> pd.DataFram
                 columns[name] = values.astype(np.float64, copy=False)
             elif kind == CATEGORY:
                 columns[name] = _category_text(chunk.column(position)).dictionary_encode().to_pandas().array
-            elif kind == IMAGE:
-                items = chunk.column(position).to_pylist()
+            elif kind == _CLOCK:
+                column = _column(table, chunk, position)
+                columns[name] = column if isinstance(column, np.ndarray) else column.to_pandas().array
+            elif kind in COPIED:
+                items = as_items(chunk.column(position))
                 columns[name] = pd.Series(
                     [table.locate(item) if isinstance(item, str) else item for item in items], dtype=object
                 )
@@ -333,6 +374,20 @@ def to_frame(table: Table, chunk: Chunk, fields: Sequence[Field]) -> pd.DataFram
     except CellError as error:
         raise _explain(chunk, error) from None
     return pd.DataFrame(columns)
+
+
+def _log_for(table: Table, schema: Schema) -> Log | None:
+    """The model's way to cut a log, unless the table has windows or sounds as the model's one column."""
+    log, names = cast(Log | None, schema.log), set(map(fold, table.names))
+    if log is None or table.medium:
+        return None
+    has_channels = set(map(fold, log.table.columns)) <= names
+    return log if has_channels or fold(schema.columns[0]) not in names else None
+
+
+def _with_files(frame: pd.DataFrame, chunk: Chunk) -> pd.DataFrame:
+    """A log's frame with the number of each row's file, so that no window spans two."""
+    return frame if chunk.files is None else frame.assign(**{FILE_COLUMN: chunk.files})
 
 
 def _explain(chunk: Chunk, error: CellError) -> ValueError:

@@ -58,13 +58,15 @@ class Labels:
         self._labels = {cell_text(label): label for label in [*classes, unknown]}
         self._spellings = {_loose_spelling(text): text for text in self._labels}
 
-    def read(self, chunk: Chunk, position: int) -> np.ndarray:
-        """The label of each row."""
-        texts, indices = _filled_texts(chunk, position, "label")
+    def read(self, chunk: Chunk, position: int, may_be_empty: bool = False) -> np.ndarray:
+        """The label of each row. If it ``may_be_empty``, as in a log, such a row has None."""
+        texts, indices = (
+            distinct_texts(chunk, position) if may_be_empty else _filled_texts(chunk, position, "label")
+        )
         labels = []
         for index, text in enumerate(texts):
             try:
-                labels.append(self.resolve(text))
+                labels.append(self.resolve(text) if text else None)
             except ValueError as error:
                 row = int((indices == index).argmax())
                 raise chunk.explain(CellError(chunk.cells.column_names[position], row, str(error))) from None

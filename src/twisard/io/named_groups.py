@@ -67,7 +67,9 @@ def _find_pair(names: Sequence[str], taken: Collection[int]) -> tuple[int, int] 
 
 def for_first_fit(table: Table, roles: Roles) -> tuple[Table, Roles]:
     """Turn a table that `discover` wrote into an ordinary labelled one. Any other is returned as it is."""
-    declared = find_positions(table, [*roles.keep, *roles.categorical, *roles.text, *roles.images])
+    declared = find_positions(
+        table, [*roles.keep, *roles.categorical, *roles.text, *roles.images, *roles.signals]
+    )
     declared += [] if roles.group is None else [table.position(roles.group)]
     pair = None if isinstance(table, NamedRows) else _find_pair(table.names, declared)
     if pair is None or not _is_from_discover(table, pair):
@@ -94,6 +96,7 @@ def for_first_fit(table: Table, roles: Roles) -> tuple[Table, Roles]:
         roles.exact_labels,
         by_name(roles.text),
         by_name(roles.images),
+        by_name(roles.signals),
     )
 
 

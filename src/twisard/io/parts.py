@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import json
 from bisect import bisect_right
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from twisard.table.cells import CellError, is_text, to_numbers
+from twisard.table.media import is_list_type
 
 LINE_END = "\n"
 """The delimiter of a file whose every line is one text."""
@@ -77,6 +82,8 @@ class Chunk:
         decimal point, whatever the others have.
     unusable : mapping
         The error message for each column that has a formula with no stored result, raised if it is used.
+    files : ndarray or None
+        In a table of several files, the number of each row's file.
     """
 
     cells: pa.Table
@@ -84,6 +91,7 @@ class Chunk:
     done: float | None = None
     typed: Mapping[int, np.ndarray] = field(default_factory=dict)
     unusable: Mapping[int, str] = field(default_factory=dict)
+    files: np.ndarray | None = None
 
     def __len__(self) -> int:
         return self.cells.num_rows
@@ -107,18 +115,28 @@ class Chunk:
         """Select rows by position. Errors still name their original lines."""
         where, chosen = self.where, np.asarray(rows, np.int64)
         typed = {position: mask[chosen] for position, mask in self.typed.items()}
-        cells = self.cells.take(chosen)
-        return Chunk(cells, lambda row: where(int(chosen[row])), self.done, typed, self.unusable)
+        cells, files = self.cells.take(chosen), None if self.files is None else self.files[chosen]
+        return Chunk(cells, lambda row: where(int(chosen[row])), self.done, typed, self.unusable, files)
 
     def reorder(self, order: Sequence[int], names: Sequence[str]) -> Chunk:
         """The columns at the positions ``order``, under new names."""
         typed = {new: self.typed[old] for new, old in enumerate(order) if old in self.typed}
         unusable = {new: self.unusable[old] for new, old in enumerate(order) if old in self.unusable}
-        return Chunk(self.cells.select(order).rename_columns(names), self.where, self.done, typed, unusable)
+        return replace(
+            self, cells=self.cells.select(order).rename_columns(names), typed=typed, unusable=unusable
+        )
 
     def explain(self, error: CellError) -> ValueError:
         """Turn an error about one of these cells into one that names its file and line."""
         return ValueError(f"{self.where(error.row)}, column {error.column!r}: {error.problem}")
+
+    @contextmanager
+    def naming_lines(self) -> Iterator[None]:
+        """Within this block, errors about these cells name their file and line."""
+        try:
+            yield
+        except CellError as error:
+            raise self.explain(error) from None
 
 
 def join_chunks(chunks: Sequence[Chunk]) -> Chunk:
@@ -141,7 +159,8 @@ def join_chunks(chunks: Sequence[Chunk]) -> Chunk:
         return locators[index](row - starts[index])
 
     cells = pa.table(columns, names=chunks[0].cells.column_names)
-    return Chunk(cells, where, chunks[-1].done, typed, unusable)
+    files = [chunk.files for chunk in chunks if chunk.files is not None]
+    return Chunk(cells, where, chunks[-1].done, typed, unusable, np.concatenate(files) if files else None)
 
 
 def _typed_cells(chunk: Chunk, position: int) -> np.ndarray:
@@ -157,8 +176,9 @@ def as_text(column: pa.Array) -> pa.Array:
     try:
         text = column.cast(pa.large_string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # lists, structures and raw bytes
+        write: Any = partial(json.dumps, default=str) if is_list_type(column.type) else str
         text = pa.array(
-            [None if cell is None else str(cell) for cell in column.to_pylist()], pa.large_string()
+            [None if cell is None else write(cell) for cell in column.to_pylist()], pa.large_string()
         )
     return text.fill_null("") if text.null_count else text
 

@@ -11,6 +11,7 @@ from itertools import chain
 from pathlib import Path
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 
 from twisard.io.arff import ArffPart, is_arff
@@ -18,10 +19,10 @@ from twisard.io.copies import find_copies
 from twisard.io.delimited import DelimitedPart, Text
 from twisard.io.folders import (
     LABEL_COLUMN,
-    PhotoPart,
-    holds_photos,
+    FilesPart,
     list_parts,
     list_texts,
+    medium_of,
     stem,
     subfolder,
 )
@@ -34,9 +35,10 @@ from twisard.io.sources import STANDARD_STREAM, Source
 from twisard.io.workbook import WorkbookPart
 from twisard.parameters import option_name
 from twisard.storage.container import is_model_file
+from twisard.table.media import IMAGE
 from twisard.table.names import find_columns, fold, list_names, number_repeats
 
-Part = ArffPart | DelimitedPart | JsonPart | LinesPart | MessagesPart | ParquetPart | PhotoPart | WorkbookPart
+Part = ArffPart | DelimitedPart | JsonPart | LinesPart | MessagesPart | ParquetPart | FilesPart | WorkbookPart
 """One file of a table, or a folder in which each file is a row."""
 
 _UNIT = re.compile(r"[-\u2013\u2014=]+|\(.*\)|\[.*\]")
@@ -55,7 +57,7 @@ class Table:
     ----------
     path : str or Path
         A CSV, TSV, JSON, xlsx, Parquet or ARFF file, a file with a text on each line, a folder of such files,
-        a folder of text files, a photo or a folder of photos, or "-" for standard input.
+        a folder of text files, a photo or a sound or a folder of them, or "-" for standard input.
     options : ReadOptions, optional
         How to read the file. By default everything is detected.
     expected : collection of str, default=()
@@ -77,6 +79,8 @@ class Table:
     is_photos : bool
         Whether it is a photo or a folder of photos. Its columns are then ``path``, and ``label`` if there are
         subfolders.
+    medium : {"image", "signal"} or None
+        Says which it is, if it is photos or sounds. Sounds have the same columns as photos.
     is_messages : bool
         Whether it is a folder with a text in each file. Its columns are then as for photos, and ``text``.
     label : int or None
@@ -112,20 +116,20 @@ class Table:
         self._options, self._expected, self._text_column = options or ReadOptions(), expected, text_column
         _check_options(self._options)
         self.name = "standard input" if str(path) == STANDARD_STREAM else str(path)
-        self.is_photos, self.is_messages = str(path) != STANDARD_STREAM and holds_photos(path), False
+        self.medium, self.is_messages = None if str(path) == STANDARD_STREAM else medium_of(path), False
+        self.is_photos = self.medium == IMAGE
+        self.recut: Callable[[Iterator[Chunk]], Iterator[Chunk]] | None = None
         self.paths: list[str | Path] = [path]
         self.notes: list[str] = []
         self._folder: Path | None = None
         self._keys: tuple[str, ...] = ()
-        if str(path) != STANDARD_STREAM and Path(path).is_dir() and not self.is_photos:
+        if str(path) != STANDARD_STREAM and Path(path).is_dir() and not self.medium:
             self._find_parts(Path(path))
         first = self._open(self.paths[0], single_pass)
         self._opened = {0: first}  # a pipe cannot be opened twice
-        self.label = (
-            1 if first.names[1:2] == (LABEL_COLUMN,) and (self.is_photos or self.is_messages) else None
-        )
+        self.label = 1 if first.names[1:2] == (LABEL_COLUMN,) and (self.medium or self.is_messages) else None
         self._labels_by_file = self._options.label_from_files and self.label is None
-        if self._labels_by_file and (self.is_photos or not Path(self.paths[0]).is_file()):
+        if self._labels_by_file and (self.medium or not Path(self.paths[0]).is_file()):
             raise ValueError(f"{option_name('label_from_files')} needs tables or texts in files with names")
         self.names = (*first.names, *self._partition(self.paths[0], first))
         self.label = len(self.names) - 1 if self._labels_by_file else self.label
@@ -187,8 +191,8 @@ class Table:
         return table
 
     def _open(self, path: str | Path, single_pass: bool = False) -> Part:
-        if self.is_photos:
-            return PhotoPart(path)
+        if self.medium:
+            return FilesPart(path, self.medium)
         if self.is_messages:
             return MessagesPart(path, self._options, self._text_column)
         if is_model_file(path):
@@ -234,7 +238,7 @@ class Table:
         return {name: "" if value == "__HIVE_DEFAULT_PARTITION__" else value for name, value in pairs}
 
     def locate(self, photo: str) -> str:
-        """Resolve the path of a photo that a cell names.
+        """Resolve the path of a photo or a sound that a cell names.
 
         Parameters
         ----------
@@ -245,12 +249,12 @@ class Table:
         -------
         str
             The path relative to the table's folder if that file exists, and otherwise the path as given.
-            A ``data:`` URL holds the photo itself, and stays as it is.
+            A ``data:`` URL or a list of samples holds the item itself, and stays as it is.
         """
-        if re.match(r"\s*data:", photo, re.IGNORECASE):
+        if re.match(r"\s*(data:|\[\s*\[)", photo, re.IGNORECASE):
             return photo
         beside = Path(self.paths[0]).parent / photo.strip()
-        return str(beside) if not self.is_photos and os.path.isfile(beside) else photo.strip()  # noqa: PTH113
+        return str(beside) if not self.medium and os.path.isfile(beside) else photo.strip()  # noqa: PTH113
 
     def position(self, column: str) -> int:
         """Find one column by its name, or else by its number.
@@ -328,6 +332,10 @@ class Table:
         Chunk
             The file's next rows, with their columns in the table's order.
         """
+        chunks = self._read_part(index)
+        return chunks if self.recut is None else self.recut(chunks)
+
+    def _read_part(self, index: int) -> Iterator[Chunk]:
         path = self.paths[index]
         part = self._opened.get(index) or self._open(path)
         partition = self._partition(path, part)
@@ -346,7 +354,8 @@ class Table:
             cells = chunk.cells
             for name, value in partition.items():
                 cells = cells.append_column(name, pa.repeat(pa.scalar(value, pa.large_string()), len(cells)))
-            last = replace(chunk, cells=cells)
+            files = np.broadcast_to(index, len(cells)) if len(self.paths) > 1 else None
+            last = replace(chunk, cells=cells, files=files)
             yield (last := last if order is None else last.reorder(order, self.names))
         if last is not None and hand_edited:
             _refuse_totals(last)

@@ -1,6 +1,7 @@
 """A log: a table whose rows are samples in time order. Its columns, and where its recordings begin."""
 
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -18,29 +19,34 @@ from twisard.signals.log_columns import LogColumns, read_clock
 from twisard.signals.windows import (
     Block,
     Cutter,
+    Example,
     Piece,
     divide,
     find_recordings,
     is_long_enough,
     take_examples,
 )
-from twisard.table.cells import Spelling, to_categories
+from twisard.table.cells import CellError, Spelling, to_categories
 from twisard.table.clock import Clock, last_time
 from twisard.table.inputs import open_input, open_signals
 from twisard.table.labels import one_each
-from twisard.table.media import SIGNAL, EmbeddedRows, guess_medium
+from twisard.table.media import SIGNAL, EmbeddedRows, Media, guess_medium
 from twisard.table.names import fold, list_names
 from twisard.table.rows import Labelled
 from twisard.table.schema import Bound, Schema
 
 WINDOW_COLUMN = "window"
 """The name of the one column that a log becomes."""
+FILE_COLUMN = "\0file"
+"""The column in which a frame that was read from several files has the number of each row's file."""
 
 _SHORTEST_WINDOW = 4
-_RATE_TOLERANCE = 1.1
-"""A log whose rate differs by more than this factor has its frequencies in other bands."""
+_ASSURED_WINDOWS = 16
+"""A sample has at least so many windows of each class, however small the class is."""
+_RATE_TOLERANCE = 0.1
+"""A log whose rate differs by more than this share has its frequencies in other bands."""
 _FEWEST_TICKS = 20
-"""A clock must move on so often to show the rate to well within that."""
+"""A clock must move on so often to show the rate."""
 
 
 def check_window(window: Any) -> int | None:
@@ -109,7 +115,7 @@ class LogReader:
     Attributes
     ----------
     last : list
-        What the last row had in each column that names a recording, or None at the start of a file.
+        What the last row had in each column that names a recording, or None before the first row.
     time, n_untimed
         The last time, and how many rows without one came after it.
     """
@@ -118,38 +124,42 @@ class LogReader:
         self.log, self.time, self.n_untimed = log, np.nan, 0
         self.last: list[Any] | None = None
 
-    def read(self, rows: Labelled, starts_file: bool = False) -> Piece:
+    def read(self, rows: Labelled) -> Piece:
         """The next rows as samples. A recording also ends where their labels or groups change."""
         log, X = self.log, as_table(rows.X)
-        bound = log.table.bind(X)
+        bound = log.table.bind(without_files(X))
         values = bound.block(0, n_rows := len(bound))
         given = [None if each is None else one_each(each, n_rows, name) for each, name in _named(rows)]
         if log.across:
             starts, samples = np.arange(n_rows), values.reshape(1, -1)
         else:
-            starts, samples = np.flatnonzero(self._breaks(X, given, n_rows, starts_file)), values.T
+            starts, samples = np.flatnonzero(self.breaks(X, n_rows, given)), values.T
         labels, groups = ([None] * len(starts) if each is None else each[starts].tolist() for each in given)
         return Piece(samples, starts * (log.window if log.across else 1), labels, groups)
 
-    def _breaks(self, X: Any, given: list[np.ndarray | None], n_rows: int, starts_file: bool) -> np.ndarray:
-        table, log, breaks = open_input(X), self.log, np.zeros(n_rows, bool)
-        names = table.names or (log.table.inputs if table.shape[1] == log.table.n_inputs else ())
-        places = {fold(name): at for at, name in enumerate(names)}
-        keys = [each for each in given if each is not None]
-        for name in log.marks:
+    def breaks(self, X: Any, n_rows: int, given: Iterable[np.ndarray | None] = ()) -> np.ndarray:
+        """Whether a recording begins at each of the next rows. Only their times and marks are read."""
+        log, breaks, seconds = self.log, np.zeros(n_rows, bool), None
+        keys, places = [each for each in given if each is not None], {}
+        if getattr(X, "shape", (1, 1))[-1]:
+            table = open_input(X)
+            names = table.names or (log.table.inputs if table.shape[1] == log.table.n_inputs else ())
+            places = {fold(name): at for at, name in enumerate(names)}
+        for name in (*log.marks, FILE_COLUMN):
             if fold(name) in places:
                 keys.append(to_categories(table.cells(places[fold(name)]), Spelling())[0])
         if log.time is not None and fold(log.time) in places:
             seconds = read_clock(table.column(places[fold(log.time)]), log.time)
-            _check_rate(log, seconds)
             breaks = log.clock.breaks(seconds, self.time, self.n_untimed)
             self.time, self.n_untimed = last_time(seconds, self.time, self.n_untimed)
         for key in keys:
             codes = pd.factorize(key)[0]
             breaks[1:] |= codes[1:] != codes[:-1]
         first, last = ([None if pd.isna(key[at]) else str(key[at]) for key in keys] for at in (0, -1))
-        breaks[0] |= starts_file or first != self.last
+        breaks[0] |= first != self.last
         self.last = last
+        if seconds is not None:
+            _check_rate(log, seconds, breaks)
         return breaks
 
 
@@ -169,17 +179,19 @@ class Course:
     def batches(self, threads: int, size: int | None = None, every: int = 1) -> Iterator[Labelled]:
         """Embedded windows, ``size`` at a time or else all at once.
 
-        With ``every``, only one in so many is taken, and the first of each block.
+        With ``every``, only one in so many is taken, and the first few of each class.
         """
         [(name, column)] = self._schema.vectorizers.items()
         assert isinstance(column, SignalColumn)
         n_bytes = 8 * self._window * column.features.n_channels
         copied_one_in = self.n_windows * n_bytes // MAX_SIGNAL_BYTES + 1
-        examples = (
-            (number, each)
-            for number, each in enumerate(take_examples(self._pieces(), self._blocks, self._window))
-            if number % every == 0
-        )
+        seen = Counter[Any]()
+
+        def is_taken(numbered: tuple[int, Example]) -> bool:
+            seen[label := numbered[1].block.label] += 1
+            return numbered[0] % every == 0 or seen[label] <= _ASSURED_WINDOWS
+
+        examples = filter(is_taken, enumerate(take_examples(self._pieces(), self._blocks, self._window)))
         while True:
             batch, vectors, items, labels, groups = islice(examples, size), [], [], [], []
             while part := list(islice(batch, MAX_SIGNAL_BYTES // n_bytes + 1)):
@@ -198,7 +210,7 @@ class Course:
 
 def infer_log(X: Any, window: int, keep: Any, categorical: Any, max_size: int | None) -> Schema:
     """The schema of a model that cuts this log into windows."""
-    found = LogColumns.infer(X := as_table(X), window, keep, categorical)
+    found = LogColumns.infer(without_files(as_table(X)), window, keep, categorical)
     log = Log(window, found.table, found.time, found.clock, found.marks, found.across)
     check_limit("the number of channels in the log", len(log.channels), MAX_CHANNELS)
     check_limit(f"{option_name('window')} times the channels", window * len(log.channels), MAX_SAMPLES)
@@ -213,7 +225,7 @@ def is_log(X: Any) -> bool:
     return open_signals(X, None, is_log_possible=True) is None and not _has_signals(X)
 
 
-def with_log(schema: Schema, window: int) -> Schema:
+def _with_log(schema: Schema, window: int) -> Schema:
     """The schema of some recordings, made to take logs as well. Their columns are the channels, in order."""
     if schema.kinds != (SIGNAL,):
         raise ValueError(
@@ -264,6 +276,22 @@ def as_table(X: Any) -> Any:
     return np.asarray(X)[:, None] if is_flat else X
 
 
+def without_files(X: Any) -> Any:
+    """A log without the column that a reader of several files has added."""
+    return X.drop(columns=FILE_COLUMN) if isinstance(X, pd.DataFrame) and FILE_COLUMN in X.columns else X
+
+
+def schema_for_window(
+    X: Any, window: int, keep: Any, categorical: Any, media: Media, max_size: int | None
+) -> Schema:
+    """The schema of a model with a window, from a log or from some recordings."""
+    if is_log(X):
+        return infer_log(X, window, keep, categorical, max_size)
+    if (recordings := open_signals(X, is_log_possible=True)) is not None:
+        X = [np.atleast_2d(each) if isinstance(each, np.ndarray) else each for each in recordings]
+    return _with_log(Schema.infer(X, categorical=categorical, keep=keep, media=media), window)
+
+
 def _named(rows: Labelled) -> list[tuple[Any, str]]:
     return [(rows.y, "y"), (rows.groups, "groups")]
 
@@ -297,13 +325,22 @@ def _long_enough(recordings: list[Block], window: int) -> list[Block]:
     return kept
 
 
-def _check_rate(log: Log, seconds: np.ndarray) -> None:
-    if np.count_nonzero(np.diff(seconds) > 0) < _FEWEST_TICKS:
-        return
-    period = Clock.fit(seconds).period
-    if max(period / log.clock.period, log.clock.period / period) > _RATE_TOLERANCE:
-        raise ValueError(
-            f"the sample rate is another: {log.time!r} moves on by {period:.4g} a row here, and by "
-            f"{log.clock.period:.4g} in the model's log. Resample the rows to that rate, or fit a model on "
-            "them"
-        )
+def _check_rate(log: Log, seconds: np.ndarray, breaks: np.ndarray) -> None:
+    """Refuse a recording at another rate. If most rows seem breaks, they are one recording, far slower."""
+    parts = (
+        np.split(seconds, starts)
+        if len(starts := np.flatnonzero(breaks[1:]) + 1) < len(breaks) / 2
+        else [seconds]
+    )
+    for first, times in zip(np.append(0, starts), parts, strict=False):
+        if len(times) <= _FEWEST_TICKS or len(ticks := (steps := np.diff(times))[steps > 0]) < _FEWEST_TICKS:
+            continue
+        period, ticks = Clock.fit(times).period, np.minimum(ticks, 5 * np.median(ticks))
+        by_chance = 4 * ticks.std() / ticks.mean() / np.sqrt(len(ticks))
+        if abs(np.log(period / log.clock.period)) > _RATE_TOLERANCE + by_chance:
+            problem = (
+                f"the sample rate is not the model's: from here the time moves on by {period:.4g} a row, and "
+                f"in the training log by {log.clock.period:.4g}. Resample the rows to that rate, or fit a "
+                "model on them"
+            )
+            raise CellError(str(log.time), int(first), problem)

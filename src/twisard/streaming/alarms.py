@@ -34,11 +34,16 @@ def alarm_table(model: DefaultModel, table: Table, output: str | Path | None, ra
     Each alarm depends on all the rows, so the table is read twice.
     """
     rate = check_discovery_rate(rate)
-    known, columns = known_scores(fitted_model(model)), ModelColumns(table, model)
-    if not (parts := [model.score_samples(columns.frame(chunk)) for chunk in table.chunks()]):
+    fitted, columns = fitted_model(model), ModelColumns(table, model)
+    known, parts, counts = known_scores(fitted), [], []
+    for chunk in table.chunks():  # The rows of a log are judged, and picked, a window at a time.
+        rows, found = fitted.rows_and_scores(columns.frame(chunk))
+        parts.append(found.score)
+        counts.append(np.diff(rows.positions_given(), append=len(chunk)))
+    if not parts:
         raise table.no_rows()
     scores = np.concatenate(parts)
-    alarms = pick_alarms(known, scores, rate)
+    alarms = pick_alarms(known, scores, rate).repeat(np.concatenate(counts))
 
     def with_alarms() -> Iterator[Answered]:
         stop, n_after = 0, len(confidence_fields(model))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
+from typing import cast
 
 import pyarrow as pa
 
@@ -20,6 +21,7 @@ from twisard.io.parts import Chunk, join_chunks
 from twisard.io.sample import Sampler
 from twisard.io.tables import Table
 from twisard.parameters import option_name
+from twisard.streaming.logs import fit_log
 from twisard.table.rows import Labelled, TableSample
 
 IN_MEMORY_CELLS = 2**24
@@ -47,7 +49,7 @@ def fit_table(model: Model, table: Table, roles: Roles) -> int:
     Returns
     -------
     int
-        The number of rows in the table, or in its named groups.
+        The number of rows in the table, or in its named groups. Of a log, it is the number of windows.
 
     Examples
     --------
@@ -68,11 +70,16 @@ def fit_table(model: Model, table: Table, roles: Roles) -> int:
     columns, chunks, held, n_rows = TrainingColumns(table, roles), table.chunks(), [], 0
     width = 0
     with fitting(model, columns), embedding_once():
+        has_window = isinstance(model, DefaultModel) and model.window is not None
+        if has_window and (
+            n_windows := fit_log(cast(DefaultModel, model), columns, IN_MEMORY_CELLS, BATCH_CELLS)
+        ):
+            return n_windows
         for chunk in chunks:
             held.append(chunk)
             n_rows += len(chunk)
             width = width or columns.width(chunk)
-            if n_rows * width > IN_MEMORY_CELLS and isinstance(model, RamModel):
+            if n_rows * width > IN_MEMORY_CELLS and isinstance(model, RamModel) and not has_window:
                 sampler = Sampler(columns)
                 for rows in chain(drain(held), chunks):
                     sampler.add(rows)
@@ -97,9 +104,10 @@ def fitting(model: Model, columns: TrainingColumns) -> Iterator[None]:
     if columns.group is not None:
         taking_groups(model)
     roles = {"keep": columns.keep, "categorical": columns.categorical}
-    roles |= {name: given for name, given in (("text", columns.text), ("images", columns.images)) if given}
+    media = {"text": columns.text, "images": columns.images, "signals": columns.signals}
+    roles |= {name: given for name, given in media.items() if given}
     if len(roles) > 2 and not isinstance(model, DefaultModel):
-        raise ValueError(f"a {type(model).__name__} takes no text or photos: the default model does")
+        raise ValueError(f"a {type(model).__name__} takes no text, photos or signals: the default model does")
     before = {name: getattr(model, name) for name in roles}
     model.set_params(**roles)
     try:

@@ -40,7 +40,7 @@ class Answered(NamedTuple):
     n_unknown: int
     n_doubtful: int
     unknown_rows: pd.DataFrame
-    """A random sample of the unknown rows, in the form that the model takes."""
+    """A random sample of the unknown rows, in the form that the model takes. Of a log there is none."""
     damage: list[str]
     """What is wrong with each photo that could not be read. A Dask worker's warning would reach no user."""
 
@@ -61,7 +61,7 @@ class Tally(Counter[str]):
 def predict_table(model: Model | FittedModel, table: Table, output: str | Path | None) -> Tally:
     """Write a table's columns with a model's answers beside them, a chunk at a time.
 
-    A row whose photo cannot be read is answered as unknown, and a warning names the photo.
+    A row whose photo or sound cannot be read is answered as unknown, and a warning names the file.
 
     Parameters
     ----------
@@ -87,12 +87,12 @@ def answer_chunks(
 ) -> Iterator[Answered]:
     """Yield each chunk with the model's answers beside it."""
     for chunk in chunks:
-        with passing_over_damage(warns=False) as errors:
+        with chunk.naming_lines(), passing_over_damage(warns=False) as errors:
             decision = model.decide(frame := columns.frame(chunk))
-        damage = [error.problem if columns.table.is_photos else str(chunk.explain(error)) for error in errors]
+        damage = [error.problem if columns.table.medium else str(chunk.explain(error)) for error in errors]
         cells = add_columns(columns.passed_through(chunk), _answer_columns(model, decision))
         unknown = np.flatnonzero(is_unknown(decision))
-        keys = np.random.default_rng(len(unknown)).random(len(unknown))
+        keys = np.random.default_rng(len(unknown)).random(0 if columns.log else len(unknown))
         first = np.argsort(keys)[:_SAMPLE_SIZE]
         sample = frame.iloc[unknown[first]].set_axis(keys[first])
         yield Answered(cells, len(unknown), int(decision.doubtful.sum()), sample, damage)

@@ -1,6 +1,6 @@
 """Updating a fitted model from a table: learning its rows, forgetting them, or recalibrating on them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -17,11 +17,15 @@ from twisard.estimators.rejecting import RejectingClassifier
 from twisard.io.frames import ModelColumns, Roles, check_roles_differ, find_positions
 from twisard.io.labels import Labels, read_texts
 from twisard.io.named_groups import GROUP_COLUMN, NAME_COLUMN, NamedGroups, find_named_groups
+from twisard.io.parts import Chunk
 from twisard.io.tables import Table
+from twisard.native.threads import count_threads
 from twisard.parameters import option_name
-from twisard.streaming.fitting import batches, forget, learn, taking_groups
+from twisard.streaming.fitting import BATCH_CELLS, batches, forget, learn, taking_groups
+from twisard.streaming.logs import course_in
 from twisard.table.labels import UNKNOWN, non_targeted_label
 from twisard.table.rows import Labelled
+from twisard.table.schema import Bound
 from twisard.thresholds import OneClassError
 
 _CLEAR_DROP, _MIN_LOST = 0.1, 4
@@ -46,6 +50,8 @@ class Update:
         The column that the names came from, if `discover` wrote the table.
     worse : dict
         For each class that learning made clearly worse, its recall before and after.
+    are_windows : bool
+        Whether the table is a log, and the counts are of its windows.
     """
 
     n_rows: int = 0
@@ -53,6 +59,7 @@ class Update:
     n_non_targeted: int = 0
     names_column: str | None = None
     worse: dict[Any, tuple[float, float]] = field(default_factory=dict)
+    are_windows: bool = False
 
 
 def learn_table(model: RamModel, table: Table, roles: Roles) -> Update:
@@ -114,7 +121,9 @@ def recalibrate_table(
     label, group, _ = _find_targets(model, columns, roles, label_needed=False)
     chunk, y = table.read(), None
     if label is not None and isinstance(model, OpenSetClassifier):
-        y = Labels(model.classes_, model.unknown_label_, roles.exact_labels).read(chunk, label)
+        y = Labels(model.classes_, model.unknown_label_, roles.exact_labels).read(
+            chunk, label, columns.log is not None
+        )
     groups = None if group is None else read_texts(chunk, group, "group")
     model.recalibrate(columns.frame(chunk), y, groups, learn=learn)
     return len(chunk), y is not None
@@ -193,23 +202,39 @@ def _update(
     named = None if added is None else NamedGroups(table, added, labels)
 
     update = Update(names_column=table.names[added[1]] if added else None)
-    for chunk in batches(table.chunks(), model):
-        y = None
+
+    def parse(chunk: Chunk) -> Labelled:
+        """The rows to learn. A log keeps its rows that have no name, since a window must not span them."""
+        y, is_log = None, columns.log is not None
         if named is not None:
             rows, y = named.read(chunk)
-            update.n_skipped += len(chunk) - len(rows)
-            chunk = chunk.take(rows.tolist())
+            if is_log:
+                y, names = np.full(len(chunk), None), y
+                y[rows] = names
+            else:
+                update.n_skipped += len(chunk) - len(rows)
+                chunk = chunk.take(rows.tolist())
         elif label is not None:
-            y = labels.read(chunk, label)
-        if len(chunk):
-            groups = None if group is None else read_texts(chunk, group, "group")
-            if y is not None and isinstance(model, RejectingClassifier):
-                # In a file, the model's own answer marks a non-targeted row, also where it is a number.
-                y = y.astype(object)
-                update.n_non_targeted += int(np.count_nonzero(y == unknown))
-                y[y == unknown] = non_targeted_label(model.unknown_label)
-            change(model, Labelled(columns.frame(chunk), y if labelled else None, groups))
-            update.n_rows += len(chunk)
+            y = labels.read(chunk, label, is_log)
+        if not len(chunk):
+            return Labelled([])
+        if y is not None and isinstance(model, RejectingClassifier):
+            # In a file, the model's own answer marks a non-targeted row, also where it is a number.
+            y = y.astype(object)
+            y[y == unknown] = non_targeted_label(model.unknown_label)
+        return Labelled(columns.frame(chunk), y, None if group is None else read_texts(chunk, group, "group"))
+
+    parts: Iterable[Labelled] = map(parse, batches(table.chunks(), model))
+    if columns.log is not None:
+        course = course_in(model.schema_, table.chunks, parse, label is not None or named is not None)
+        parts = course.batches(count_threads(model.n_jobs), BATCH_CELLS // len(model.schema_.sources) + 1)
+        update.are_windows = True
+    for X, y, groups in parts:
+        if n_rows := len(X.rows if isinstance(X, Bound) else X):
+            if isinstance(model, RejectingClassifier) and y is not None:
+                update.n_non_targeted += list(y).count(non_targeted_label(model.unknown_label))
+            change(model, Labelled(X, y if labelled else None, groups))
+            update.n_rows += n_rows
     if not update.n_rows and update.n_skipped:
         raise ValueError(
             f"{table.name}: no group has a name yet; type one in the column {update.names_column!r}, "
