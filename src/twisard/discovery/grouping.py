@@ -62,8 +62,11 @@ class _Anchors(NamedTuple):
     """The distance to the nearest other anchor."""
 
 
-def discover(known: KnownRows, rows: Rows, scores: Scores) -> np.ndarray:
-    """Give each row's cluster, numbered from 0 for the largest, or -1 if it is accepted or in no cluster."""
+def discover(known: KnownRows, rows: Rows, scores: Scores, widths: tuple[int, ...]) -> np.ndarray:
+    """Give each row's cluster, numbered from 0 for the largest, or -1 if it is accepted or in no cluster.
+
+    The rows end in embeddings of these ``widths``.
+    """
     clusters, rejected = np.full(len(rows), UNCLUSTERED), np.flatnonzero(~scores.accepted)
     if len(rejected) < SMALLEST_CLUSTER:
         return clusters
@@ -71,7 +74,7 @@ def discover(known: KnownRows, rows: Rows, scores: Scores) -> np.ndarray:
     distinct, copy_of = distinct_rows(rows, rejected)
     chosen, leaders = choose_anchors(space.locate, rows, distinct, np.sqrt(space.class_variance))
     block = take_rows(rows, distinct[chosen])
-    anchors = _cluster_anchors(known, space, block)
+    anchors = _cluster_anchors(known, space, block, widths)
 
     # A row that is unlike any other but keeps coming back is a cluster in itself.
     found = np.append(anchors.clusters, UNCLUSTERED)[leaders]
@@ -94,7 +97,7 @@ def discover(known: KnownRows, rows: Rows, scores: Scores) -> np.ndarray:
     return clusters
 
 
-def _cluster_anchors(known: KnownRows, space: Space, block: np.ndarray) -> _Anchors:
+def _cluster_anchors(known: KnownRows, space: Space, block: np.ndarray, widths: tuple[int, ...]) -> _Anchors:
     """Set aside the isolated anchors, and cluster the others."""
     points, clusters = space.locate(block), np.full(len(block), UNCLUSTERED)
     to_known = nearest_rows(points, space.known, 1)[0][:, 0]
@@ -105,8 +108,9 @@ def _cluster_anchors(known: KnownRows, space: Space, block: np.ndarray) -> _Anch
     reach = np.maximum(ISOLATION * local_spacing(distances, neighbours), np.sqrt(space.class_variance))
     # An anchor is set aside if it is much nearer to a known row than to any other anchor, or far from all.
     kept = (to_peer <= _PEER_TO_KNOWN_RATIO * to_known) & (to_peer <= reach)
-    if widths := vector_widths(known.rows, known.channels.categorical, known.channels.widths):
-        kept &= ~np.isnan(block[:, -sum(widths) :]).all(axis=1)
+    widths = vector_widths(known.rows, known.channels.categorical, widths)
+    if n_embedded := sum(widths or known.channels.widths):
+        kept &= ~np.isnan(block[:, -n_embedded:]).all(axis=1)
     if kept.sum() >= SMALLEST_CLUSTER and widths:
         clusters[kept] = _by_own_spacing(known, block[kept])
     elif kept.sum() >= SMALLEST_CLUSTER:

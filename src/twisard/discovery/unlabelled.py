@@ -103,7 +103,7 @@ def group_rows(schema: Schema, rows: Rows) -> np.ndarray:
     copies = np.bincount(copy_of)
     with threadpool_limits(1):
         sample = _sample(schema, rows, distinct)
-        space = OwnSpace(sample, schema.categorical, schema.widths)
+        space = OwnSpace(sample, schema.categorical, schema.embedding_widths)
         chosen, leaders = choose_anchors(space.locate, rows, distinct, 0.0)
         clusters = find_clusters(space.locate(take_rows(rows, distinct[chosen])))
     found = np.append(clusters, UNCLUSTERED)[leaders]
@@ -137,7 +137,7 @@ def describe_unlabelled(schema: Schema, rows: Rows, groups: np.ndarray) -> list[
 
     with threadpool_limits(1):
         sample = _sample(schema, rows, distinct_rows(rows, np.arange(len(rows)))[0])
-        space = OwnSpace(sample, schema.categorical, schema.widths)
+        space = OwnSpace(sample, schema.categorical, schema.embedding_widths)
         return Describer(schema, rows, names, space.locate, space.scale).describe(groups, other_rows)
 
 

@@ -149,7 +149,7 @@ class RejectingModel(ExampleModel, Generic[CalibrationT]):
         """
         known, rows, scores = self._scored(X, decision)
         with threadpool_limits(1):
-            return rows.spread(grouping.discover(known, rows, scores))
+            return rows.spread(grouping.discover(known, rows, scores, self.schema_.embedding_widths))
 
     @reads
     def describe_groups(

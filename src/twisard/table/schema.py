@@ -128,6 +128,11 @@ class Schema:
         """The length of each embedded column's vector, in the order in which they end a bound row."""
         return tuple(each.width for each in self.vectorizers.values())
 
+    @property
+    def embedding_widths(self) -> tuple[int, ...]:
+        """``widths``, if all the numbers of a vector share one scale. A signal's features have several."""
+        return () if SIGNAL in self.kinds else self.widths
+
     def span(self, name: str) -> slice:
         """Find an embedded column's vector in a bound row.
 
