@@ -12,6 +12,7 @@ from twisard.memory.rams import Memory
 from twisard.model.calibration.figures import Figures
 from twisard.model.calibration.fitted import Calibration
 from twisard.model.calibration.p_values import KnownScores, ReferenceScores
+from twisard.model.calibration.persistence import Persistence
 from twisard.model.calibration.rows import Basis
 from twisard.model.paper_scorers import Thresholds
 from twisard.model.score.forest import Forest
@@ -45,6 +46,8 @@ def export_calibration(calibration: object) -> dict[str, np.ndarray]:
     }
     if calibration.max_size is not None:
         arrays["size"] = np.array([calibration.max_size, calibration.n_rams or 0], np.int64)
+    if calibration.persistence is not None:
+        arrays["persistence"] = np.array(calibration.persistence, np.float64)
     arrays |= section("bound", calibration.bound._asdict()) | section(
         "reference", calibration.reference._asdict()
     )
@@ -103,7 +106,14 @@ def restore_calibration(stored: CheckedArrays, state: ModelState) -> Calibration
         _restore_known(stored.section("known"), n_classes),
         _restore_figures(figures) if (figures := stored.section("figures")) else Figures(),
         *_restore_size(stored, state),
+        _restore_persistence(stored) if "persistence" in stored else None,
     )
+
+
+def _restore_persistence(stored: CheckedArrays) -> Persistence:
+    share, rows = stored.take("persistence", np.float64, 2, low=0, high=2**52).tolist()
+    require(share <= 1 and rows > 0, "the persistence of the scores is out of range")
+    return Persistence(share, rows)
 
 
 def _restore_figures(stored: CheckedArrays) -> Figures:

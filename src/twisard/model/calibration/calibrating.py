@@ -15,6 +15,7 @@ from twisard.model.calibration.folds import (
 from twisard.model.calibration.impostors import impostor_reference
 from twisard.model.calibration.offsets import class_offsets
 from twisard.model.calibration.p_values import KnownScores, ReferenceScores, rounded
+from twisard.model.calibration.persistence import measure_persistence
 from twisard.model.calibration.ranking import ranked, units_of_recent
 from twisard.model.calibration.recent import FEWEST_RECENT, positions_in, recent_rows
 from twisard.model.calibration.rows import Basis, CalibrationRows
@@ -102,6 +103,7 @@ def _calibrate(state: ModelState, rows: CalibrationRows, threads: int) -> Calibr
     found = Calibration(
         classifier, suspects, penalties, bound, offsets, recipe.lead_cap * spread, nothing, 0, 1.0, basis,
         KnownScores.none(n_classes, rows.lag), figures,
+        persistence=measure_persistence(scores, numbers, kept.places[scored], rows.lag > 0),
     )  # fmt: skip
 
     further = _further_hashes(state, rows, cutoff) if basis == Basis.ROWS and suspects is None else range(0)
@@ -194,7 +196,8 @@ def _recent_scores(
         state.class_index.number_of_id[recent.ids[order]],
         known.nearest,
         len(found.offsets),
-    )
+    ).select(np.argsort(order))
+    order = np.sort(order)
     return known, units_of_recent(found, order, None if state.by_group is None else recent.groups[order])
 
 

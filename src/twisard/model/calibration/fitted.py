@@ -7,6 +7,7 @@ import numpy as np
 from twisard.encoding.encoder import Encoded
 from twisard.model.calibration.figures import Figures
 from twisard.model.calibration.p_values import KnownScores, ReferenceScores
+from twisard.model.calibration.persistence import Persistence
 from twisard.model.calibration.rows import Basis
 from twisard.model.score.evidence import Evidence, is_out_of_bounds, matching_evidence
 from twisard.model.score.outer_bound import OuterBound
@@ -37,6 +38,8 @@ class Calibration(NamedTuple):
     max_size: int | None = None
     n_rams: int | None = None
     """The size that it was made to fit, if any, and how many of the state's first RAMs had room."""
+    persistence: Persistence | None = None
+    """How the scores of known rows depend on those before them, if that showed."""
 
     def answering(self, state: ModelState) -> ModelState:
         """As much of the state as this scores with."""

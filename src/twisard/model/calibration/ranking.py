@@ -9,6 +9,7 @@ from twisard.model.calibration.fitted import Calibration, score_new_rows
 from twisard.model.calibration.groups import STRETCHES
 from twisard.model.calibration.offsets import class_offsets
 from twisard.model.calibration.p_values import KnownScores, ReferenceScores
+from twisard.model.calibration.persistence import measure_persistence
 from twisard.model.calibration.rows import Basis
 from twisard.model.score.evidence import RULED_OUT
 from twisard.model.state import ModelState
@@ -42,6 +43,10 @@ def ranked(
         calibration = calibration._replace(offsets=calibration.offsets + shifts - shifts.mean())
         known = replace(known, scores=known.scores - (by_row - shifts.mean()) * inside)
         others = others and replace(others, scores=others.scores - (shifts - shifts.mean())[others.nearest])
+    if known.recent:  # These rows are in their order, which the training rows may not have been.
+        own = measure_persistence(known.scores, known.classes, np.arange(len(known.scores)), False)
+        both = filter(None, [calibration.persistence, own])
+        calibration = calibration._replace(persistence=max(both, key=np.prod, default=None))
     if units is not None:  # A short series has only so many rows that are independent of each other.
         n_rows = len(units) if known.recent else state.n_rows
         least_p = min(
