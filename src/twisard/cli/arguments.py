@@ -34,6 +34,7 @@ def open_table(
     on_progress: Progress | None = None,
     single_pass: bool = False,
     text_column: str | None = None,
+    kind: type[Table] | None = None,
 ) -> Table:
     """Open a table with the reading options, and tell the user what was skipped or chosen."""
     from twisard.io.parts import LINE_END, ReadOptions
@@ -44,7 +45,9 @@ def open_table(
     settings["delimiter"] = named.get(reading.delimiter, reading.delimiter)
     del settings["embedder"]
     options = ReadOptions(**settings)
-    table = Table(path, options, expected=expected, single_pass=single_pass, text_column=text_column)
+    table = (kind or Table)(
+        path, options, expected=expected, single_pass=single_pass, text_column=text_column
+    )
     said: list[str] = []
 
     def report(n_rows: int, done: float | None) -> None:
@@ -60,7 +63,12 @@ def open_table(
 
 
 def open_table_for(
-    model: Model | FittedModel, path: str, reading: Reading, on_progress: Progress, single_pass: bool = False
+    model: Model | FittedModel,
+    path: str,
+    reading: Reading,
+    on_progress: Progress,
+    single_pass: bool = False,
+    kind: type[Table] | None = None,
 ) -> Table:
     """`open_table` for a fitted model, whose column names help to find the header and the sheet."""
     from twisard.io.frames import ModelColumns
@@ -71,7 +79,7 @@ def open_table_for(
         use_embedder(cast("Model", model), reading.embedder_parameter)
     reading = reading._replace(missing=[*(reading.missing or ()), *ModelColumns.missing(model)])
     expected, text_column = ModelColumns.expected(model), ModelColumns.text_column(model)
-    return open_table(path, reading, expected, on_progress, single_pass, text_column)
+    return open_table(path, reading, expected, on_progress, single_pass, text_column, kind)
 
 
 def open_model(

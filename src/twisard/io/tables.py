@@ -100,6 +100,8 @@ class Table:
     ('weight', 'kind')
     """
 
+    _source_type: type[Source] = Source
+
     def __init__(
         self,
         path: str | Path,
@@ -193,7 +195,7 @@ class Table:
             return MessagesPart(path, self._options, self._text_column)
         if is_model_file(path):
             raise ValueError(f"{path} is a model file, where a table was expected")
-        source = Source(path, self._options.encoding, single_pass)
+        source = self._source_type(path, self._options.encoding, single_pass)
         if source.format == "parquet":
             return ParquetPart(source)
         if source.format == "workbook":
