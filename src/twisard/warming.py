@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twisard import Monitor, NoveltyDetector, OpenSetClassifier, TWiSARD, WiSARD, load
+from twisard import Monitor, NoveltyDetector, OpenSetClassifier, TWiSARD, WiSARD, events, load
 from twisard.estimators.rejecting import RejectingModel
 from twisard.thresholds import Optimal
 
@@ -41,6 +41,7 @@ def compile_kernels() -> None:
         for model in (OpenSetClassifier(), *classic):
             _use(model.fit(X, many), X, many, path)
         Monitor(OpenSetClassifier().fit(X, few, groups=many // _FEW_CLASSES)).update(X)
+        events(NoveltyDetector().fit(X), X)
         for resolution in (1, _FINE_RESOLUTION):  # Classes with the same rows tie, which compiles bleaching.
             WiSARD(resolution=resolution).fit(np.ones((2, 1)), [0, 1]).predict(np.ones((1, 1)))
 

@@ -13,7 +13,7 @@ from twisard.embedding.columns import media_columns
 from twisard.estimators import max_size, recalibration
 from twisard.estimators.locking import reads, writes
 from twisard.estimators.rejecting import RejectingModel
-from twisard.export.constants import constants_of
+from twisard.export.constants import add_events, constants_of
 from twisard.export.header import check_name, write_header
 from twisard.model.alarms import UnknownShare, check_discovery_rate, estimate_share, known_scores, pick_alarms
 from twisard.model.batch import Batch
@@ -25,6 +25,7 @@ from twisard.model.class_index import ClassIndex
 from twisard.model.decision import Decision
 from twisard.model.default.notes import describe_columns, describe_scoring
 from twisard.model.default.scorer import PValueScorer
+from twisard.model.episodes.rule import ROWS_PER_FALSE_EVENT, check_rarity
 from twisard.model.fair_rows import FairRows
 from twisard.model.plan import Plan
 from twisard.model.planning.default import default_plan
@@ -137,7 +138,13 @@ class DefaultModel(RejectingModel[Calibration]):
         return self._adopt(self.schema_, self.metadata_, state, calibration, summaries)
 
     @reads
-    def export(self, path: str | os.PathLike[str], *, name: str = "twisard") -> int:
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        name: str = "twisard",
+        rows_per_false_event: float = ROWS_PER_FALSE_EVENT,
+    ) -> int:
         """Write the model, with its rates as they are set now, as one C99 header.
 
         A header that comes close to single training rows is written readable by its owner alone, with a
@@ -149,6 +156,8 @@ class DefaultModel(RejectingModel[Calibration]):
             The header file to write.
         name : str, default="twisard"
             Every name in the header begins with this, so that a program can hold several models.
+        rows_per_false_event : float, default=10000
+            How rare the header's false events must be, as in :func:`twisard.events`.
 
         Returns
         -------
@@ -158,6 +167,7 @@ class DefaultModel(RejectingModel[Calibration]):
         check_name(name)
         self._calibration_within_size("to export it")
         constants = constants_of(self._fitted_model())
+        add_events(constants, self._fitted_model(), check_rarity(rows_per_false_event))
         reasons = reasons_for_privacy(self._state, self.classes_)
         write_header(constants, path, name, private=bool(reasons))
         warn_if_private(path, reasons)
