@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from twisard.model.calibration.figures import PoorFitWarning
     from twisard.model.decision import Candidates, Decision, Recognition
     from twisard.model.default.rates import ClassRateWarning
+    from twisard.monitoring.event_results import Event, Events
+    from twisard.monitoring.event_stream import EventStream, events
     from twisard.monitoring.monitor import Monitor
     from twisard.storage.privacy import PrivateFileWarning
     from twisard.table.columns import ColumnsLeftOutWarning
@@ -42,6 +44,8 @@ _MODULES = {
     "explanation.known_rows": ["Similar"],
     "embedding.flaws": ["DamagedPhotoWarning", "TextCutWarning", "UnreadableTextWarning"],
     "monitoring.monitor": ["Monitor"],
+    "monitoring.event_stream": ["events", "EventStream"],
+    "monitoring.event_results": ["Events", "Event"],
     "explanation.usual": ["Usual"],
     "discovery.description": ["Group", "Contrast", "WordContrast"],
     "discovery.unlabelled": ["discover"],

@@ -19,6 +19,7 @@ import typer
 from twisard.cli.demo import demo
 from twisard.cli.discover import discover
 from twisard.cli.evaluate import evaluate
+from twisard.cli.events import events
 from twisard.cli.examples import erase, examples, relabel, rename
 from twisard.cli.explain import explain
 from twisard.cli.export import export, warm_up
@@ -47,6 +48,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     erase,
     merge,
     refit,
+    events,
     monitor,
     recalibrate,
     inspect,

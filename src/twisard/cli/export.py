@@ -21,6 +21,9 @@ def export(
     false_reject_rate: options.FalseRejectRate = None,
     class_rate: options.ClassRate = None,
     max_error_rate: options.MaxErrorRate = None,
+    rows_per_false_event: Annotated[
+        float, options.option("ROWS", "Known rows for each false event that the header raises.")
+    ] = 10_000,
 ) -> None:
     """Write a model as one C header, which needs no Python."""
     with progress("Exporting"):
@@ -31,7 +34,7 @@ def export(
             raise ValueError(f"the output is a C header, so give it a name such as model.h, not {output}")
         fitted = open_default(model, "be exported", 1, rates=Rates(false_reject_rate, max_error_rate))
         set_class_rates(fitted, class_rate)
-        n_bytes = fitted.export(output, name=name)
+        n_bytes = fitted.export(output, name=name, rows_per_false_event=rows_per_false_event)
     schema = fitted.schema_
     for (column, vectorizer), width in zip(schema.vectorizers.items(), schema.widths, strict=True):
         say(f"The caller supplies {column!r} as a vector of {width:,} numbers, from {vectorizer}.")

@@ -48,7 +48,7 @@ def monitor(
         check_output(state, with_standard_input([model, table]))
         if report is not None and report.resolve() == state.resolve():
             raise ValueError("--state and --report must be different files")
-    from twisard.monitoring.state import check_monitor_path
+    from twisard.monitoring.files import MONITOR
     from twisard.storage.atomic import locked
 
     with nullcontext() if state is None else locked(state):
@@ -58,9 +58,7 @@ def monitor(
             from twisard.monitoring.monitor import findings
 
             fitted = open_default(model, "be monitored", jobs, lacks_summaries)
-            if state is not None:
-                check_monitor_path(state)
-            if state is not None and state.is_file() and state.stat().st_size and not restart:
+            if state is not None and MONITOR.is_saved_in(state) and not restart:
                 drift_monitor = Monitor.load(state, fitted)
                 if false_alarm_chance not in (None, drift_monitor.false_alarm_chance):
                     raise ValueError(

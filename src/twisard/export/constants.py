@@ -15,6 +15,7 @@ from twisard.export.rams import class_bits, ram_arrays
 from twisard.memory.rams import Memory
 from twisard.model.calibration.fitted import Calibration
 from twisard.model.default.scorer import PValueScorer
+from twisard.model.episodes import rule
 from twisard.model.fitted import FittedModel
 from twisard.model.paper_scorers import FARTHEST
 from twisard.model.plan import Plan
@@ -99,6 +100,17 @@ def constants_of(model: FittedModel) -> Constants:
     _add_penalties(found, calibration.penalties, state.plan, cells)
     _add_decision(found, calibration, cast(PValueScorer, model.scorer), state)
     return found
+
+
+def add_events(found: Constants, model: FittedModel, steps_per_false_event: float) -> None:
+    """Add the rule for events. It is all macros, so a model's size is known without working it out."""
+    limits = rule.limits_for(model.calibration, model.state.n_rows, steps_per_false_event)
+    found.add(
+        free_bits=rule.FREE_BITS,
+        most_gain=rule.MOST_GAIN,
+        empty_gain=rule.EMPTY_GAIN,
+        **{f"{name}_limit": limit for name, limit in limits._asdict().items()},
+    )
 
 
 def _utf8(text: str) -> bytes:

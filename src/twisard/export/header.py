@@ -32,7 +32,7 @@ def write_header(
     evidence = ["matching_alone"]
     if "n_trees" in constants.numbers:
         evidence = [*["head"] * bool(constants.numbers["n_landmarks"]), "layer"]
-    parts = ["arithmetic", *categories, "encoding", "matching", *evidence, "penalties", "deciding"]
+    parts = ["arithmetic", *categories, "encoding", "matching", *evidence, "penalties", "deciding", "events"]
     with atomic_write(path, private=private) as stream:
         for text in chain(
             [_runtime("opening", name)], _constants(constants, name), (_runtime(part, name) for part in parts)

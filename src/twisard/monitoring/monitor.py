@@ -1,6 +1,5 @@
 """The drift monitor, and its findings in words."""
 
-import hashlib
 import os
 from functools import partial
 from itertools import compress
@@ -19,11 +18,12 @@ from twisard.model.decision import Decision
 from twisard.monitoring import diagnosis
 from twisard.monitoring.betting import Bets
 from twisard.monitoring.diagnosis import MOVED, NEW_CLASS, UNCLEAR, unusual_cells
+from twisard.monitoring.files import MONITOR
 from twisard.monitoring.outages import EMPTY, FROZEN, Limits
-from twisard.monitoring.state import MonitorState, Observations, read_contents, restore_state, write_state
+from twisard.monitoring.state import MonitorState, Observations, restore_state, state_arrays
 from twisard.native.threads import spans
 from twisard.parameters import option_name
-from twisard.storage.files import checking
+from twisard.storage.container import Contents
 from twisard.table.names import list_names
 from twisard.table.sampling import fingerprints
 
@@ -91,14 +91,13 @@ class Monitor:
     """
 
     def __init__(self, model: DefaultModel, false_alarm_chance: float = 0.01) -> None:
-        _check_model(model)
+        self._known = MONITOR.scores_of(model)
         if not isinstance(false_alarm_chance, float | np.floating) or not 0 < false_alarm_chance < 1:
             raise ValueError(
                 f"{option_name('false_alarm_chance')} must be above 0 and below 1, such as 0.01, "
                 f"got {false_alarm_chance!r}"
             )
         self.model, self.false_alarm_chance = model, float(false_alarm_chance)
-        self._known = known_scores(fitted_model(model))
         self._bets = Bets.against(self._known, self.false_alarm_chance)
         self._names, self._to_inputs = _input_columns(model.schema_.sources)
         self._labels = [str(label) for label in model.classes_.tolist()]
@@ -213,8 +212,8 @@ class Monitor:
         path : str or path
             The file to write. An existing file is replaced only if it is empty or a monitor's.
         """
-        settings = {"false_alarm_chance": self.false_alarm_chance, "model": _digest(self._known)}
-        write_state(path, self._state, settings)
+        settings = {"false_alarm_chance": self.false_alarm_chance}
+        MONITOR.write(path, self._known, settings, state_arrays(self._state))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], model: DefaultModel) -> Self:
@@ -237,24 +236,17 @@ class Monitor:
         ValueError
             If the file is damaged, or belongs to another model or to this one before it was changed.
         """
-        contents = read_contents(path)
-        _check_model(model)  # Inside `checking`, a fault of the model would be reported as a damaged file.
-        digest = _digest(known_scores(fitted_model(model)))
-        with checking(path):
-            settings = contents.header["monitor"]
+
+        def restore(settings: dict[str, Any], contents: Contents) -> Any:
             monitor = cls(model, settings["false_alarm_chance"])
-            if settings["model"] == digest:
-                monitor._state = restore_state(contents, monitor._state)
-                return monitor
-        raise ValueError(
-            f"{path} watched another model, or this one before it was changed: "
-            f"{option_name('start a new Monitor', 'pass --restart')}"
-        )
+            monitor._state = restore_state(contents, monitor._state)
+            return monitor
+
+        return MONITOR.read(path, model, restore)
 
     def _updated_state(self, X: Any, decision: Decision | None) -> MonitorState:
         model, fitted, state = self.model, fitted_model(self.model), self._state
-        if (known := known_scores(fitted)) is not self._known and _digest(known) != _digest(self._known):
-            raise ValueError("the model has changed since this monitor began: start a new Monitor")
+        known = MONITOR.unchanged(known_scores(fitted), self._known)
         if decision is not None and not model.schema_.plain:
             # Only unfamiliar rows need their vectors, so embedding waits until there is one.
             rows, scores = None, fitted.scores(X, decision)
@@ -344,20 +336,8 @@ def _limits(model: DefaultModel, to_inputs: csr_array, stride: int, chance: floa
     return Limits.of(shares, counts, int(most_copies), stride, chance)
 
 
-def _check_model(model: object) -> None:
-    if not isinstance(model, DefaultModel):
-        raise ValueError(
-            f"a monitor needs an OpenSetClassifier or a NoveltyDetector, not a {type(model).__name__}"
-        )
-
-
 def _input_columns(sources: tuple[str, ...]) -> tuple[list[str], csr_array]:
     """The distinct input columns, and a matrix that averages the model's columns that come from each."""
     places = {name: place for place, name in enumerate(dict.fromkeys(sources))}
     inputs = np.array([places[name] for name in sources])
     return list(places), csr_array((1 / np.bincount(inputs)[inputs], (np.arange(len(inputs)), inputs)))
-
-
-def _digest(known: KnownScores) -> str:
-    """A hash that identifies a model's calibration."""
-    return hashlib.sha256(known.scores.tobytes() + known.weights.tobytes()).hexdigest()

@@ -1,7 +1,5 @@
 """A monitor's state, which holds counts and never a row, and its file."""
 
-import os
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +9,7 @@ from twisard.monitoring.betting import Bets, likeliest_starts, log_wealth
 from twisard.monitoring.diagnosis import BANDS, Tallies
 from twisard.monitoring.outages import Limits, Outages
 from twisard.storage.arrays import CheckedArrays, require, section
-from twisard.storage.container import Contents, is_model_file, read_model, read_stamp, write_model
+from twisard.storage.container import Contents
 
 _FIRST_WIDTH, _MAX_STRETCHES = 25, 256
 """The history's stretches start at 25 rows, enough for a share to mean something. There are at most 256 of
@@ -146,28 +144,13 @@ class MonitorState(NamedTuple):
         )
 
 
-def check_monitor_path(path: str | os.PathLike[str]) -> None:
-    """Refuse to write over a model, its state, or any other file that is not a monitor's."""
-    if Path(path).is_file() and Path(path).stat().st_size:
-        stamp = read_stamp(Path(path))
-        if stamp is None or "monitor" not in stamp[1]:
-            raise ValueError(f"{path} is not a monitor's file, and would be replaced; choose another name")
-
-
-def write_state(path: str | os.PathLike[str], state: MonitorState, settings: dict[str, object]) -> None:
-    check_monitor_path(path)
+def state_arrays(state: MonitorState) -> dict[str, np.ndarray]:
+    """The arrays of a monitor's file."""
     fields = state._asdict()
     arrays = section("history", fields.pop("history")._asdict())
     arrays |= section("tallies", fields.pop("tallies")._asdict())
     arrays |= section("outages", fields.pop("outages")._asdict())
-    write_model(path, {"monitor": settings}, arrays | section("watch", fields))
-
-
-def read_contents(path: str | os.PathLike[str]) -> Contents:
-    foreign = Path(path).is_file() and not is_model_file(path)
-    if foreign or "monitor" not in (contents := read_model(path)).header:
-        raise ValueError(f"{path} is not a monitor's file")
-    return contents
+    return arrays | section("watch", fields)
 
 
 def restore_state(contents: Contents, like: MonitorState) -> MonitorState:

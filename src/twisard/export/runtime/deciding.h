@@ -57,7 +57,8 @@ TWISARD_FUNCTION twisard_answer twisard_decide(const double *numbers, const char
                         cells[at] > TWISARD_DOUBLE(twisard_bound_high, at);
     for (at = 0; at < TWISARD_N_CLASSES; at++)
         is_matched |= hits[at];
-    is_ruled_out |= !is_matched || (has_gap && twisard_gaps(cells) > TWISARD_MOST_GAPS);
+    answer.is_empty = has_gap && twisard_gaps(cells) > TWISARD_MOST_GAPS;
+    is_ruled_out |= !is_matched || answer.is_empty;
 
     score = evidence.total - (TWISARD_DOUBLE(twisard_offsets, evidence.nearest) + penalty) +
             TWISARD_LEAD_WEIGHT * twisard_lesser(evidence.lead, TWISARD_LEAD_CAP);
@@ -96,6 +97,4 @@ TWISARD_FUNCTION twisard_answer twisard_recognize(const double *numbers, const c
 #pragma float_control(pop)
 #elif defined(__GNUC__)
 #pragma GCC pop_options
-#endif
-
 #endif

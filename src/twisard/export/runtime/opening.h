@@ -12,6 +12,8 @@
  *
  * Either may be NULL if the model takes none. This is C99 and C++, and needs only the math library. It
  * allocates nothing and keeps no state, so threads and interrupts may call it at any time.
+ *
+ * twisard_events_update, at the end of this file, turns the answers on a log into events.
  */
 #ifndef TWISARD_MODEL_H
 #define TWISARD_MODEL_H
@@ -64,4 +66,5 @@ typedef struct {
     double p_value; /* The share of known rows that look at most as familiar. */
     double score; /* Higher is more familiar. */
     double confidence; /* The chance that nearest is right, if the row is of a known class. */
+    int is_empty; /* 1 if the row is unknown because too many of its cells are gaps. */
 } twisard_answer;
