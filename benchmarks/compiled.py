@@ -38,7 +38,10 @@ class Compiled:
         self._command = [*runner, folder / "driver", self._rows]
 
     def answers(self, X: pd.DataFrame | np.ndarray) -> Answers:
-        """``X`` has numbers, categories as text, times as seconds, and a vector in each embedded cell."""
+        """``X`` has numbers, categories as text, times as seconds, and a vector in each embedded cell.
+
+        For a model of one signal, it is a list of arrays of shape (channels, samples).
+        """
         nearest, known, *rest = np.frombuffer(run([*self._command, self._write(X)])).reshape(-1, 5).T
         return Answers(nearest.astype(int), known > 0, *rest)
 
@@ -47,6 +50,10 @@ class Compiled:
 
     def _write(self, X: pd.DataFrame | np.ndarray) -> int:
         schema = self._schema
+        if schema.kinds == ("signal",):
+            parts = (struct.pack("=i", each.shape[1]) + each.T.astype(float).tobytes() for each in X)
+            self._rows.write_bytes(b"".join(parts))
+            return len(X)
         frame = X if schema.names else pd.DataFrame(np.asarray(X)).add_prefix("x")
         categories = [name for name in schema.plain if schema.fields[name] == "category"]
         plain = frame[[name for name in schema.plain if name not in categories]].to_numpy(float)

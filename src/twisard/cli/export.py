@@ -37,7 +37,11 @@ def export(
         n_bytes = fitted.export(output, name=name, rows_per_false_event=rows_per_false_event)
     schema = fitted.schema_
     for (column, vectorizer), width in zip(schema.vectorizers.items(), schema.widths, strict=True):
-        say(f"The caller supplies {column!r} as a vector of {width:,} numbers, from {vectorizer}.")
+        if schema.fields[column] != "signal":
+            say(f"The caller supplies {column!r} as a vector of {width:,} numbers, from {vectorizer}.")
+    if "signal" in schema.kinds:
+        function = f"{name}_recognize_signal" if len(schema.columns) == 1 else f"{name}_describe"
+        say(f"The caller gives raw samples to {function}.")
     say(f"Wrote {output}. Compiled for size, it takes at most {count(n_bytes, 'byte')}.")
 
 

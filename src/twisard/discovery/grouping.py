@@ -34,7 +34,9 @@ from twisard.discovery.separation import lies_clear
 from twisard.discovery.space import Space, principal_axes
 from twisard.explanation.known_rows import KnownRows, nearest_rows
 from twisard.model.decision import Scores
+from twisard.table.media import SIGNAL
 from twisard.table.rows import Rows, take_rows
+from twisard.table.schema import Schema
 
 _SLACK = 2.5
 """A class may have this multiple of its expected false rejections, as the rate holds only overall."""
@@ -50,6 +52,8 @@ _DENSE = 1.0
 """A row is in a dense place if its second neighbour is within this multiple of a known class's radius."""
 _PEER_TO_KNOWN_RATIO = 1.5
 """A row is set aside if its nearest anchor is more than this many times as far as its nearest known row."""
+_PEER_TO_KNOWN_RATIO_OF_SIGNALS = 1.0
+"""A signal's many noisy features make all distances alike. At 1.5, most false rejections joined a group."""
 
 
 class _Anchors(NamedTuple):
@@ -62,11 +66,8 @@ class _Anchors(NamedTuple):
     """The distance to the nearest other anchor."""
 
 
-def discover(known: KnownRows, rows: Rows, scores: Scores, widths: tuple[int, ...]) -> np.ndarray:
-    """Give each row's cluster, numbered from 0 for the largest, or -1 if it is accepted or in no cluster.
-
-    The rows end in embeddings of these ``widths``.
-    """
+def discover(known: KnownRows, rows: Rows, scores: Scores, schema: Schema) -> np.ndarray:
+    """Give each row's cluster, numbered from 0 for the largest, or -1 if it is accepted or in no cluster."""
     clusters, rejected = np.full(len(rows), UNCLUSTERED), np.flatnonzero(~scores.accepted)
     if len(rejected) < SMALLEST_CLUSTER:
         return clusters
@@ -74,7 +75,7 @@ def discover(known: KnownRows, rows: Rows, scores: Scores, widths: tuple[int, ..
     distinct, copy_of = distinct_rows(rows, rejected)
     chosen, leaders = choose_anchors(space.locate, rows, distinct, np.sqrt(space.class_variance))
     block = take_rows(rows, distinct[chosen])
-    anchors = _cluster_anchors(known, space, block, widths)
+    anchors = _cluster_anchors(known, space, block, schema)
 
     # A row that is unlike any other but keeps coming back is a cluster in itself.
     found = np.append(anchors.clusters, UNCLUSTERED)[leaders]
@@ -97,7 +98,7 @@ def discover(known: KnownRows, rows: Rows, scores: Scores, widths: tuple[int, ..
     return clusters
 
 
-def _cluster_anchors(known: KnownRows, space: Space, block: np.ndarray, widths: tuple[int, ...]) -> _Anchors:
+def _cluster_anchors(known: KnownRows, space: Space, block: np.ndarray, schema: Schema) -> _Anchors:
     """Set aside the isolated anchors, and cluster the others."""
     points, clusters = space.locate(block), np.full(len(block), UNCLUSTERED)
     to_known = nearest_rows(points, space.known, 1)[0][:, 0]
@@ -107,9 +108,10 @@ def _cluster_anchors(known: KnownRows, space: Space, block: np.ndarray, widths: 
     to_peer = distances[:, 0]
     reach = np.maximum(ISOLATION * local_spacing(distances, neighbours), np.sqrt(space.class_variance))
     # An anchor is set aside if it is much nearer to a known row than to any other anchor, or far from all.
-    kept = (to_peer <= _PEER_TO_KNOWN_RATIO * to_known) & (to_peer <= reach)
-    widths = vector_widths(known.rows, known.channels.categorical, widths)
-    if n_embedded := sum(widths or known.channels.widths):
+    ratio = _PEER_TO_KNOWN_RATIO_OF_SIGNALS if SIGNAL in schema.kinds else _PEER_TO_KNOWN_RATIO
+    kept = (to_peer <= ratio * to_known) & (to_peer <= reach)
+    widths = vector_widths(known.rows, known.channels.categorical, schema.embedding_widths)
+    if n_embedded := sum(widths or schema.widths):
         kept &= ~np.isnan(block[:, -n_embedded:]).all(axis=1)
     if kept.sum() >= SMALLEST_CLUSTER and widths:
         clusters[kept] = _by_own_spacing(known, block[kept])

@@ -32,7 +32,7 @@ from twisard.model.state import ModelState
 from twisard.native.threads import count_threads
 from twisard.parameters import check_size, make_generator, option_name
 from twisard.signals.advice import advise_window
-from twisard.signals.log import check_window, schema_for_window, to_learn
+from twisard.signals.log import check_window, rows_per_answer, schema_for_window, to_learn
 from twisard.signals.media import media_columns
 from twisard.storage.files import SavedModel
 from twisard.storage.privacy import reasons_for_privacy, warn_if_private
@@ -175,7 +175,11 @@ class DefaultModel(RejectingModel[Calibration]):
         check_name(name)
         self._calibration_within_size("to export it")
         constants = constants_of(self._fitted_model())
-        add_events(constants, self._fitted_model(), check_rarity(rows_per_false_event))
+        add_events(
+            constants,
+            self._fitted_model(),
+            check_rarity(rows_per_false_event) / rows_per_answer(self.schema_),
+        )
         reasons = reasons_for_privacy(self._state, self.classes_)
         write_header(constants, path, name, private=bool(reasons))
         warn_if_private(path, reasons)

@@ -149,7 +149,7 @@ class RejectingModel(ExampleModel, Generic[CalibrationT]):
         """
         known, rows, scores = self._scored(X, decision)
         with threadpool_limits(1):
-            return rows.spread(grouping.discover(known, rows, scores, self.schema_.embedding_widths))
+            return rows.spread(grouping.discover(known, rows, scores, self.schema_))
 
     @reads
     def describe_groups(

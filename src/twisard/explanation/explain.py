@@ -1,5 +1,6 @@
 """From rows and their scores to explanations, for plain columns and for text and photos."""
 
+import heapq
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any
@@ -74,7 +75,7 @@ def explain_rows(
                 for own, more in zip(
                     reasons, readers[name].reasons(block, part.nearest, known, count), strict=True
                 ):
-                    own[:] = sorted([*own, *more], key=lambda reason: -reason.score)
+                    own[:] = heapq.merge(own, more, key=lambda reason: -reason.score)
                 continue
             if name not in items:
                 continue

@@ -23,10 +23,10 @@ _LEAST_SPREAD = 0.05
 chance."""
 _TAILS = 4
 """The degrees of freedom of the t distribution by which a deviation is scored."""
+_NOTABLE = 4
+"""A band that is off by fewer standard deviations may be so by chance."""
 _OF_STRONGEST = 0.5
 """A band's neighbours are named with it if they deviate the same way, by at least this share as much."""
-_EVERY_BAND = 0.8
-"""If this share of the bands are named together, the whole channel is louder or quieter."""
 
 
 class _Reading(NamedTuple):
@@ -99,7 +99,15 @@ class SignalReader:
         """The readings by falling deviation, and their positions. Bands that deviate together come as one."""
         readings, taken = self._readings, np.zeros(len(deviations), bool)
         n_bands = self._column.features.n_bands
-        for at in np.argsort(-np.abs(deviations), kind="stable").tolist():
+        deviations, sizes = deviations.copy(), np.abs(deviations)
+        for at in (at for at, reading in enumerate(readings) if reading.feature in ("amplitude", "loudness")):
+            bands = slice(at + 1, at + 1 + n_bands)
+            if abs(common := np.median(deviations[bands])) >= _NOTABLE / 2:  # The whole channel has changed.
+                deviations[bands] -= common
+                sizes[bands] = np.abs(deviations[bands])
+            else:  # A band that has changed moves the amplitude too, and is the better clue.
+                sizes[at] = min(sizes[at], max(np.nextafter(sizes[bands].max(), 0), _NOTABLE))
+        for at in np.argsort(-sizes, kind="stable").tolist():
             if taken[at]:
                 continue
             first = last = at
@@ -110,11 +118,6 @@ class SignalReader:
                 while last < at - band + n_bands - 1 and alike[last + 1]:
                     last += 1
             taken[first : last + 1] = True
-            if readings[at].feature == "level" and last + 1 - first > max(_EVERY_BAND * n_bands, 1):
-                first = last = at - band - 1  # The amplitude stands just before the bands.
-                if taken[first]:
-                    continue
-                taken[first] = True
             yield readings[first], list(range(first, last + 1))
 
     @cached_property

@@ -12,6 +12,7 @@ from twisard.encoding.channels import CATEGORY_CHANNELS
 from twisard.encoding.encoder import Encoder
 from twisard.encoding.rounding import smallest_exact
 from twisard.export.rams import class_bits, ram_arrays
+from twisard.export.signals import signal_columns, signal_constants
 from twisard.memory.rams import Memory
 from twisard.model.calibration.fitted import Calibration
 from twisard.model.default.scorer import PValueScorer
@@ -27,6 +28,7 @@ from twisard.model.score.penalties import Penalties
 from twisard.model.score.suspects import Suspects
 from twisard.model.score.terms import Classifier
 from twisard.model.state import ModelState
+from twisard.signals.log import Log
 from twisard.table.cells import cell_text
 from twisard.table.kinds import CATEGORY
 from twisard.table.rows import FAR
@@ -37,7 +39,13 @@ _LETTERS_END = 0x20000
 _LONGEST_RUN = 255
 """The most code points that a run of letters may span, so that its length fits in a byte."""
 _CODE_BYTES = 4096
-_CODE_BYTES_OF = {"n_categories": 3072, "n_directions": 896, "has_probabilities": 448, "n_trees": 448}
+_CODE_BYTES_OF = {
+    "n_categories": 3072,
+    "n_directions": 896,
+    "has_probabilities": 448,
+    "n_trees": 448,
+    "n_signals": 3328,
+}
 """The bytes allowed for the runtime's code, and for the parts of it that only some models have. Tests check
 -Os builds against them."""
 _POINTER_BYTES = 8
@@ -149,6 +157,11 @@ def _add_columns(found: Constants, schema: Schema) -> np.ndarray:
         usable_starts=np.cumsum([0, *map(len, usable)]),
         usable=np.concatenate([np.empty(0), *usable]),
     )
+    if signals := signal_columns(schema):
+        found.texts["signal_columns"] = [_utf8(name) for name in signals]
+        if schema.log is not None and schema.log.table.names is not None:
+            found.texts["channel_columns"] = [_utf8(name) for name in cast(Log, schema.log).channels]
+        found.add(**signal_constants(schema))
     if categories:
         cased = [sorted((schema.cased or {}).get(name, ())) for name in categories]
         found.add(

@@ -29,10 +29,20 @@ def write_header(
     """
     check_name(name)
     categories = ["hash", "categories"] if constants.numbers["n_categories"] else []
-    evidence = ["matching_alone"]
+    signals, evidence = ["signal"] * ("n_signals" in constants.numbers), ["matching_alone"]
     if "n_trees" in constants.numbers:
         evidence = [*["head"] * bool(constants.numbers["n_landmarks"]), "layer"]
-    parts = ["arithmetic", *categories, "encoding", "matching", *evidence, "penalties", "deciding", "events"]
+    parts = [
+        "arithmetic",
+        *categories,
+        *signals,
+        "encoding",
+        "matching",
+        *evidence,
+        "penalties",
+        "deciding",
+        "events",
+    ]
     with atomic_write(path, private=private) as stream:
         for text in chain(
             [_runtime("opening", name)], _constants(constants, name), (_runtime(part, name) for part in parts)

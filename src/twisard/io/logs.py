@@ -20,7 +20,8 @@ def between_windows(
     held = None
     for chunk in chunks:
         rows = chunk if held is None else join_chunks([held, chunk])
-        starts = np.flatnonzero(LogReader(log).breaks(parse(rows), len(rows)))
+        with rows.naming_lines():
+            starts = np.flatnonzero(LogReader(log).breaks(parse(rows), len(rows)))
         counts = np.array(
             Cutter(log.window, 1).feed(Piece(np.zeros((1, len(rows)), bool), starts)).counts, int
         )

@@ -35,7 +35,7 @@ from twisard.io.sources import STANDARD_STREAM, Source
 from twisard.io.workbook import WorkbookPart
 from twisard.parameters import option_name
 from twisard.storage.container import is_model_file
-from twisard.table.media import IMAGE
+from twisard.table.media import IMAGE, is_written_signal
 from twisard.table.names import find_columns, fold, list_names, number_repeats
 
 Part = ArffPart | DelimitedPart | JsonPart | LinesPart | MessagesPart | ParquetPart | FilesPart | WorkbookPart
@@ -253,7 +253,7 @@ class Table:
             The path relative to the table's folder if that file exists, and otherwise the path as given.
             A ``data:`` URL or a list of samples holds the item itself, and stays as it is.
         """
-        if re.match(r"\s*(data:|\[\s*\[)", photo, re.IGNORECASE):
+        if re.match(r"\s*data:", photo, re.IGNORECASE) or is_written_signal(photo):
             return photo
         beside = Path(self.paths[0]).parent / photo.strip()
         return str(beside) if not self.medium and os.path.isfile(beside) else photo.strip()  # noqa: PTH113

@@ -19,6 +19,9 @@ from twisard.signals.sounds import shape_and_rate, sound_blocks
 from twisard.signals.windows import Cutter, Piece
 from twisard.table.cells import CellError
 
+LARGEST_FEATURE = 1e30
+"""A mean is cut off here, to fit in single precision."""
+
 _NAME, _REVISION = "signal features", "1"
 _BYTES_PER_FEATURE = 200
 """Under a ``max_size``, a signal has one feature for so many bytes. The rest of the model needs that much."""
@@ -113,7 +116,7 @@ class SignalColumn:
                 try:
                     with as_cell_error(column, row):
                         self._describe(items[row], vector)
-                    vectors[row] = vector.clip(-1e30, 1e30)
+                    vectors[row] = vector.clip(-LARGEST_FEATURE, LARGEST_FEATURE)
                 except CellError as error:
                     errors.append(error)
             return errors

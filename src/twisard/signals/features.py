@@ -84,7 +84,8 @@ class Features:
         thinned = n_channels * (PER_BAND * n_bands + n_patterns)
         share = max(1 - (whole.width - most) / thinned, 0)
         n_bands = max(int(share * n_bands), min(n_bands, _FEWEST_BANDS))
-        return cls(n_channels, length, n_bands, max(int(share * n_patterns), 1), is_sound)
+        n_patterns += (most - cls(n_channels, length, n_bands, n_patterns, is_sound).width) // n_channels
+        return cls(n_channels, length, n_bands, min(max(n_patterns, 1), whole.n_patterns), is_sound)
 
     @property
     def per_channel(self) -> int:

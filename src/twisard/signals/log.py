@@ -77,10 +77,6 @@ class Log:
         """The name of each channel."""
         return (WINDOW_COLUMN,) if self.across else self.table.columns
 
-    @property
-    def rows_per_window(self) -> int:
-        return 1 if self.across else self.window
-
     def takes(self, X: Any) -> bool:
         """Whether ``X`` is a log, and not windows or recordings."""
         if isinstance(X, Bound) or open_signals(X, self.table.n_inputs, is_log_possible=True) is not None:
@@ -266,6 +262,12 @@ def to_learn(schema: Schema, rows: Labelled, threads: int) -> Labelled:
     if schema.log is None or isinstance(rows.X, Bound):
         return rows
     return next(course_of(schema, rows).batches(threads))
+
+
+def rows_per_answer(schema: Schema) -> int:
+    """How many rows of a log get one answer from a model with this schema."""
+    log = schema.log
+    return log.window if isinstance(log, Log) and not log.across else 1
 
 
 def as_table(X: Any) -> Any:

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -57,8 +56,8 @@ def _opened(sound: Any) -> Iterator[Any]:
             source: Any = io.BytesIO(base64.b64decode(sound.partition(",")[2]))
         elif isinstance(sound, bytes):
             source = io.BytesIO(sound)
-        elif not (source := Path(os.fspath(sound).strip())).is_file():
-            raise DamagedFileError(f"there is no sound at {source}")
+        elif not os.path.isfile(source := os.fspath(sound).strip()):  # noqa: PTH113 (it takes any text)
+            raise DamagedFileError(f"there is no sound at {source:.300}")
         with soundfile.SoundFile(source) as file:
             if not file.frames:
                 raise DamagedFileError(f"{_name(sound)} has no samples")

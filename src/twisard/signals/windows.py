@@ -16,6 +16,7 @@ _LARGEST_SHARE = 2 / 3
 """A recording with more of its class's samples can't be left out whole, and is divided into blocks."""
 _BLOCKS = 5
 """A long block shows how far a machine wanders, and the other four are enough to recognise it by."""
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 class Piece(NamedTuple):
@@ -99,14 +100,18 @@ class Block(NamedTuple):
     label: Any
     group: Any
     """The user's group, or None."""
+    turn: int = 0
+    """Its place among the blocks of its recording."""
 
     def n_windows(self, window: int) -> int:
         return max(-(-2 * (self.stop - self.start) // window) - 1, 1)
 
     def spans(self, window: int) -> Iterator[tuple[int, int]]:
+        """The steps between windows are uneven. Even ones could meet a steady hum at one phase only."""
         count, spare = self.n_windows(window), max(self.stop - self.start - window, 0)
         for number in range(count):
-            start = self.start + number * spare // max(count - 1, 1)
+            shift = (self.turn * count + number) * _GOLDEN_RATIO % 1 - 0.5 if 0 < number < count - 1 else 0
+            start = self.start + int((number + shift) * spare / max(count - 1, 1))
             yield start, min(start + window, self.stop)
 
 
@@ -133,14 +138,14 @@ def find_recordings(pieces: Iterable[Piece]) -> list[Block]:
 def divide(recordings: Sequence[Block], window: int) -> list[Block]:
     """The blocks of some recordings. Each is one, unless it is most of its class and has no group."""
     totals, blocks = Counter[Any](), []
-    for start, stop, label, _ in recordings:
+    for start, stop, label, *_ in recordings:
         totals[label] += stop - start
-    for start, stop, label, group in recordings:
+    for start, stop, label, group, _ in recordings:
         size = stop - start
         is_most = group is None and size > _LARGEST_SHARE * totals[label]
         count = max(min(_BLOCKS, size // window), 1) if is_most else 1
         edges = [start + number * size // count for number in range(count + 1)]
-        blocks += [Block(*span, label, group) for span in pairwise(edges)]
+        blocks += [Block(*span, label, group, turn) for turn, span in enumerate(pairwise(edges))]
     return blocks
 
 

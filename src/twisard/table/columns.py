@@ -21,6 +21,7 @@ from twisard.table.media import (
     guess_files,
     guess_medium,
     is_item,
+    is_signal,
 )
 from twisard.table.names import find_columns, list_names
 from twisard.table.relevance import tells_class
@@ -202,10 +203,13 @@ def _declared_media(media: Media, names: tuple[str, ...], categorical: set[int])
 
 
 def _medium_of_list(cells: Cells) -> str:
-    if (medium := guess_medium(cells)) in (IMAGE, SIGNAL) or (files := guess_files(cells)) is None:
+    items = [item for item in as_items(cells) if item is not None]
+    if sum(map(is_signal, items)) > len(items) / 2:
+        return SIGNAL
+    if (medium := guess_medium(cells)) == IMAGE or (files := guess_files(cells)) is None:
         return medium or TEXT
     if files == OTHER_FILES:
-        example = next(filter(is_item, as_items(cells)))
+        example = next(filter(is_item, items))
         raise ValueError(
             f"X holds {OTHER_FILES}, such as {str(example)!r}. {_READ_FILES} To learn from the names "
             "themselves, pass text=0."

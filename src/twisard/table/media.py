@@ -36,7 +36,7 @@ _PHOTO_START = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8|RIFF....WEBP|II\*\0|MM\0\*|BM....\0{4}|....ftyp(avif|hei)", re.S
 )
 _SOUND_START = re.compile(rb"(RIFF|RF64)....WAVE|fLaC|OggS|FORM....AIF|ID3|\x89SIGNAL", re.S)
-_WRITTEN_SIGNAL = re.compile(r"\s*\[\s*\[\s*(-?\d|null|NaN|\])")
+_WRITTEN_SIGNAL = re.compile(r"\s*\[[\s\[]*(-?\d[\d.eE+-]*|null|NaN)\s*,")
 _FILE_NAME = re.compile(
     r"(\S+|\S*[/\\].*)\.(txt|md|eml|msg|pdf|docx?|odt|rtf|xlsx?|pptx?|csv|json|wav|mp3|flac|ogg|m4a|mp4|mov|avi"
     r"|npy|dcm|svg|zip)",
@@ -134,7 +134,7 @@ def is_data_url(item: Any) -> bool:
 
 
 def is_written_signal(item: Any) -> bool:
-    """Whether the item is a signal in JSON, with a list for each channel, as a cell of a CSV file has it."""
+    """Whether the item is a signal in JSON, as a cell of a CSV file has it."""
     return isinstance(item, str) and bool(_WRITTEN_SIGNAL.match(item))
 
 
@@ -159,7 +159,9 @@ def guess_medium(cells: Cells) -> str | None:
     items = _sample(cells)
     if not items:
         return None
-    if sum(map(is_signal, items)) > len(items) / 2:
+    # A few file names or lists that recur are categories.
+    signals = {item if isinstance(item, str) else at for at, item in enumerate(items) if is_signal(item)}
+    if len(signals) > len(items) / 2:
         return SIGNAL
     if sum(map(_is_photo, items)) > len(items) / 2:
         return IMAGE

@@ -13,6 +13,7 @@
  * Either may be NULL if the model takes none. This is C99 and C++, and needs only the math library. It
  * allocates nothing and keeps no state, so threads and interrupts may call it at any time.
  *
+ * A model of signals takes raw samples: see twisard_recognize_signal and twisard_describe.
  * twisard_events_update, at the end of this file, turns the answers on a log into events.
  */
 #ifndef TWISARD_MODEL_H
