@@ -16,10 +16,11 @@ test: $(VENV)/.development
 install-check: $(VENV)/.development
 	PYTHON=$(abspath $(BIN)/python) bash .ci/install-check
 
-# wisardpkg's build needs pybind11 without declaring it.
+# wisardpkg's build needs pybind11 without declaring it. aeon would replace Numba with an older one.
 bench-setup: $(VENV)/.development
 	$(BIN)/pip install -q faiss-cpu pybind11 setuptools wheel
 	$(BIN)/pip install -q --no-build-isolation wisardpkg==1.6.3
+	$(BIN)/pip install -q --no-deps aeon==1.6.0 deprecated wrapt
 	$(BIN)/pip install -q 'nonconform>=2,<3; python_version >= "3.12"'
 
 $(BIN)/pip:
