@@ -62,7 +62,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 """The garbage collector's threshold. It is more objects than the imports make, and tables are held in arrays,
 which leave no garbage.
 """
-_LIST_OPTIONS = ("--ignore", "--keep", "--categorical", "--text", "--images")
+_LIST_OPTIONS = ("--ignore", "--keep", "--categorical", "--text", "--images", "--signals")
 """The options that may be followed by several values."""
 
 # The help is plain text, since drawing it with Rich would take longer than the rest of start-up.

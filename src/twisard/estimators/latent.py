@@ -104,7 +104,7 @@ class LatentClassifier(ClassifierMixin, Model):
         JSON values that are saved with the model. The commands keep the name of the label column here.
     n_features_in_ : int
         How many columns the training rows had.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (columns,)
         Their names, if they had any.
 
     Examples
