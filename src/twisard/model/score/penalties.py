@@ -1,5 +1,6 @@
 """What a row loses from its score for its values alone, whatever its class."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,9 @@ from twisard.model.score.invariants import Invariants
 from twisard.model.score.mahalanobis import Mahalanobis
 from twisard.model.score.marginals import Marginals
 from twisard.model.state import ModelState
+
+_MOST_CODES = 20
+"""A numeric column with at most so many distinct values is a setting or a state, and not a measurement."""
 
 
 class Centres(NamedTuple):
@@ -60,12 +64,14 @@ class Penalties(NamedTuple):
         rows = rows if targeted.all() else rows.select(targeted)
         (invariants, held_out), marginals, mahalanobis = Invariants.fit(rows, plan), None, None
         if is_detector and plan.encoder.channels.n_numeric and len(held_out) >= recipe.fewest_for_marginals:
-            if recipe.marginal_weight:
-                marginals, extra = Marginals.fit(rows, plan)
-                held_out += extra
+            by_distance = 0.0 * held_out
             if recipe.mahalanobis_weight:
-                mahalanobis, extra = Mahalanobis.fit(rows, plan)
+                mahalanobis, by_distance = Mahalanobis.fit(rows, plan)
+            if recipe.marginal_weight:
+                wanders = mahalanobis is not None and rows.lag > 0
+                marginals, extra = (_marginals_of_codes if wanders else Marginals.fit)(rows, plan)
                 held_out += extra
+            held_out += by_distance
         by_row = np.zeros(len(targeted))
         by_row[targeted] = held_out
         return cls(invariants, marginals, mahalanobis), by_row
@@ -80,3 +86,19 @@ class Penalties(NamedTuple):
         if self.centres is not None:
             penalties += self.centres.penalties(features, plan)
         return penalties
+
+
+def _marginals_of_codes(rows: CalibrationRows, plan: Plan) -> tuple[Marginals | None, np.ndarray]:
+    """:meth:`Marginals.fit` for a series whose columns follow a law, which leaves out its measurements.
+
+    Those wander together. When a healthy process goes a little past its training range, many of them do so at
+    once, and the marginals would count that one move many times. The Mahalanobis distance counts it once.
+    """
+    channels, cells = plan.encoder.channels, rows.kept.rows.astype(np.float64)
+    columns = channels.columns[: channels.n_numeric]
+    is_code = np.array([len(np.unique(cells[:, column])) <= _MOST_CODES for column in columns])
+    if not is_code.any():
+        return None, np.zeros(len(cells))
+    cells[:, columns[~is_code]] = np.nan
+    marginals, held_out = Marginals.fit(rows._replace(kept=replace(rows.kept, rows=cells)), plan)
+    return replace(marginals, scales=marginals.scales * is_code), held_out
