@@ -78,15 +78,17 @@ def limits_for(calibration: Calibration, n_learned: int, steps_per_false_event: 
     run_length = float(np.clip(steps_per_false_event, FEWEST_ROWS, MOST_ROWS)) * (1 + has_classes)
     size = max(float(known.repeats[known.pooled].sum() * known.stride), 1)
     # One standard error of the mean of the held-out scores, on a normal scale, is allowed for.
-    doubt = np.sqrt(1 / size + 2 * persistence.share * persistence.rows / n_learned)
+    alike = max(2 * persistence.share * persistence.rows, known.autocorrelation_length)
+    doubt = np.sqrt(1 / size + min(alike / n_learned, 1))
 
     def shifted(tails: np.ndarray, shift: float) -> tuple[float, ...]:
         return tuple(scipy.special.ndtr(scipy.special.ndtri(tails) + shift).tolist())
 
     gains = np.arange(-FREE_BITS, MOST_GAIN + 1)
     tails = 0.5 ** (gains[1:] + FREE_BITS)
-    # Under the least rank, p-values come from a fitted tail. It is trusted to fall only half as fast.
-    tails = np.maximum(tails, np.sqrt(tails / (size + 1)))
+    # A known row may score below all the held-out ones. The fitted tail there is a guess, so the worst is
+    # assumed of such a row.
+    tails = np.maximum(tails, 1 / (size + 1))
     if known.masses.any():
         tails += min(np.average(known.scores < RULED_OUT, weights=known.masses), _WORST_SHARE)
     # A log may stay in one class for good, so the class that scores lowest sets the limit.
