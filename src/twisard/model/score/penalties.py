@@ -14,6 +14,9 @@ from twisard.model.state import ModelState
 
 _MOST_CODES = 20
 """A numeric column with at most so many distinct values is a setting or a state, and not a measurement."""
+_WEIGHT_IN_A_SERIES = 2.0
+"""A healthy process wanders out of the RAMs' reach and keeps its laws, so in a series those count for so many
+times more. More than this gains little, and catches fewer moves that keep the laws."""
 
 
 class Centres(NamedTuple):
@@ -67,8 +70,11 @@ class Penalties(NamedTuple):
             by_distance = 0.0 * held_out
             if recipe.mahalanobis_weight:
                 mahalanobis, by_distance = Mahalanobis.fit(rows, plan)
+            wanders = False
+            if mahalanobis is not None and rows.lag:
+                wanders, by_distance = True, _WEIGHT_IN_A_SERIES * by_distance
+                mahalanobis = mahalanobis._replace(weight=_WEIGHT_IN_A_SERIES * mahalanobis.weight)
             if recipe.marginal_weight:
-                wanders = mahalanobis is not None and rows.lag > 0
                 marginals, extra = (_marginals_of_codes if wanders else Marginals.fit)(rows, plan)
                 held_out += extra
             held_out += by_distance
