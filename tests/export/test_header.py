@@ -16,6 +16,9 @@ CALLER = """#include "model.h"
 twisard_answer ask(const double *numbers, const char *const *texts) {
     return twisard_recognize(numbers, texts);
 }
+int follow(twisard_events *events, const twisard_answer *answer) {
+    return twisard_events_update(events, answer);
+}
 const char *name(int number) { return twisard_classes[number]; }
 """
 HOSTILE = [

@@ -98,6 +98,7 @@ def events(
 
             trace = Trace(n_before)
         found = _Findings(lists, as_json, keeps=plot is not None or output is not None)
+        interrupt: BaseException | None = None
         try:
             for read in read_events(stream, table, time):
                 if trace is not None:
@@ -106,9 +107,10 @@ def events(
                 if state and is_live and (read.events or monotonic() > saved_at + _SECONDS_BETWEEN_SAVES):
                     stream.save(state)
                     saved_at = monotonic()
-        except (KeyboardInterrupt, SystemExit):  # That is how a run with no end is ended.
+        except (KeyboardInterrupt, SystemExit) as error:  # That is how a run with no end is ended.
             if not is_live:
                 raise
+            interrupt = None if follow else error
         if not stream.n_rows:
             raise table.no_rows()
         if state is None:
@@ -125,6 +127,8 @@ def events(
     for path in (output, plot):
         if path is not None and str(path) != "-":
             say(f"Wrote {path}")
+    if interrupt is not None:  # A pipe may have had more rows, so the exit status must tell.
+        raise interrupt
 
 
 class _Findings:

@@ -37,9 +37,15 @@ _LETTERS_END = 0x20000
 _LONGEST_RUN = 255
 """The most code points that a run of letters may span, so that its length fits in a byte."""
 _CODE_BYTES = 4096
-_CODE_BYTES_OF = {"n_categories": 3072, "n_directions": 896, "has_probabilities": 448, "n_trees": 448}
-"""The bytes allowed for the runtime's code, and for the parts of it that only some models have. Tests check
--Os builds against them."""
+_CODE_BYTES_OF = {
+    "n_categories": 3072,
+    "n_directions": 896,
+    "has_probabilities": 448,
+    "n_trees": 576,
+    "n_components": 256,
+}
+"""The bytes allowed for the runtime's code with its events, and for the parts of it that only some models
+have. Tests check -Os builds against them."""
 _POINTER_BYTES = 8
 
 
