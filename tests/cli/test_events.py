@@ -33,7 +33,8 @@ def test_lines_json_and_tables_have_pythons_events_with_rows_from_1(run, log):
     expected = events(classifier(), log, time="stamp", normal="ok")
     result = run(COMMAND)
     assert result.out.splitlines()[1] == (
-        "unknown: rows 301 to 360 (2024-03-01 08:05:00 to 2024-03-01 08:05:59), raised at row 303; see 'noise'"
+        "unknown: rows 301 to 360 (2024-03-01 08:05:00 to 2024-03-01 08:05:59), "
+        "raised at row 303; see 'noise'"
     )
     assert "still going on" in result.out.splitlines()[3] and "4 events in 700 rows" in result.err
     found = records(run(f"{COMMAND} --json"))

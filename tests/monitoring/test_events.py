@@ -1,5 +1,6 @@
 import datetime
 import warnings
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -109,7 +110,7 @@ def test_any_cuts_and_restarts_give_the_same_events(settings, tmp_path):
     assert len(whole) > 15 and {"unknown", "leak"} <= {event.label for event in whole}
     stream, told = EventStream(classifier(), **settings), []
     cuts = [0, 0, *range(1, 12), *np.sort(random.integers(12, len(log), 70)), len(log)]
-    for turn, (start, stop) in enumerate(zip(cuts, cuts[1:], strict=False)):
+    for turn, (start, stop) in enumerate(pairwise(cuts)):
         told += stream.update(log[start:stop], "stamp")
         if turn % 4 == 0:
             stream.save(tmp_path / "state")
