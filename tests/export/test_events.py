@@ -29,7 +29,7 @@ int main(int argc, char **argv) {
 """
 
 
-@pytest.mark.parametrize(("make", "rarity"), [(classifier, 10_000), (detector, 1e9)])
+@pytest.mark.parametrize(("make", "rarity"), [(classifier, 1e9), (detector, 10_000)])
 def test_the_header_raises_the_same_events(make, rarity, tmp_path):
     need("gcc")
     model, log = make(), restless(6000)[COLUMNS]

@@ -189,7 +189,7 @@ def test_the_command_refuses_what_it_cannot_do(run, tmp_path):
 
 def test_the_manuals_program_prints_what_the_manual_says(tmp_path):
     page = (ROOT / "docs" / "export.md").read_text(encoding="utf-8")
-    (program,) = (code for language, code in FENCE.findall(page) if language == "c")
+    program = "".join(code for language, code in FENCE.findall(page) if language == "c")
     iris = load_iris()
     OpenSetClassifier(max_size="16KiB").fit(iris.data, iris.target_names[iris.target]).export(
         tmp_path / "model.h"

@@ -40,7 +40,7 @@ _CODE_BYTES = 4096
 _CODE_BYTES_OF = {
     "n_categories": 3072,
     "n_directions": 896,
-    "has_probabilities": 448,
+    "has_probabilities": 640,
     "n_trees": 576,
     "n_components": 256,
 }
