@@ -42,12 +42,13 @@ _CODE_BYTES = 4096
 _CODE_BYTES_OF = {
     "n_categories": 3072,
     "n_directions": 896,
-    "has_probabilities": 448,
-    "n_trees": 448,
+    "has_probabilities": 640,
+    "n_trees": 576,
+    "n_components": 256,
     "n_signals": 3328,
 }
-"""The bytes allowed for the runtime's code, and for the parts of it that only some models have. Tests check
--Os builds against them."""
+"""The bytes allowed for the runtime's code with its events, and for the parts of it that only some models
+have. Tests check -Os builds against them."""
 _POINTER_BYTES = 8
 
 
