@@ -1,4 +1,4 @@
-"""Build the manual into a searchable site, with references that are made from the docstrings and the commands.
+"""Build the manual into a searchable site, with references made from the docstrings and the commands.
 
     python docs/make_site.py [FOLDER]
 
@@ -75,7 +75,10 @@ def _entry(name: str, thing: object) -> str:
 
 def commands_page() -> str:
     """Each command with its help, its arguments and its options."""
-    root, page = typer.main.get_command(app), "# Commands and options\n\nThis page is made from the commands.\n"
+    root, page = (
+        typer.main.get_command(app),
+        "# Commands and options\n\nThis page is made from the commands.\n",
+    )
     for name, command in root.commands.items():
         context = command.make_context(f"twisard {name}", [], resilient_parsing=True)
         usage = " ".join([context.command_path, *command.collect_usage_pieces(context)])
@@ -83,7 +86,9 @@ def commands_page() -> str:
         records = [record for each in command.params if (record := each.get_help_record(context))]
         page += "\n| argument or option | meaning |\n|---|---|\n" * bool(records)
         for form, meaning in records:
-            page += "| `{}` | {} |\n".format(*(cell.replace("|", r"\|") for cell in (form, _escaped(meaning))))
+            page += "| `{}` | {} |\n".format(
+                *(cell.replace("|", r"\|") for cell in (form, _escaped(meaning)))
+            )
     return page
 
 

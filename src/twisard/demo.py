@@ -1,4 +1,4 @@
-"""The demos: train on some classes of handwritten digits or support messages, and test on all classes."""
+"""The demos: train on some classes of digits, messages or vibrations, and test on all classes."""
 
 from importlib.resources import files
 from typing import NamedTuple
@@ -11,8 +11,12 @@ from sklearn.model_selection import train_test_split
 
 from twisard.discovery.description import Group
 from twisard.estimators.open_set import OpenSetClassifier
+from twisard.monitoring.event_results import Events
+from twisard.monitoring.event_stream import events
 
 TAUGHT = (0, 1, 2, 3, 4, 5)
+SECONDS, _RATE, _WINDOW = 10, 4000, 1000
+"""How long each of the pump's states lasts, its samples a second, and the samples in a window."""
 _TEXT_RATE = 0.1
 """The false rejection rate that the docs advise for messages, whose intents lie close together."""
 
@@ -44,6 +48,56 @@ def run_demo(seed: int = 0) -> Demo:
     models = OpenSetClassifier(random_state=seed), RandomForestClassifier(random_state=seed)
     ours, forest = (model.fit(X_train[taught], y_train[taught]).predict(X_test) for model in models)
     return Demo(int(taught.sum()), X_test.reshape(-1, 8, 8), y_test, ours, forest)
+
+
+class SignalDemo(NamedTuple):
+    """What a model makes of a simulated pump's day.
+
+    Attributes
+    ----------
+    states : list of str
+        The pump's state in each stretch of ``SECONDS`` seconds.
+    n_samples : int
+        How many samples the model was taught.
+    events : Events
+        Those that the model raises, with their times in seconds.
+    reason : str
+        The first reason why the middle of the last unknown event is unfamiliar.
+    """
+
+    states: list[str]
+    n_samples: int
+    events: Events
+    reason: str
+
+
+def run_signal_demo(seed: int = 0) -> SignalDemo:
+    """Fit on a healthy and an unbalanced pump, and find the events in a log that has a third state."""
+    random, states = (
+        np.random.default_rng(seed),
+        ["healthy", "unbalanced", "healthy", "worn bearing", "healthy"],
+    )
+    taught, today = _simulate_pump(["healthy", "unbalanced"] * 3, random), _simulate_pump(states, random)
+    model = OpenSetClassifier(window=_WINDOW, random_state=seed)
+    model.fit(taught.drop(columns="state"), taught["state"])
+    found = events(model, today, time="time", normal="healthy")
+    middles = [(event.start + event.end) // 2 for event in found if event.label == "unknown"]
+    reason = str(model.explain(today[middles[-1] :][:_WINDOW], 1)[0].reasons[0]) if middles else ""
+    return SignalDemo(states, len(taught), found, reason)
+
+
+def _simulate_pump(states: list[str], random: np.random.Generator) -> pd.DataFrame:
+    """A shaft that turns 25 times a second. A worn bearing knocks 3.6 times a turn, and rings at 1,400 Hz."""
+    state = np.repeat(states, SECONDS * _RATE)
+    time = np.arange(len(state)) / _RATE
+    turns, since_knock = 25 * time, time % (1 / 90)
+    vibration = np.where(state == "unbalanced", 1.5, 1) * np.sin(2 * np.pi * turns) + random.normal(
+        0, 0.5, len(time)
+    )
+    vibration += (
+        (state == "worn bearing") * 2 * np.exp(-600 * since_knock) * np.sin(2 * np.pi * 1400 * since_knock)
+    )
+    return pd.DataFrame({"time": time, "vibration": vibration, "state": state})
 
 
 class TextDemo(NamedTuple):

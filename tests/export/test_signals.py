@@ -10,6 +10,7 @@ import soundfile
 from benchmarks.compiled import run as execute
 from tests.export.building import CORTEX_M4, SANITIZED, STRICT, assert_same, need
 from tests.signals.making import KNOWN, TONES, hum, log, windows
+from tests.test_docs import FENCE, ROOT
 from twisard import NoveltyDetector, OpenSetClassifier
 
 
@@ -110,3 +111,16 @@ def test_it_is_within_its_size_and_has_no_variables_and_no_heap(compiler, tools,
     assert all(re.fullmatch(r"__aeabi_\w+|mem\w+|floor|log1p|sqrtf?|fmaf", name) for name in needed), needed
     frames = [line.split("\t")[1:] for line in built.with_suffix(".su").read_text().splitlines()]
     assert {kind for _, kind in frames} == {"static"} and sum(int(size) for size, _ in frames) < 16_000
+
+
+def test_the_fault_recipes_program_prints_what_it_says(data_dir, run, tmp_path):
+    need("gcc")
+    (tmp_path / "data").symlink_to(data_dir.absolute())
+    page = (ROOT / "docs" / "recipes" / "fault-monitoring.md").read_text(encoding="utf-8")
+    blocks = dict(FENCE.findall(page))
+    exec(blocks["python"], {})
+    for command in re.findall(r"^\$ twisard ((?:fit|learn|export) .*)", page, re.MULTILINE):
+        run(command)
+    (tmp_path / "main.c").write_text(blocks["c"])
+    printed = execute(["sh", "-ec", blocks["sh"].replace("cc ", f"gcc {STRICT} ")]).decode()
+    assert printed.splitlines() == re.findall(r"`([^`]+)`", re.search(r"It prints (.*?)\. ", page)[1])

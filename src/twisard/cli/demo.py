@@ -16,14 +16,46 @@ _INK = " .:+#"
 class Subject(StrEnum):
     DIGITS = "digits"
     TEXT = "text"
+    SIGNALS = "signals"
 
 
 def demo(
-    subject: Annotated[Subject, typer.Argument(metavar="[digits|text]", show_default=False)] = Subject.DIGITS,
+    subject: Annotated[
+        Subject, typer.Argument(metavar="[digits|text|signals]", show_default=False)
+    ] = Subject.DIGITS,
     seed: options.Seed = 0,
 ) -> None:
-    """Teach six handwritten digits, then meet all ten. Or do the same with support messages."""
-    (_digits if subject == Subject.DIGITS else _messages)(seed)
+    """Teach six handwritten digits, then meet all ten. Or do so with messages, or with vibrations."""
+    {Subject.DIGITS: _digits, Subject.TEXT: _messages, Subject.SIGNALS: _signals}[subject](seed)
+
+
+def _signals(seed: int) -> None:
+    with progress("Training"):
+        from twisard.demo import SECONDS, run_signal_demo
+
+        states, n_samples, events, reason = run_signal_demo(seed)
+
+    show(
+        f"A model was taught {n_samples:,} raw samples of a simulated pump's vibration: healthy and "
+        "unbalanced."
+    )
+    show("Then it read this log. It had never met a worn bearing.")
+    show()
+    truth = [[at * SECONDS, (at + 1) * SECONDS, state] for at, state in enumerate(states)]
+    show_table(["from second", "to second", "true state"], truth, left=3)
+    show()
+    show("Told that healthy is normal, it raised these events:" if events else "It raised no event.")
+    show()
+    rows = [
+        [*(f"{time:.1f}" for time in (each.start_time, each.end_time)), each.label, f"{each.raised_time:.1f}"]
+        for each in events
+    ]
+    show_table(["from second", "to second", "event", "raised at"], rows, left=4)
+    if reason:
+        show()
+        show(f"Why it is unknown: {reason}.")
+    show()
+    show("On your own log: twisard fit LOG --label COLUMN --window 1000 -o model.twisard")
 
 
 def _messages(seed: int) -> None:

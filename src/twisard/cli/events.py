@@ -117,7 +117,11 @@ def events(
             check_pace_was_found(stream)
         found.finish(stream.current)
         if output is not None:
-            _write_events(output, found.kept, time is not None)
+            _write_events(
+                output,
+                found.kept,
+                time is not None or any(event.start_time is not None for event in found.kept),
+            )
         if trace is not None and plot is not None:
             _draw(plot, trace, found.kept)
         # The state is saved after all that can fail, so that a second try doesn't count the rows twice.

@@ -24,7 +24,7 @@ from twisard.model.class_index import ClassIndex
 from twisard.model.decision import Decision
 from twisard.model.default.notes import describe_columns, describe_scoring
 from twisard.model.default.scorer import PValueScorer
-from twisard.model.episodes.rule import ROWS_PER_FALSE_EVENT, check_rarity
+from twisard.model.episodes.rule import ROWS_PER_FALSE_EVENT, check_rarity, steps_for
 from twisard.model.fair_rows import FairRows
 from twisard.model.plan import Plan
 from twisard.model.planning.default import default_plan
@@ -178,7 +178,7 @@ class DefaultModel(RejectingModel[Calibration]):
         add_events(
             constants,
             self._fitted_model(),
-            check_rarity(rows_per_false_event) / rows_per_answer(self.schema_),
+            steps_for(check_rarity(rows_per_false_event), rows_per_answer(self.schema_)),
         )
         reasons = reasons_for_privacy(self._state, self.classes_)
         write_header(constants, path, name, private=bool(reasons))

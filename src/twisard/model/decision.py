@@ -125,6 +125,11 @@ class Scores(NamedTuple):
         """The results of a model that has no probabilities."""
         return cls(nearest, score, p_value, accepted, np.full(len(score), np.nan), np.zeros(len(score), bool))
 
+    @classmethod
+    def none(cls) -> "Scores":
+        """The results for no rows."""
+        return cls.plain(np.empty(0, np.int64), np.empty(0), np.empty(0), np.empty(0, bool))
+
     def labelled(self, classes: np.ndarray, answers: np.ndarray) -> Decision:
         """Make a decision. ``answers`` has the answer for each class, and then the one for a rejected row."""
         nearest, score, p_value, accepted, confidence, doubtful = self

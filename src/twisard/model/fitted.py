@@ -121,8 +121,7 @@ class FittedModel(NamedTuple):
 
     def empty_decision(self) -> Decision:
         """A decision on no rows, from which a caller can read the types of its arrays."""
-        nothing = Scores.plain(np.empty(0, np.int64), np.empty(0), np.empty(0), np.empty(0, bool))
-        return nothing.labelled(self.state.class_index.classes, self.answers)
+        return Scores.none().labelled(self.state.class_index.classes, self.answers)
 
     def scores(self, X: Any, decision: Decision | None = None) -> Scores:
         """The scores of rows, with the doubtful ones accepted, since they are no sign of a new class.

@@ -1,11 +1,13 @@
-"""An event stream's state, which holds counts and a few times but never a row, and its form in a file."""
+"""An event stream's state, and its form in a file."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from twisard.model.episodes.tracking import NONE, Track
+from twisard.monitoring.event_steps import Waiting
 from twisard.monitoring.timeline import PACE_ROWS, Timeline, time_of
+from twisard.signals.log import Log, Read
 from twisard.storage.arrays import CheckedArrays, require, section
 
 _MAX_ROWS = 2**53
@@ -34,15 +36,23 @@ class EventState(NamedTuple):
     """None if the rows have no times."""
     marks: dict[int, str | None] = {}  # noqa: RUF012 (it is never changed)
     """The times of the rows that an event may yet name."""
+    waiting: Waiting | None = None
+    """None unless the model cuts the log into windows."""
 
     def saved(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """The entries of the file's header, and its arrays."""
         header = {"episode": self.episode, "marks": list(self.marks.items())}
         arrays = section("track", self.track._asdict() | {"n_rows": self.n_rows})
+        if self.waiting is not None:
+            tail, after_break, (last, time, n_untimed) = self.waiting
+            header["waiting"] = [after_break, last, n_untimed]  # type: ignore[list-item]
+            arrays |= section("waiting", {"tail": tail, "time": time})
         return header, arrays | section("timeline", self.timeline._asdict() if self.timeline else {})
 
     @classmethod
-    def restored(cls, header: dict[str, Any], stored: CheckedArrays, n_classes: int) -> "EventState":
+    def restored(
+        cls, header: dict[str, Any], stored: CheckedArrays, n_classes: int, log: Log | None
+    ) -> "EventState":
         take = stored.take
         n_rows = int(take("track.n_rows", np.int64, low=0, high=_MAX_ROWS))
         track = Track(
@@ -68,4 +78,11 @@ class EventState(NamedTuple):
         marks = {int(row): text for row, text in header["marks"]}
         for text in marks.values():
             time_of(text)
-        return cls(track, n_rows, episode, timeline, marks)
+        waiting = None
+        if log is not None and "waiting" in header:
+            after_break, last, n_untimed = header["waiting"]
+            tail = take("waiting.tail", np.float64, len(log.channels), None, gaps=True)
+            require(tail.shape[1] <= min(2 * log.window, n_rows), "too many samples wait")
+            time = float(take("waiting.time", np.float64, gaps=True).item())
+            waiting = Waiting(tail, bool(after_break), Read(list(last), time, int(n_untimed)))
+        return cls(track, n_rows, episode, timeline, marks, waiting)

@@ -4,7 +4,7 @@ import os
 import warnings
 from functools import partial
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -13,15 +13,16 @@ from twisard.estimators.locking import holding, writes
 from twisard.estimators.ram_model import fitted_model
 from twisard.estimators.rejecting import can_explain
 from twisard.model.alarms import known_scores
-from twisard.model.episodes.rule import ROWS_PER_FALSE_EVENT, Limits, check_rarity, limits_for
+from twisard.model.episodes.rule import ROWS_PER_FALSE_EVENT, Limits, check_rarity, limits_for, steps_for
 from twisard.model.episodes.tracking import NONE, Change, Track
 from twisard.model.fitted import FittedModel
 from twisard.monitoring.event_results import Event, Events
 from twisard.monitoring.event_state import Episode, EventState
-from twisard.monitoring.event_steps import Steps, explain_steps, rows_per_step, steps_of
+from twisard.monitoring.event_steps import Steps, explain_steps, rows_per_step, sound_as_log, steps_of
 from twisard.monitoring.files import EVENT_STREAM
 from twisard.monitoring.timeline import PACE_ROWS, Timeline, Times, check_duration, time_of
 from twisard.parameters import option_name
+from twisard.signals.log import Log
 from twisard.storage.arrays import CheckedArrays
 from twisard.storage.container import Contents
 from twisard.table.cells import CellError
@@ -41,8 +42,8 @@ _NOT_YET = Limits(*[np.iinfo(np.int64).max] * 3)
 class EventStream:
     """Finds the events in a log that comes a chunk at a time. How it is cut makes no difference.
 
-    It keeps counts and a few times, never a row, and needs only the model file. After a change to the model,
-    start a new one.
+    It keeps counts and a few times, and needs only the model file. The only rows that it keeps are the last window or two
+    of a model that has one. After a change to the model, start a new one.
 
     Parameters
     ----------
@@ -151,7 +152,13 @@ class EventStream:
             The file to write. An existing file is replaced only if it is empty or an event stream's.
         """
         header, arrays = self._state.saved()
-        EVENT_STREAM.write(path, self._known, header | settings_of(self) | {"notes": self._notes}, arrays)
+        EVENT_STREAM.write(
+            path,
+            self._known,
+            header | settings_of(self) | {"notes": self._notes},
+            arrays,
+            private=self._state.waiting is not None,
+        )
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], model: DefaultModel) -> Self:
@@ -184,7 +191,9 @@ class EventStream:
                 normal=[labels[number] for number in header["normal"]],
                 classes=[labels[number] for number in header["classes"]],
             )
-            stream._state = EventState.restored(header, CheckedArrays(contents.arrays), len(labels))
+            stream._state = EventState.restored(
+                header, CheckedArrays(contents.arrays), len(labels), cast(Log | None, model.schema_.log)
+            )
             stream._notes = dict(header["notes"])
             return stream
 
@@ -206,8 +215,12 @@ class EventStream:
         EVENT_STREAM.unchanged(known_scores(fitted), self._known)
         n_new = fitted.schema_.count_rows(X)
         timeline, breaks, periods = self._timed(times, n_new)
-        steps, n_rows = steps_of(fitted, X, state.n_rows, breaks), state.n_rows + n_new
-        limits = self._limits(fitted, periods[steps.bounds[1:] - 1 - state.n_rows])
+        (steps, waiting), n_rows = (
+            steps_of(fitted, X, state.n_rows, breaks, state.waiting),
+            state.n_rows + n_new,
+        )
+        periods = periods[np.maximum(steps.bounds[1:] - 1 - state.n_rows, 0)]
+        limits = self._limits(fitted, periods, rows_per_step(fitted, X))
         track, changes = state.track.after(steps.bounds[:-1], steps.gains, steps.votes, steps.breaks, limits)
         episodes = self._episodes(steps, changes)
 
@@ -228,7 +241,7 @@ class EventStream:
         # A later event may begin where evidence for it has begun, or at the first row that is in no step yet.
         named = [*track.starts[track.leads > 0].tolist(), int(steps.bounds[-1]), n_rows]
         marks = marked(named + ([last.start, last.raised] if last else []))
-        return EventState(track, n_rows, last, timeline, marks), found
+        return EventState(track, n_rows, last, timeline, marks, waiting), found
 
     def _timed(self, times: Times | None, n_new: int) -> tuple[Timeline | None, np.ndarray, np.ndarray]:
         """The timeline after some rows, whether a break comes before each, and the pace at each."""
@@ -250,10 +263,14 @@ class EventStream:
             )
         return timeline, breaks, periods
 
-    def _limits(self, fitted: FittedModel, periods: np.ndarray) -> np.ndarray:
-        """The limits at each step, given the seconds per row there."""
-        rarities = np.full(len(periods), self._rarity) if self._seconds is None else self._seconds / periods
-        distinct, which = np.unique(rarities / rows_per_step(fitted), return_inverse=True)
+    def _limits(self, fitted: FittedModel, periods: np.ndarray, size: int) -> np.ndarray:
+        """The limits at each step, given the seconds per row there and the rows in a step."""
+        rarities = (
+            np.full(len(periods), steps_for(self._rarity, size))
+            if self._seconds is None
+            else self._seconds / periods / size
+        )
+        distinct, which = np.unique(rarities, return_inverse=True)
         for each in set(distinct[~np.isnan(distinct)].tolist()) - self._limits_at.keys():
             self._limits_at[each] = limits_for(fitted.calibration, fitted.state.n_rows, each)
         limits = [self._limits_at.get(each, _NOT_YET) for each in distinct.tolist()]
@@ -317,7 +334,7 @@ def events(
     model : fitted OpenSetClassifier or NoveltyDetector
         The model that answers the rows.
     X : array, sparse matrix or data frame of shape (rows, columns)
-        The log, in time order.
+        The log, in time order. For a model with a ``window``, it may be the path of a sound.
     rows_per_false_event : float, default=10000
         On average, known rows raise at most about one false event in so many.
     time : str or array-like of shape (rows,), optional
@@ -346,7 +363,11 @@ def events(
     stream = EventStream(
         model, rows_per_false_event, time_per_false_event=time_per_false_event, normal=normal, classes=classes
     )
-    found = stream.update(X, time)
+    if (chunks := sound_as_log(model, X)) is None:
+        found = stream.update(X, time)
+    else:
+        found = Events(event for chunk in chunks for event in stream.update(*chunk) if not event.ongoing)
+        found += filter(None, [stream.current])
     check_pace_was_found(stream)
     return found
 

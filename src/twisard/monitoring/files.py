@@ -59,9 +59,10 @@ class Watcher(NamedTuple):
         known: KnownScores,
         settings: dict[str, Any],
         arrays: dict[str, np.ndarray],
+        private: bool = False,
     ) -> None:
         self.is_saved_in(path)
-        write_model(path, {self.key: settings | {"model": _digest(known)}}, arrays)
+        write_model(path, {self.key: settings | {"model": _digest(known)}}, arrays, private)
 
     def read(
         self,

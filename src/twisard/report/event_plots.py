@@ -11,6 +11,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from twisard.monitoring.event_results import Event
 from twisard.monitoring.timeline import Times, time_of
 from twisard.report.canvas import COLOURS, GREY, ORANGE, plain
+from twisard.signals.log import as_table
 from twisard.table.cells import CellError, cell_text, to_numbers
 from twisard.table.inputs import open_input
 from twisard.table.names import find_columns, number_repeats
@@ -37,7 +38,7 @@ class Trace:
 
     def add(self, X: Any, times: Times | None) -> None:
         """Take in the next rows."""
-        table = open_input(X)
+        table = open_input(as_table(X))
         rows = np.arange(self.n_rows, self.n_rows + table.shape[0])
         width = 1 << (int(rows[-1]) // _MOST_STRETCHES).bit_length()
         firsts = np.append(np.arange(0, self.n_rows, self.width), rows)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -105,20 +105,21 @@ class Log:
         )
 
 
-class LogReader:
-    """Reads the parts of a log in turn, and finds where its recordings begin.
+class Read(NamedTuple):
+    """What the rows of a log so far tell of where the next recording begins."""
 
-    Attributes
-    ----------
-    last : list
-        What the last row had in each column that names a recording, or None before the first row.
-    time, n_untimed
-        The last time, and how many rows without one came after it.
-    """
+    last: list[str | None] | None = None
+    """What the last row had in each column that names a recording, or None before the first row."""
+    time: float = np.nan
+    n_untimed: int = 0
+    """The last time, and how many rows without one came after it."""
+
+
+class LogReader:
+    """Reads the parts of a log in turn, and finds where its recordings begin."""
 
     def __init__(self, log: Log) -> None:
-        self.log, self.time, self.n_untimed = log, np.nan, 0
-        self.last: list[Any] | None = None
+        self.log, self.so_far = log, Read()
 
     def read(self, rows: Labelled) -> Piece:
         """The next rows as samples. A recording also ends where their labels or groups change."""
@@ -136,6 +137,7 @@ class LogReader:
     def breaks(self, X: Any, n_rows: int, given: Iterable[np.ndarray | None] = ()) -> np.ndarray:
         """Whether a recording begins at each of the next rows. Only their times and marks are read."""
         log, breaks, seconds = self.log, np.zeros(n_rows, bool), None
+        timed = self.so_far.time, self.so_far.n_untimed
         keys, places = [each for each in given if each is not None], {}
         if getattr(X, "shape", (1, 1))[-1]:
             table = open_input(X)
@@ -146,14 +148,14 @@ class LogReader:
                 keys.append(to_categories(table.cells(places[fold(name)]), Spelling())[0])
         if log.time is not None and fold(log.time) in places:
             seconds = read_clock(table.column(places[fold(log.time)]), log.time)
-            breaks = log.clock.breaks(seconds, self.time, self.n_untimed)
-            self.time, self.n_untimed = last_time(seconds, self.time, self.n_untimed)
+            breaks = log.clock.breaks(seconds, *timed)
+            timed = last_time(seconds, *timed)
         for key in keys:
             codes = pd.factorize(key)[0]
             breaks[1:] |= codes[1:] != codes[:-1]
         first, last = ([None if pd.isna(key[at]) else str(key[at]) for key in keys] for at in (0, -1))
-        breaks[0] |= first != self.last
-        self.last = last
+        breaks[0] |= first != self.so_far.last
+        self.so_far = Read(last, *timed)
         if seconds is not None:
             _check_rate(log, seconds, breaks)
         return breaks

@@ -10,15 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from twisard.explanation.signals import channel_names
 from twisard.io.frames import ModelColumns
 from twisard.io.parts import Chunk
 from twisard.io.sources import MAX_RECORD_BYTES, STANDARD_STREAM, Source, count_lines
 from twisard.io.tables import Table
 from twisard.monitoring.event_results import Events
+from twisard.monitoring.event_steps import sound_as_log
 from twisard.monitoring.event_stream import EventStream, notes_of
 from twisard.monitoring.timeline import Times
 from twisard.parameters import count
 from twisard.table.cells import CellError, from_arrow
+from twisard.table.media import SIGNAL
 
 _POLL_SECONDS = 0.2
 """How long to wait before looking for more rows at the end of a growing file."""
@@ -110,6 +113,15 @@ class Read(NamedTuple):
 
 def read_events(stream: EventStream, table: Table, time_column: str | None) -> Iterator[Read]:
     """Update the stream with each chunk of the table, less any rows of it that the stream has read before."""
+    is_file = table.medium == SIGNAL and not os.path.isdir(table.paths[0])  # noqa: PTH112
+    if is_file and (chunks := sound_as_log(stream.model, table.paths[0])) is not None:
+        for samples, seconds in chunks:
+            times: Times | None = Times.of(seconds, "seconds")
+            frame = pd.DataFrame(
+                samples, columns=channel_names(stream.model.schema_, stream.model.schema_.columns[0])
+            )
+            yield Read(frame, times, stream.update(samples, times))
+        return
     position = None if time_column is None else table.position(time_column)
     try:
         columns = ModelColumns(table, stream.model)
@@ -117,7 +129,7 @@ def read_events(stream: EventStream, table: Table, time_column: str | None) -> I
         if position is None:
             raise
         columns = ModelColumns(table, stream.model, [position])  # Columns may be matched by position.
-    notes = notes_of(stream)
+    notes, table.recut = notes_of(stream), None  # The stream itself carries samples over to the next chunk.
     for chunk, place in _unread(table, notes.get("place")):
         frame, times = columns.frame(chunk), None
         try:
@@ -129,7 +141,7 @@ def read_events(stream: EventStream, table: Table, time_column: str | None) -> I
         except CellError as error:
             raise chunk.explain(error) from None
         notes["place"] = place
-        yield Read(frame, times, found)
+        yield Read(frame if columns.log is None else frame[list(columns.log.table.columns)], times, found)
 
 
 def _unread(table: Table, place: Any) -> Iterator[tuple[Chunk, list[Any]]]:

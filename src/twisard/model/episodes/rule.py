@@ -64,6 +64,14 @@ def check_rarity(value: object) -> float:
     return float(value)
 
 
+def steps_for(rows_per_false_event: float, rows_per_step: int) -> float:
+    """The steps for each false event.
+
+    A few thousand samples pass in a moment. So with a window, a number up to the default counts windows.
+    """
+    return max(rows_per_false_event / rows_per_step, min(rows_per_false_event, ROWS_PER_FALSE_EVENT))
+
+
 def gains_of(p_values: np.ndarray, is_empty: np.ndarray) -> np.ndarray:
     """Each step's evidence of being unknown, in bits."""
     halvings = 0.5 ** np.arange(FREE_BITS + MOST_GAIN, 0, -1)
