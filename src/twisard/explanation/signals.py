@@ -42,11 +42,8 @@ class SignalReader:
 
     def __init__(self, schema: Schema, name: str, known_rows: np.ndarray) -> None:
         self._known_rows, self._span = known_rows, schema.span(name)
-        self._column = column = cast(SignalColumn, schema.vectorizers[name])
-        self._rate, self._names = column.rate and float(column.rate), channel_names(schema, name)
-        log = cast(Log | None, schema.log)
-        if log is not None and log.time is not None and log.table.left_out[log.time] == TIME:
-            self._rate = 1 / log.clock.period
+        self._column = cast(SignalColumn, schema.vectorizers[name])
+        self._rate, self._names = sample_rate(schema, name), channel_names(schema, name)
 
     def reasons(
         self, block: np.ndarray, nearest: np.ndarray, known: KnownRows, count: int
@@ -170,6 +167,14 @@ class SignalReader:
     def _describe(self, band: tuple[float, float]) -> str:
         low, high = (f"{float(f'{edge:.3g}'):,g}" for edge in band)
         return f"from {low} to {high} {'Hz' if self._rate else 'cycles per sample'}"
+
+
+def sample_rate(schema: Schema, name: str) -> float | None:
+    """The samples a second of the signals in a column, if a sound's header or a log's clock told it."""
+    log = cast(Log | None, schema.log)
+    if log is not None and log.time is not None and log.table.left_out[log.time] == TIME:
+        return 1 / log.clock.period
+    return cast(SignalColumn, schema.vectorizers[name]).rate
 
 
 def channel_names(schema: Schema, name: str) -> tuple[str, ...]:
