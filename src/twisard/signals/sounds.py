@@ -42,10 +42,10 @@ def sound_blocks(sound: Any, rate: int) -> Iterator[np.ndarray]:
                 f"{_name(sound)} has a sample rate of {file.samplerate:,} Hz, and lacks the high tones of "
                 f"the model's {rate:,} Hz. Record at that rate, or fit again with some sounds like this one"
             )
+        if file.samplerate > rate * _FINEST_RATIO:
+            raise ValueError(f"{_name(sound)} has a sample rate of {file.samplerate:,} Hz, which is too high")
         blocks = _mixed_blocks(file)
         ratio = Fraction(rate, file.samplerate).limit_denominator(_FINEST_RATIO)
-        if not ratio:
-            raise ValueError(f"{_name(sound)} has a sample rate of {file.samplerate:,} Hz, which is too high")
         yield from blocks if ratio == 1 else _converted(blocks, *ratio.as_integer_ratio())
 
 
