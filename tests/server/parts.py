@@ -41,7 +41,11 @@ def eventually(condition):
 class Reply(NamedTuple):
     status: int
     headers: http.client.HTTPMessage
-    text: str
+    content: bytes
+
+    @property
+    def text(self):
+        return self.content.decode()
 
     @property
     def json(self):
@@ -62,7 +66,7 @@ class Client:
         with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)) as connection:
             connection.request(method or ("GET" if body is None else "POST"), path, body, headers)
             response = connection.getresponse()
-            return Reply(response.status, response.headers, response.read().decode())
+            return Reply(response.status, response.headers, response.read())
 
     def ok(self, path, content=None):
         reply = self.send(path, content)
@@ -75,10 +79,12 @@ class Client:
     def predictions(self, rows):
         return [answer["prediction"] for answer in self.answers(rows)]
 
-    def upload(self, photos):
-        part = b'--edge\r\nContent-Disposition: form-data; name="photos"; filename="%s"\r\n\r\n%s\r\n'
-        body = b"".join(part % (name.encode(), content) for name, content in photos.items()) + b"--edge--\r\n"
-        return self.send("/recognize", body=body, content_type="multipart/form-data; boundary=edge")
+    def upload(self, files, path="/recognize", labels=()):
+        part = b"--edge\r\nContent-Disposition: form-data; name=%s\r\n\r\n%s\r\n"
+        parts = [(f'"photos"; filename="{name}"', content) for name, content in files.items()]
+        parts += [('"labels"', label.encode()) for label in labels]
+        body = b"".join(part % (name.encode(), content) for name, content in parts) + b"--edge--\r\n"
+        return self.send(path, body=body, content_type="multipart/form-data; boundary=edge")
 
     def metrics(self):
         lines = [line for line in self.send("/metrics").text.splitlines() if not line.startswith("#")]

@@ -8,7 +8,7 @@ from twisard.estimators.novelty import NoveltyDetector
 from twisard.estimators.open_set import OpenSetClassifier
 from twisard.estimators.rejecting import RejectingModel, can_explain
 from twisard.estimators.wisard import WiSARD
-from twisard.explanation.results import AnyReason, MediaReason
+from twisard.explanation.results import AnyReason, MediaReason, SignalReason
 from twisard.model.decision import Decision
 from twisard.streaming.predicting import KNOWN, UNKNOWN, confidence_fields
 from twisard.table.schema import Bound
@@ -78,4 +78,6 @@ def _reason(reason: AnyReason) -> dict[str, Any]:
     common = {"column": reason.column, "score": reason.score, "text": str(reason)}
     if isinstance(reason, MediaReason):
         return common | {"words": reason.words}
+    if isinstance(reason, SignalReason):
+        common |= {"channel": reason.column, "feature": reason.feature, "band": reason.band}
     return common | {"value": reason.value, "usual": reason.usual._asdict(), "expected": reason.expected}

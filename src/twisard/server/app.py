@@ -22,9 +22,9 @@ from twisard.server import openapi
 from twisard.server.answers import Extras
 from twisard.server.guard import Guard
 from twisard.server.protocol import Json, Refusal, log_failure, read_rows, refuse, refusing_bad_input
+from twisard.server.recordings import read_recordings
 from twisard.server.review.routes import review_routes
 from twisard.server.service import Service
-from twisard.table.media import IMAGE
 
 _MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 """The types of the static files. Python would ask the system, and Windows may call a script plain text."""
@@ -158,12 +158,12 @@ async def _recognize(service: Service, request: Request) -> Response:
             raise HTTPException(405, headers={"Allow": "POST"})
         service.require_ready()
         with refusing_bad_input():
-            sent = await read_rows(request, service.settings.max_rows, service.file.served.columns)
+            sent = await read_rows(request, service.settings, service.file.served.columns)
             served = service.file.served
-            if sent.names is not None and served.columns.schema.kinds != (IMAGE,):
-                raise Refusal(415, "a form suits only a model of photos alone; send JSON")
             options = request.query_params if request.scope["query_string"] else {}
-            answers = await service.recognizer.answer(served, sent, Extras.asked(options, served.model))
+            extras = Extras.asked(options, served.model)
+            sent = await read_recordings(served, sent, service.settings, extras)
+            answers = sent.spread(await service.recognizer.answer(served, sent, extras))
         response = Json({"answers": answers}, headers={"twisard-model": served.version})
     except HTTPException as error:
         response = refuse(error)

@@ -4,6 +4,7 @@ import io
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -26,6 +27,7 @@ from twisard.native.threads import count_threads
 from twisard.server.answers import Extras, to_answers
 from twisard.server.protocol import Columns, Row, log, log_failure
 from twisard.server.settings import Settings
+from twisard.server.sounds import trial_signals
 from twisard.storage import files
 from twisard.storage.container import read_stamp
 from twisard.storage.pair import signature
@@ -156,6 +158,7 @@ class ModelFile:
         samples: dict[str, Any] = {CATEGORY: "a", TEXT: "two words", IMAGE: photo.getvalue()}
         kinds = model.schema_.fields.items()
         filled = [{name: samples.get(kind, number) for name, kind in kinds} for number in (0.0, *_FAR_VALUES)]
+        filled = [row | signals for row, signals in zip(filled, cycle(trial_signals(model.schema_)))]
         rows = served.columns.check([*filled, dict.fromkeys(model.schema_.columns)])
         for batch in (rows * LANES, *([row] for row in rows)):
             bound = served.columns.bind(batch)

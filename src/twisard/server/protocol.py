@@ -1,7 +1,8 @@
 """The server's side of HTTP: JSON replies and errors, and reading a request's rows within the limits.
 
 Each cell is converted to its column's type before it is batched with other requests, so that no answer
-depends on its batch. A photo is converted to bytes, since a string would be taken for a path on this machine.
+depends on its batch. A photo or a sound is converted to bytes, since a string would be taken for a path on
+this machine.
 """
 
 import base64
@@ -24,9 +25,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from twisard.embedding.photos import pixel_count
+from twisard.server.settings import Settings
 from twisard.table.cells import CellError, cell_text, to_numbers, to_seconds
 from twisard.table.kinds import CATEGORY, NUMBER, TIME
-from twisard.table.media import IMAGE, TEXT
+from twisard.table.media import IMAGE, SIGNAL, TEXT, EmbeddedRows, is_written_signal
 from twisard.table.names import find_columns, fold, list_names
 from twisard.table.schema import Bound, Schema
 
@@ -38,12 +40,14 @@ _SPARE_VALUES = 500
 length once it is parsed, so the size of the body alone is a poor bound."""
 _LARGEST_PHOTOS = 10
 """A request may have as many pixels in all as this many of the largest photos, which bounds its time."""
-_DATA_URL = re.compile(r"^data:[\w/+.-]*;base64,", re.IGNORECASE)
+_DATA_URL = re.compile(r"^data:[^,]{0,200};base64,", re.IGNORECASE)
+_WRITTEN_SAMPLE_BYTES, _SOUND_SAMPLE_BYTES, _ANSWER_BYTES = 16, 2, 100
+"""What a sample takes in JSON and in a WAV file, and what an answer takes. They set the `Limits`."""
 _DEPTH_STEPS = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
 """For each byte, how it changes the nesting depth of JSON."""
 
 Row = list[Any]
-"""A cell for each column in use: a float (seconds for a time), a string, a photo's bytes, or None."""
+"""A cell for each column in use: a float (seconds for a time), text, a file's bytes, an array or None."""
 
 
 class Json(Response):
@@ -89,42 +93,80 @@ def log_failure(job: str, error: BaseException) -> None:
 
 
 class RequestRows(NamedTuple):
-    """Rows as they were sent, the file names of uploaded photos, and the labels of corrections."""
+    """Rows as they were sent, the names of uploaded files, and the labels of corrections."""
 
     rows: list[Any]
     names: list[str] | None = None
     labels: Sequence[Any] = ()
+    covered: Sequence[int] | None = None
+    """If the rows are the windows of a log, how many of its rows each answers for."""
+
+    def spread(self, values: list[Any]) -> list[Any]:
+        """From a value for each of these rows, to one for each row that was sent."""
+        if self.covered is None:
+            return values
+        return [value for value, count in zip(values, self.covered, strict=True) for _ in range(count)]
+
+
+class Limits(NamedTuple):
+    """The most that one request may hold. Those for signals follow from the size of the largest body."""
+
+    rows: int
+    log_rows: int
+    """The rows of a log, whose answers then fill about as much as that body. Its windows count as rows."""
+    values: int
+    """The values in JSON or CSV."""
+    samples: int
+    """The samples in all its signals. A compressed sound may hold no more than a WAV file could."""
+
+    @classmethod
+    def of(cls, settings: Settings, schema: Schema) -> "Limits":
+        n_bytes, values = (
+            settings.max_megabytes * 10**6,
+            settings.max_rows * (schema.n_inputs + _SPARE_VALUES),
+        )
+        return cls(
+            settings.max_rows,
+            0 if schema.log is None else n_bytes // _ANSWER_BYTES,
+            max(values, n_bytes // _WRITTEN_SAMPLE_BYTES) if SIGNAL in schema.kinds else values,
+            n_bytes // _SOUND_SAMPLE_BYTES,
+        )
 
 
 async def read_rows(
-    request: Request, max_rows: int, columns: "Columns", with_labels: bool = False
+    request: Request, settings: Settings, columns: "Columns", with_labels: bool = False
 ) -> RequestRows:
-    """Read the rows of a JSON body, with their labels if those are wanted, or the photos of a form."""
+    """Read the rows of a JSON body or the files of a form, with their labels if those are wanted."""
+    schema, limits = columns.schema, Limits.of(settings, columns.schema)
     kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if kind == "application/json":
-        sent = await _read_json(request, max_rows, columns.schema.n_inputs, with_labels)
-    elif kind == "multipart/form-data" and not with_labels:
-        sent = await _read_uploads(request, max_rows)
-    else:
-        forms = ", or photos as multipart/form-data" * (not with_labels)
-        raise Refusal(415, f"send Content-Type: application/json{forms}")
-    _check_count(len(sent.rows), max_rows)
-    return sent
+        return await _read_json(request, max(limits.rows, limits.log_rows), limits.values, with_labels)
+    if kind == "multipart/form-data":
+        sent = await _read_uploads(request, limits.rows, with_labels)
+        if not takes_files(schema):
+            raise Refusal(415, "a form suits only a model of photos or signals alone; send JSON")
+        return sent
+    takes_csv = schema.log is not None and not with_labels
+    if kind == "text/csv" and takes_csv:
+        return RequestRows([await request.body()], [""])
+    others = ", or files as multipart/form-data" * takes_files(schema) + ", or a log as text/csv" * takes_csv
+    raise Refusal(415, f"send Content-Type: application/json{others}")
 
 
-async def _read_json(request: Request, max_rows: int, n_inputs: int, with_labels: bool) -> RequestRows:
+def takes_files(schema: Schema) -> bool:
+    """Whether a file can be a whole row."""
+    return schema.kinds in ((IMAGE,), (SIGNAL,))
+
+
+async def _read_json(request: Request, max_rows: int, most_values: int, with_labels: bool) -> RequestRows:
     body, counter, n_counted = bytearray(), RowCounter(), 0
-    most_values = max_rows * (n_inputs + _SPARE_VALUES)
     async for piece in request.stream():
         body += piece
         if len(body) > max(max_rows, n_counted):  # A row takes a byte at least, so small bodies skip this.
             counter.feed(bytes(body[n_counted:]))
             n_counted = len(body)
-            _check_count(counter.n_rows // (1 + with_labels), max_rows)
-            if counter.n_values > most_values:
-                raise Refusal(
-                    413, f"the body has over {most_values:,} values, which is the limit; send fewer"
-                )
+            check_count(counter.n_rows // (1 + with_labels), max_rows)
+            check_count(counter.n_values, most_values, "values")
     try:
         content = from_json(body)
     except ValueError as error:
@@ -142,25 +184,33 @@ async def _read_json(request: Request, max_rows: int, n_inputs: int, with_labels
         raise Refusal(
             422, f"there are {len(rows):,} rows and {len(labels):,} labels; give one label for each row"
         )
+    check_count(len(rows), max_rows)
     return RequestRows(rows, None, labels)
 
 
-async def _read_uploads(request: Request, max_rows: int) -> RequestRows:
-    parser = _UploadParser(request.headers, request.stream(), max_files=max_rows, max_fields=0)
+async def _read_uploads(request: Request, max_rows: int, with_labels: bool) -> RequestRows:
+    parser = _UploadParser(
+        request.headers, request.stream(), max_files=max_rows, max_fields=max_rows * with_labels
+    )
     try:
         form = await parser.parse()
     except MultiPartException as error:
-        _check_count(len(parser.items) + error.message.startswith("Too many files"), max_rows)
-        raise Refusal(400, f"the form must hold files and nothing else. {error.message}") from None
+        check_count((max_rows + 1) * error.message.startswith("Too many files"), max_rows)
+        wanted = "files and their labels" if with_labels else "files"
+        raise Refusal(400, f"the form must hold {wanted} and nothing else. {error.message}") from None
     files = [file for _, file in form.multi_items() if isinstance(file, UploadFile)]
-    sent = RequestRows([await file.read() for file in files], [file.filename or "" for file in files])
+    contents, labels = [await file.read() for file in files], form.getlist("labels") if with_labels else []
     await form.close()
-    return sent
+    if with_labels and len(labels) not in (1, len(files)):
+        raise Refusal(422, 'give the form a field "labels" for each file, or one for all of them')
+    names = [file.filename or "" for file in files]
+    return RequestRows(contents, names, labels * len(files) if len(labels) == 1 else labels)
 
 
-def _check_count(n_rows: int, max_rows: int) -> None:
-    if n_rows > max_rows:
-        raise Refusal(413, f"the body has over {max_rows:,} rows, which is the limit; send them in parts")
+def check_count(count: int, most: int, what: str = "rows") -> None:
+    """Refuse a request that has too many of something."""
+    if count > most:
+        raise Refusal(413, f"the body has over {most:,} {what}, which is the limit; send them in parts")
 
 
 class RowCounter:
@@ -184,7 +234,7 @@ class RowCounter:
 
 
 class _UploadParser(MultiPartParser):
-    spool_max_size = sys.maxsize  # No photo goes to a temporary file. The body's limit bounds the memory.
+    spool_max_size = sys.maxsize  # No upload goes to a temporary file. The body's limit bounds the memory.
 
 
 class Columns:
@@ -200,7 +250,7 @@ class Columns:
 
     def check(self, rows: Sequence[Any]) -> list[Row]:
         """Convert each cell to its column's type. An error names the first bad row and column."""
-        checked = [self._convert(number, self._cells(number, row)) for number, row in enumerate(rows)]
+        checked = [self._convert(number, self.cells(number, row)) for number, row in enumerate(rows)]
         if IMAGE in self.schema.kinds:
             self._check_pixels(checked)
         return checked
@@ -212,7 +262,7 @@ class Columns:
             for name, cell in zip(self.names, row, strict=True):
                 size = 0.0
                 with suppress(ValueError):  # A damaged photo is named when it is embedded.
-                    size = pixel_count(cell) / 1e6 if isinstance(cell, bytes) else 0
+                    size = pixel_count(cell) / 1e6 if self.schema.fields[name] == IMAGE and cell else 0
                 if size > most:
                     problem = (
                         f"a photo counts as {size:.1f} megapixels, and the limit is {most}; send it smaller"
@@ -227,7 +277,7 @@ class Columns:
 
     def others(self, row: Any) -> dict[str, Any]:
         """The cells of a row, as it was sent, that the model doesn't use."""
-        cells = dict(zip(self._inputs, row, strict=True)) if isinstance(row, list) else row
+        cells = dict(zip(self._inputs, row, strict=True)) if self._lists_inputs(row) else row
         used = {*map(fold, self.names)}
         return (
             {name: cell for name, cell in cells.items() if fold(name) not in used}
@@ -236,7 +286,11 @@ class Columns:
         )
 
     def bind(self, rows: Sequence[Row]) -> Bound:
-        """Convert checked rows to numbers. This is where text and photos are embedded, once."""
+        """Convert checked rows to numbers. This is where text, photos and signals are embedded, once."""
+        if self.schema.log is not None:  # These are windows, even if they are all missing.
+            [(name, column)], windows = self.schema.vectorizers.items(), [row[0] for row in rows]
+            vectors = column.embed(windows, name, self._threads, None)
+            return Bound(self.schema, EmbeddedRows(None, [vectors], {name: windows}))
         return Bound(self.schema, self.schema.bind(self._as_table(rows), self._threads))
 
     def _as_table(self, rows: Sequence[Row]) -> Any:
@@ -249,15 +303,26 @@ class Columns:
         blank = dict.fromkeys(self._inputs)
         return [blank | dict(zip(self.names, row, strict=True)) for row in rows]
 
-    def _cells(self, number: int, row: Any) -> list[Any]:
+    def _lists_inputs(self, row: Any) -> bool:
+        """Whether a row is a list of all the training columns, and not a signal alone."""
+        if not isinstance(row, list) or len(row) != len(self._inputs):
+            return False
+        if self.schema.kinds != (SIGNAL,):
+            return True
+        cell = row[self._positions[0]]
+        is_channel = isinstance(cell, list) and not any(isinstance(each, list) for each in cell[:1])
+        return not isinstance(cell, int | float) and not (is_channel and {*map(type, row)} == {list})
+
+    def cells(self, number: int, row: Any) -> list[Any]:
+        """The cells in use of the row with this number, as they were sent."""
         if isinstance(row, dict):
             try:
                 return [row[name] for name in self.names]
             except KeyError:
                 return [self._find(number, row, name) for name in self.names]
-        if isinstance(row, list) and len(row) == len(self._inputs):
-            return self._cells(number, dict(zip(self._inputs, row, strict=True)))
-        if not isinstance(row, list) and len(self.names) == 1:
+        if self._lists_inputs(row):
+            return self.cells(number, dict(zip(self._inputs, row, strict=True)))
+        if self.schema.kinds == (SIGNAL,) or (not isinstance(row, list) and len(self.names) == 1):
             return [row]
         expected = f"an object with {list_names(self.names)}, or a list of {len(self._inputs)} values"
         raise Refusal(422, f"row {number} (counting from 0): expected {expected}", row=number)
@@ -295,13 +360,26 @@ def _text(cell: Any) -> str | None:
     return None if cell is None or cell != cell else cell_text(cell)
 
 
-def _photo(cell: Any) -> bytes | None:
+def _file(cell: Any, expected: str = "a photo's bytes in base64") -> bytes | None:
     if cell is None or isinstance(cell, bytes):
         return cell
     try:
         return base64.b64decode("".join(_DATA_URL.sub("", _text(cell) or "").split()), validate=True)
     except ValueError:
-        raise ValueError("expected a photo's bytes in base64. Paths and addresses are not opened") from None
+        raise ValueError(f"expected {expected}. Paths and addresses are not opened") from None
+
+
+def read_signal(cell: Any) -> np.ndarray | bytes | None:
+    """A signal as an array of shape (channels, samples), or the bytes of a sound file."""
+    if not isinstance(cell, list | np.ndarray) and not is_written_signal(cell):
+        if isinstance(cell, int | float | dict):
+            raise ValueError("expected a list of samples for each channel, or a sound")
+        return _file(cell, "a list of samples for each channel, or a sound in base64 or as a data: URL")
+    with suppress(TypeError, ValueError, OverflowError):
+        samples = np.asarray(from_json(cell) if isinstance(cell, str) else cell, np.float64)
+        if samples.ndim <= 2:
+            return np.atleast_2d(samples)
+    raise ValueError("a signal must be a list of numbers for each channel, with as many in each")
 
 
 _CONVERTERS: dict[str, Callable[[Any], Any]] = {
@@ -309,5 +387,6 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     TIME: _time,
     CATEGORY: _text,
     TEXT: _text,
-    IMAGE: _photo,
+    IMAGE: _file,
+    SIGNAL: read_signal,
 }

@@ -235,7 +235,7 @@ def _joined(decisions: Sequence[Decision]) -> Decision:
 
 def _row(frame: pd.DataFrame, position: int) -> Row:
     return [
-        None if pd.isna(cell) else cell.timestamp() if isinstance(cell, pd.Timestamp) else cell
+        None if pd.isna(cell) is True else cell.timestamp() if isinstance(cell, pd.Timestamp) else cell
         for cell in frame.iloc[position].tolist()
     ]
 

@@ -8,6 +8,7 @@ import base64
 import hashlib
 import json
 import os
+import re
 import sqlite3
 import threading
 import time
@@ -21,8 +22,10 @@ import numpy as np
 from twisard.model.examples import MAX_CHANGES, Change, Check, Content, new_id
 from twisard.model.held_rows import bind_cells
 from twisard.model.lessons import Lesson, text_hashes, with_cells
+from twisard.signals.column import SignalColumn
 from twisard.storage.header import identities
 from twisard.table.kinds import CATEGORY
+from twisard.table.media import Vectorizer
 from twisard.table.rows import ArrayRows
 from twisard.table.sampling import fingerprints
 from twisard.table.schema import Schema
@@ -39,7 +42,8 @@ _BUSY_SECONDS = 60
 """How long to wait for another process. Erasing writes the whole file again."""
 _OLD_TEXT_LENGTH = 2000
 """Version 0.2.0 cut a text to this many characters."""
-_JPEG_URL = "data:image/jpeg;base64,"
+_SIGNAL_TYPE = "application/octet-stream;rate="
+"""The media type of a signal's copy. A sound's rate follows, since the next model may have another."""
 _APPLICATION_ID = int.from_bytes(b"twq1")
 """Marks the file as a queue."""
 _MIGRATIONS = (
@@ -82,7 +86,7 @@ class Entry(NamedTuple):
     cells: dict[str, Any]
     """All the cells, in use or not. A photo's cell is its path if it has one, and otherwise None."""
     thumbnails: dict[str, str]
-    """A small copy of each photo, as a data URL."""
+    """A small copy of each photo, and a copy of each signal, as data URLs."""
     vectors: bytes
     embedders: str
     """A hash of the embedders that made the vectors."""
@@ -162,11 +166,14 @@ class Queue:
             )
 
     def renew(self, entries: Sequence[Entry]) -> None:
-        """Store new vectors for rows that are here."""
+        """Store new vectors and copies for rows that are here."""
         with self._transaction() as database:
             database.executemany(
-                "UPDATE OR REPLACE rows SET key = ?, vectors = ?, embedders = ? WHERE id = ?",
-                [(each.key, each.vectors, each.embedders, each.id) for each in entries],
+                "UPDATE OR REPLACE rows SET key = ?, thumbnails = ?, vectors = ?, embedders = ? WHERE id = ?",
+                [
+                    (one.key, json.dumps(one.thumbnails), one.vectors, one.embedders, one.id)
+                    for one in entries
+                ],
             )
 
     def record_chunk(self, digest: bytes) -> bool:
@@ -386,12 +393,20 @@ def row_keys(schema: Schema, block: np.ndarray) -> list[bytes]:
     return [hashlib.blake2b(layout + numbers.tobytes(), digest_size=16).digest() for numbers in block]
 
 
-def data_url(jpeg: bytes) -> str:
-    return _JPEG_URL + base64.b64encode(jpeg).decode()
+def data_url(copy: bytes, column: Vectorizer | None = None) -> str:
+    """The copy of a photo, or of a signal in this ``column``, as text."""
+    kind = f"{_SIGNAL_TYPE}{column.rate or 0}" if isinstance(column, SignalColumn) else "image/jpeg"
+    return f"data:{kind};base64,{base64.b64encode(copy).decode()}"
 
 
 def photo_of(entry: Entry, column: str) -> bytes | None:
-    return base64.b64decode(url.removeprefix(_JPEG_URL)) if (url := entry.thumbnails.get(column)) else None
+    return base64.b64decode(url.partition(",")[2]) if (url := entry.thumbnails.get(column)) else None
+
+
+def rate_of(entry: Entry, column: str) -> int | None:
+    """The sample rate of a signal's copy, 0 if it is no sound, or None if there is no such copy."""
+    found = re.match(rf"data:{_SIGNAL_TYPE}(\d+)", entry.thumbnails.get(column, ""))
+    return int(found[1]) if found else None
 
 
 def has_columns(entry: Entry, schema: Schema) -> bool:
@@ -430,7 +445,7 @@ def to_entries(lesson: Lesson, schema: Schema) -> list[Entry]:
     rows = zip(row_keys(schema, lesson.block), lesson.cells(schema), lesson.block, *lesson[1:], strict=True)
     for key, cells, row, content, check in rows:
         photos = zip(schema.vectorizers, content.photos, strict=False)
-        thumbnails = {name: data_url(photo) for name, photo in photos if photo}
+        thumbnails = {name: data_url(photo, schema.vectorizers[name]) for name, photo in photos if photo}
         vectors, is_accepted = (
             row[len(schema.plain) :].astype("<f4").tobytes(),
             bool(check and check.answer is not None),

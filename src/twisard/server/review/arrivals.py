@@ -3,18 +3,21 @@
 import json
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from twisard.embedding.copies import best_version, small_copy
+from twisard.limits import MAX_SIGNAL_BYTES
 from twisard.model.examples import Check, Content, item_text, new_id
 from twisard.model.lessons import Lesson, with_cells
 from twisard.server.model_file import ScoredRows, ServedModel
 from twisard.server.protocol import Row
+from twisard.server.review.signals import signal_again, with_beginnings, with_new_copies
 from twisard.storage.queue import Entry, embedders_of, has_columns, photo_of, row_keys, to_entries
 from twisard.streaming.predicting import is_unknown
-from twisard.table.media import IMAGE
+from twisard.table.cells import CellError
+from twisard.table.media import COPIED, IMAGE, SIGNAL
 from twisard.table.rows import ArrayRows, Rows, take_rows
 from twisard.table.sampling import fingerprints
 from twisard.table.schema import Schema
@@ -42,12 +45,12 @@ def entries_of(scored: ScoredRows, is_drawn: np.ndarray, most: int) -> list[Entr
             positions, decision.nearest[positions].tolist(), was_drawn[chosen], strict=True
         )
     ]
-    sources = [scored.source(at)[:_MAX_SOURCE_LENGTH] if scored.source else "" for at in positions.tolist()]
+    sources = [scored.source(at) if scored.source else "" for at in positions.tolist()]
     given = [(scored.row(at), scored.others(at)) for at in positions.tolist()]
     lesson = lesson_of(schema, scored.bound.rows, positions, given, sources)._replace(checks=checks)
     return [
-        each._replace(copies=int(n))
-        for each, n in zip(to_entries(lesson, schema), copies[chosen], strict=True)
+        with_beginnings(each, schema, row)._replace(copies=int(n))
+        for each, n, (row, _) in zip(to_entries(lesson, schema), copies[chosen], given, strict=True)
     ]
 
 
@@ -60,14 +63,19 @@ def lesson_of(
 ) -> Lesson:
     """The bound rows at some positions. ``given`` has each one's cells in use, and its other cells."""
     block = take_rows(rows, positions).astype(np.float64) if len(positions) else rows.block(0, 0)
-    contents = []
+    contents, room = [], MAX_SIGNAL_BYTES
     for key, (row, others), source in zip(fingerprints(block).tolist(), given, sources, strict=True):
-        cells = {name: cell if cell == cell else None for name, cell in zip(schema.columns, row, strict=True)}
-        photos = {
-            name: small_copy(cells[name]) for name in schema.vectorizers if schema.fields[name] == IMAGE
-        }
-        cells |= {name: item_text(cells[name], is_copied=True) for name in photos}
-        content = Content(new_id(key), photos=tuple(map(photos.get, schema.vectorizers)), source=source)
+        cells, copies = dict(zip(schema.columns, row, strict=True)), dict[str, bytes | None]()
+        for name, kind in schema.fields.items():
+            if kind in COPIED:
+                item, cells[name] = cells[name], item_text(cells[name], is_copied=True)
+                # A large folder of sounds would fill the memory, and they can be played from their paths.
+                if kind == IMAGE or cells[name] is None or room > 0:
+                    copies[name] = schema.vectorizers[name].copy(item)
+                    room -= len(copies[name] or b"") * (kind == SIGNAL)
+        cells = {name: cell if cell == cell else None for name, cell in cells.items()}
+        photos = tuple(map(copies.get, schema.vectorizers))
+        content = Content(new_id(key), photos=photos, source=source[:_MAX_SOURCE_LENGTH])
         contents.append(
             with_cells(content, schema, cells | {name: _plain(cell) for name, cell in others.items()})
         )
@@ -82,18 +90,21 @@ def _plain(cell: Any) -> str | None:
 
 
 def embedded_again(entries: Sequence[Entry], served: ServedModel) -> list[Entry]:
-    """Those of the entries that an earlier embedder made, with the vectors of today's."""
+    """Those of the entries that an earlier embedder made and today's can read, with its vectors."""
     schema = served.columns.schema
     embedders, renewed = embedders_of(schema), []
     for entry in entries:
         if entry.embedders != embedders and has_columns(entry, schema):
-            row = [
-                best_version(entry.cells[name], photo_of(entry, name)) if kind == IMAGE else entry.cells[name]
-                for name, kind in schema.fields.items()
-            ]
-            block = served.columns.bind([row]).rows.block(0, 1).astype(np.float64)
-            vectors = block[0, len(schema.plain) :].astype("<f4").tobytes()
-            renewed.append(
-                entry._replace(key=row_keys(schema, block)[0], vectors=vectors, embedders=embedders)
-            )
+            with suppress(CellError):  # Such as a signal with other channels. It stays for another model.
+                row = [_cell_again(entry, schema, name) for name in schema.columns]
+                block = served.columns.bind([row]).rows.block(0, 1).astype(np.float64)
+                vectors = block[0, len(schema.plain) :].astype("<f4").tobytes()
+                entry = entry._replace(key=row_keys(schema, block)[0], vectors=vectors, embedders=embedders)
+                renewed.append(with_new_copies(entry, schema, row))
     return renewed
+
+
+def _cell_again(entry: Entry, schema: Schema, name: str) -> Any:
+    if schema.fields[name] == IMAGE:
+        return schema.vectorizers[name].best_version(entry.cells[name], photo_of(entry, name))
+    return signal_again(entry, schema, name) if schema.fields[name] == SIGNAL else entry.cells[name]

@@ -13,23 +13,29 @@ from twisard.explanation.usual import show_values, to_value
 from twisard.model.examples import Content
 from twisard.model.lessons import Lesson
 from twisard.server.model_file import ServedModel
+from twisard.server.review.signals import Gallery, beginnings
 from twisard.storage.queue import Entry, compatible, data_url, to_lesson
 from twisard.table.kinds import NUMBER, TIME
-from twisard.table.media import IMAGE, display_text
+from twisard.table.media import COPIED, IMAGE, display_text
 
 
-def show_lesson(served: ServedModel, lesson: Lesson) -> list[dict[str, Any]]:
-    """Each row's ID and source, its cells in use as text, and all of its cells in full."""
+def show_lesson(served: ServedModel, lesson: Lesson, entries: Sequence[Entry] = ()) -> list[dict[str, Any]]:
+    """Each row's ID and source, its cells in use as text or pictures, and all of its cells in full."""
     schema, shown = served.columns.schema, []
-    for content, cells in zip(lesson.contents, lesson.cells(schema), strict=True):
-        photos = {
-            name: _photo(served, content, name) for name, kind in schema.fields.items() if kind == IMAGE
+    gallery = Gallery(served, lesson, list(map(beginnings, entries)))
+    for at, (content, cells) in enumerate(zip(lesson.contents, lesson.cells(schema), strict=True)):
+        pictures = {
+            name: _photo(served, content, name) if kind == IMAGE else gallery.sketch(at, name)
+            for name, kind in schema.fields.items()
+            if kind in COPIED
         }
         shown.append(
             {
                 "example_id": content.id,
-                "source": content.source or next((cells[name] for name in photos if cells[name]), ""),
-                "cells": [photos.get(name, _text(cells[name], kind)) for name, kind in schema.fields.items()],
+                "source": content.source or next((cells[name] for name in pictures if cells[name]), ""),
+                "cells": [
+                    pictures.get(name, _text(cells[name], kind)) for name, kind in schema.fields.items()
+                ],
                 "all": [
                     [name, _text(cell, schema.fields.get(name), exact=True)] for name, cell in cells.items()
                 ],
@@ -44,7 +50,7 @@ def show_waiting(served: ServedModel, entries: Sequence[Entry]) -> list[dict[str
     """Describe rows of the queue, with what the model makes of them now, if it can read them."""
     schema, model = served.columns.schema, served.learner
     readable = compatible(entries, schema)
-    shown = show_lesson(served, lesson := to_lesson(readable, schema))
+    shown = show_lesson(served, lesson := to_lesson(readable, schema), readable)
     if readable:
         decision, flawed = served.decide_lesson(lesson), lesson.unlearnable(schema)
         for at, (row, nearest) in enumerate(zip(shown, decision.nearest.tolist(), strict=True)):

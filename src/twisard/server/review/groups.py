@@ -13,6 +13,7 @@ from twisard.model.decision import Decision
 from twisard.model.held_rows import labels_of
 from twisard.model.lessons import Lesson
 from twisard.server.model_file import ServedModel
+from twisard.server.review.signals import signal_contrasts
 from twisard.storage.queue import Queue, compatible, to_lesson
 from twisard.streaming.predicting import is_unknown
 from twisard.table.rows import ChosenRows
@@ -143,5 +144,6 @@ def _described(group: Group, numbers: np.ndarray, ids: Sequence[Any]) -> dict[st
         "ids": [ids[at] for at in in_order],
         "words": texts[0].words if texts else (),
         "typical": texts[0].here.categories[0] if texts else None,
-        "contrasts": [{name: str(value) for name, value in each._asdict().items()} for each in contrasts],
+        "contrasts": [{name: str(value) for name, value in each._asdict().items()} for each in contrasts]
+        + signal_contrasts(group),
     }

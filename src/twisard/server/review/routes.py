@@ -13,6 +13,7 @@ from twisard.estimators.examples import junk_label
 from twisard.estimators.novelty import NoveltyDetector
 from twisard.server.model_file import ServedModel
 from twisard.server.protocol import Json, Refusal, RequestRows, read_rows, refusing_bad_input
+from twisard.server.recordings import read_recordings
 from twisard.server.review import edits, overview
 from twisard.server.review.arrivals import lesson_of
 from twisard.server.review.catalogue import Catalogues
@@ -20,6 +21,7 @@ from twisard.server.review.changes import Review, describe
 from twisard.server.review.display import show_waiting, why_unchangeable
 from twisard.server.review.edits import Action, Edit
 from twisard.server.review.groups import find_groups, split
+from twisard.server.review.signal_routes import signal_routes
 from twisard.server.service import Service
 from twisard.storage.queue import to_lesson
 from twisard.table.cells import cell_text
@@ -71,6 +73,7 @@ def review_routes(service: Service, review: Review) -> APIRouter:
     """Build the routes. FastAPI runs each on a thread, so none holds up /recognize."""
     router = APIRouter(dependencies=[Depends(service.require_ready)])
     queue, traffic, catalogues = review.queue, service.traffic, Catalogues()
+    router.include_router(signal_routes(review, catalogues))
 
     def counts() -> dict[str, int]:
         return {
@@ -197,9 +200,8 @@ def review_routes(service: Service, review: Review) -> APIRouter:
     @router.post("/feedback")
     async def feedback(request: Request) -> Response:
         with refusing_bad_input():
-            sent = await read_rows(
-                request, service.settings.max_rows, review.file.served.columns, with_labels=True
-            )
+            sent = await read_rows(request, service.settings, review.file.served.columns, with_labels=True)
+            sent = await read_recordings(review.file.served, sent, service.settings)
             return Json(await run_in_threadpool(_take_feedback, review, sent))
 
     return router
@@ -245,7 +247,11 @@ def _take_feedback(review: Review, sent: RequestRows) -> dict[str, Any]:
         rows = columns.check(sent.rows)
         given = list(zip(rows, map(columns.others, sent.rows), strict=True))
         lesson = lesson_of(
-            columns.schema, columns.bind(rows).rows, np.arange(len(rows)), given, [""] * len(rows)
+            columns.schema,
+            columns.bind(rows).rows,
+            np.arange(len(rows)),
+            given,
+            sent.names or [""] * len(rows),
         )
         taught.update(ids=lesson.ids_in(served.state), classes=served.model.classes_.tolist())
         return Edit("feedback", lesson, labels)
@@ -253,7 +259,7 @@ def _take_feedback(review: Review, sent: RequestRows) -> dict[str, Any]:
     done = review.apply(plan, secrets.token_hex(8), None)
     learned = {*done["examples"]}
     return {
-        "ids": [id if id in learned else None for id in taught["ids"]],
+        "ids": sent.spread([id if id in learned else None for id in taught["ids"]]),
         "new_classes": [
             each for each in review.file.served.model.classes_.tolist() if each not in taught["classes"]
         ],

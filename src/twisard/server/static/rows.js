@@ -1,12 +1,14 @@
-// A list of rows, a page at a time: as a table, as sentences, or as thumbnails. Each opens to show all of it.
+// A list of rows, a page at a time: as a table, as sentences, as thumbnails or as signals. Each opens to show all of it.
 
 import { call } from "./api.js";
 import { button, count, el, load, modal, named, put, table } from "./dom.js";
 import { ticks } from "./drafts.js";
+import { signalDetail, signalFigure } from "./signals.js";
 
 const PAGE_ROWS = 24; // Fills a grid of 2, 3, 4 or 6 columns.
 const MOST_COLUMNS = 10; // A wider table shows those that are odd in some row, most often first.
 const MOST_CHARACTERS = 300; // Of a text in a list.
+const MOST_BESIDE = 2; // Cells above a signal in a list, such as a window's first row and its time.
 
 /**
  * Show the rows with these `ids`: numbers for rows of the queue, and strings for examples.
@@ -18,9 +20,10 @@ export function rowsPanel(ids, state, { control = () => null, contrasts = [], on
   let nAsked = 0;
 
   function draw() {
-    const alone = state.columns.length === 1 && { text: asSentences, image: asPhotos }[state.columns[0].kind];
+    const alone = state.columns.length === 1 && { text: asSentences, image: asPhotos, signal: asSignals }[state.columns[0].kind];
     const layout = rows.some((row) => row.cells === null) ? asForeign : alone || asTable;
-    const context = { state, contrasts, control: (row) => control(row, ids.indexOf(row.id) + 1), open: (row) => opener(row, ids.indexOf(row.id) + 1, state) };
+    const placeOf = (row) => ids.indexOf(row.id) + 1;
+    const context = { state, contrasts, placeOf, control: (row) => control(row, placeOf(row)), open: (row) => opener(row, placeOf(row), state) };
     put(shown, rows.length > 0 && layout(rows, context));
   }
 
@@ -88,21 +91,22 @@ function cell(value, kind, row) {
 function opener(row, place, state) {
   function open() {
     const photos = state.columns.map(({ kind }, at) => kind === "image" && row.cells?.[at] && el("img", { class: "large", src: row.cells[at], alt: "The photo" }));
+    const signals = state.columns.map(({ name, kind }) => kind === "signal" && row.cells && signalDetail(row, name, place));
     const entry = (name, value) => value != null && value !== "" && [el("dt", {}, el("bdi", {}, name)), el("dd", { dir: "auto" }, value)];
-    const isPhoto = (name) => state.columns.some((column) => column.name === name && column.kind === "image");
-    const cells = row.all.map(([name, value]) => entry(name, value ?? (isPhoto(name) ? null : el("em", { class: "quiet" }, "empty"))));
+    const isDrawn = (name) => state.columns.some((column) => column.name === name && ["image", "signal"].includes(column.kind));
+    const cells = row.all.map(([name, value]) => entry(name, value ?? (isDrawn(name) ? null : el("em", { class: "quiet" }, "empty"))));
     const facts = [entry("ID", row.example_id && el("code", {}, row.example_id)), entry("From", row.source), entry("Seen", row.copies > 1 ? count(row.copies, "time") : null)];
     const close = button("Close", () => dialog.close(), { class: "primary" });
-    const dialog = modal(`Row ${place}`, el("h2", { tabindex: -1, autofocus: true }, `Row ${place}`), standing(row, state), photos, el("dl", {}, cells), el("dl", { class: "facts" }, facts), el("div", { class: "line end" }, close));
+    const dialog = modal(`Row ${place}`, el("h2", { tabindex: -1, autofocus: true }, `Row ${place}`), standing(row, state), photos, signals, el("dl", {}, cells), el("dl", { class: "facts" }, facts), el("div", { class: "line end" }, close));
   }
   return button("Open", open, { class: "link open", "aria-label": `Open row ${place}` });
 }
 
-function asTable(rows, { state, contrasts, control, open }) {
+function asTable(rows, { state, contrasts, placeOf, control, open }) {
   const { columns } = state;
   const odd = [...contrasts, ...rows.flatMap((row) => row.odd)].map((each) => each.column);
   const interest = columns.map(({ name, kind }) =>
-    ["text", "image"].includes(kind) ? odd.length + 1 : odd.filter((column) => column === name).length,
+    ["text", "image", "signal"].includes(kind) ? odd.length + 1 : odd.filter((column) => column === name).length,
   );
   let kept = [...columns.keys()];
   if (columns.length > MOST_COLUMNS) {
@@ -113,6 +117,7 @@ function asTable(rows, { state, contrasts, control, open }) {
   const lines = rows.map((row) => [
     el("div", { class: "lead" }, control(row), open(row)),
     ...kept.map((place) => {
+      if (columns[place].kind === "signal") return signalFigure(row.cells[place], row, columns[place].name, placeOf(row));
       const value = cell(row.cells[place], columns[place].kind, row);
       const reason = row.odd.find(({ column }) => column === columns[place].name);
       return reason ? [el("mark", {}, value), el("small", {}, reason.usual)] : value;
@@ -149,4 +154,16 @@ function asPhotos(rows, { state, control, open }) {
       el("div", { class: "beside" }, row.example && el("img", { src: row.example, alt: "A known photo of that class" }), el("div", {}, standing(row, state), open(row))),
     );
   return el("ul", { class: "photos" }, rows.map(item));
+}
+
+function asSignals(rows, { state, placeOf, control, open }) {
+  const others = (row) => row.all.slice(1, 1 + MOST_BESIDE).map(([name, value]) => value !== null && el("small", {}, el("bdi", {}, short(`${name} ${value}`))));
+  const item = (row) =>
+    el(
+      "li",
+      {},
+      el("div", { class: "line" }, el("label", { class: "line" }, control(row), `Row ${placeOf(row)}`), standing(row, state), others(row), origin(row), repeats(row), open(row)),
+      signalFigure(row.cells[0], row, state.columns[0].name, placeOf(row)),
+    );
+  return el("ul", { class: "signals" }, rows.map(item));
 }
