@@ -172,6 +172,23 @@ def test_each_row_of_a_log_gets_the_answer_of_its_window(serve, log_model):
     assert client.predictions([{"window": None}]) == ["unknown"]
 
 
+def test_a_model_of_recordings_tells_a_sound_from_its_samples(serve):
+    recordings = [encoded(tone(kind, seed=at)) for at, kind in enumerate(KNOWN)]
+    client, sound = serve(model := OpenSetClassifier(window=256).fit(recordings, KNOWN)), encoded(tone("hum"))
+    whole, text = model.decide([sound]).p_value, base64.b64encode(sound).decode()
+    for row in (text, [text], {"x0": text}):
+        assert whole == p_values(client.answers([row]))
+    assert whole == p_values(client.upload({"blob": sound}).json["answers"])
+    for rows in (samples := tone("hum").tolist(), [{"x0": each} for each in samples]):
+        assert model.decide(tone("hum")[:, None]).p_value == p_values(client.answers(rows))
+
+
+def test_the_gaps_that_a_logs_rows_leave_out_count_as_values(serve):
+    log = pd.DataFrame({f"sensor {at}": tone("hum", 500, at) for at in range(8)})
+    client = serve(NoveltyDetector(window=16).fit(log), max_megabytes=1, max_rows=5)
+    refused(client.send("/recognize", {"rows": [log.iloc[0].to_dict(), *[{}] * 9000]}), 413, "62,500 values")
+
+
 def test_a_bad_or_long_log_is_refused(serve, log_model):
     client = serve(log_model, max_rows=5, max_megabytes=1)
     records = (log := pump("hum", 200)).to_dict("records")

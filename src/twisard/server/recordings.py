@@ -4,7 +4,7 @@ From here on a log's windows are the rows, so those are what the queue, the moni
 """
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
@@ -40,6 +40,8 @@ _LEAST_WINDOW = 256
 """A shorter window counts as so many samples, since it takes about as long to describe."""
 _ANSWERS_PER_REASON = 3
 """A reason takes as many bytes as so many plain answers."""
+_LONGEST_SAMPLE = 60
+"""Longer text is no number, and may be a sound: the header of a WAV file is this long in base64."""
 _GZIP = b"\x1f\x8b"
 _FIRST_ROW = "first row"
 """The cell that tells a reviewer where in its log a window begins, counting from 0."""
@@ -63,10 +65,11 @@ def _read(served: ServedModel, sent: RequestRows, limits: Limits) -> RequestRows
         return _within_limits(served, sent, limits)
     windows = _Windows(log, column, limits)
     if sent.names is None:
+        windows.count_values(len(sent.rows) * len(log.table.columns))  # A row need not name its gaps.
         windows.add(_from_json(sent.rows, log), sent.labels or None)
     for at, name in enumerate(sent.names or ()):
         windows.check_room(count_lines(sent.rows[at]) - 1)
-        frame = _from_csv(sent.rows[at], name or "the log", served, limits)
+        frame = _from_csv(sent.rows[at], name or "the log", served, windows.count_values)
         windows.add(frame, [sent.labels[at]] * len(frame) if sent.labels else None, name)
     return RequestRows(windows.rows, windows.names, windows.labels if sent.labels else (), windows.covered)
 
@@ -107,10 +110,16 @@ def _is_log(sent: RequestRows, log: Log, column: str) -> bool:
     if isinstance(first, dict):
         own = [cell for name, cell in first.items() if fold(name) == fold(column)]
         is_shared = fold(column) in map(fold, log.table.inputs)
-        return not own or (is_shared and not is_signal(own[0]))
+        return not own or (is_shared and _may_be_sample(own[0]))
     if isinstance(first, list):
-        return len(first) == log.table.n_inputs and not any(map(is_signal, first))
+        return len(first) == log.table.n_inputs and _may_be_sample(
+            first[log.table.inputs.index(log.table.columns[0])]
+        )
     return isinstance(first, int | float)
+
+
+def _may_be_sample(cell: Any) -> bool:
+    return not is_signal(cell) and not (isinstance(cell, str) and len(cell) > _LONGEST_SAMPLE)
 
 
 def _from_json(rows: Sequence[Any], log: Log) -> pd.DataFrame:
@@ -137,7 +146,9 @@ def _from_json(rows: Sequence[Any], log: Log) -> pd.DataFrame:
     return pd.DataFrame(columns, dtype=object)
 
 
-def _from_csv(content: bytes, name: str, served: ServedModel, limits: Limits) -> pd.DataFrame:
+def _from_csv(
+    content: bytes, name: str, served: ServedModel, count_values: Callable[[int], None]
+) -> pd.DataFrame:
     """The same for a file, which is read as the commands read it. Nothing compressed is unpacked."""
     log = cast(Log, served.columns.schema.log)
     model: Any = SimpleNamespace(schema_=log.table, metadata_=served.model.metadata_)
@@ -147,7 +158,7 @@ def _from_csv(content: bytes, name: str, served: ServedModel, limits: Limits) ->
             if content.startswith(_GZIP) or Source(path).format != "text" or is_json(Text(Source(path)).head):
                 raise Refusal(415, f"{name} must be plain CSV, or a sound")
             table = Table(path, expected=ModelColumns.expected(model))
-            check_count(count_lines(content) * len(table.names), limits.values, "values")
+            count_values(count_lines(content) * len(table.names))
             columns, optional = ModelColumns(table, model), _optional_columns(log, table.distinct_names)
             frames = []
             for chunk in table.chunks():
@@ -175,6 +186,11 @@ class _Windows:
     def __init__(self, log: Log, column: str, limits: Limits) -> None:
         self._log, self._column, self._limits = log, column, limits
         self.rows, self.names, self.labels, self.covered = list[Any](), list[str](), list[Any](), list[int]()
+        self._n_values = 0
+
+    def count_values(self, n_values: int) -> None:
+        self._n_values += n_values
+        check_count(self._n_values, self._limits.values, "values")
 
     def check_room(self, n_rows: int) -> None:
         check_count(sum(self.covered) + n_rows, self._limits.log_rows, "rows of a log")
