@@ -378,6 +378,8 @@ def test_a_signal_beside_other_columns(serve):
     assert model.decide(pd.DataFrame(new)).p_value == p_values(client.answers([new[0], [*new[1].values()]]))
     load_, wave = shown(client, waiting(client))[1]["cells"]
     assert load_ == "0.5" and wave["channels"][0]["name"] == "wave" and wave["reasons"]
+    client.answers([{"load": 99, "wave": None}])
+    assert shown(client, waiting(client))[-1]["cells"][1]["is_missing"]
     refused(client.upload(sounds("hum", 1)), 415, "send JSON")
 
 

@@ -148,8 +148,10 @@ class Gallery:
     def _compare(self, at: int, name: str, in_detail: bool) -> dict[str, Any]:
         column, names = self._columns[name], channel_names(self._schema, name)
         label, all_reasons = self._verdicts[at]
-        reasons = [each for each in all_reasons if each.column in names]
-        own, (known_id, known) = self._own(at, name), self._known(at, name, label)
+        own, vector = self._own(at, name), self._lesson.block[at : at + 1, self._schema.span(name)]
+        is_absent = not own and bool(np.isnan(vector).any() or column.unreadable(vector)[0])
+        known_id, known = (None, None) if is_absent else self._known(at, name, label)
+        reasons = [each for each in all_reasons if each.column in names and not is_absent]
         pair, blamed = (own, known), list(dict.fromkeys(names.index(each.column) for each in reasons))
         by_interest = list(dict.fromkeys([*blamed, *range(len(names))]))
         channels = sorted(by_interest[: None if in_detail else _SKETCH_CHANNELS]) if own or known else []
@@ -161,7 +163,7 @@ class Gallery:
         return {
             "own": facts[0],
             "known": facts[1] and facts[1] | {"id": known_id, "label": label},
-            "is_missing": bool(self._lesson.unlearnable(self._schema)[at]) and not own,
+            "is_missing": is_absent,
             "is_sound": column.rate is not None,
             "rate": sample_rate(self._schema, name),
             "n_channels": len(names),

@@ -9,7 +9,7 @@ import { choosingPanel } from "./rows.js";
 const OTHERS = {
   loners: ["In no group", "Strays, the strangest first, and known rows that were rejected by chance."],
   doubtful: ["Too close to call", "These now look familiar, but the model can't tell which class they are of."],
-  unreadable: ["Empty or unreadable", "The embedder can't read these, so no class can learn them. They can be marked as junk."],
+  unreadable: ["Empty or unreadable", "The model can't read these, so no class can learn them. They can be marked as junk."],
   unfit: ["For another model", "A model with other columns left these in the queue. They can only be discarded."],
 };
 
