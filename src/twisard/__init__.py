@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from twisard.model.calibration.figures import PoorFitWarning
     from twisard.model.decision import Candidates, Decision, Recognition
     from twisard.model.default.rates import ClassRateWarning
+    from twisard.monitoring.event_results import Event, Events
+    from twisard.monitoring.event_stream import EventStream, events
     from twisard.monitoring.monitor import Monitor
     from twisard.signals.advice import RawSamplesWarning
     from twisard.storage.privacy import PrivateFileWarning
@@ -53,6 +55,8 @@ _MODULES = {
         "UnreadableTextWarning",
     ],
     "monitoring.monitor": ["Monitor"],
+    "monitoring.event_stream": ["events", "EventStream"],
+    "monitoring.event_results": ["Events", "Event"],
     "explanation.usual": ["Usual"],
     "discovery.description": ["Group", "Contrast", "WordContrast"],
     "discovery.unlabelled": ["discover"],

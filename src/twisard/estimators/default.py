@@ -12,7 +12,7 @@ import numpy as np
 from twisard.estimators import max_size, recalibration
 from twisard.estimators.locking import reads, writes
 from twisard.estimators.rejecting import RejectingModel
-from twisard.export.constants import constants_of
+from twisard.export.constants import add_events, constants_of
 from twisard.export.header import check_name, write_header
 from twisard.model.alarms import UnknownShare, check_discovery_rate, estimate_share, known_scores, pick_alarms
 from twisard.model.batch import Batch
@@ -24,6 +24,7 @@ from twisard.model.class_index import ClassIndex
 from twisard.model.decision import Decision
 from twisard.model.default.notes import describe_columns, describe_scoring
 from twisard.model.default.scorer import PValueScorer
+from twisard.model.episodes.rule import ROWS_PER_FALSE_EVENT, check_rarity
 from twisard.model.fair_rows import FairRows
 from twisard.model.plan import Plan
 from twisard.model.planning.default import default_plan
@@ -31,11 +32,10 @@ from twisard.model.state import ModelState
 from twisard.native.threads import count_threads
 from twisard.parameters import check_size, make_generator, option_name
 from twisard.signals.advice import advise_window
-from twisard.signals.log import check_window, infer_log, is_log, to_learn, with_log
+from twisard.signals.log import check_window, rows_per_answer, schema_for_window, to_learn
 from twisard.signals.media import media_columns
 from twisard.storage.files import SavedModel
 from twisard.storage.privacy import reasons_for_privacy, warn_if_private
-from twisard.table.inputs import open_signals
 from twisard.table.kinds import NUMBER
 from twisard.table.media import Media
 from twisard.table.rows import Labelled, TableSample
@@ -146,7 +146,13 @@ class DefaultModel(RejectingModel[Calibration]):
         return self._adopt(self.schema_, self.metadata_, state, calibration, summaries)
 
     @reads
-    def export(self, path: str | os.PathLike[str], *, name: str = "twisard") -> int:
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        name: str = "twisard",
+        rows_per_false_event: float = ROWS_PER_FALSE_EVENT,
+    ) -> int:
         """Write the model, with its rates as they are set now, as one C99 header.
 
         A header that comes close to single training rows is written readable by its owner alone, with a
@@ -158,6 +164,8 @@ class DefaultModel(RejectingModel[Calibration]):
             The header file to write.
         name : str, default="twisard"
             Every name in the header begins with this, so that a program can hold several models.
+        rows_per_false_event : float, default=10000
+            How rare the header's false events must be, as in :func:`twisard.events`.
 
         Returns
         -------
@@ -167,6 +175,11 @@ class DefaultModel(RejectingModel[Calibration]):
         check_name(name)
         self._calibration_within_size("to export it")
         constants = constants_of(self._fitted_model())
+        add_events(
+            constants,
+            self._fitted_model(),
+            check_rarity(rows_per_false_event) / rows_per_answer(self.schema_),
+        )
         reasons = reasons_for_privacy(self._state, self.classes_)
         write_header(constants, path, name, private=bool(reasons))
         warn_if_private(path, reasons)
@@ -212,17 +225,9 @@ class DefaultModel(RejectingModel[Calibration]):
     def _infer_schema(self, sample: TableSample) -> Schema:
         if (window := check_window(self.window)) is None or isinstance(X := sample.rows.X, Bound):
             return super()._infer_schema(sample)
-        if is_log(X):
-            return infer_log(X, window, self.keep, self.categorical, check_size(self.max_size))
-        recordings = open_signals(X, is_log_possible=True)
-        rows = (
-            sample.rows
-            if recordings is None
-            else sample.rows._replace(
-                X=[np.atleast_2d(each) if isinstance(each, np.ndarray) else each for each in recordings]
-            )
+        return schema_for_window(
+            X, window, self.keep, self.categorical, self._media(), check_size(self.max_size)
         )
-        return with_log(super()._infer_schema(sample._replace(rows=rows)), window)
 
     def _start(self, sample: TableSample) -> tuple[Batch, ModelState]:
         check_size(self.max_size)  # Before the work of reading and embedding.
