@@ -4,11 +4,9 @@ import base64
 import gzip
 import io
 import json
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 import soundfile
 from playwright.sync_api import expect
@@ -16,13 +14,13 @@ from playwright.sync_api import expect
 from tests.server.browsing import look, name_it, press, visit
 from tests.server.parts import eventually
 from twisard import NoveltyDetector, OpenSetClassifier, load
-from twisard.estimators.examples import without_classes
-from twisard.io.frames import Field
-from twisard.io.parts import Chunk
+from twisard.io.frames import Roles
+from twisard.io.tables import Table
 from twisard.server import traffic
 from twisard.server.review import arrivals
 from twisard.signals import cells
 from twisard.storage import queue
+from twisard.streaming.beginning import begin_without_labels
 
 RATE, WINDOW = 8000, 128
 PITCHES = {"hum": 300, "whine": 1200, "squeal": 3000}
@@ -209,6 +207,7 @@ def test_a_bad_or_long_log_is_refused(serve, log_model):
     text = log.to_csv(index=False).encode()
     refused(client.upload({"a.csv": text + b"1,2,loud\n"}), 422, "a.csv, line 202")
     refused(client.upload({"a.csv": b""}), 422, "a.csv")
+    refused(client.upload({"a.csv": b"window,take\nown.wav,1\n"}), 422, "must be a log")
     for content in (gzip.compress(text), log.to_parquet(), json.dumps(records).encode()):
         refused(client.upload({"a.csv": content}), 415, "plain CSV")
 
@@ -254,16 +253,16 @@ def test_a_sound_lasts_through_the_whole_loop_until_it_is_erased(serve, sound_mo
     original = soundfile.read(io.BytesIO(files["squeal 0.wav"]))[0]
     serve(sound_model, review=True, check_share=0).upload(files)
     client = serve(review=True, check_share=0)
-    [group] = client.ok("/review/groups")["groups"]
+    group, ids = client.ok("/review/groups")["groups"][0], waiting(client)
     assert group["contrasts"][0]["column"].startswith("the sound: ")
-    first = next(row for row in shown(client, group["ids"]) if row["source"] == "squeal 0.wav")
+    first = next(row for row in shown(client, ids) if row["source"] == "squeal 0.wav")
     samples, rate = heard(client, first["id"])
     assert rate == RATE and samples == pytest.approx(original, abs=1e-3)
     known = first["cells"][0]["known"]
     pitch = np.abs(np.fft.rfft(heard(client, known["id"])[0])).argmax() * RATE / 800
     assert pitch == PITCHES[known["label"]] and known["label"] == first["nearest"]
 
-    client.undo(client.change("learn", group["ids"], "squeal")["change"])
+    client.undo(client.change("learn", ids, "squeal")["change"])
     assert sorted(row["source"] for row in shown(client, waiting(client))) == sorted(files)
     client.change("learn", waiting(client), "squeal")
     client.change("relabel", name="hum", examples=[id := first["example_id"]])
@@ -326,47 +325,43 @@ def test_waiting_sounds_are_converted_for_the_next_model_or_set_aside(serve, sou
     assert len(serve(two_channels, review=True).ok("/review/groups")["unfit"]) == 2
 
 
-def fill(client, frame, monkeypatch):
-    """Queue a frame as a table's, with its first column in use."""
-    [name, *others], service = frame.columns, client.service
-    chunk = Chunk(
-        pa.table({name: [""] * len(frame)} | {each: frame[each] for each in others}), "line {}".format
-    )
-    columns = SimpleNamespace(fields=[Field(name, 0, "signal")], frame=lambda _: frame[[name]])
-    monkeypatch.setattr(traffic, "ModelColumns", lambda *_: columns)
-    table = SimpleNamespace(distinct_names=tuple(frame.columns), chunks=lambda: [chunk])
-    traffic.queue_table(table, service.file.served, service.traffic, service.review.queue)
+def fill(client, source):
+    service = client.service
+    traffic.queue_table(Table(source), service.file.served, service.traffic, service.review.queue)
 
 
-@pytest.mark.parametrize("is_new", [False, True])
-def test_a_table_of_windows_fills_the_queue(serve, log_model, monkeypatch, is_new):
-    if is_new:
-        without_classes(model := OpenSetClassifier(window=WINDOW), log_model.schema_)
-    client = serve(model if is_new else log_model, review=True, check_share=0)
-    frame = pd.DataFrame({"window": windows("squeal", 20), "row": np.arange(20) * WINDOW})
-    fill(client, frame, monkeypatch)
-    rows = shown(client, ids := waiting(client))
-    assert [(row["source"], row["all"][1]) for row in rows[:2]] == [
-        ("line 0", ["row", "0"]),
-        ("line 1", ["row", "128"]),
-    ]
-    assert all(row["cells"][0]["own"] and is_new != bool(row["cells"][0]["known"]) for row in rows)
-    client.change("learn", ids, "squeal")
-    assert client.service.file.served.model.summary()["classes"]["squeal"] == 20
+def test_a_log_or_a_table_of_windows_fills_the_queue(serve, log_model, tmp_path):
+    client = serve(log_model, review=True, check_share=0)
+    pump("squeal", 300).to_csv(log := tmp_path / "log.csv", index=False)
+    cut = pd.DataFrame({"window": [each.tolist() for each in windows("squeal", 3)], "take": [*"abc"]})
+    cut.to_parquet(table := tmp_path / "cut.parquet")
+    fill(client, log)
+    fill(client, table)
+    rows = shown(client, waiting(client))
+    assert client.metrics()["twisard_rows_total"] == 6
+    assert [row["copies"] for row in rows] == [2, 2, 1, 1]  # The two files begin with the same windows.
+    assert [row["source"] for row in rows[:3]] == [f"{log}, line {line}" for line in (2, 130, 174)]
+    assert [row["all"][1] for row in rows[2:]] == [["time", "0.0215"], ["take", "c"]]
+    assert all(row["cells"][0]["own"]["n_samples"] == WINDOW and row["cells"][0]["known"] for row in rows)
 
 
-def test_a_table_of_paths_fills_the_queue(serve, sound_model, monkeypatch, tmp_path):
-    client, files = serve(sound_model, review=True, check_share=0), sounds("squeal", 3) | {"cut.wav": b"RIFF"}
-    for name, content in files.items():
-        (tmp_path / name).write_bytes(content)
+def test_a_folder_of_sounds_begins_a_new_model(serve, monkeypatch, tmp_path):
+    (folder := tmp_path / "tonight").mkdir()
+    for name, content in (sounds("squeal", 3) | {"torn.wav": b"RIFF"}).items():
+        (folder / name).write_bytes(content)
+    begin_without_labels(model := OpenSetClassifier(), Table(folder), Roles())
+    client = serve(model, review=True, check_share=0)
     monkeypatch.setattr(arrivals, "MAX_SIGNAL_BYTES", 1000)
-    with pytest.warns(UserWarning, match="cut.wav"):
-        fill(client, pd.DataFrame({"x0": [str(tmp_path / name) for name in files]}), monkeypatch)
+    with pytest.warns(UserWarning, match="torn.wav"):
+        fill(client, folder)
     for name in ("squeal 0.wav", "squeal 2.wav"):  # Only the first had room for a copy.
-        (tmp_path / name).unlink()
-    signals = [row["cells"][0] for row in shown(client, waiting(client))]
+        (folder / name).unlink()
+    ids = waiting(client)
+    signals = [row["cells"][0] for row in shown(client, ids)]
     assert [bool(each["own"]) for each in signals] == [True, True, False, False]
     assert [each["is_missing"] for each in signals] == [False, False, False, True]
+    client.change("learn", ids, "squeal")
+    assert client.service.file.served.model.summary()["classes"] == {"squeal": 3}
 
 
 def test_a_signal_beside_other_columns(serve):
@@ -386,6 +381,7 @@ def test_a_signal_beside_other_columns(serve):
 def test_the_page_draws_sounds_and_plays_them_by_keyboard(page, serve, sound_model):
     client = serve(sound_model, review=True, check_share=0)
     client.upload(sounds("squeal", 12))
+    n_rows = len(client.ok("/review/groups")["groups"][0]["ids"])
     # The sounds are looped, so that none ends while the test looks at it.
     page.add_init_script("""
         const start = AudioBufferSourceNode.prototype.start;
@@ -423,8 +419,8 @@ def test_the_page_draws_sounds_and_plays_them_by_keyboard(page, serve, sound_mod
     press(page, "Close")
     name_it(page, "squeal")
     press(page, "Learn and save")
-    expect(page.get_by_text("Learned 12 rows as squeal")).to_be_visible()
+    expect(page.get_by_text(f"Learned {n_rows} rows as squeal")).to_be_visible()
     page.get_by_role("link", name="History").click()
     page.get_by_text("Its rows").click()
-    expect(page.get_by_role("img", name="the sound of the known one")).to_have_count(12)
+    expect(page.get_by_role("img", name="the sound of the known one")).to_have_count(n_rows)
     look(page, "sounds-history")

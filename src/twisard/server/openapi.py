@@ -10,7 +10,7 @@ from twisard.server.protocol import Limits, takes_files
 from twisard.server.settings import Settings
 from twisard.server.sounds import example_signal
 from twisard.signals.column import SignalColumn
-from twisard.signals.log import Log
+from twisard.signals.log import Log, rows_per_answer
 from twisard.table.kinds import CATEGORY, NUMBER, TIME
 from twisard.table.media import IMAGE, SIGNAL, TEXT
 from twisard.table.names import list_names
@@ -89,7 +89,7 @@ def describe(served: ServedModel, settings: Settings) -> Part:
     words = f"At most {limits.rows:,} rows and {settings.max_megabytes} MB in one request."
     if log is not None:
         schemas["Sample"] = _sample(log)
-        least = -(-log.rows_per_window // 2)
+        least = -(-rows_per_answer(schema) // 2)
         samples = _list({"anyOf": [_reference("Sample"), *[_NUMBER] * (len(log.table.columns) == 1)]})
         rows = {"anyOf": [rows, samples | {"minItems": least, "maxItems": limits.log_rows}]}
         words += (

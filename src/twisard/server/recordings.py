@@ -5,9 +5,7 @@ From here on a log's windows are the rows, so those are what the queue, the moni
 
 import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, cast
 
 import numpy as np
@@ -16,7 +14,7 @@ from starlette.concurrency import run_in_threadpool
 
 from twisard.embedding.flaws import as_cell_error
 from twisard.io.delimited import Text
-from twisard.io.frames import Field, ModelColumns, to_frame
+from twisard.io.frames import ModelColumns
 from twisard.io.objects import is_json
 from twisard.io.sources import Source, count_lines
 from twisard.io.tables import Table
@@ -29,7 +27,6 @@ from twisard.signals.log import Log, LogReader
 from twisard.signals.sounds import shape_and_rate
 from twisard.signals.windows import Cutter, is_long_enough
 from twisard.table.cells import CellError
-from twisard.table.kinds import NUMBER
 from twisard.table.media import SIGNAL, is_signal, is_written_signal
 from twisard.table.names import find_columns, fold, list_names
 from twisard.table.rows import Labelled
@@ -137,8 +134,9 @@ def _from_json(rows: Sequence[Any], log: Log) -> pd.DataFrame:
             raise Refusal(422, f"row {number} (counting from 0): expected {expected}", row=number)
     keys = list(dict.fromkeys(key for record in records for key in record))
     places = dict(zip(channels, find_columns(channels, keys, known=inputs), strict=True))
-    columns = {}
-    for name, place in (places | _optional_columns(log, keys)).items():
+    folded, columns = {fold(key): at for at, key in enumerate(keys)}, {}
+    places |= {name: folded[fold(name)] for name in (log.time, *log.marks) if name and fold(name) in folded}
+    for name, place in places.items():
         columns[name] = cells = [record.get(keys[place]) for record in records]
         if {*map(type, cells)} & {list, dict}:
             number = next(at for at, cell in enumerate(cells) if isinstance(cell, list | dict))
@@ -150,34 +148,26 @@ def _from_csv(
     content: bytes, name: str, served: ServedModel, count_values: Callable[[int], None]
 ) -> pd.DataFrame:
     """The same for a file, which is read as the commands read it. Nothing compressed is unpacked."""
-    log = cast(Log, served.columns.schema.log)
-    model: Any = SimpleNamespace(schema_=log.table, metadata_=served.model.metadata_)
     with tempfile.TemporaryDirectory(prefix="twisard-", ignore_cleanup_errors=True) as folder:
         (path := Path(folder, "log.csv")).write_bytes(content)
         try:
             if content.startswith(_GZIP) or Source(path).format != "text" or is_json(Text(Source(path)).head):
                 raise Refusal(415, f"{name} must be plain CSV, or a sound")
-            table = Table(path, expected=ModelColumns.expected(model))
+            table = Table(path, expected=ModelColumns.expected(served.model))
             count_values(count_lines(content) * len(table.names))
-            columns, optional = ModelColumns(table, model), _optional_columns(log, table.distinct_names)
-            frames = []
-            for chunk in table.chunks():
-                frames.append(frame := columns.frame(chunk))
-                for other, place in optional.items():
-                    frame[other] = chunk.column(place).to_pandas()
-                    with suppress(ValueError):  # Its numbers may have a decimal comma.
-                        frame[other] = to_frame(table, chunk, [Field(other, place, NUMBER)])[other]
-            if not frames:
+            if (columns := ModelColumns(table, served.model)).log is None:  # Its cells could be paths.
+                raise ValueError(f"{name} must be a log, with a column for each channel")
+            if not (frames := list(map(columns.frame, table.chunks()))):
                 raise table.no_rows()
         except ValueError as error:
             raise ValueError(str(error).replace(str(path), name)) from None
     return pd.concat(frames, ignore_index=True)
 
 
-def _optional_columns(log: Log, names: Sequence[str]) -> dict[str, int]:
-    """Where the log's time is among ``names``, and the columns that name a recording, as far as they are."""
-    places = {fold(name): at for at, name in enumerate(names)}
-    return {name: places[fold(name)] for name in (log.time, *log.marks) if name and fold(name) in places}
+def first_rows(log: Log, windows: Sequence[np.ndarray], counts: np.ndarray) -> list[int]:
+    """Where each window begins. The last of a recording reaches back over rows that another has answered."""
+    lengths = log.in_rows(np.array([each.shape[1] for each in windows]))
+    return list((counts.cumsum() - np.maximum(counts, lengths)).tolist())
 
 
 class _Windows:
@@ -207,14 +197,12 @@ class _Windows:
         if not is_long_enough(int(lengths.max()), log.window):
             raise log.too_short(int(lengths.max()))
         check_count(len(self.rows) + int(np.ceil(lengths / log.window).sum()), self._limits.rows, "windows")
-        cuts, stop = list(Cutter(log.window, len(log.channels)).cut_all([piece])), 0
-        counts = log.in_rows(np.array([count for cut in cuts for count in cut.counts])).tolist()
-        for samples, n_rows in zip((each for cut in cuts for each in cut.windows), counts, strict=True):
-            stop += n_rows
-            # The last window of a recording reaches back over rows that another has answered.
-            first = stop - max(n_rows, min(samples.shape[1], log.rows_per_window))
+        cuts = list(Cutter(log.window, len(log.channels)).cut_all([piece]))
+        windows = [each for cut in cuts for each in cut.windows]
+        counts = log.in_rows(np.array([count for cut in cuts for count in cut.counts]))
+        self.covered += counts.tolist()
+        for samples, first in zip(windows, first_rows(log, windows, counts), strict=True):
             cells = {other: beside[other].iat[first] for other in beside}
             self.rows.append({_FIRST_ROW: first} | cells | {self._column: samples})
             self.names.append(name)
             self.labels.append(labels and labels[first])
-            self.covered.append(n_rows)

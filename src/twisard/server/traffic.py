@@ -7,7 +7,7 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import groupby
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,7 @@ from twisard.model.decision import Decision
 from twisard.monitoring.monitor import Monitor, carry_on
 from twisard.server.model_file import ModelFile, ScoredRows, ServedModel
 from twisard.server.protocol import Row, log_failure
+from twisard.server.recordings import first_rows
 from twisard.server.review.arrivals import entries_of
 from twisard.storage.queue import MAX_CHECKS, Queue
 from twisard.streaming.predicting import confidence_fields, is_unknown
@@ -218,6 +219,11 @@ def queue_table(table: Table, served: ServedModel, traffic: Traffic, queue: Queu
         except CellError as error:
             raise chunk.explain(error) from None
         is_repeat = queue.record_chunk(hashlib.sha256(bound.rows.block(0, len(frame)).tobytes()).digest())
+        if columns.log is not None:  # Its windows are the rows, and each has the line that it begins on.
+            [(name, windows)], counts = bound.rows.items().items(), cast(np.ndarray, bound.rows.covered())
+            chunk = chunk.take(np.array(first_rows(columns.log, windows, counts)))
+            frame = pd.DataFrame({name: np.fromiter(windows, object)})
+            bound = Bound(schema, ArrayRows(bound.rows.block(0, len(windows))))
         row = partial(_row, frame[list(schema.columns)])
         others = partial(_cells, chunk, unused)
         traffic.note(ScoredRows(served, bound, served.decide(bound), row, others, chunk.where, is_repeat))
