@@ -11,6 +11,7 @@ import soundfile
 from tests.signals.making import KNOWN, TONES, hum
 from twisard import DamagedSoundWarning, OpenSetClassifier
 from twisard.signals import sounds
+from twisard.signals.column import SignalColumn
 
 RATE = 8000
 
@@ -58,6 +59,7 @@ def test_a_path_bytes_a_data_url_and_samples_are_one_sound(model, tmp_path):
         url,
         *(soundfile.read(path, dtype=kind)[0] for kind in ("int16", "float64")),
     ]
+    forms.append(soundfile.read(path, dtype="int16")[0].tolist())
     assert len({*model.score_samples(forms), *model.score_samples(path)}) == 1
 
 
@@ -100,7 +102,16 @@ def test_long_recordings_are_cut_by_a_window(tmp_path):
     assert model.class_counts_.tolist() == [46] * 3 and model.summary()["calibrated_on"] == "groups"
     paths = record(tmp_path, list(TONES), 20_000, seed=1)
     assert model.predict(paths).tolist() == [*KNOWN, "unknown"]
-    assert np.mean(model.predict(soundfile.read(paths[0])[0]) == "low") > 0.8
+    for kind in ("float64", "int16"):
+        assert np.mean(model.predict(soundfile.read(paths[0], dtype=kind)[0]) == "low") > 0.8
+
+
+def test_a_kept_sound_keeps_its_pitch_in_a_model_of_a_lower_rate():
+    fast, slow = (SignalColumn.for_shape(1, rate // 10, rate, None, None) for rate in (16_000, 8000))
+    tone = np.sin(2 * np.pi * 440 * np.arange(1600) / 16_000)
+    np.testing.assert_allclose(slow.load(fast.copy(tone))[0, 100:-100], tone[::2][100:-100], atol=0.01)
+    with pytest.raises(ValueError, match="8,000 Hz"):
+        fast.load(slow.copy(tone))
 
 
 def test_without_the_extra_the_message_names_it(model, tmp_path, monkeypatch):

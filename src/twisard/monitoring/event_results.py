@@ -66,9 +66,12 @@ class Events(list[Event]):
 def describe(event: Event, first_row: int) -> str:
     """An event on one line, with the rows counted from ``first_row``."""
     start, last, raised = (f"{row + first_row:,}" for row in (event.start, event.end - 1, event.raised))
-    rows, times = f"rows {start} to {last}", f"{event.start_time} to {event.end_time}"
+    began, ended = (
+        round(time, 6) if isinstance(time, float) else time for time in (event.start_time, event.end_time)
+    )
+    rows, times = f"rows {start} to {last}", f"{began} to {ended}"
     if event.ongoing:
-        rows, times = f"from row {start}", f"since {event.start_time}"
+        rows, times = f"from row {start}", f"since {began}"
     has_times = event.start_time is not None and (event.ongoing or event.end_time is not None)
     parts = [rows + f" ({times})" * has_times, f"raised at row {raised}", *["still going on"] * event.ongoing]
     blamed = f"; see {', '.join(map(repr, event.columns))}" * bool(event.columns)

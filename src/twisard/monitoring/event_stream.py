@@ -42,8 +42,8 @@ _NOT_YET = Limits(*[np.iinfo(np.int64).max] * 3)
 class EventStream:
     """Finds the events in a log that comes a chunk at a time. How it is cut makes no difference.
 
-    It keeps counts and a few times, and needs only the model file. The only rows that it keeps are the last window or two
-    of a model that has one. After a change to the model, start a new one.
+    It keeps counts and a few times, and needs only the model file. The only rows that it keeps are the last
+    window or two of a model that has one. After a change to the model, start a new one.
 
     Parameters
     ----------

@@ -115,7 +115,7 @@ class Trace:
         time = time_of(self.times[at]) if 0 <= at < len(self.times) else None
         if isinstance(time, pd.Timestamp):
             return f"{row:,}\n{time:%Y-%m-%d}\n{time:%H:%M:%S}"
-        return f"{row:,}" if time is None else f"{row:,}\n{time:.12g}"
+        return f"{row:,}" if time is None else f"{row:,}\n{round(time, 3):.13g}"
 
 
 def plot_events(

@@ -13,8 +13,8 @@ from twisard.table.media import is_written_signal
 MAX_COPY_BYTES = 2**21
 """A longer signal is kept only as its features and its path. This is 24 seconds of sound at 44.1 kHz."""
 
-_COPY = struct.Struct("<8sHc")
-"""A copy begins with a mark, its number of channels, and the letter of its NumPy type."""
+_COPY = struct.Struct("<8sHcI")
+"""A copy begins with a mark, its number of channels, the letter of its NumPy type, and a sound's rate or 0."""
 _MARK = b"\x89SIGNAL\n"
 
 
@@ -52,19 +52,25 @@ def check_length(n_values: int) -> None:
         )
 
 
-def write_copy(samples: np.ndarray, is_sound: bool) -> bytes | None:
+def write_copy(samples: np.ndarray, rate: int | None) -> bytes | None:
     """A signal as bytes, or None if it is too long. Only a sound loses precision, and too little to hear."""
     with np.errstate(over="ignore"):
-        narrow = samples.astype("<f2" if is_sound else "<f4")
-    exact = is_sound or np.array_equal(narrow, samples, equal_nan=True)
+        narrow = samples.astype("<f2" if rate else "<f4")
+    exact = rate or np.array_equal(narrow, samples, equal_nan=True)
     values = narrow if exact else samples.astype("<f8")
     if values.nbytes > MAX_COPY_BYTES:
         return None
-    return _COPY.pack(_MARK, len(values), values.dtype.char.encode()) + values.tobytes()
+    return _COPY.pack(_MARK, len(values), values.dtype.char.encode(), rate or 0) + values.tobytes()
+
+
+def rate_of_copy(item: Any) -> int:
+    """The sample rate, if the item is the copy of a sound, and otherwise 0."""
+    is_copy = isinstance(item, bytes) and item.startswith(_MARK) and len(item) >= _COPY.size
+    return _COPY.unpack_from(item)[-1] if is_copy else 0
 
 
 def _read_copy(copy: bytes) -> np.ndarray:
-    _, n_channels, letter = _COPY.unpack_from(copy.ljust(_COPY.size, b"\0"))
+    _, n_channels, letter, _ = _COPY.unpack_from(copy.ljust(_COPY.size, b"\0"))
     if letter not in b"efd" or not 0 < n_channels <= MAX_CHANNELS:
         raise ValueError("the copy of a signal is damaged")
     return np.frombuffer(copy, f"<{letter.decode()}", offset=_COPY.size).reshape(n_channels, -1)

@@ -13,9 +13,9 @@ from twisard.embedding.flaws import as_cell_error, is_damaged, pass_over
 from twisard.limits import MAX_CHANNELS, MAX_SAMPLES
 from twisard.native.threads import in_threads, spans
 from twisard.parameters import count
-from twisard.signals.cells import check_length, read_numbers, write_copy
+from twisard.signals.cells import check_length, rate_of_copy, read_numbers, write_copy
 from twisard.signals.features import Features
-from twisard.signals.sounds import shape_and_rate, sound_blocks
+from twisard.signals.sounds import at_full_scale, at_rate, shape_and_rate, sound_blocks
 from twisard.signals.windows import Cutter, Piece
 from twisard.table.cells import CellError
 
@@ -129,9 +129,9 @@ class SignalColumn:
     def pieces(self, item: Any) -> Iterator[np.ndarray]:
         """The samples of an item, in arrays of shape (channels, samples)."""
         if (samples := read_numbers(item)) is not None:
-            if self.rate and samples.dtype.kind == "i" and samples.itemsize in (2, 4):
-                samples = samples / (np.iinfo(samples.dtype).max + 1) if hasattr(item, "dtype") else samples
-            blocks: Any = [samples]
+            blocks: Iterator[np.ndarray] = iter([at_full_scale(samples) if self.rate else samples])
+            if self.rate and (own_rate := rate_of_copy(item)):
+                blocks = at_rate(blocks, own_rate, self.rate, "a sound that the model has kept")
         else:  # A model of plain signals knows no rate, so it takes a file's samples as they are.
             blocks = sound_blocks(item, self.rate or shape_and_rate(item)[2])
         for block in blocks:
@@ -156,7 +156,7 @@ class SignalColumn:
         """A copy for the state to keep, or None if the item is missing, bad or too long."""
         with suppress(ValueError):
             if not is_missing(item):
-                return write_copy(self.load(item), self.features.is_sound)
+                return write_copy(self.load(item), self.rate)
         return None
 
     def best_version(self, path: str | None, copy: bytes | None) -> str | bytes | None:

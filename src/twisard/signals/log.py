@@ -16,6 +16,7 @@ from twisard.limits import MAX_CHANNELS, MAX_SAMPLES, MAX_SIGNAL_BYTES, check_li
 from twisard.parameters import check_count, count, option_name
 from twisard.signals.column import SignalColumn
 from twisard.signals.log_columns import LogColumns, read_clock
+from twisard.signals.sounds import at_full_scale
 from twisard.signals.windows import (
     Block,
     Cutter,
@@ -71,6 +72,7 @@ class Log:
     """The columns that name a recording. These and the time count where a later table has them."""
     across: bool = False
     """Whether each row is a whole window of one channel, with a sample in each column."""
+    is_sound: bool = False
 
     @property
     def channels(self) -> tuple[str, ...]:
@@ -126,6 +128,7 @@ class LogReader:
         log, X = self.log, as_table(rows.X)
         bound = log.table.bind(without_files(X))
         values = bound.block(0, n_rows := len(bound))
+        values = at_full_scale(values) if log.is_sound else values
         given = [None if each is None else one_each(each, n_rows, name) for each, name in _named(rows)]
         if log.across:
             starts, samples = np.arange(n_rows), values.reshape(1, -1)
@@ -232,7 +235,8 @@ def _with_log(schema: Schema, window: int) -> Schema:
         )
     [column] = schema.vectorizers.values()
     assert isinstance(column, SignalColumn)
-    return replace(schema, log=Log(window, Schema.infer(np.zeros((1, column.features.n_channels)))))
+    table = Schema.infer(np.zeros((1, column.n_channels)))
+    return replace(schema, log=Log(window, table, is_sound=column.features.is_sound))
 
 
 def course_of(schema: Schema, rows: Labelled) -> Course:

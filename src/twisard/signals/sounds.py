@@ -36,16 +36,25 @@ def shape_and_rate(sound: Any) -> tuple[int, int, int]:
 def sound_blocks(sound: Any, rate: int) -> Iterator[np.ndarray]:
     """The samples of a path, bytes or a data URL at ``rate``, in blocks of shape (channels, samples)."""
     with _opened(sound) as file:
-        if file.samplerate < rate:
-            raise ValueError(
-                f"{_name(sound)} has a sample rate of {file.samplerate:,} Hz, and lacks the high tones of "
-                f"the model's {rate:,} Hz. Record at that rate, or fit again with some sounds like this one"
-            )
-        if file.samplerate > rate * _FINEST_RATIO:
-            raise ValueError(f"{_name(sound)} has a sample rate of {file.samplerate:,} Hz, which is too high")
-        blocks = _mixed_blocks(file)
-        ratio = Fraction(rate, file.samplerate).limit_denominator(_FINEST_RATIO)
-        yield from blocks if ratio == 1 else _converted(blocks, *ratio.as_integer_ratio())
+        yield from at_rate(_mixed_blocks(file), file.samplerate, rate, _name(sound))
+
+
+def at_rate(blocks: Iterator[np.ndarray], own_rate: int, rate: int, name: str) -> Iterator[np.ndarray]:
+    """The blocks of a sound, converted from its own rate. ``name`` is what an error calls it."""
+    if own_rate < rate:
+        raise ValueError(
+            f"{name} has a sample rate of {own_rate:,} Hz, and lacks the high tones of the model's "
+            f"{rate:,} Hz. Record at that rate, or fit again with some sounds like this one"
+        )
+    if own_rate > rate * _FINEST_RATIO:
+        raise ValueError(f"{name} has a sample rate of {own_rate:,} Hz, which is too high")
+    ratio = Fraction(rate, own_rate).limit_denominator(_FINEST_RATIO)
+    return blocks if ratio == 1 else _converted(blocks, *ratio.as_integer_ratio())
+
+
+def at_full_scale(samples: np.ndarray) -> np.ndarray:
+    """A sound's samples from -1 to 1. Whole numbers have 16 bits, unless their type has 32."""
+    return samples / (2**31 if samples.itemsize == 4 else 2**15) if samples.dtype.kind == "i" else samples
 
 
 @contextmanager
@@ -83,7 +92,9 @@ def _converted(blocks: Iterator[np.ndarray], up: int, down: int) -> Iterator[np.
     margin = down * math.ceil(_ZERO_CROSSINGS / up)
 
     def convert(samples: np.ndarray) -> np.ndarray:
-        return np.asarray(scipy.signal.resample_poly(samples, up, down, axis=1, window=_low_pass(down)))
+        return np.asarray(
+            scipy.signal.resample_poly(samples.astype(np.float64), up, down, axis=1, window=_low_pass(down))
+        )
 
     held, n_done = None, 0
     for block in blocks:

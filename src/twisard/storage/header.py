@@ -180,7 +180,13 @@ def _restore_log(data: Any, schema: Schema) -> Log:
     column, table = cast(SignalColumn, schema.vectorizers[schema.columns[0]]), restore_schema(data["table"])
     clock = Clock(*map(float, data.get("clock", ())))
     log = Log(
-        column.window or 0, table, data.get("time"), clock, tuple(data["marks"]), data["across"] is True
+        column.window or 0,
+        table,
+        data.get("time"),
+        clock,
+        tuple(data["marks"]),
+        data["across"] is True,
+        column.features.is_sound,
     )
     fits = set(table.kinds) == {NUMBER} and len(log.channels) == column.n_channels and log.window > 0
     fits &= _is_texts(list(log.marks)) and (

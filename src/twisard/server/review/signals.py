@@ -19,7 +19,7 @@ from twisard.model.lessons import Lesson
 from twisard.server.model_file import ServedModel
 from twisard.server.protocol import Row
 from twisard.server.sounds import signal_columns, to_wav
-from twisard.signals.cells import MAX_COPY_BYTES, read_numbers, write_copy
+from twisard.signals.cells import MAX_COPY_BYTES, write_copy
 from twisard.signals.column import SignalColumn
 from twisard.storage.queue import Entry, data_url, photo_of, rate_of
 from twisard.table.cells import CellError
@@ -71,7 +71,7 @@ def with_beginnings(entry: Entry, schema: Schema, row: Row) -> Entry:
         if name not in entry.thumbnails and entry.cells[name] is None:
             most = _MOST_VALUES if column.features.is_sound else MAX_COPY_BYTES // 8
             shown = _beginning(column, row[schema.columns.index(name)], most)
-            if shown and (copy := write_copy(shown.samples, column.features.is_sound)):
+            if shown and (copy := write_copy(shown.samples, column.rate)):
                 more = {name + _BEGINNING: data_url(copy, column)}
                 entry = entry._replace(thumbnails=entry.thumbnails | more)
     return entry
@@ -91,12 +91,9 @@ def signal_again(entry: Entry, schema: Schema, name: str) -> Any:
     column = cast(SignalColumn, schema.vectorizers[name])
     if entry.cells[name] is None and entry.thumbnails.keys().isdisjoint([name, name + _BEGINNING]):
         return None
-    if (rate := rate_of(entry, name)) is None:
+    if rate_of(entry, name) is None:
         raise CellError(name, 0, "the queue has no copy of the signal")
-    copy = photo_of(entry, name)
-    if rate and column.rate and rate != column.rate:
-        return to_wav(cast(np.ndarray, read_numbers(copy)), rate)
-    return column.best_version(entry.cells[name], copy)
+    return column.best_version(entry.cells[name], photo_of(entry, name))
 
 
 def with_new_copies(entry: Entry, schema: Schema, row: Row) -> Entry:
