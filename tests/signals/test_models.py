@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.base import clone
 from sklearn.datasets import load_digits
 
@@ -160,6 +161,19 @@ def test_the_rate_holds_for_new_recordings_that_differ_from_each_other():
         cut = np.concatenate(recordings(30)[0], axis=1).reshape(-1, 1, 64)
         rejected.append(np.mean(model.predict(cut) == "unknown"))
     assert 0.02 < np.mean(rejected) < 0.14
+
+
+@pytest.mark.parametrize("step", [8, 32, 64])
+def test_overlapping_windows_keep_the_rate_in_any_order_and_can_be_forgotten(step):
+    random, y = np.random.default_rng(0), np.repeat(KNOWN, 100)
+    recordings = [hum(state, 99 * step + 128, random)[0] for state in KNOWN]
+    X = np.concatenate([sliding_window_view(each, 128)[::step, None] for each in recordings])
+    order, (new, truth) = random.permutation(len(y)), windows(list(TONES), 60, seed=1)
+    model = OpenSetClassifier().fit(X[order], y[order])
+    assert model.summary()["calibrated_on"] == "groups"
+    assert_both_sides(model.predict(new), truth)
+    assert model.forget(X[:7], y[:7]).partial_fit(X[:2], y[:2]).class_counts_.sum() == 295
+    assert np.mean(NoveltyDetector().fit_predict(X[:100]) < 0) < 0.1
 
 
 def test_a_log_needs_neither_its_time_nor_names(on_log):

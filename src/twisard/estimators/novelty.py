@@ -246,7 +246,7 @@ class NoveltyDetector(OutlierMixin, DefaultModel):
                 "a model with a window learns overlapping windows, so it can't leave out single rows. Fit "
                 "without window on an array of windows, or predict on rows that were not learned"
             )
-        batch = self._read(self.schema_, Labelled(X, None, groups))
+        batch = self._read_more(Labelled(X, None, groups))
         if (batch.groups is None) != (state.by_group is None):
             raise ValueError("give groups if, and only if, the model was fitted with them")
         scores = np.full(len(batch.rows) + batch.n_skipped, 2 * RULED_OUT)

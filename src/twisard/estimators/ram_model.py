@@ -15,7 +15,7 @@ from sklearn.exceptions import NotFittedError
 from twisard.estimators.base import Model
 from twisard.estimators.locking import holding, reads, writes
 from twisard.limits import MAX_ROWS, check_limit
-from twisard.model.batch import Batch, to_batch
+from twisard.model.batch import Batch, to_batch, with_overlap_groups
 from twisard.model.class_index import check_same_type
 from twisard.model.decision import Decision
 from twisard.model.fair_rows import FairRows
@@ -28,7 +28,7 @@ from twisard.signals.log import to_learn
 from twisard.storage import files
 from twisard.storage.plan import check_same_encoding
 from twisard.table.labels import ClosedLabels, NoLabels, OpenLabels, negative_labels
-from twisard.table.media import Media
+from twisard.table.media import SIGNAL, Media
 from twisard.table.names import list_names
 from twisard.table.rows import Labelled, Rows, TableSample
 from twisard.table.schema import Schema
@@ -331,7 +331,7 @@ class RamModel(Model):
     def _start(self, sample: TableSample) -> tuple[Batch, ModelState]:
         """The sample's rows, and a state with their plan and no rows."""
         self._scorer()
-        batch = self._read(self._infer_schema(sample), sample.rows)
+        batch = with_overlap_groups(self._read(self._infer_schema(sample), sample.rows))
         if not len(batch.classes):
             raise ValueError("every row is labelled as unknown, so there is no class to learn")
         return self._planned(batch, sample.n_rows, negative_labels(batch.classes))
@@ -384,7 +384,7 @@ class RamModel(Model):
             )
             return self._adopt(batch.schema, {}, state.count(batch, threads))
         self._whole_state("learn")
-        self._learn_batch(self._read(self.schema_, rows), negative_classes)
+        self._learn_batch(self._read_more(rows), negative_classes)
         return self
 
     def _learn_batch(self, batch: Batch, declared: frozenset[float]) -> None:
@@ -431,7 +431,7 @@ class RamModel(Model):
     @writes
     def _forget(self, rows: Labelled) -> Self:
         state = self._whole_state("forget")
-        counted = state.count(self._read(self.schema_, rows), count_threads(self.n_jobs), to_forget=True)
+        counted = state.count(self._read_more(rows), count_threads(self.n_jobs), to_forget=True)
         with self._changing():
             state.subtract(counted)
         return self
@@ -493,6 +493,12 @@ class RamModel(Model):
     def _read(self, schema: Schema, rows: Labelled) -> Batch:
         rows = to_learn(schema, rows, count_threads(self.n_jobs))
         return to_batch(schema, self._bind(rows.X, schema), rows, self._labels())
+
+    def _read_more(self, rows: Labelled) -> Batch:
+        """Rows for the fitted model, with the groups that it would find or has found for them."""
+        batch, state = self._read(self.schema_, rows), self._state
+        needs_groups = state.by_group is not None and SIGNAL in self.schema_.kinds
+        return with_overlap_groups(batch, state.kept_rows) if needs_groups else batch
 
     def _map(self, X: Any, work: Callable[..., tuple[np.ndarray, ...]]) -> tuple[np.ndarray, ...]:
         rows, threads = self._bind(X), count_threads(self.n_jobs)

@@ -7,10 +7,14 @@ import numpy as np
 
 from twisard.embedding.flaws import MULTILINGUAL
 from twisard.model.class_index import keep_present
+from twisard.model.kept_rows import KeptRows
 from twisard.native.threads import spans
 from twisard.parameters import option_name
+from twisard.signals.overlaps import overlap_groups
 from twisard.table.labels import ClosedLabels, OpenLabels, hash_groups
+from twisard.table.media import SIGNAL
 from twisard.table.rows import BLOCK_CELLS, ChosenRows, Labelled, Rows
+from twisard.table.sampling import fingerprints
 from twisard.table.schema import Schema
 
 
@@ -41,6 +45,26 @@ def to_batch(schema: Schema, bound: Rows, rows: Labelled, labels: ClosedLabels |
         None if groups is None else groups[usable],
         len(bound) - len(usable),
     )
+
+
+def with_overlap_groups(batch: Batch, kept: KeptRows | None = None) -> Batch:
+    """A batch of signals that came without groups, in the groups of any windows that overlap.
+
+    For a model that has groups already, ``kept`` is its sample, and a row that is there has the group it had.
+    """
+    schema, numbers = batch.schema, batch.class_numbers
+    names = [name for name, kind in schema.fields.items() if kind == SIGNAL]
+    if batch.groups is not None or not names:
+        return batch
+    firsts = overlap_groups(batch.rows.items().get(names[0], ()), numbers)
+    if kept is None and (firsts is None or len(np.unique(firsts)) == len(np.unique(numbers))):
+        return batch
+    pieces = spans(len(batch.rows), max(BLOCK_CELLS // len(schema.sources), 1))
+    hashes = np.concatenate([fingerprints(batch.rows.block(*span)) for span in pieces])
+    groups = (hashes if firsts is None else hashes[firsts]).astype(np.uint64)
+    if kept is not None and (is_kept := np.isin(hashes, kept.hashes)).any():
+        groups[is_kept] = kept.groups[kept.hashes.searchsorted(hashes[is_kept])]
+    return batch._replace(groups=groups)
 
 
 def learnable(schema: Schema, rows: Rows) -> np.ndarray:

@@ -14,7 +14,7 @@ MAX_COPY_BYTES = 2**21
 """A longer signal is kept only as its features and its path. This is 24 seconds of sound at 44.1 kHz."""
 
 _COPY = struct.Struct("<8sHcI")
-"""A copy begins with a mark, its number of channels, the letter of its NumPy type, and a sound's rate or 0."""
+"""A copy begins with a mark, its channels, the letter of its NumPy type, and a sound's rate or 0."""
 _MARK = b"\x89SIGNAL\n"
 
 
