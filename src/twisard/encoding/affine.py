@@ -57,8 +57,16 @@ def map_rows(
     """Map ``n_rows`` rows, which start at the elements ``source_at`` and ``target_at``.
 
     Working on six rows of two registers each keeps the multipliers busy, and just fits in AVX2's sixteen
-    registers.
+    registers. A single row is mapped alone, in wider strips.
     """
+    if n_rows == 1:
+        for output in range(0, len(bias), WIDTH):
+            sums = load(bias, output, WIDTH)
+            for index in range(len(weights)):
+                wide = load(weights, index * weights.shape[1] + output, WIDTH)
+                sums = multiply_add(sums, wide, peek(source, source_at + index))
+            store(target, target_at + output, sums)
+        return
     step, target_step, last = source.shape[1], target.shape[1], n_rows - 1
     for output in range(0, len(bias), FLOAT_LANES):
         for row in range(0, n_rows, 6):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from twisard.native.jit import aligned_empty, inline, kernel, read_only
-from twisard.native.simd import LANES, greater, lesser, peek, poke, transpose
+from twisard.native.simd import LANES, greater, lesser, lowest_bit, peek, poke, transpose
 
 _FARTHEST = 2.0**60
 """Levels are clipped to this magnitude, so that they fit in an int64."""
@@ -171,11 +171,14 @@ def _list_outside(
     """
     for index in range(len(clipped_rows)):
         row = peek(clipped_rows, index)
-        for channel in range(values.shape[1]):
-            level = _level(
-                peek(values, row * values.shape[1] + channel), peek(low, channel), peek(scale, channel)
-            )
-            if (level < 0) | (level > resolution):
+        for first in range(0, values.shape[1], 64):
+            source, flags = row * values.shape[1], 0
+            for channel in range(first, lesser(first + 64, values.shape[1])):  # This loop is vectorised.
+                level = _level(peek(values, source + channel), peek(low, channel), peek(scale, channel))
+                flags |= np.int64((level < 0) | (level > resolution)) << channel - first
+            while flags:
+                channel, flags = first + lowest_bit(flags), flags & flags - 1
+                level = _level(peek(values, source + channel), peek(low, channel), peek(scale, channel))
                 whole, at = np.int64(lesser(greater(level, -_FARTHEST), _FARTHEST)), peek(starts, channel + 1)
                 poke(starts, channel + 1, at + 1)
                 if len(outside):

@@ -49,10 +49,10 @@ def _key_tiles(tiles: np.ndarray, wires: _Wires, keys: np.ndarray) -> None:
     """Compute the keys of 64 rows at a time."""
     starts, channels, cuts, dropped = wires
     mask, step = ~np.uint64(0) << np.uint64(dropped), tiles.shape[1] * LANES
-    for ram in range(len(keys)):
-        start, end = peek(starts, ram), peek(starts, ram + 1)
-        for number in range(len(tiles)):
-            tile = number * step
+    for number in range(len(tiles)):  # All the RAMs read a tile while it is in the nearest cache.
+        tile = number * step
+        for ram in range(len(keys)):
+            start, end = peek(starts, ram), peek(starts, ram + 1)
             if tiles.size > _CACHED_LEVELS:
                 for wire in range(start, end):
                     prefetch(tiles, tile + 2 * step + peek(channels, wire) * LANES)

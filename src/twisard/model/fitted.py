@@ -65,6 +65,9 @@ def map_blocks(
 
     if n_rows <= LANES:
         return run(0, n_rows)
+    pieces = spans(n_rows, encoder.rows_to_read(state.class_index.size), threads, smallest=256)
+    if len(pieces) == 1:
+        return run(0, n_rows)
     # A trial on two rows gives the shapes, so that each block can be written straight into the result.
     results = tuple(np.empty((n_rows, *first.shape[1:]), first.dtype) for first in run(0, 2))
 
@@ -72,9 +75,7 @@ def map_blocks(
         for result, part in zip(results, run(*span), strict=True):
             result[span[0] : span[1]] = part
 
-    in_threads(
-        fill, spans(n_rows, encoder.rows_to_read(state.class_index.size), threads, smallest=256), threads
-    )
+    in_threads(fill, pieces, threads)
     return results
 
 

@@ -230,12 +230,27 @@ def join(_: Any, low: Any, high: Any) -> Any:
 @intrinsic
 def equal_lanes(_: Any, vector: Any, value: Any) -> Any:
     """An integer whose bit ``i`` says whether lane ``i`` equals ``value``."""
+    return _compare_lanes("==", vector, value)
 
+
+@intrinsic
+def lanes_over(_: Any, vector: Any, value: Any) -> Any:
+    """An integer whose bit ``i`` says whether lane ``i`` is greater than ``value``."""
+    return _compare_lanes(">", vector, value)
+
+
+def _compare_lanes(symbol: str, vector: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        equal = builder.icmp_unsigned("==", args[0], _broadcast(context, builder, args[1], value, vector))
-        return builder.zext(builder.bitcast(equal, ir.IntType(vector.lanes)), ir.IntType(64))
+        compare = builder.fcmp_ordered if isinstance(vector.dtype, types.Float) else builder.icmp_unsigned
+        flags = compare(symbol, args[0], _broadcast(context, builder, args[1], value, vector))
+        return builder.zext(builder.bitcast(flags, ir.IntType(vector.lanes)), ir.IntType(64))
 
     return types.int64(vector, value), build
+
+
+def _flags(builder: Any, mask: Any, lanes: int) -> Any:
+    """The lowest bits of an integer, one in each lane."""
+    return builder.bitcast(builder.trunc(mask, ir.IntType(lanes)), ir.VectorType(ir.IntType(1), lanes))
 
 
 @intrinsic
@@ -243,11 +258,20 @@ def add_bits(_: Any, vector: Any, mask: Any) -> Any:
     """``vector``, with bit ``i`` of the integer ``mask`` added to lane ``i``."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        bits = builder.trunc(args[1], ir.IntType(vector.lanes))
-        flags = builder.bitcast(bits, ir.VectorType(ir.IntType(1), vector.lanes))
-        return builder.add(args[0], builder.zext(flags, args[0].type))
+        return builder.add(args[0], builder.zext(_flags(builder, args[1], vector.lanes), args[0].type))
 
     return vector(vector, mask), build
+
+
+@intrinsic
+def set_lanes(_: Any, vector: Any, mask: Any, value: Any) -> Any:
+    """``vector``, with ``value`` in each lane ``i`` for which the integer ``mask`` has bit ``i``."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = _broadcast(context, builder, args[2], value, vector)
+        return builder.select(_flags(builder, args[1], vector.lanes), values, args[0])
+
+    return vector(vector, mask, value), build
 
 
 @intrinsic

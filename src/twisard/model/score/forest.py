@@ -5,7 +5,7 @@ them, which a tree finds. The trees are grown on the kept rows at each calibrati
 size is bounded, so time per row doesn't grow with the rows learned.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,8 @@ from twisard.model.calibration.rows import CalibrationRows
 from twisard.model.planning.columns import winsorize_by_class
 from twisard.model.recipe import Recipe
 from twisard.native.hashing import mix
-from twisard.native.jit import allocating_kernel, inline, kernel
-from twisard.native.simd import greater, lesser, lowest_bit, peek, poke
+from twisard.native.jit import aligned_empty, allocating_kernel, inline, kernel
+from twisard.native.simd import LANES, greater, lanes_over, lesser, load, lowest_bit, peek, poke, set_lanes, store
 
 _BINS = 256
 """Each channel is cut into so many equal steps, so that a node's rows are sorted in linear time."""
@@ -52,8 +52,15 @@ class Forest(NamedTuple):
 
         ``weights``, of shape (trees, rows), lets each row be voted on by trees of its own.
         """
-        scratch = np.empty((2, len(features)), np.int32)
-        _vote(*self, features, _ALL_TREES if weights is None else weights, scratch, terms, term)
+        n_trees, width = len(self.roots), features.shape[1]
+        # A tree parts a tile into 64 groups at most, and a level gives each of them two children.
+        scratch = (
+            aligned_empty((width, LANES), np.float32),
+            np.empty(width, np.int64),
+            np.empty((3, 2 * n_trees * LANES, 2), np.int64),
+            np.empty((n_trees, LANES), np.uint8),
+        )
+        _vote(*self, features, _ALL_TREES if weights is None else weights, *scratch, terms, term)
 
 
 _ALL_TREES = np.empty((0, 0), np.float32)
@@ -274,36 +281,76 @@ def _vote(
     values: np.ndarray,
     features: np.ndarray,
     weights: np.ndarray,
-    scratch: np.ndarray,
+    tile: np.ndarray,
+    tile_starts: np.ndarray,
+    groups: np.ndarray,
+    leaders: np.ndarray,
     terms: np.ndarray,
     term: int,
 ) -> None:
-    """All rows go down a tree together, a level at a time, so that no step waits for the one before."""
-    n_rows, width, n_classes = len(features), features.shape[1], terms.shape[2]
-    nodes, moving, each = scratch[0], scratch[1], 1 / len(roots)
-    for tree in range(len(roots)):
-        root, n_moving = peek(roots, tree), 0
-        for row in range(n_rows):
-            poke(nodes, row, root)
-            poke(moving, n_moving, row)
-            n_moving += (peek(children, root) != 0) & (
-                not len(weights) or peek(weights, tree * n_rows + row) > 0
-            )
-        while n_moving:
-            n_left = 0
-            for at in range(n_moving):
-                row = peek(moving, at)
-                node = peek(nodes, row)
-                node += peek(children, node) + (
-                    peek(features, row * width + peek(channels, node)) > peek(values, node)
-                )
-                poke(nodes, row, node)
-                poke(moving, n_left, row)
-                n_left += peek(children, node) != 0
-            n_moving = n_left
-        for row in range(n_rows):
-            weight = peek(weights, tree * n_rows + row) if len(weights) else each
-            if weight:
-                leaf = peek(nodes, row)
-                at = (row * terms.shape[1] + term) * n_classes + peek(channels, leaf)
-                poke(terms, at, peek(terms, at) + weight * peek(values, leaf))
+    """A tile of 64 rows goes down all trees a level at a time, in groups of the rows that are at one node.
+
+    A group is two integers: its tree and node, and a bit for each of its rows. One vector comparison splits
+    it. ``tile`` has the rows' features by channel, copied when a node first reads them, and ``tile_starts``
+    has the row from which each channel was last copied. These, ``groups`` and ``leaders`` are scratch.
+    """
+    n_rows, each = len(features), 1 / len(roots)
+    arrived, inner, ended = groups[0], groups[1], groups[2]
+    for channel in range(len(tile_starts)):
+        poke(tile_starts, channel, -1)
+    for start in range(0, n_rows, LANES):
+        size = lesser(n_rows - start, LANES)
+        for tree in range(len(roots)):
+            rows = np.int64(~np.uint64(0) >> np.uint64(LANES - size))
+            for lane in range(size if len(weights) else 0):
+                rows ^= np.int64(not peek(weights, tree * n_rows + start + lane)) << lane
+            _set_group(arrived, tree, tree << 32 | peek(roots, tree), rows)
+
+        n_arrived, n_ended = len(roots), 0
+        while n_arrived:
+            n_inner = 0
+            for at in range(n_arrived):  # Writing to both lists leaves no branch to mispredict.
+                place, rows = _group(arrived, at)
+                _set_group(inner, n_inner, place, rows)
+                _set_group(ended, n_ended, place, rows)
+                is_leaf = peek(children, np.int32(place)) == 0
+                n_inner, n_ended = n_inner + ((rows != 0) & ~is_leaf), n_ended + ((rows != 0) & is_leaf)
+            for at in range(n_inner):
+                place, rows = _group(inner, at)
+                node = np.int32(place)
+                channel, child = peek(channels, node), place + peek(children, node)
+                if peek(tile_starts, channel) != start:
+                    poke(tile_starts, channel, start)
+                    for lane in range(size):
+                        value = peek(features, (start + lane) * features.shape[1] + channel)
+                        poke(tile, channel * LANES + lane, value)
+                over = rows & lanes_over(load(tile, channel * LANES, LANES), peek(values, node))
+                _set_group(arrived, 2 * at, child, rows ^ over)
+                _set_group(arrived, 2 * at + 1, child + 1, over)
+            n_arrived = 2 * n_inner
+
+        # Each group's leaf is filed under its first row, so that votes can be added in the order of the trees.
+        leaves = inner
+        for at in range(n_ended):
+            place, rows = _group(ended, at)
+            own, leader = (place >> 32) * LANES, lowest_bit(rows)
+            poke(leaves, own + leader, np.int32(place))
+            store(leaders, own, set_lanes(load(leaders, own, LANES), rows, leader))
+        for tree in range(len(roots)):
+            for lane in range(size):
+                weight = peek(weights, tree * n_rows + start + lane) if len(weights) else each
+                if weight:
+                    leaf = peek(leaves, tree * LANES + peek(leaders, tree * LANES + lane))
+                    at = ((start + lane) * terms.shape[1] + term) * terms.shape[2] + peek(channels, leaf)
+                    poke(terms, at, peek(terms, at) + weight * peek(values, leaf))
+
+
+@inline
+def _group(groups: np.ndarray, at: int) -> tuple[Any, Any]:
+    return peek(groups, 2 * at), peek(groups, 2 * at + 1)
+
+
+@inline
+def _set_group(groups: np.ndarray, at: int, place: int, rows: Any) -> None:
+    poke(groups, 2 * at, place)
+    poke(groups, 2 * at + 1, rows)

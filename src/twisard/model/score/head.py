@@ -16,17 +16,7 @@ from twisard.encoding.affine import ROWS_AT_ONCE, WIDTH, Affine, map_rows
 from twisard.encoding.scaler import log2p
 from twisard.model.score.layer import Layer, first_highest
 from twisard.native.jit import aligned_empty, inline, kernel
-from twisard.native.simd import (
-    FLOAT_LANES,
-    least_lane,
-    lesser,
-    load,
-    multiply_add,
-    peek,
-    poke,
-    sum_lanes,
-    zeros,
-)
+from twisard.native.simd import least_lane, lesser, load, multiply_add, peek, poke, sum_lanes, zeros
 
 SHARPNESS = 2.3
 """The kernel is about ``exp(-SHARPNESS * d**2)``, where the mean ``d**2`` between rows is 1."""
@@ -37,8 +27,6 @@ CANDIDATES = 4
 NO_CLOSENESS = -127.0
 """Only a class that has no landmark has a closeness below this."""
 
-_LINE = 16
-"""The floats in a cache line."""
 _NO_LANDMARK = 2.0**127
 """The squared distance to a class that has none."""
 _RUN = 8
@@ -75,9 +63,7 @@ class Head:
 
     @cached_property
     def _padded_metric(self) -> Affine:
-        """Only as far as the kernel's strips reach. A point's further directions stay 0."""
-        weights, bias = Affine.padded(*self.metric)
-        return Affine(weights, bias[: -(-len(self.metric.bias) // FLOAT_LANES) * FLOAT_LANES])
+        return Affine.padded(*self.metric)
 
     @cached_property
     def _layout(self) -> tuple[Any, ...]:
@@ -87,9 +73,9 @@ class Head:
             Affine.padded(part, np.zeros(part.shape[1])).weights for part in np.hsplit(self.weights, [count])
         )
         return (
-            # An odd number of cache lines, or a strip of them would all compete for one set of the cache.
-            _aligned(np.pad(distances.weights, ((0, 0), (0, _LINE)))),
-            distances.bias,
+            # Each strip of landmarks is one stretch of memory, which the processor reads ahead.
+            _aligned(np.stack(np.hsplit(distances.weights, len(distances.bias) // WIDTH))),
+            distances.bias.reshape(-1, WIDTH),
             np.array(self.starts),
             _aligned(np.hstack(list(parts))),
         )
@@ -113,7 +99,7 @@ class Head:
     ) -> None:
         """Write the closeness and the regression of some rows into ``terms``, which has their matching."""
         n_rows, metric, layout = len(features), self._padded_metric, self._layout
-        metric.apply(features, 0, points := np.zeros((n_rows, metric.weights.shape[1]), np.float32), 0)
+        metric.apply(features, 0, points := np.empty((n_rows, len(metric.bias)), np.float32), 0)
         _add_terms(
             *layout,
             layer.score_weights,
@@ -186,14 +172,15 @@ def _add_terms(
     ``inputs`` is scratch for what the regression reads of some rows and, last, for one row's distances.
     ``support`` is scratch for each class.
     """
-    n_rows, n_classes, count, width = len(points), len(support), len(norms), inputs.shape[1]
+    n_rows, n_classes, count, width = len(points), len(support), norms.size, inputs.shape[1]
     distances, own = inputs[-1], np.int64(0)
     for row in range(n_rows):
         point, own = row * points.shape[1], own + width
         hits, closeness, regression = terms[row, 0], terms[row, 1], terms[row, 2]
         if row % ROWS_AT_ONCE == 0:
-            own = np.int64(0)
-            map_rows(landmarks, norms, points, point, inputs, own, lesser(n_rows - row, ROWS_AT_ONCE))
+            own, size = np.int64(0), lesser(n_rows - row, ROWS_AT_ONCE)
+            for strip in range(len(landmarks)):
+                map_rows(landmarks[strip], norms[strip], points, point, inputs, strip * WIDTH, size)
         # The regression reads the similarity to each landmark, then the kernel's slopes at the centre.
         norm = _dot(points, point, points, point)
         for index in range(count):

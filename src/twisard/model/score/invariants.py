@@ -15,13 +15,15 @@ from twisard.model.plan import Plan
 from twisard.model.recipe import Recipe
 from twisard.model.score.outer_bound import trimmed_range
 from twisard.native.jit import inline, kernel
-from twisard.native.simd import peek, poke
+from twisard.native.simd import lesser, peek, poke
 from twisard.table.sampling import as_floats
 
 ROUNDING = 1e-14
 """A relative difference that arithmetic on doubles can make."""
 _ROUNDED_LENGTH = 0.002
 """The relative spread that rounding to half precision leaves in rows of one length."""
+_ROWS_IN_TURN = 8
+"""The squares of so many rows are added in turn, so that no addition waits for the one before."""
 
 _NOBODY, _SEVERAL = -2, -1
 """In place of the one unit that varies a column."""
@@ -66,8 +68,8 @@ class Invariants(NamedTuple):
         return self._penalties(*_measure(as_floats(block), plan, self.columns, self.values))
 
     def _penalties(self, changes: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        penalties, (shortest, longest) = changes * self.change_penalty, self.lengths.tolist()
-        penalties[(lengths < shortest) | (lengths > longest)] = self.length_penalty
+        penalties, costs = np.empty(len(changes)), (float(self.change_penalty), float(self.length_penalty))
+        _penalise(changes, lengths, *self.lengths.tolist(), *costs, penalties)
         return penalties
 
 
@@ -144,11 +146,33 @@ def _measure_rows(
     changes: np.ndarray,
     lengths: np.ndarray,
 ) -> None:
-    for row in range(len(block)):
-        start, total, changed = row * len(categorical), 0.0, False
-        for column in range(len(categorical)):
-            value = 0.0 if categorical[column] else peek(block, start + column)
-            total += value * value
-        for index in range(len(columns)):
-            changed |= _differs(peek(block, start + peek(columns, index)), peek(values, index))
-        changes[row], lengths[row] = changed, math.sqrt(total)
+    width = len(categorical)
+    for first in range(0, len(block), _ROWS_IN_TURN):
+        rows = range(first, lesser(first + _ROWS_IN_TURN, len(block)))
+        for row in rows:
+            poke(lengths, row, 0.0)
+        for column in range(width):
+            if not categorical[column]:
+                for row in rows:
+                    value = peek(block, row * width + column)
+                    poke(lengths, row, peek(lengths, row) + value * value)
+        for row in rows:
+            changed = False
+            for index in range(len(columns)):
+                changed |= _differs(peek(block, row * width + peek(columns, index)), peek(values, index))
+            changes[row], lengths[row] = changed, math.sqrt(lengths[row])
+
+
+@kernel
+def _penalise(
+    changes: np.ndarray,
+    lengths: np.ndarray,
+    shortest: float,
+    longest: float,
+    change_penalty: float,
+    length_penalty: float,
+    penalties: np.ndarray,
+) -> None:
+    for row in range(len(penalties)):
+        is_odd = (lengths[row] < shortest) | (lengths[row] > longest)
+        penalties[row] = length_penalty if is_odd else changes[row] * change_penalty

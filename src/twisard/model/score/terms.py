@@ -10,6 +10,7 @@ from twisard.model.score.forest import Forest
 from twisard.model.score.head import CANDIDATES, Head, LeftOut
 from twisard.model.score.layer import MATCHING, N_TERMS, VOTES, Layer
 from twisard.model.state import ModelState
+from twisard.native.simd import LANES
 
 _CHUNK_CELLS = 2**15
 """Terms are worked out for about so many rows times classes at a time, which stay in cache."""
@@ -82,5 +83,5 @@ class Classifier(NamedTuple):
 
     def chunks(self, n_rows: int) -> list[slice]:
         """Slices of so many rows, each small enough to take the terms of."""
-        step = max(_CHUNK_CELLS // len(self.layer.class_biases), 48)
+        step = max(_CHUNK_CELLS // len(self.layer.class_biases) // LANES, 1) * LANES
         return [slice(start, start + step) for start in range(0, max(n_rows, 1), step)]
