@@ -8,6 +8,7 @@ from sklearn.neighbors import NearestCentroid
 
 from twisard import NoveltyDetector, OpenSetClassifier
 from twisard.estimators.ram_model import fitted_model
+from twisard.model.score.forest import Forest
 from twisard.model.score.layer import N_TERMS, VOTES, Layer
 
 
@@ -54,6 +55,28 @@ def test_the_trees_vote_as_a_plain_walk_does_and_name_as_well_as_a_forest():
     theirs = RandomForestClassifier(random_state=0).fit(X, y).score(new, truth)
     assert np.mean(model.decide(new).nearest == truth) > theirs - 0.02
     assert rejected(model, new) < 0.075 and rejected(model, new + 6 * (np.arange(40) % 3 == 0)) > 0.9
+
+
+@pytest.mark.parametrize("n_rows", [1, 2, 64, 150])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_votes_have_the_bits_of_a_plain_walk_in_any_batch(n_rows, is_weighted):
+    """Full trees of eight levels part a tile into single rows. The second tree is just a leaf."""
+    random, full = np.random.default_rng(0), np.append(np.arange(1, 256), np.zeros(256))
+    children = np.concatenate([full, [0], full, full]).astype(np.int32)
+    channels = np.where(children, *random.integers([[40], [3]], size=(2, len(children)))).astype(np.int32)
+    values, features = (
+        random.choice([0.1, 0.4, 0.6, 0.9], size).astype(np.float32) for size in (len(children), (n_rows, 50))
+    )
+    forest = Forest(np.array([0, 511, 512, 1023], np.int32), children, channels, values)
+    weights = random.choice([0, 0.3, 0.7] if is_weighted else [0.25], (4, n_rows)).astype(np.float32)
+    expected, found = np.zeros((2, n_rows, N_TERMS, 3))
+    for row, tree in np.ndindex(n_rows, 4):
+        node = forest.roots[tree]
+        while children[node]:
+            node += children[node] + (features[row, channels[node]] > values[node])
+        expected[row, VOTES, channels[node]] += float(weights[tree, row]) * float(values[node])
+    forest.vote(features, found, VOTES, weights if is_weighted else None)
+    np.testing.assert_array_equal(found, expected)
 
 
 def test_trees_that_earn_nothing_are_left_out():

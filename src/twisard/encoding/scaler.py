@@ -60,9 +60,7 @@ def log2p(value: float) -> float:
     """log2(1 + value) within 0.01, from the float's bits: vectorisable, and the same on every machine."""
     bits = as_bits(1.0 + value)
     fraction = from_bits(bits & (2**52 - 1) | 1023 << 52) - 1.0
-    # The exponent becomes the lowest digits of 2**52, since vectors can't convert an int64 to a float.
-    whole = from_bits(bits >> 52 & 2047 | (1023 + 52) << 52) - (2.0**52 + 1023)
-    return whole + fraction * (4.0 - fraction) * (1 / 3)
+    return np.int32((bits >> 52) - 1023) + fraction * (4.0 - fraction) * (1 / 3)
 
 
 def _log2p_of_array(values: np.ndarray) -> np.ndarray:

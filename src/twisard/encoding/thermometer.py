@@ -172,7 +172,7 @@ def _list_outside(
     for index in range(len(clipped_rows)):
         row = peek(clipped_rows, index)
         for first in range(0, values.shape[1], 64):
-            source, flags = row * values.shape[1], 0
+            source, flags = row * values.shape[1], np.int64(0)
             for channel in range(first, lesser(first + 64, values.shape[1])):  # This loop is vectorised.
                 level = _level(peek(values, source + channel), peek(low, channel), peek(scale, channel))
                 flags |= np.int64((level < 0) | (level > resolution)) << channel - first

@@ -16,7 +16,18 @@ from twisard.model.planning.columns import winsorize_by_class
 from twisard.model.recipe import Recipe
 from twisard.native.hashing import mix
 from twisard.native.jit import aligned_empty, allocating_kernel, inline, kernel
-from twisard.native.simd import LANES, greater, lanes_over, lesser, load, lowest_bit, peek, poke, set_lanes, store
+from twisard.native.simd import (
+    LANES,
+    greater,
+    lanes_over,
+    lesser,
+    load,
+    lowest_bit,
+    peek,
+    poke,
+    set_lanes,
+    store,
+)
 
 _BINS = 256
 """Each channel is cut into so many equal steps, so that a node's rows are sorted in linear time."""
@@ -52,11 +63,14 @@ class Forest(NamedTuple):
 
         ``weights``, of shape (trees, rows), lets each row be voted on by trees of its own.
         """
+        if len(features) == 1 and weights is None:
+            _vote_on_row(*self, features, terms, term)
+            return
         n_trees, width = len(self.roots), features.shape[1]
         # A tree parts a tile into 64 groups at most, and a level gives each of them two children.
         scratch = (
             aligned_empty((width, LANES), np.float32),
-            np.empty(width, np.int64),
+            np.zeros(width, bool),
             np.empty((3, 2 * n_trees * LANES, 2), np.int64),
             np.empty((n_trees, LANES), np.uint8),
         )
@@ -282,7 +296,7 @@ def _vote(
     features: np.ndarray,
     weights: np.ndarray,
     tile: np.ndarray,
-    tile_starts: np.ndarray,
+    is_read: np.ndarray,
     groups: np.ndarray,
     leaders: np.ndarray,
     terms: np.ndarray,
@@ -291,15 +305,18 @@ def _vote(
     """A tile of 64 rows goes down all trees a level at a time, in groups of the rows that are at one node.
 
     A group is two integers: its tree and node, and a bit for each of its rows. One vector comparison splits
-    it. ``tile`` has the rows' features by channel, copied when a node first reads them, and ``tile_starts``
-    has the row from which each channel was last copied. These, ``groups`` and ``leaders`` are scratch.
+    it. ``tile`` has the rows' features by channel, for the channels that ``is_read`` comes to mark. These,
+    ``groups`` and ``leaders`` are scratch.
     """
     n_rows, each = len(features), 1 / len(roots)
     arrived, inner, ended = groups[0], groups[1], groups[2]
-    for channel in range(len(tile_starts)):
-        poke(tile_starts, channel, -1)
+    for node in range(len(children)):
+        is_read[np.uint64(peek(channels, node) * (peek(children, node) != 0))] = True
     for start in range(0, n_rows, LANES):
         size = lesser(n_rows - start, LANES)
+        for channel in range(len(is_read)):
+            for lane in range(size * is_read[channel]):
+                poke(tile, channel * LANES + lane, peek(features, (start + lane) * len(is_read) + channel))
         for tree in range(len(roots)):
             rows = np.int64(~np.uint64(0) >> np.uint64(LANES - size))
             for lane in range(size if len(weights) else 0):
@@ -310,26 +327,21 @@ def _vote(
         while n_arrived:
             n_inner = 0
             for at in range(n_arrived):  # Writing to both lists leaves no branch to mispredict.
-                place, rows = _group(arrived, at)
-                _set_group(inner, n_inner, place, rows)
-                _set_group(ended, n_ended, place, rows)
+                (place, rows), both = _group(arrived, at), load(arrived, 2 * at, 2)
+                store(inner, 2 * n_inner, both)
+                store(ended, 2 * n_ended, both)
                 is_leaf = peek(children, np.int32(place)) == 0
                 n_inner, n_ended = n_inner + ((rows != 0) & ~is_leaf), n_ended + ((rows != 0) & is_leaf)
             for at in range(n_inner):
                 place, rows = _group(inner, at)
-                node = np.int32(place)
-                channel, child = peek(channels, node), place + peek(children, node)
-                if peek(tile_starts, channel) != start:
-                    poke(tile_starts, channel, start)
-                    for lane in range(size):
-                        value = peek(features, (start + lane) * features.shape[1] + channel)
-                        poke(tile, channel * LANES + lane, value)
-                over = rows & lanes_over(load(tile, channel * LANES, LANES), peek(values, node))
+                fork = np.int32(place)
+                channel, child = peek(channels, fork), place + peek(children, fork)
+                over = rows & lanes_over(load(tile, channel * LANES, LANES), peek(values, fork))
                 _set_group(arrived, 2 * at, child, rows ^ over)
                 _set_group(arrived, 2 * at + 1, child + 1, over)
             n_arrived = 2 * n_inner
 
-        # Each group's leaf is filed under its first row, so that votes can be added in the order of the trees.
+        # A group's leaf is filed under its first row, so that votes can be added in the order of the trees.
         leaves = inner
         for at in range(n_ended):
             place, rows = _group(ended, at)
@@ -343,6 +355,25 @@ def _vote(
                     leaf = peek(leaves, tree * LANES + peek(leaders, tree * LANES + lane))
                     at = ((start + lane) * terms.shape[1] + term) * terms.shape[2] + peek(channels, leaf)
                     poke(terms, at, peek(terms, at) + weight * peek(values, leaf))
+
+
+@kernel
+def _vote_on_row(
+    roots: np.ndarray,
+    children: np.ndarray,
+    channels: np.ndarray,
+    values: np.ndarray,
+    features: np.ndarray,
+    terms: np.ndarray,
+    term: int,
+) -> None:
+    """The votes on a single row, for which :func:`_vote` would do the work of a whole tile."""
+    for tree in range(len(roots)):
+        node = np.int64(peek(roots, tree))
+        while peek(children, node):
+            node += peek(children, node) + (peek(features, peek(channels, node)) > peek(values, node))
+        at = term * terms.shape[2] + peek(channels, node)
+        poke(terms, at, peek(terms, at) + 1 / len(roots) * peek(values, node))
 
 
 @inline

@@ -57,6 +57,8 @@ class Classifier(NamedTuple):
     def weigh(self, state: ModelState, hits: np.ndarray, features: np.ndarray) -> Evidence:
         """The evidence for each row's best class."""
         rival = self.rival(state)
+        if len(hits) <= LANES:
+            return self.layer.weigh(self.terms(state, hits, features), rival)
         found = [
             self.layer.weigh(self.terms(state, hits[rows], features[rows]), rival)
             for rows in self.chunks(len(hits))
