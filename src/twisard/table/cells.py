@@ -14,6 +14,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -31,6 +32,8 @@ ISO_TIME = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)? ?(Z|[+-]\d\d(:?\d\d)
 MISSING_WORDS = ("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "-", "--", ".")
 """Words for a missing value in a numeric column. In a column of categories they are categories."""
 
+_MAX_CACHED_LENGTH = 100
+"""The most characters in a category whose code is cached, so that the cache stays small."""
 _WHOLE_WITH_POINT = re.compile(r"-?(0|[1-9]\d*)\.0")
 _FLOAT = re.compile(r"-?(0\.0000\d*[1-9]|[1-9](\.\d+)?[eE][-+]\d\d?)")
 _ISO_TIME = re.compile(ISO_TIME)
@@ -213,11 +216,17 @@ class Spelling(NamedTuple):
 
     def code(self, text: str) -> int:
         """The category code of a text."""
+        return self._code(text) if len(text) > _MAX_CACHED_LENGTH else _cached_code(self, text)
+
+    def _code(self, text: str) -> int:
         if self.as_typed:
             return category_code(text)
         text = _standard_text(text)
         code = category_code(text.casefold())
         return category_code(text) if code in self.cased else code
+
+
+_cached_code = lru_cache(maxsize=4096)(Spelling._code)
 
 
 def to_categories(cells: Cells, spelling: Spelling) -> tuple[np.ndarray, dict[int, str]]:
@@ -242,13 +251,15 @@ def distinct_texts(cells: Cells) -> tuple[list[str], np.ndarray]:
         return distinct_texts(column.to_numpy(zero_copy_only=False))
     coded = column.dictionary_encode()
     values = coded.dictionary
-    rows = coded.indices.cast(pa.int64()).fill_null(len(values)).to_numpy()
+    rows = coded.indices.cast(pa.int64())
+    rows = (rows.fill_null(len(values)) if rows.null_count else rows).to_numpy()
     occurs = np.bincount(rows, minlength=len(values) + 1) > 0
-    values = values.filter(occurs[:-1])
+    if not occurs[:-1].all():
+        values, rows = values.filter(occurs[:-1]), (np.cumsum(occurs) - 1)[rows]
     # NumPy keeps a float32's own digits, where a Python float would spell 0.1 as 0.10000000149011612.
     scalars = values.to_numpy(False) if is_numeric(values) and not values.null_count else values.to_pylist()
     texts = ["" if value is None or value != value else cell_text(value).strip() for value in scalars]
-    return [*texts, ""], (np.cumsum(occurs) - 1)[rows]
+    return [*texts, ""], rows
 
 
 def category_code(text: str) -> int:
@@ -267,6 +278,8 @@ def category_code(text: str) -> int:
 
 def cell_text(value: Any) -> str:
     """The text of one value, such that 1, 1.0 and "1" agree."""
+    if type(value) is str:
+        return value
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, datetime.timedelta):

@@ -7,7 +7,7 @@ reads them by row and gives the same numbers.
 import math
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,11 +20,7 @@ from twisard.table.rows import ArrayRows
 
 _FAST_PATH_ROWS, _FAST_PATH_CELLS = 32, 2048
 """The fast path's limits. Beyond them it is quicker to convert whole columns, or a whole frame."""
-_MAX_CACHED_LENGTH = 100
-"""The most characters in a category on the fast path, so that the cache of codes stays small."""
 _NUMBER_TYPES = {float, int, bool, np.float64, np.float32, np.int64, np.int32}
-
-_cached_code = lru_cache(maxsize=4096)(Spelling.code)
 
 
 class Input(NamedTuple):
@@ -123,9 +119,8 @@ def _open_frame(frame: Any) -> Input:
         if len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "biuf":
             matrix = frame.to_numpy()
             return Input(frame.shape, names, lambda position: matrix[:, position], matrix, numbered)
-        return Input(
-            frame.shape, names, lambda position: from_pandas(frame.iloc[:, position]), None, numbered
-        )
+        series = [column for _, column in frame.items()]  # This takes a third of the time of ``iloc``.
+        return Input(frame.shape, names, lambda position: from_pandas(series[position]), None, numbered)
 
     import narwhals
 
@@ -220,7 +215,7 @@ def read_few(
 ) -> ArrayRows | None:
     """Convert the cells at ``positions`` to numbers, or return None if any needs the general path.
 
-    The fast path takes finite numbers, missing values and short categories.
+    The fast path takes finite numbers, missing values and categories.
     """
     block, names = [], dict[int, str]()
     try:
@@ -250,10 +245,10 @@ def _category(cell: Any, spelling: Spelling, names: dict[int, str]) -> Any:
         return None
     if kind in (int, bool) or (kind is float and cell.is_integer()):
         cell = cell_text(cell)
-    elif kind is not str or len(cell) > _MAX_CACHED_LENGTH:
+    elif kind is not str:
         return ...
     if not (text := cell.strip()):
         return None
-    code = _cached_code(spelling, text)
+    code = spelling.code(text)
     names[code] = min(text, names.get(code, text))
     return code
