@@ -91,6 +91,8 @@ def check_labels(y: Any, n_rows: int) -> np.ndarray:
 
 def refuse_written_lists(y: Any) -> None:
     """Refuse labels such as "['a', 'b']" for a new model, which would make a class of each combination."""
+    if getattr(getattr(y, "dtype", None), "kind", "O") in "biuf":
+        return
     if len(getattr(y, "shape", ())) == 1 or isinstance(y, list | tuple):
         for row, label in enumerate(islice(y, _MAX_LABELS_CHECKED)):
             if isinstance(label, str) and _WRITTEN_LIST.fullmatch(label):
