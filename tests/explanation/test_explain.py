@@ -1,13 +1,16 @@
+import pickle
 from datetime import datetime
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy.special import logsumexp, softmax
 from sklearn.exceptions import NotFittedError
 
 from twisard import NoveltyDetector, OpenSetClassifier, TWiSARD
-from twisard.explanation.attribution import Residuals
+from twisard.estimators import rejecting
+from twisard.explanation.elimination import NEIGHBOURS, Mixture, Queries, leave_out_columns
 from twisard.explanation.usual import Usual, show_values
 
 
@@ -144,21 +147,82 @@ def test_bad_calls_are_refused(model):
         model.explain(small().drop(columns="height"))
 
 
-def test_leaving_columns_out_gives_the_marginal_normal_distribution():
-    random = np.random.default_rng(0)
-    covariance, ours, theirs = np.cov(random.normal(size=(5, 9))), *random.normal(size=(2, 3, 5))
-    precision = np.linalg.inv(covariance)
-
-    def cost(kept):
-        steps = (ours[:, None] - theirs)[..., kept]
-        return (steps @ np.linalg.inv(covariance[np.ix_(kept, kept)]) * steps).sum(axis=2) / 2
-
-    residuals = Residuals(ours @ precision, theirs @ precision, precision)
-    gained = sum(residuals.leave_out(np.full(3, column), np.ones(3, bool))[0] for column in (3, 0))
-    assert gained == pytest.approx(cost([0, 1, 2, 3, 4]) - cost([1, 2, 4]))
-    assert residuals.savings(np.tile(np.arange(3), (3, 1)))[..., 2] == pytest.approx(
-        cost([1, 2, 4]) - cost([1, 4])
+@pytest.mark.parametrize(("n_centres", "is_diagonal"), [(3, False), (50, False), (50, True)])
+def test_leaving_columns_out_gives_the_marginal_distribution(n_centres, is_diagonal):
+    """Column 2 of six is a category, and the others are numbers. The last row has a gap in its last."""
+    random, slots = np.random.default_rng(0), np.array([0, 1, 5, 2, 3, 4])
+    covariance = np.cov(random.normal(size=(5, 9))) * (np.eye(5) if is_diagonal else 1)
+    ours, theirs = 2 * random.normal(size=(8, 5)), random.normal(size=(n_centres, 5))
+    symbols, their_symbols = (
+        random.integers(3, size=(8, 1)) + 0.0,
+        random.integers(3, size=(1, n_centres)) + 0.0,
     )
+    precision, gaps = np.linalg.inv(covariance), np.arange(48).reshape(8, 6) == 46
+
+    def costs(row, kept):
+        numbers = sorted(kept - {5})
+        steps = (ours[row] - theirs)[:, numbers]
+        squares = (steps @ np.linalg.inv(covariance[np.ix_(numbers, numbers)]) * steps).sum(axis=1)
+        return squares / 2 + (5 in kept) * np.where(symbols[row] == their_symbols[0], 0.2, 4.0)
+
+    matrix = np.empty((0, 0)) if is_diagonal else precision
+    mixture = Mixture(
+        slots, np.array([5]), matrix, np.diag(precision).copy(), theirs @ precision, their_symbols
+    )
+    whole = np.array([costs(row, set(range(5))) for row in range(8)])
+    rows = Queries(ours @ precision, whole, symbols, np.tile([0.2, 4.0], (8, 1, 1)), gaps, np.zeros(8, bool))
+    columns, scores, excesses = leave_out_columns(mixture, rows, 4)
+    assert 2 in columns
+    for row in range(8):
+        kept = set(np.flatnonzero(~gaps[row]).tolist())
+        for slot, score, excess in zip(slots[columns[row]].tolist(), scores[row], excesses[row], strict=True):
+            near = np.argsort(costs(row, kept))[:NEIGHBOURS]
+            without = {each: logsumexp(-costs(row, kept - {each})[near]) for each in kept}
+            assert slot == max(kept, key=without.get)
+            assert score == pytest.approx(without[slot] - logsumexp(-costs(row, kept)[near]), abs=1e-4)
+            kept.remove(slot)
+            if slot == 5:
+                assert np.isnan(excess)
+                continue
+            rest = sorted(kept - {5})
+            slopes = np.linalg.solve(covariance[np.ix_(rest, rest)], covariance[rest, slot])
+            predicted = theirs[:, slot] + (ours[row] - theirs)[:, rest] @ slopes
+            assert excess == pytest.approx(ours[row, slot] - softmax(-costs(row, kept)) @ predicted, abs=1e-4)
+
+
+def test_explanations_after_a_change_are_those_of_a_model_that_never_explained():
+    (X, y), rows = parcels(), parcels(10, seed=1)[0]
+    used, unused = (OpenSetClassifier().fit(X, y) for _ in range(2))
+    before, size = used.explain(rows).to_frame(), len(pickle.dumps(used))
+    used.explain(rows.assign(height=1.0))
+    assert len(pickle.dumps(used)) == size
+    for model in (used, unused):
+        model.partial_fit(X[:200].assign(height=X["height"] + 3), y[:200])
+    pd.testing.assert_frame_equal(after := used.explain(rows).to_frame(), unused.explain(rows).to_frame())
+    assert not after["score"].equals(before["score"])
+
+
+def test_summaries_lag_with_the_calibration_but_never_behind_forgetting_or_growth(monkeypatch):
+    (X, y), (more, labels), made = parcels(), parcels(60, seed=1), []
+    model, summarize = TWiSARD().fit(X, y), rejecting.summarize
+    monkeypatch.setattr(rejecting, "summarize", lambda state: made.append(state.n_rows) or summarize(state))
+
+    def summarised():
+        model.explain(small())
+        return made[-1]
+
+    assert summarised() == 400
+    model.partial_fit(more[:2], labels[:2])
+    assert summarised() == 402
+    monkeypatch.setattr(TWiSARD, "_is_current", lambda *_: True)
+    model.partial_fit(more[2:6], labels[2:6])
+    assert summarised() == 402
+    model.forget(more[:1], labels[:1]).partial_fit(more[6:7], labels[6:7])
+    assert summarised() == 406
+    model.partial_fit(more[7:], labels[7:])
+    assert summarised() == 459
+    model.partial_fit(more[:1], ["tiny"])
+    assert summarised() == 460
 
 
 @pytest.mark.parametrize("seconds", [-1e30, 1e30])

@@ -6,7 +6,6 @@ from typing import Any, Generic, Self, cast
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
-from threadpoolctl import threadpool_limits
 
 from twisard.discovery import description, grouping
 from twisard.embedding.cache import untracked
@@ -16,13 +15,13 @@ from twisard.estimators.ram_model import RamClassifier
 from twisard.explanation.explain import explain_rows
 from twisard.explanation.known_rows import KnownRows, Similar, similar_rows
 from twisard.explanation.results import Explanations
-from twisard.explanation.summaries import Summaries, summarize
+from twisard.explanation.summaries import Stamp, Summaries, summarize
 from twisard.limits import MAX_COLUMNS, MAX_ROWS
 from twisard.model.batch import Batch
 from twisard.model.decision import Decision, Recognition, Scores
 from twisard.model.fitted import CalibrationT
 from twisard.model.state import ModelState
-from twisard.native.threads import count_threads
+from twisard.native.threads import count_threads, one_thread
 from twisard.parameters import check_count
 from twisard.storage.files import SavedModel
 from twisard.table.labels import OpenLabels, choose_unknown, non_targeted_label
@@ -39,7 +38,7 @@ class RejectingModel(ExampleModel, Generic[CalibrationT]):
     """
 
     _calibration: tuple[int, CalibrationT] | None
-    _summaries: tuple[int, Summaries] | None
+    _summaries: tuple[Stamp, Summaries] | None
 
     @reads
     def score_samples(self, X: Any) -> np.ndarray:
@@ -94,7 +93,7 @@ class RejectingModel(ExampleModel, Generic[CalibrationT]):
                 )
             return self._fitted_model().judge(Bound(schema, ArrayRows(block))).score
 
-        with threadpool_limits(1):  # Linear algebra rounds differently on different numbers of threads.
+        with one_thread():
             return explain_rows(known, self.classes_.tolist(), self.schema_, rows, scores, n_columns, rescore)
 
     @reads
@@ -115,7 +114,7 @@ class RejectingModel(ExampleModel, Generic[CalibrationT]):
         """
         self._trained_state().require_state_file("find similar rows")
         known, count = KnownRows(self._state, self._class_summaries()), check_count("k", k, MAX_ROWS)
-        with threadpool_limits(1):
+        with one_thread():
             return similar_rows(known, self.classes_, self.schema_, self._bind(X), count)
 
     @reads
@@ -145,7 +144,7 @@ class RejectingModel(ExampleModel, Generic[CalibrationT]):
         (-1, 0)
         """
         known, rows, scores = self._scored(X, decision)
-        with threadpool_limits(1):
+        with one_thread():
             return grouping.discover(known, rows, scores)
 
     @reads
@@ -177,7 +176,7 @@ class RejectingModel(ExampleModel, Generic[CalibrationT]):
 
     def _scored(self, X: Any, decision: Decision | None) -> tuple[KnownRows, Rows, Scores]:
         rows, scores = self._fitted_model().rows_and_scores(X, decision)
-        return KnownRows(self._state, self._class_summaries()), rows, scores
+        return KnownRows(self._state, self._recent_summaries()), rows, scores
 
     # The calibration.
 
@@ -213,7 +212,7 @@ class RejectingModel(ExampleModel, Generic[CalibrationT]):
         summaries: Summaries | None = None,
     ) -> Self:
         self._calibration = None if calibration is None else (state.version, calibration)
-        self._summaries = None if summaries is None else (state.version, summaries)
+        self._summaries = None if summaries is None else (Stamp.of(state), summaries)
         return super()._adopt(schema, metadata, state)
 
     # The summaries behind explanations, discovery and the monitor.
@@ -224,11 +223,19 @@ class RejectingModel(ExampleModel, Generic[CalibrationT]):
     @reads
     def _class_summaries(self) -> Summaries:
         state = self._trained_state()
-        if self._summaries is None or self._summaries[0] != state.version:
+        if self._summaries is None or self._summaries[0].version != state.version:
             state.require_state_file("explain or group rows")
-            with threadpool_limits(1):
-                self._summaries = state.version, summarize(state)
+            with one_thread():
+                self._summaries = Stamp.of(state), summarize(state)
         return self._summaries[1]
+
+    def _recent_summaries(self) -> Summaries:
+        """Summaries that may lack the last few rows, as long as the calibration lacks them too."""
+        if self._summaries is not None and self._calibration is not None:
+            stamp, summaries = self._summaries
+            if stamp.version >= self._calibration[0] and stamp.still_describes(self._state):
+                return summaries
+        return self._class_summaries()
 
     # Saving and restoring.
 

@@ -7,35 +7,35 @@ of the row. The column that gains most stays out while the next is chosen, so th
 correlate with it do not score highly too.
 """
 
-from typing import Any, NamedTuple
+import weakref
+from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import diags_array
-from scipy.special import softmax
 
+from twisard.encoding.channels import Channels
+from twisard.explanation.elimination import Mixture, Queries, leave_out_columns
 from twisard.explanation.known_rows import KnownRows, members_of, nearest_rows
-from twisard.explanation.summaries import RARE, to_symbols
+from twisard.explanation.summaries import RARE, Summaries, to_symbols
 from twisard.model.planning.columns import winsorize
+from twisard.model.state import ModelState
 from twisard.native.threads import spans
 
-_NEIGHBOURS = 32
-"""A row's density is summed over this many of its nearest centres, which bounds the work for each column."""
 _PARTNERS = 5
 """Each centre is compared with this many of its nearest neighbours to estimate the kernel."""
 _MOST_PAIRED = 1000
 """The most centres that are compared with their neighbours."""
 _WIDEST = 1024
 """With more numeric columns than this, the covariance is diagonal, which avoids inverting a large matrix."""
-_MOST_GAPS = 32
-"""The most missing values that are left out of a row's likelihood. Each costs one step of elimination."""
 _BANDWIDTH = 3.0
 """The kernel's covariance is this multiple of the covariance of the differences between neighbours."""
 _FEW_CENTRES = 5
 """The variance that is added to the kernel is halved at this many centres, as more show the spread better."""
 _LEAST_VARIANCE = 1e-5
 """Added to every variance, so that a constant column has a finite precision."""
-_TOO_EMPTY = 1000.0
-"""The score of each gap in a row that is rejected for having too many."""
+_MOST_HELD = 2**24
+"""Densities are kept for later rows until they hold this many numbers, which is 128 MB."""
+_CELLS_AT_ONCE = 2**18
+"""Rows are ranked in batches that have about this many cells and costs, which stay in cache."""
 
 
 class RankedColumns(NamedTuple):
@@ -51,138 +51,144 @@ class ColumnRanker:
     """Ranks the columns of rows against the density of their nearest class."""
 
     def __init__(self, known: KnownRows) -> None:
-        self._known, channels, summaries = known, known.channels, known.summaries
-        # Embeddings, which come last, are left out, because no single dimension of one has a meaning.
-        plain = slice(channels.n_numeric - sum(channels.widths))
-        self._numeric, self._noise = np.flatnonzero(~channels.categorical)[plain], summaries.noise[plain]
-        self._symbolic = np.concatenate([np.flatnonzero(channels.categorical), channels.flagged])
-        self._centres, self._symbols = (
-            summaries.centres[:, plain].astype(np.float64),
-            summaries.centre_symbols,
-        )
-        # The centres are winsorized, so that one outlier does not inflate the differences between neighbours.
-        self._winsorized = winsorize(self._centres)
-        self._overall = _NeighbourDifferences.among(self._winsorized, self._symbols)
+        densities = _densities.get(known.state)
+        if densities is None or densities.summaries is not known.summaries:
+            densities = _densities[known.state] = _Densities(known.summaries, known.channels)
+        self._known, self._densities = known, densities
 
     def rank(self, block: np.ndarray, nearest: np.ndarray, count: int) -> RankedColumns:
         """Find the ``count`` least familiar columns of each row, against its ``nearest`` class."""
-        shape = len(block), count
+        known, densities, shape = self._known, self._densities, (len(block), count)
         result = RankedColumns(np.empty(shape, np.int64), np.empty(shape), np.empty(shape))
-        block = block.astype(np.float64)
-        for class_number in np.unique(nearest):
-            members, rows = (
-                members_of(self._known.summaries.centre_classes, class_number),
-                np.flatnonzero(nearest == class_number),
-            )
-            precision, mismatches = self._kernel(members)
-            weighted = self._centres[members] @ precision
-            largest = max(2**21 // max(_NEIGHBOURS * block.shape[1], 8 * len(members)), 1)
-            for start, stop in spans(len(rows), largest):
-                part = self._rank_in_class(
-                    block[rows[start:stop]], class_number, members, precision, weighted, mismatches, count
-                )
+        for class_number in set(nearest.tolist()):
+            density, rows = densities.of_class(class_number), np.flatnonzero(nearest == class_number)
+            for span in spans(len(rows), max(_CELLS_AT_ONCE // (block.shape[1] + len(density.norms)), 1)):
+                chosen = rows[slice(*span)]
+                part = self._rank_in_class(block[chosen].astype(np.float64, copy=False), density, count)
                 for whole, values in zip(result, part, strict=True):
-                    whole[rows[start:stop]] = values
-        result.expected[self._known.summaries.withheld[nearest]] = np.nan
+                    whole[chosen] = values
+        result.expected[known.summaries.withheld[nearest]] = np.nan
         return result
 
-    def _kernel(self, members: np.ndarray) -> tuple[Any, np.ndarray]:
-        """Estimate a class's precision matrix and mismatch rates, shrunk towards those of all classes."""
-        own, overall = (
-            _NeighbourDifferences.among(self._winsorized[members], self._symbols[members]),
-            self._overall,
+    def _rank_in_class(self, block: np.ndarray, density: "_Density", count: int) -> RankedColumns:
+        known, mixture = self._known, density.mixture
+        numbers = known.scale(block)[:, : len(mixture.diagonal)]
+        weighted = _times_precision(numbers, mixture.precision, mixture.diagonal)
+        costs = ((weighted * numbers).sum(axis=1)[:, None] + density.norms) / 2 - weighted @ density.centres.T
+        symbols = np.ascontiguousarray(to_symbols(block, known.channels))
+        gaps = np.isnan(block).take(self._densities.slot_columns, axis=1)
+        rows = Queries(
+            weighted, costs, symbols, density.symbol_costs(symbols), gaps, known.channels.too_empty(block)
         )
-        share = 0.85 * own.n_rows / (own.n_rows + 20 + len(self._numeric))
+        columns, scores, expected = leave_out_columns(mixture, rows, count)
+        row, rank = np.nonzero(~np.isnan(expected))
+        slots = mixture.slots[columns[row, rank]]
+        best = (numbers[row, slots] - expected[row, rank]).clip(*density.ranges[:, slots])
+        expected[row, rank] = known.unscale(best, slots)
+        return RankedColumns(columns, scores, expected)
+
+
+class _Density(NamedTuple):
+    """All that ranking needs to know of one class."""
+
+    mixture: Mixture
+    centres: np.ndarray
+    norms: np.ndarray
+    """Each centre's squared length under the precision."""
+    ranges: np.ndarray
+    """(2, numbers): the least and the greatest value among the centres."""
+    mismatches: np.ndarray
+    """How often each symbol differs between neighbouring centres."""
+    seen: np.ndarray
+    """Each symbol's index and value as one complex number, since those sort as pairs. The last is NaN."""
+    shares: np.ndarray
+    unseen_shares: np.ndarray
+    """The share of the class's rows that have each of ``seen``, and of each symbol's new values."""
+
+    def symbol_costs(self, symbols: np.ndarray) -> np.ndarray:
+        """Each symbol's negative log-likelihood at a centre that shares it, and at one that doesn't."""
+        if not symbols.size:
+            return np.empty((*symbols.shape, 2))
+        pairs = np.arange(symbols.shape[1]) + 1j * symbols
+        at = self.seen[:-1].searchsorted(pairs)
+        by_chance = self.mismatches * np.where(self.seen[at] == pairs, self.shares[at], self.unseen_shares)
+        costs = -np.log(np.stack([1 - self.mismatches + by_chance, by_chance], axis=2))
+        costs[np.isnan(symbols)] = 0
+        return costs
+
+
+class _Densities:
+    """The density of each class in some summaries, which is estimated when a row first needs it."""
+
+    def __init__(self, summaries: Summaries, channels: Channels) -> None:
+        self.summaries = summaries
+        # Embeddings, which come last, are left out, because no single dimension of one has a meaning.
+        n_embedded, categorical = sum(channels.widths), channels.categorical
+        plain, n_columns = slice(channels.n_numeric - n_embedded), len(categorical) - n_embedded
+        self.slot_columns = np.argsort(categorical[:n_columns], kind="stable")
+        self._slots = np.argsort(self.slot_columns)
+        symbolic = np.concatenate([np.flatnonzero(categorical), channels.flagged])
+        self._symbol_slots = np.append(self._slots, n_columns)[np.minimum(symbolic, n_columns)]
+        self._centres, self._noise = summaries.centres[:, plain].astype(np.float64), summaries.noise[plain]
+        # The centres are winsorized, so that one outlier does not inflate the differences between neighbours.
+        self._winsorized = winsorize(self._centres)
+        self._overall = _NeighbourDifferences.among(self._winsorized, summaries.centre_symbols)
+        self._held: dict[int, _Density] = {}
+
+    def of_class(self, class_number: int) -> _Density:
+        if (density := self._held.get(class_number)) is None:
+            density = self._estimate(class_number)
+            if len(self._held) * density.mixture.precision.size < _MOST_HELD:
+                self._held[class_number] = density
+        return density
+
+    def _estimate(self, class_number: int) -> _Density:
+        members = members_of(self.summaries.centre_classes, class_number)
+        centres, symbols = self._centres[members], self.summaries.centre_symbols[members]
+        precision, diagonal, mismatches = self._kernel(self._winsorized[members], symbols)
+        weighted = _times_precision(centres, precision, diagonal)
+        return _Density(
+            Mixture(self._slots, self._symbol_slots, precision, diagonal, weighted, symbols.T.copy()),
+            centres,
+            (weighted * centres).sum(axis=1),
+            np.array([centres.min(axis=0), centres.max(axis=0)]),
+            mismatches,
+            *self._symbol_shares(class_number),
+        )
+
+    def _kernel(self, numbers: np.ndarray, symbols: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A class's precision matrix, its diagonal and mismatch rates, shrunk towards all classes'."""
+        own, overall = _NeighbourDifferences.among(numbers, symbols), self._overall
+        share = 0.85 * own.n_rows / (own.n_rows + 20 + numbers.shape[1])
         covariance = _BANDWIDTH * (share * own.covariance + (1 - share) * overall.covariance)
         mismatches = share * own.mismatches + (1 - share) * overall.mismatches
         # A few centres show little of how rows vary, so the variance of rows about their centres is added.
         noise = _BANDWIDTH * self._noise * _FEW_CENTRES / (_FEW_CENTRES + overall.n_rows)
         covariance = covariance + (noise if covariance.ndim == 1 else np.diag(noise))
         if covariance.ndim == 1:
-            return diags_array(1 / (covariance + _LEAST_VARIANCE), format="csr"), mismatches
+            return np.empty((0, 0)), 1 / (covariance + _LEAST_VARIANCE), mismatches
         ridge = (0.05 + len(covariance) / (2 + 2 * overall.n_rows)) * covariance.diagonal() + _LEAST_VARIANCE
-        return np.linalg.inv(covariance + np.diag(ridge)), mismatches
+        precision = np.ascontiguousarray(np.linalg.inv(covariance + np.diag(ridge)))
+        return precision, precision.diagonal().copy(), mismatches
 
-    def _symbol_costs(
-        self, symbols: np.ndarray, class_number: int, mismatches: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Give each symbol's negative log-likelihood at a centre that shares it, and at one that doesn't."""
-        shares = np.empty(symbols.shape)
-        for index, column in enumerate(symbols.T):
-            values, counts = self._known.summaries.tally(class_number, index)
+    def _symbol_shares(self, class_number: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The last three fields of a class's density."""
+        seen, shares, unseen_shares = [], [], np.empty(len(self._symbol_slots))
+        for index in range(len(unseen_shares)):
+            values, counts = self.summaries.tally(class_number, index)
+            seen.append(index + 1j * values)
+            shares.append(counts / (counts.sum() + 1))
             # This is the Good-Turing estimate: new values are about as common as those that were hardly seen.
-            unseen = 0.5 + counts[(counts == 1) | (values == RARE)].sum()
-            at = np.searchsorted(values, column)
-            seen = np.where(np.append(values, np.nan)[at] == column, np.append(counts, 0)[at], unseen)
-            shares[:, index] = seen / (counts.sum() + 1)
-        by_chance = mismatches * shares
-        present = ~np.isnan(symbols)
-        return -np.log(1 - mismatches + by_chance) * present, -np.log(by_chance) * present
+            unseen_shares[index] = (0.5 + counts[(counts == 1) | (values == RARE)].sum()) / (counts.sum() + 1)
+        return np.concatenate([*seen, [np.nan]]), np.concatenate([*shares, [np.nan]]), unseen_shares
 
-    def _rank_in_class(
-        self,
-        block: np.ndarray,
-        class_number: int,
-        members: np.ndarray,
-        precision: Any,
-        weighted: np.ndarray,
-        mismatches: np.ndarray,
-        count: int,
-    ) -> RankedColumns:
-        """Choose columns greedily for rows of one class. ``weighted`` is its centres times ``precision``."""
-        known, rows, numeric = self._known, np.arange(len(block)), self._numeric
-        numbers, theirs = known.scale(block)[:, : len(numeric)], self._centres[members]
-        symbols, their_symbols = to_symbols(block, known.channels), self._symbols[members]
-        same, different = self._symbol_costs(symbols, class_number, mismatches)
 
-        def symbol_cost(index: int) -> np.ndarray:
-            return np.where(
-                symbols[:, [index]] == their_symbols[:, index], same[:, [index]], different[:, [index]]
-            )
+# The latest densities of each model. They are kept outside it, so that they are neither copied nor pickled.
+_densities: "weakref.WeakKeyDictionary[ModelState, _Densities]" = weakref.WeakKeyDictionary()
 
-        # ``costs`` holds the negative log-likelihood of each row under the kernel of each centre.
-        weighted_rows = numbers @ precision
-        costs = (
-            (weighted_rows * numbers).sum(1)[:, None] + (weighted * theirs).sum(1)
-        ) / 2 - weighted_rows @ theirs.T
-        costs += sum(map(symbol_cost, range(len(self._symbolic))))
-        residuals, gaps = Residuals(weighted_rows, weighted, precision), np.isnan(block)
-        # Imputed values are left out first, so that they neither get a score nor affect other columns'.
-        waiting = gaps[:, numeric]
-        for _ in range(min(waiting.sum(axis=1).max(), _MOST_GAPS)):
-            channel = waiting.argmax(axis=1)
-            costs -= residuals.leave_out(channel, waiting[rows, channel])[0]
-            waiting[rows, channel] = False
 
-        too_empty = gaps & known.channels.too_empty(block)[:, None]
-        taken, ranks = np.zeros(block.shape, bool), []
-        taken[:, block.shape[1] - sum(known.channels.widths) :] = True
-        for _ in range(count):
-            near = np.argpartition(costs, min(_NEIGHBOURS, len(members)) - 1, axis=1)[:, :_NEIGHBOURS]
-            near_costs = np.take_along_axis(costs, near, axis=1)
-            savings = np.zeros((*near.shape, block.shape[1]))
-            savings[..., numeric] = residuals.savings(near) * ~gaps[:, None, numeric]
-            for index, column in enumerate(self._symbolic):
-                matches = symbols[:, [index]] == their_symbols[near, index]
-                savings[..., column] += np.where(matches, same[:, [index]], different[:, [index]])
-            gains = _log_sum_exp(savings - near_costs[..., None]) - _log_sum_exp(-near_costs)[:, None]
-            gains[too_empty] = _TOO_EMPTY
-            chosen = np.where(taken, -1, gains).argmax(axis=1)
-            taken[rows, chosen] = True
-
-            for index in np.flatnonzero(np.isin(self._symbolic, chosen)).tolist():
-                costs -= symbol_cost(index) * (chosen == self._symbolic[index])[:, None]
-            is_number = ~known.channels.categorical[chosen] & ~gaps[rows, chosen]
-            expected = np.full(len(block), np.nan)
-            if is_number.any():
-                channel = np.minimum(np.searchsorted(numeric, chosen), len(numeric) - 1)
-                gained, excess = residuals.leave_out(channel, is_number)
-                costs -= gained
-                best = numbers[rows, channel] - (softmax(-costs, axis=1) * excess).sum(axis=1)
-                best = np.clip(best, theirs.min(axis=0)[channel], theirs.max(axis=0)[channel])
-                expected[is_number] = known.unscale(best, channel)[is_number]
-            ranks.append((chosen, gains[rows, chosen], expected))
-        return RankedColumns(*(np.column_stack(field) for field in zip(*ranks, strict=True)))
+def _times_precision(numbers: np.ndarray, precision: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(numbers @ precision if len(precision) else numbers * diagonal)
 
 
 class _NeighbourDifferences(NamedTuple):
@@ -209,51 +215,3 @@ class _NeighbourDifferences(NamedTuple):
                 mismatches += (symbols[:n_rows] != symbols[partners]).sum(axis=0)
         pairs = max(n_rows * count, 1)
         return cls(n_rows - 1, covariance / pairs, (mismatches + 1) / (pairs + 1))
-
-
-class Residuals:
-    """The Gaussian residuals between rows and a class's centres, as each row leaves out columns of its own.
-
-    Parameters
-    ----------
-    ours, theirs : ndarray of shape (rows, columns) and (members, columns)
-        The rows and the class's centres (its members), each multiplied by ``precision``.
-    precision : dense or sparse matrix of shape (columns, columns)
-        The inverse of the kernel's covariance.
-    """
-
-    def __init__(self, ours: np.ndarray, theirs: np.ndarray, precision: Any) -> None:
-        self._ours, self._theirs, self._precision = ours, theirs, precision
-        self._rows, self._curvature = np.arange(len(ours)), np.tile(precision.diagonal(), (len(ours), 1))
-        self._eliminated: list[tuple[np.ndarray, np.ndarray]] = []
-
-    def savings(self, near: np.ndarray) -> np.ndarray:
-        """Compute the log-likelihood gain of leaving out each column, for the centres ``near`` (rows, k)."""
-        slopes = self._ours[:, None] - self._theirs[near]
-        for slope, line in self._eliminated:
-            slopes -= np.take_along_axis(slope, near, axis=1)[..., None] * line[:, None]
-        return np.square(slopes) / (2 * self._curvature[:, None])
-
-    def leave_out(self, columns: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Leave out one column of each ``wanted`` row: a step of Gaussian elimination on its precision.
-
-        Returns the log-likelihood gained, and how far the value is above what the other columns predict. Both
-        have shape (rows, members).
-        """
-        line = self._precision[columns]
-        line = line if isinstance(line, np.ndarray) else line.toarray()
-        slope = self._ours[self._rows, columns][:, None] - self._theirs[:, columns].T
-        for earlier_slope, earlier_line in self._eliminated:
-            overlap = earlier_line[self._rows, columns][:, None]
-            line, slope = line - overlap * earlier_line, slope - overlap * earlier_slope
-        scale = (wanted / np.sqrt(self._curvature[self._rows, columns]))[:, None]
-        line, slope = scale * line, scale * slope
-        self._curvature = np.maximum(self._curvature - np.square(line), 1e-6)
-        self._eliminated.append((slope, line))
-        return np.square(slope) / 2, scale * slope
-
-
-def _log_sum_exp(values: np.ndarray) -> np.ndarray:
-    """Compute log-sum-exp over the second axis, which holds the neighbours."""
-    top = values.max(axis=1)
-    return top + np.log(np.exp(values - top[:, None]).sum(axis=1))

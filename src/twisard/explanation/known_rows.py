@@ -1,5 +1,6 @@
 """The rows of the known classes that new rows are compared with, and the search for the nearest of them."""
 
+import weakref
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -41,12 +42,11 @@ class Similar(NamedTuple):
 class KnownRows:
     """Rows of the known classes, and their summaries.
 
+    It is valid until the state changes. Explaining a plain table needs only the summaries, so the rows are
+    not gathered until something reads them.
+
     Attributes
     ----------
-    rows : ndarray of shape (rows, columns)
-        The kept rows, in order of hash. Without the state, the centres of the summaries stand in for them.
-    class_numbers : ndarray of shape (rows,)
-        The class of each row.
     views : Views
         The model's views. For a model that has none, these just put the columns on a common scale.
     """
@@ -54,28 +54,40 @@ class KnownRows:
     def __init__(self, state: ModelState, summaries: Summaries) -> None:
         if not len(summaries.centres):
             raise ValueError("every training row that the model had kept is forgotten: learn some more rows")
-        self.summaries, self.channels = summaries, state.plan.encoder.channels
+        self.state, self.summaries, self.channels = state, summaries, state.plan.encoder.channels
         self.views = state.plan.encoder.views or Views.of_columns(summaries.scaler)
-        categorical, self.names, self._examples = (
-            self.channels.categorical,
-            state.names,
-            state.examples.contents,
-        )
-        self._hashes = np.empty(0, np.int64)
-        if state.missing_state:
-            self.rows, self.class_numbers = (
-                np.empty((len(summaries.centres), len(categorical))),
-                summaries.centre_classes,
-            )
-            self.rows[:, categorical] = summaries.centre_symbols[:, : categorical.sum()]
-            numbers = self.unscale(summaries.centres.astype(np.float64), np.arange(self.channels.n_numeric))
-            self.rows[:, ~categorical] = np.nan_to_num(numbers)
-        else:
-            kept = state.kept_rows
-            numbers = state.class_index.number_of_id[kept.ids]
-            order = np.lexsort((numbers, kept.hashes))
-            order = order[numbers[order] < len(state.class_index.classes)]
-            self.rows, self.class_numbers, self._hashes = kept.rows[order], numbers[order], kept.hashes[order]
+        self.names, self._examples = state.names, state.examples.contents
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """The kept rows, in order of hash. Without the state, the centres of the summaries stand in."""
+        if not self.state.missing_state:
+            return self.state.kept_rows.rows[self._order]
+        summaries, categorical = self.summaries, self.channels.categorical
+        rows = np.empty((len(summaries.centres), len(categorical)))
+        rows[:, categorical] = summaries.centre_symbols[:, : categorical.sum()]
+        numbers = self.unscale(summaries.centres.astype(np.float64), np.arange(self.channels.n_numeric))
+        rows[:, ~categorical] = np.nan_to_num(numbers)
+        return rows
+
+    @cached_property
+    def class_numbers(self) -> np.ndarray:
+        """The class of each row."""
+        if self.state.missing_state:
+            return self.summaries.centre_classes
+        return self.state.class_index.number_of_id[self.state.kept_rows.ids[self._order]]
+
+    @cached_property
+    def _order(self) -> np.ndarray:
+        """The position of each row in the state's sample."""
+        kept, index = self.state.kept_rows, self.state.class_index
+        numbers = index.number_of_id[kept.ids]
+        order = np.lexsort((numbers, kept.hashes))
+        return order[numbers[order] < len(index.classes)]
+
+    @cached_property
+    def _hashes(self) -> np.ndarray:
+        return np.empty(0, np.int64) if self.state.missing_state else self.state.kept_rows.hashes[self._order]
 
     def example(self, position: int) -> tuple[str | None, ...]:
         """Give a row's text or photo for each embedded column. Without the model's state there are none."""
@@ -116,6 +128,22 @@ class KnownRows:
     def scaled(self) -> np.ndarray:
         return self.scale(self.rows)
 
+    def place(self, block: np.ndarray) -> np.ndarray:
+        """Rows as points of the space in which the nearest are found."""
+        return scaled_channels(block, self.channels, self.views.scaler) * np.sqrt(self.channels.shares)
+
+    def points(self) -> np.ndarray:
+        """The places of the known rows. They are kept if each explanation needs them, for text or photos."""
+        if not self.channels.widths:
+            return self.place(self.rows)
+        if (held := _points.get(self.state)) is None or held[0] != self.state.version:
+            held = _points[self.state] = self.state.version, self.place(self.rows)
+        return held[1]
+
+
+# The cache of KnownRows.points, with the version of the state that each entry is for.
+_points: "weakref.WeakKeyDictionary[ModelState, tuple[int, np.ndarray]]" = weakref.WeakKeyDictionary()
+
 
 def similar_rows(known: KnownRows, classes: np.ndarray, schema: Schema, rows: Rows, count: int) -> Similar:
     """Find each row's ``count`` nearest known rows, with their cells in the original units."""
@@ -135,14 +163,10 @@ def similar_rows(known: KnownRows, classes: np.ndarray, schema: Schema, rows: Ro
 
 def find_nearest(known: KnownRows, schema: Schema, rows: Rows, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The distances to each row's nearest known rows, and their positions."""
-
-    def place(block: np.ndarray) -> np.ndarray:
-        scaled = scaled_channels(block, known.channels, known.views.scaler)
-        return scaled * np.sqrt(known.channels.shares)
-
-    points, count = place(known.rows), min(count, len(known.rows))
-    pieces = spans(len(rows), max(BLOCK_CELLS // points.shape[1], 1))
-    found = [nearest_rows(place(finite_block(rows, schema.sources, *span)), points, count) for span in pieces]
+    points = known.points()
+    pieces, count = spans(len(rows), max(BLOCK_CELLS // points.shape[1], 1)), min(count, len(points))
+    blocks = (finite_block(rows, schema.sources, *span) for span in pieces)
+    found = [nearest_rows(known.place(block), points, count) for block in blocks]
     distances, positions = (np.concatenate(parts) for parts in zip(*found, strict=True))
     return distances, positions
 

@@ -30,6 +30,8 @@ _MOST_CENTRES, _MOST_CENTRE_CELLS = 1024, 2**17
 """Together these keep the centres to half a megabyte at most, or one for each class."""
 _FEWEST_FOR_PERCENTILES = 40
 """The fewest distinct rows to take percentiles from. With fewer, the 5th would be the extreme row's value."""
+_MOST_GROWTH = 0.05
+"""Summaries may lag behind a class by this share of its rows, which is what a usual range omits at an end."""
 _NINE_IN_TEN = 1.645
 """Nine tenths of a normal distribution lie within this many standard deviations of its mean."""
 
@@ -80,6 +82,28 @@ class Summaries(NamedTuple):
         own = self.tallies[slice(*self.tallies[:, 0].searchsorted([class_number, class_number + 1]))]
         own = own[own[:, 1] == symbol]
         return own[:, 2].astype(np.float64), own[:, 3]
+
+
+class Stamp(NamedTuple):
+    """What a state had learned when its summaries were made."""
+
+    version: int
+    class_counts: np.ndarray
+    n_gone: int
+    """How many rows it had been given and did not have. Forgetting raises it, and nothing lowers it."""
+
+    @classmethod
+    def of(cls, state: ModelState) -> "Stamp":
+        return cls(state.version, state.class_index.counts[:-1].copy(), state.next_position - state.n_rows)
+
+    def still_describes(self, state: ModelState) -> bool:
+        """Whether the state has only added rows since, and few to each of the classes that it had."""
+        if self.version == state.version:
+            return True
+        now = Stamp.of(state)
+        if now.n_gone != self.n_gone or len(now.class_counts) != len(self.class_counts):
+            return False
+        return bool((now.class_counts <= (1 + _MOST_GROWTH) * self.class_counts).all())
 
 
 def to_symbols(block: np.ndarray, channels: Channels) -> np.ndarray:

@@ -1,5 +1,6 @@
 """What a column usually holds, in the user's own terms."""
 
+import math
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -146,7 +147,7 @@ class Usual(NamedTuple):
 
 def to_value(number: float, kind: str, names: dict[int, str]) -> Value:
     """Convert a cell of a numeric block back to the number, category or time that it stands for."""
-    if np.isnan(number):
+    if math.isnan(number):
         return None
     if kind == CATEGORY:
         return names.get(int(number), "?")

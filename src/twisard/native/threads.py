@@ -1,10 +1,12 @@
 """Sharing independent pieces of work between threads."""
 
 import numbers
+import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from typing import TypeVar
+from contextlib import AbstractContextManager
+from functools import cache, lru_cache
+from typing import Any, TypeVar, cast
 
 from twisard.parameters import option_name
 
@@ -29,6 +31,19 @@ def _threads(n_jobs: int) -> int:
 
     with joblib.parallel_config(backend="threading"):
         return min(joblib.effective_n_jobs(n_jobs), joblib.cpu_count())
+
+
+def one_thread() -> AbstractContextManager[Any]:
+    """Hold linear algebra to one thread, since it rounds differently on different numbers of them."""
+    return cast(AbstractContextManager[Any], _thread_pools(len(sys.modules)).limit(limits=1))
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(n_modules: int) -> Any:
+    """Finding the libraries takes milliseconds, so it is done again only after an import."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 def spans(total: int, largest: int, threads: int = 1, smallest: int = 1) -> list[tuple[int, int]]:

@@ -154,7 +154,7 @@ def fit_layer(
 
 
 @inline
-def _exp2(power: float) -> float:
+def exp2(power: float) -> float:
     """``2**power`` to one part in 200,000, for a power from -60 to 0. It is the same on every machine."""
     whole = np.floor(power)
     part = power - whole
@@ -189,7 +189,7 @@ def _weigh(
             any_hit |= peek(hits, number) > 0
         best, highest = first_highest(logits)
         for number in range(n_classes):
-            poke(odds, number, _exp2(greater(LOWEST_LOGIT, peek(logits, number) - highest)))
+            poke(odds, number, exp2(greater(LOWEST_LOGIT, peek(logits, number) - highest)))
         all_odds = 0.0
         for number in range(n_classes):
             all_odds += peek(odds, number)
