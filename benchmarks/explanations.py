@@ -6,6 +6,8 @@ The model learns every class from the training part of a table. Each accepted te
 moved up or down, at random, in steps of a tenth of the column's standard deviation (whole steps where the
 column holds whole numbers). The explanation is right if it ranks that column first. Beside it stands the
 column with the largest z-score in the nearest class.
+
+With `--speed`, it times the explanation of one row beside 20 single predictions instead.
 """
 
 import argparse
@@ -13,14 +15,18 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import Dataset, load
 from benchmarks.printing import markdown
+from benchmarks.timing import side_by_side
 from benchmarks.trials import split_rows
 from twisard import OpenSetClassifier
 
 TABLES = ("har46", "letter", "pendigits", "satellite")
 MOST_STEPS = 2000
+TIMED_TABLES = ("letter", "har46", "har561", "nslkdd_train")
+PREDICTIONS, TIMED_ROWS = 20, 100
 
 
 def plant(
@@ -59,6 +65,27 @@ def measure(data: Dataset, seed: int, n_rows: int = 1000) -> dict[str, float]:
     }
 
 
+def explain_one_row(data: Path | None = None, rounds: int = 5, table: str = "letter") -> tuple[float, float]:
+    """The seconds that it takes to explain one new row, and to predict 20 rows one at a time.
+
+    Rows come in the form that is quickest to predict: an array if they are all numbers, and otherwise a dict.
+    Each is explained once beforehand, so the densities of their classes are at hand.
+    """
+    dataset = load(table, data)
+    (train, test), X = split_rows(dataset), dataset.X
+    new = X.iloc[np.random.default_rng(0).permutation(test)[:TIMED_ROWS]]
+    if X.select_dtypes(exclude="number").empty:
+        learned, rows = X.to_numpy(float)[train], list(new.to_numpy(float)[:, None])
+    else:
+        learned, rows = X.iloc[train], new.to_dict("records")
+    with threadpool_limits(1):
+        model = OpenSetClassifier().fit(learned, dataset.y[train])
+        jobs = [lambda job=job: [job(row) for row in rows] for job in (model.explain, model.predict)]
+        jobs[0]()
+        explaining, predicting = side_by_side(*jobs, rounds=rounds)
+    return explaining / len(rows), PREDICTIONS * predicting / len(rows)
+
+
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -66,8 +93,15 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--data", type=Path, help="folder of data sets (docs/data.md); without it, OpenML")
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
     parser.add_argument("--seeds", type=int, default=3, help="how many seeds, counted from 0 (default: 3)")
+    parser.add_argument("--speed", action="store_true", help=f"time one row of {', '.join(TIMED_TABLES)}")
     options = parser.parse_args(arguments)
     rows = []
+    if options.speed:
+        for name in TIMED_TABLES:
+            ours, theirs = explain_one_row(options.data, table=name)
+            rows.append([name, f"{ours * 1e6:,.0f} µs", f"{theirs * 1e6:,.0f} µs", f"{theirs / ours:.1f}x"])
+        print(markdown(["table", "explain one row", f"{PREDICTIONS} single predictions", "ratio"], rows))
+        return
     for name in options.tables:
         data = load(name, options.data)
         shares = pd.DataFrame([measure(data, seed) for seed in range(options.seeds)]).mean()

@@ -10,6 +10,7 @@ import resource
 import subprocess
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -119,13 +120,42 @@ def against_wisardpkg(job: Job, rounds: int) -> Iterator[list[object]]:
     yield compared(job.name, "one row at a time", len(rows), *seconds, f"{core / seconds[0]:.1f}x", "")
 
 
+def fit_against_wisardpkg(data: Path | None = None, rounds: int = 5) -> tuple[float, float]:
+    """The seconds that ``WiSARD`` takes to fit har46, and those that wisardpkg takes."""
+    job = next(wisard_jobs(data))
+    fits = [partial(model.fit, job.train, job.labels) for model in (job.model, Wisardpkg(job.model))]
+    fits[0]()
+    ours, theirs = side_by_side(*fits, rounds=rounds)
+    return ours, theirs
+
+
+def as_numbers(frame: pd.DataFrame) -> np.ndarray:
+    """A frame as a forest takes it, with a number for each category."""
+    texts = frame.select_dtypes(exclude="number").columns
+    return frame.assign(**{name: pd.factorize(frame[name])[0] for name in texts}).to_numpy(np.float32)
+
+
+def predict_against_forest(
+    data: Path | None = None, rounds: int = 3, table: str = "nslkdd_train"
+) -> tuple[float, float]:
+    """The seconds that the default model takes to predict its training table, and those of 100 trees."""
+    train = load(table, data)
+    coded, codes = as_numbers(train.X), np.unique(train.y, return_inverse=True)[1]
+    with threadpool_limits(1):
+        model = OpenSetClassifier().fit(train.X, train.y)
+        forest = RandomForestClassifier(100, random_state=0).fit(coded, codes)
+        model.predict(train.X)
+        ours, theirs = side_by_side(
+            lambda: model.predict(train.X), lambda: forest.predict(coded), rounds=rounds
+        )
+    return ours, theirs
+
+
 def against_scikit_learn(data: Path | None, rounds: int) -> Iterator[list[object]]:
     """Ours takes the frame as it is. The rivals get numbers made beforehand, outside their time."""
     train, test = load("nslkdd_train", data), load("nslkdd_test", data)
     both, n_rows = pd.concat([train.X, test.X]), len(train.y)
-    texts = both.select_dtypes(exclude="number").columns
-    coded = both.assign(**{name: pd.factorize(both[name])[0] for name in texts}).to_numpy(np.float32)
-    one_hot = minmax_scale(pd.get_dummies(both).to_numpy(np.float32))
+    coded, one_hot = as_numbers(both), minmax_scale(pd.get_dummies(both).to_numpy(np.float32))
     codes = np.unique(train.y, return_inverse=True)[1]
     ours, forest = OpenSetClassifier().fit(train.X, train.y), RandomForestClassifier(100, random_state=0)
     ours.predict(test.X)

@@ -1,10 +1,11 @@
 """The timed benchmarks run and compare like with like. No test looks at a time."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from benchmarks import latency, max_size, pendigits, profiles, scale, speed
-from benchmarks.datasets import load
+from benchmarks import explanations, latency, max_size, pendigits, profiles, scale, speed
+from benchmarks.datasets import Dataset, load
 from twisard import WiSARD
 
 
@@ -25,6 +26,29 @@ def test_wisardpkg_is_as_accurate():
     models = WiSARD(20, 12, 8, bleaching=False), speed.Wisardpkg(WiSARD(20, 12, 8))
     ours, theirs = ((model.fit(X[:600], y[:600]).predict(X[600:]) == y[600:]).mean() for model in models)
     assert ours > 0.9 and theirs == pytest.approx(ours, abs=0.03)
+
+
+def test_each_comparison_gives_the_seconds_of_both_sides(monkeypatch):
+    pytest.importorskip("wisardpkg", reason="a benchmark-only dependency: make bench-setup")
+    X, y = scale.simulate(300, 4, 0)
+    split = pd.DataFrame({"split": np.where(np.arange(300) < 200, "train", "test")})
+    results = []
+
+    def run_once(*jobs, rounds):
+        results.append([job() for job in jobs])
+        return [1.0, 3.0]
+
+    for module in (speed, explanations):
+        monkeypatch.setattr(module, "load", lambda name, _: Dataset(name, pd.DataFrame(X), y, split))
+        monkeypatch.setattr(module, "side_by_side", run_once)
+    assert speed.predict_against_forest() == speed.fit_against_wisardpkg() == (1.0, 3.0)
+    ours, theirs = explanations.explain_one_row()
+    assert theirs / ours == pytest.approx(60)
+    (labels, trees), (fitted, rival), (explained, predicted) = results
+    assert (
+        (labels == trees).mean() > 0.8 and isinstance(fitted, WiSARD) and isinstance(rival, speed.Wisardpkg)
+    )
+    assert len(explained) == len(predicted) and all(len(each) == 1 and each[0].reasons for each in explained)
 
 
 def test_the_scale_benchmark_measures_a_model_that_works():
