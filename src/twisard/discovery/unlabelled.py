@@ -18,10 +18,10 @@ from twisard.discovery.anchors import (
 from twisard.discovery.clustering import find_clusters
 from twisard.discovery.description import Comparison, Describer, Group, texts_at
 from twisard.discovery.own_space import OwnSpace
-from twisard.embedding.columns import media_columns
 from twisard.embedding.embedder import is_missing
 from twisard.explanation.usual import Usual
 from twisard.native.threads import count_threads, spans
+from twisard.signals.media import media_columns
 from twisard.table.rows import Rows, finite_block, take_rows
 from twisard.table.schema import Bound, Schema
 
@@ -103,7 +103,7 @@ def group_rows(schema: Schema, rows: Rows) -> np.ndarray:
     copies = np.bincount(copy_of)
     with threadpool_limits(1):
         sample = _sample(schema, rows, distinct)
-        space = OwnSpace(sample, schema.categorical, schema.widths)
+        space = OwnSpace(sample, schema.categorical, schema.embedding_widths)
         chosen, leaders = choose_anchors(space.locate, rows, distinct, 0.0)
         clusters = find_clusters(space.locate(take_rows(rows, distinct[chosen])))
     found = np.append(clusters, UNCLUSTERED)[leaders]
@@ -137,7 +137,7 @@ def describe_unlabelled(schema: Schema, rows: Rows, groups: np.ndarray) -> list[
 
     with threadpool_limits(1):
         sample = _sample(schema, rows, distinct_rows(rows, np.arange(len(rows)))[0])
-        space = OwnSpace(sample, schema.categorical, schema.widths)
+        space = OwnSpace(sample, schema.categorical, schema.embedding_widths)
         return Describer(schema, rows, names, space.locate, space.scale).describe(groups, other_rows)
 
 
