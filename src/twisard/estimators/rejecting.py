@@ -148,7 +148,7 @@ class RejectingModel(ExampleModel, Generic[CalibrationT]):
         """
         known, rows, scores = self._scored(X, decision)
         with one_thread():
-            return rows.spread(grouping.discover(known, rows, scores, self.schema_.embedding_widths))
+            return rows.spread(grouping.discover(known, rows, scores, self.schema_))
 
     @reads
     def describe_groups(
