@@ -10,6 +10,7 @@ from twisard.model.score.forest import Forest
 from twisard.model.score.head import CANDIDATES, Head, LeftOut
 from twisard.model.score.layer import MATCHING, N_TERMS, VOTES, Layer
 from twisard.model.state import ModelState
+from twisard.native.simd import LANES
 
 _CHUNK_CELLS = 2**15
 """Terms are worked out for about so many rows times classes at a time, which stay in cache."""
@@ -56,6 +57,8 @@ class Classifier(NamedTuple):
     def weigh(self, state: ModelState, hits: np.ndarray, features: np.ndarray) -> Evidence:
         """The evidence for each row's best class."""
         rival = self.rival(state)
+        if len(hits) <= LANES:
+            return self.layer.weigh(self.terms(state, hits, features), rival)
         found = [
             self.layer.weigh(self.terms(state, hits[rows], features[rows]), rival)
             for rows in self.chunks(len(hits))
@@ -82,5 +85,5 @@ class Classifier(NamedTuple):
 
     def chunks(self, n_rows: int) -> list[slice]:
         """Slices of so many rows, each small enough to take the terms of."""
-        step = max(_CHUNK_CELLS // len(self.layer.class_biases), 48)
+        step = max(_CHUNK_CELLS // len(self.layer.class_biases) // LANES, 1) * LANES
         return [slice(start, start + step) for start in range(0, max(n_rows, 1), step)]
