@@ -42,6 +42,7 @@ def compile_kernels() -> None:
             _use(model.fit(X, many), X, many, path)
         Monitor(OpenSetClassifier().fit(X, few, groups=many // _FEW_CLASSES)).update(X)
         events(NoveltyDetector().fit(X), X)
+        OpenSetClassifier().fit(X[:, None], few).predict(X[:1, None])  # Each row as a signal.
         # Two thresholds decide these classes, so the model keeps its trees.
         OpenSetClassifier().fit(X, (X[:, 2] > 10) + 2 * (X[:, 3] > 10)).predict(X[:1])
         for resolution in (1, _FINE_RESOLUTION):  # Classes with the same rows tie, which compiles bleaching.

@@ -49,7 +49,7 @@ def overlap_groups(items: Sequence[Any], classes: np.ndarray) -> np.ndarray | No
     groups = np.empty(len(items), np.int64)
     shares = [step / len(read_numbers(items[at]).T) for at, (other, step) in enumerate(nexts) if other >= 0]  # type: ignore[union-attr]
     longest = max(each.stop - each.start for each in recordings)
-    for block in divide(recordings, max(min(int(_SHORTEST_BLOCK / np.median(shares)), longest // 2), 1)):
+    for block in divide(recordings, max(min(int(_SHORTEST_BLOCK / np.median(shares)), longest // 3), 1)):
         groups[order[block.start : block.stop]] = order[block.start]
     return groups
 
