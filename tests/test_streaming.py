@@ -1,9 +1,11 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from twisard import NoveltyDetector, OpenSetClassifier, TWiSARD, streaming
-from twisard.io import delimited, sample
+from twisard.io import delimited, sample, spool
 from twisard.io.frames import Roles
 from twisard.io.tables import Table
 from twisard.streaming import fitting
@@ -69,3 +71,39 @@ def test_predict_holds_one_chunk_at_a_time_and_loses_no_row(tmp_path, monkeypatc
     streaming.predict_table(model, table, tmp_path / "o.csv")
     assert len(set(written)) > 5 and written == sorted(written)
     assert pd.read_csv(tmp_path / "o.csv")["prediction"].tolist() == model.predict(train).tolist()
+
+
+def with_one_cell(column, cell):
+    return lambda rows: rows.assign(**{column: rows[column].astype(object).mask(rows.index == 4321, cell)})
+
+
+CODES = np.array(["01", "02", "1.50", "1"])[np.arange(4500) % 4]
+
+
+@pytest.mark.parametrize(
+    ("change", "writing", "n_reads"),
+    [
+        (lambda rows: rows.assign(e=np.where(rows.a > 0.5, "yes", "no"), f=rows.b > 0), {}, 1),
+        (lambda rows: rows.assign(b=rows.b.mask(rows.a > 16)), {"na_rep": "NA"}, 1),
+        (with_one_cell("c", "1 234.5"), {}, 1),
+        (lambda rows: rows, {"sep": ";", "decimal": ","}, 1),
+        (lambda rows: rows.assign(e=np.where(rows.index < 1500, CODES, "A")), {}, 2),
+        (lambda rows: rows.assign(e=["1.234", "2.500", "750"] * 1500), {"sep": ";", "decimal": ","}, 2),
+    ],
+    ids=["words", "gaps", "spaced thousands", "commas", "codes and then words", "points for thousands"],
+)
+def test_spooled_rows_give_the_model_of_a_second_reading(tmp_path, monkeypatch, change, writing, n_reads):
+    change(blobs(1500, seed=0)).to_csv(tmp_path / "t.csv", index=False, **writing)
+
+    def saved_and_reads():
+        table, model, reads = Table(tmp_path / "t.csv"), TWiSARD(n_rams=10), []
+        table.chunks = lambda: (reads.append(1), Table.chunks(table))[1]
+        streaming.fit_table(model, table, Roles("label"))
+        model.save(tmp_path / "m")
+        return [(tmp_path / name).read_bytes() for name in ("m", "m.state")], len(reads)
+
+    spooled, n_spooled = saved_and_reads()
+    monkeypatch.setattr(spool, "MAX_BYTES", 50_000)  # It is full after a few chunks.
+    assert saved_and_reads() == (spooled, 2) and n_spooled == n_reads
+    monkeypatch.setattr(spool, "tempfile", Mock(gettempdir=Mock(side_effect=FileNotFoundError)))
+    assert saved_and_reads() == (spooled, 2)

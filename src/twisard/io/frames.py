@@ -332,7 +332,7 @@ def to_frame(table: Table, chunk: Chunk, fields: Sequence[Field]) -> pd.DataFram
                 columns[name] = (seconds * 1e6).round().astype("datetime64[us]")
     except CellError as error:
         raise _explain(chunk, error) from None
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns, copy=False)
 
 
 def _explain(chunk: Chunk, error: CellError) -> ValueError:

@@ -58,6 +58,10 @@ class NumberFormat:
         votes = Counter(self._marks.values())
         return self._given or (None if votes["."] == votes[","] else max(votes, key=votes.__getitem__))
 
+    def mark(self, position: int) -> str | None:
+        """A column's decimal mark, if it was given, or the cells that were read so far have shown it."""
+        return self._given or self._marks.get(position)
+
     def plain(self, chunk: Chunk, position: int) -> pa.Array:
         """A column with its numbers respelt as Python spells them. Other cells stay as they are."""
         column, respelt = chunk.column(position), self._respell(chunk, position)
@@ -105,7 +109,7 @@ class NumberFormat:
         if not is_text(column) or (buffer := column.buffers()[2]) is None:
             return column
         content = buffer.to_pybytes()
-        mark = self._given or self._marks.get(position)
+        mark = self.mark(position)
         unusual = not content.isascii() or any(sign in content for sign in (b",", b" ", b"'"))
         if not unusual and (mark == "." or b"." not in content):
             return column

@@ -16,12 +16,14 @@ from twisard.io.parts import Chunk, as_text, join_chunks
 from twisard.io.tables import Table
 from twisard.table.cells import cast_numbers, is_text, parse_numbers
 from twisard.table.kinds import is_row_count
-from twisard.table.sampling import lower_cutoffs
+from twisard.table.sampling import lower_cutoffs, ranks_within
 
 SAMPLE_ROWS = 50_000
 """The default size of the sample, unless the table is wide."""
 _SAMPLE_CELLS = 2**23
 """A wide table's sample is cut to this many cells, which is 64 MB of numbers."""
+_MIN_QUOTA, _MAX_QUOTA = 2, 50
+"""How many rows of each class are kept, however rare it is. The more classes, the fewer."""
 
 _NO_CUTOFF = np.iinfo(np.uint64).max
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -46,6 +48,7 @@ class HashSampler(ABC, Generic[Rows]):
         self._size = size or max(500, min(SAMPLE_ROWS, _SAMPLE_CELLS // n_columns))
         self._class_numbers: dict[object, int] = {}
         self._cutoffs: np.ndarray = np.full(1, _NO_CUTOFF, dtype=np.uint64)
+        self._common_cutoff = _NO_CUTOFF  # from here up, a row is kept only for its class's quota
         self._pieces: list[Rows] = []
         self._keys: list[np.ndarray] = []  # for each kept row: its hash, class number and row number
         self._n_unpruned = 0
@@ -73,7 +76,12 @@ class HashSampler(ABC, Generic[Rows]):
             classes = self._number(labels)[indices]
             hashes = _mix(hashes, pd.util.hash_array(labels.astype(object))[indices])
 
-        chosen = np.flatnonzero(hashes < self._cutoffs[classes])
+        is_chosen = hashes < self._cutoffs[classes]
+        # A new class has no cutoff yet. In a table that is sorted by class, all its rows would be copied.
+        late = np.flatnonzero(is_chosen & (hashes >= self._common_cutoff))
+        is_chosen[late], late = False, late[np.unique(hashes[late], return_index=True)[1]]
+        is_chosen[late[ranks_within(classes[late]) <= _MAX_QUOTA]] = True
+        chosen = np.flatnonzero(is_chosen)
         self._pieces.append(self._take(rows, chosen))
         self._keys.append(np.array([hashes[chosen], classes[chosen], chosen + self.n_rows], dtype=np.uint64))
         self.n_rows += n_rows
@@ -109,8 +117,10 @@ class HashSampler(ABC, Generic[Rows]):
         hashes, order = np.unique(keys[0], return_index=True)
         classes = keys[1, order].astype(np.intp)
         # The quota only falls as classes turn up, so no row that the final sample needs is dropped early.
-        quota = int(np.clip(self._size // (2 * len(self._cutoffs)), 2, 50))
+        quota = int(np.clip(self._size // (2 * len(self._cutoffs)), _MIN_QUOTA, _MAX_QUOTA))
         self._cutoffs = lower_cutoffs(self._cutoffs, hashes, classes, self._size, quota)
+        if len(hashes) > self._size:
+            self._common_cutoff = min(self._common_cutoff, hashes[self._size])
         kept = order[hashes < self._cutoffs[classes]]
         self._pieces = [self._take(self._join(self._pieces), kept)]
         self._keys, self._n_unpruned = [keys[:, kept]], 0
@@ -133,10 +143,10 @@ class Sampler(HashSampler[Chunk]):
         super().__init__(columns.features, len(columns.table.names), size)
         self._label, self._labels = columns.label, columns.labels
 
-    def add(self, chunk: Chunk) -> None:
-        """Offer the next rows of the table."""
+    def add(self, chunk: Chunk, parsed: Chunk | None = None) -> None:
+        """Offer the next rows of the table. ``parsed`` is the same rows, with some columns as numbers."""
         y = None if self._label is None else self._labels.read(chunk, self._label)
-        self._offer(chunk, len(chunk), chunk.column, y)
+        self._offer(chunk, len(chunk), (parsed or chunk).column, y)
 
     def merge(self, other: Self) -> Self:
         for label in other._class_numbers:  # two parts may spell one class differently
@@ -146,16 +156,7 @@ class Sampler(HashSampler[Chunk]):
     def sample(self, table: Table) -> Chunk:
         """The sample. The table is read again if an error needs a row's line."""
         rows, row_numbers = self._in_order()
-
-        def where(row: int) -> str:
-            remaining = int(row_numbers[row])
-            for chunk in table.chunks():
-                if remaining < len(chunk):
-                    return chunk.where(remaining)
-                remaining -= len(chunk)
-            return table.name
-
-        return replace(rows, where=where, done=None)
+        return replace(rows, where=lambda row: where_in(table, int(row_numbers[row])), done=None)
 
     def _take(self, rows: Chunk, chosen: np.ndarray) -> Chunk:
         # The chunk's ``where`` function would keep the whole text of its block in memory.
@@ -163,6 +164,15 @@ class Sampler(HashSampler[Chunk]):
 
     def _join(self, pieces: list[Chunk]) -> Chunk:
         return join_chunks(pieces)
+
+
+def where_in(table: Table, row: int) -> str:
+    """The place in its file of a table's row, counted from 0. The table is read as far as that row."""
+    for chunk in table.chunks():
+        if row < len(chunk):
+            return chunk.where(row)
+        row -= len(chunk)
+    return table.name
 
 
 @dataclass

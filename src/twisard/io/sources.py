@@ -13,7 +13,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import numpy as np
 
 from twisard.parameters import option_name
@@ -110,8 +109,10 @@ class Source:
         return io.TextIOWrapper(stream, self.encoding or "latin-1", "twisard.mark", newline="")
 
     def _to_utf8(self, lines: str) -> bytes:
-        if self.encoding is not None:
+        if self.encoding is not None or lines.isascii():
             return lines.encode()
+        import charset_normalizer
+
         # With chunk_size=0 no language statistics are taken: the first encoding that decodes is chosen.
         match = charset_normalizer.from_bytes(
             lines.encode("latin-1"),

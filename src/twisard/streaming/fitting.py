@@ -1,8 +1,7 @@
 """Fitting a new model on a table of any size, and handing a table's rows to an estimator in batches."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import closing, contextmanager
 from itertools import chain
 
 import pyarrow as pa
@@ -18,6 +17,7 @@ from twisard.io.frames import Field, Roles, TrainingColumns
 from twisard.io.named_groups import for_first_fit
 from twisard.io.parts import Chunk, join_chunks
 from twisard.io.sample import Sampler
+from twisard.io.spool import Spool
 from twisard.io.tables import Table
 from twisard.parameters import option_name
 from twisard.table.rows import Labelled, TableSample
@@ -32,8 +32,8 @@ BATCH_CELLS = 2**22
 def fit_table(model: Model, table: Table, roles: Roles) -> int:
     """Fit a model on a table of any size.
 
-    A large table is read twice: once for a sample of the whole, which fixes the encoding whatever the order
-    of the rows, and once to count every row.
+    A large table takes two passes: one for a sample of the whole, which fixes the encoding whatever the order
+    of the rows, and one to count every row. In between, a text file's parsed rows wait in a temporary file.
 
     Parameters
     ----------
@@ -73,10 +73,7 @@ def fit_table(model: Model, table: Table, roles: Roles) -> int:
             n_rows += len(chunk)
             width = width or columns.width(chunk)
             if n_rows * width > IN_MEMORY_CELLS and isinstance(model, RamModel):
-                sampler = Sampler(columns)
-                for rows in chain(drain(held), chunks):
-                    sampler.add(rows)
-                return fit_sampled(model, columns, sampler, partial(count_chunks, columns, table.chunks()))
+                return _fit_in_two_passes(model, columns, chain(drain(held), chunks))
         if not held:
             raise table.no_rows()
         X, y, groups = columns.parse(join_chunks(list(drain(held))))
@@ -85,6 +82,17 @@ def fit_table(model: Model, table: Table, roles: Roles) -> int:
         else:
             taking_groups(model).fit(X, y, groups)
         return n_rows
+
+
+def _fit_in_two_passes(model: RamModel, columns: TrainingColumns, chunks: Iterable[Chunk]) -> int:
+    def count(fields: list[Field], blank: RamModel) -> RamModel:
+        return count_chunks(columns, spool.chunks(fields), fields, blank)
+
+    sampler = Sampler(columns)
+    with closing(Spool(columns)) as spool:
+        for chunk in chunks:
+            sampler.add(chunk, spool.add(chunk))
+        return fit_sampled(model, columns, sampler, count)
 
 
 @contextmanager
