@@ -10,14 +10,14 @@ import pandas as pd
 
 from twisard.embedding import Identity, caching_vectors, open_embedder
 from twisard.embedding.columns import ColumnEmbedder
-from twisard.embedding.preparation import VERSION
+from twisard.embedding.preparation import INT8, VERSION
 from twisard.native.threads import count_threads
 from twisard.table.rows import ArrayRows
 from twisard.table.schema import Bound, Schema
 
 INTENTS = ("banking", "oos", "stackoverflow")
 PHOTOS = "grocery"
-CACHE = Path(f"results/vectors/preparation-{VERSION}")
+CACHE = Path(f"results/vectors/preparation-{VERSION}-{INT8}")
 
 
 class Part(NamedTuple):

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from twisard import Monitor, NoveltyDetector, OpenSetClassifier, TWiSARD, WiSARD, load
+from twisard.embedding.bert import compile_network
 from twisard.estimators.rejecting import RejectingModel
 from twisard.thresholds import Optimal
 
@@ -22,6 +23,7 @@ _FINE_RESOLUTION = 300
 
 def compile_kernels() -> None:
     """Compile each kernel for each type of array that it is given."""
+    compile_network()
     random = np.random.default_rng(0)
     few, many = np.arange(_ROWS) % _FEW_CLASSES, np.arange(_ROWS) % _MANY_CLASSES
     X = 10 + random.normal(size=(_MANY_CLASSES, _COLUMNS))[many] + random.normal(size=(_ROWS, _COLUMNS)) / 4

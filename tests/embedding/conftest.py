@@ -23,6 +23,12 @@ def sentences():
 
 
 @pytest.fixture(scope="session")
+def exported(sentences):
+    """The same model as an ONNX file of floats, which was the default of earlier releases."""
+    return open_embedder("text", "Xenova/all-MiniLM-L6-v2")
+
+
+@pytest.fixture(scope="session")
 def pytorch():
     for module in ("torch", "transformers"):
         pytest.importorskip(module, reason="needs the extra `images`")
@@ -47,8 +53,8 @@ def messages():
 
 
 @pytest.fixture
-def model_copy(sentences, tmp_path):
-    """A folder of links to the files of the default embedder of text."""
-    identity, folder = sentences.identity, tmp_path / "copy"
+def model_copy(exported, tmp_path):
+    """A folder of links to the files of the exported model."""
+    identity, folder = exported.identity, tmp_path / "copy"
     source = from_hub(identity.name, identity.commit, LAYOUT).folder
     return shutil.copytree(source, folder, copy_function=lambda old, new: Path(new).symlink_to(old))

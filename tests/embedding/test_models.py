@@ -1,6 +1,7 @@
 """Estimators on text and photos."""
 
 import pickle
+import shutil
 import zlib
 from functools import partial
 
@@ -9,7 +10,10 @@ import pandas as pd
 import pytest
 
 from twisard import Monitor, NoveltyDetector, OpenSetClassifier, Schema, TextCutWarning, TWiSARD, load
+from twisard.embedding import open_embedder
 from twisard.embedding.columns import media_columns
+from twisard.embedding.pretrained import from_hub
+from twisard.embedding.text import INT8_LAYOUT
 from twisard.evaluation import evaluate
 
 pytestmark = pytest.mark.filterwarnings("ignore::twisard.ColumnsLeftOutWarning")
@@ -85,7 +89,7 @@ def test_a_language_that_the_embedder_cannot_read_is_never_taught(router):
         (["Где мой заказ?", "我的订单在哪里", *SPANISH], ["reset_password"] * 5, None, True),
         (SPANISH[:1], ["reset_password"], None, False),
         (["😀", "🎉", "📦", "👍"], ["junk"] * 4, None, False),
-        (SPANISH, ["envío"] * 3, "Xenova/all-MiniLM-L6-v2", False),
+        (SPANISH, ["envío"] * 3, "sentence-transformers/all-MiniLM-L6-v2", False),
     ],
     ids=["a class", "a share", "a stray", "emoji", "named"],
 )
@@ -101,11 +105,12 @@ def test_the_examples_choose_the_embedder(
     )
     if is_multilingual:
         with pytest.raises(
-            ValueError, match=r"need a multilingual embedder, but .*absent.*set embedder to Xenova"
+            ValueError,
+            match=r"need a multilingual embedder, but .*absent.*set embedder to sentence",
         ):
             infer()
     else:
-        assert infer().vectorizers["x0"].identity == sentences.identity
+        assert infer().vectorizers["x0"].identity == open_embedder("text", given).identity
 
 
 @pytest.mark.filterwarnings("ignore::twisard.UnreadableTextWarning")
@@ -209,9 +214,10 @@ def test_a_model_file_names_its_embedder_and_refuses_another(tmp_path):
         load(tmp_path / "m", embedder=lambda texts: bag_of_words(texts, 1))
 
 
-def test_a_moved_folder_serves_for_the_same_embedder(router, model_copy, parts, tmp_path):
+def test_a_moved_folder_serves_for_the_same_embedder(router, sentences, parts, tmp_path):
     router.save(tmp_path / "m")
-    moved = load(tmp_path / "m", embedder=model_copy)
+    files = from_hub(sentences.identity.name, sentences.identity.commit, INT8_LAYOUT)
+    moved = load(tmp_path / "m", embedder=shutil.copytree(files.folder, tmp_path / "copy"))
     assert np.array_equal(moved.score_samples(parts[1].text), router.score_samples(parts[1].text))
 
 

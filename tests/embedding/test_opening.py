@@ -53,21 +53,21 @@ def test_threads_share_one_model(sentences):
     assert all(each.model is opened[0].model and each.identity == sentences.identity for each in opened)
 
 
-def test_a_copy_of_the_files_stands_for_the_hubs_model_and_the_reverse(sentences, model_copy):
-    assert open_embedder("text", model_copy, sentences.identity).identity == sentences.identity
+def test_a_copy_of_the_files_stands_for_the_hubs_model_and_the_reverse(exported, model_copy):
+    assert open_embedder("text", model_copy, exported.identity).identity == exported.identity
     copied = open_embedder("text", model_copy).identity
     assert copied.name == str(model_copy.resolve()) and copied.commit is None
     assert open_embedder("text", None, copied).identity == copied
-    assert open_embedder("text", sentences.identity.name, copied).identity == copied
+    assert open_embedder("text", exported.identity.name, copied).identity == copied
 
 
-def test_another_embedder_is_refused(sentences, model_copy):
+def test_another_embedder_is_refused(exported, model_copy):
     (model_copy / "sentence_bert_config.json").write_text('{"max_seq_length": 8}')
     for other in (model_copy, lambda texts: [[1.0] * 384 for _ in texts]):
         with pytest.raises(
             ValueError, match=r"fitted with Xenova/all-MiniLM-L6-v2 \(revision .* other vectors"
         ):
-            open_embedder("text", other, sentences.identity)
+            open_embedder("text", other, exported.identity)
 
 
 def test_a_folder_that_has_gone_is_named(tmp_path):
@@ -96,9 +96,15 @@ def test_pickled_and_damaged_weights_are_refused(model_copy):
 
 
 @pytest.mark.parametrize(
-    ("medium", "module", "extra"), [("text", "onnxruntime", "text"), ("image", "torch", "images")]
+    ("medium", "module", "extra"), [("text", "tokenizers", "text"), ("image", "torch", "images")]
 )
 def test_a_missing_extra_is_named(monkeypatch, medium, module, extra):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ValueError, match=rf"needs {module}: pip install 'twisard\[{extra}\]'$"):
         open_embedder(medium, "nobody/nothing")
+
+
+def test_onnx_runtime_is_asked_for_only_by_a_model_that_needs_it(monkeypatch, model_copy):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with pytest.raises(ValueError, match=r"needs onnxruntime: pip install 'twisard\[text\]'$"):
+        open_embedder("text", model_copy)

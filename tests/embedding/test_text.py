@@ -27,30 +27,40 @@ UNREADABLE = [
 ]
 
 
-@pytest.fixture(scope="module")
-def alone(sentences, messages):
+def one_by_one(embedder, messages):
     texts = messages["text"].tolist()[:60]
-    return texts, np.concatenate([sentences.embed([text], "text", 1) for text in texts])
+    return texts, np.concatenate([embedder.embed([text], "text", 1) for text in texts])
+
+
+@pytest.fixture(scope="module")
+def alone(exported, messages):
+    return one_by_one(exported, messages)
+
+
+@pytest.fixture(scope="module", params=["sentences", "exported"])
+def either(request, messages):
+    embedder = request.getfixturevalue(request.param)
+    return embedder, *one_by_one(embedder, messages)
 
 
 @settings(max_examples=10)
 @given(rows=st.lists(st.integers(0, 59), min_size=8, max_size=60), threads=st.integers(1, 3))
-def test_a_vector_has_the_same_bits_in_any_batch_on_any_threads(sentences, alone, rows, threads):
-    texts, vectors = alone
-    assert sentences.embed([texts[row] for row in rows], "text", threads).tobytes() == vectors[rows].tobytes()
+def test_a_vector_has_the_same_bits_in_any_batch_on_any_threads(either, rows, threads):
+    embedder, texts, vectors = either
+    assert embedder.embed([texts[row] for row in rows], "text", threads).tobytes() == vectors[rows].tobytes()
 
 
-def test_vectors_are_those_of_the_shared_file(sentences, data_dir):
+def test_vectors_are_those_of_the_shared_file(exported, data_dir):
     texts = pd.read_csv(data_dir / "intents" / "banking_train.csv.gz")["text"][::300]
     expected = np.load(data_dir / "banking77_minilm.npz")["x_train"][::300]
-    assert sentences.embed(texts, "text", 1) == pytest.approx(expected, abs=2e-3)
+    assert exported.embed(texts, "text", 1) == pytest.approx(expected, abs=2e-3)
 
 
-def test_vectors_are_those_of_sentence_transformers(sentences, first_version, alone):
+def test_vectors_are_those_of_sentence_transformers(exported, first_version, alone):
     library = pytest.importorskip("sentence_transformers", reason="a benchmark-only dependency")
     texts = [*alone[0][:8], "Où est ma commande ? 😀", "my card was lost and found " * 100]
     with pytest.warns(TextCutWarning, match="1 text was cut"):
-        vectors = first_version("text", sentences).embed(texts, "text", 1)
+        vectors = first_version("text", exported).embed(texts, "text", 1)
     assert vectors[:8].tobytes() == alone[1][:8].tobytes()
     expected = library.SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2").encode(texts)
     assert vectors.dtype == np.float32 and vectors == pytest.approx(expected, abs=1e-5)
@@ -94,9 +104,9 @@ def test_a_long_text_is_the_mean_of_its_windows_in_any_batch(sentences):
     assert sentences.embed(["".join(halves)], "text", 1).tobytes() == whole.tobytes()
 
 
-def test_only_new_models_pass_over_a_signature(sentences, first_version):
+def test_only_new_models_pass_over_a_signature(exported, first_version):
     texts = ["lost card", "lost card\n-- \nAlex Example"]
-    new, old = (each.embed(texts, "text", 1) for each in (sentences, first_version("text", sentences)))
+    new, old = (each.embed(texts, "text", 1) for each in (exported, first_version("text", exported)))
     assert (new == old[0]).all() and old[0] @ old[1] < 0.9
 
 
@@ -153,7 +163,7 @@ def with_settings(folder, files):
     return open_embedder("text", folder)
 
 
-def test_a_models_prefix_and_length_are_used(sentences, first_version, model_copy):
+def test_a_models_prefix_and_length_are_used(exported, first_version, model_copy):
     prompts = {"prompts": {"query": "query: "}, "default_prompt_name": "query"}
     embedder = with_settings(
         model_copy,
@@ -161,8 +171,8 @@ def test_a_models_prefix_and_length_are_used(sentences, first_version, model_cop
     )
     with pytest.warns(TextCutWarning):
         vector = first_version("text", embedder).embed(["lost card in the park"], "text", 1)
-    assert (vector == sentences.embed(["query: lost card"], "text", 1)).all()
-    both = sentences.embed(["query: lost card", "query: late train"], "text", 1).sum(axis=0)
+    assert (vector == exported.embed(["query: lost card"], "text", 1)).all()
+    both = exported.embed(["query: lost card", "query: late train"], "text", 1).sum(axis=0)
     assert embedder.embed(["lost card late train"], "text", 1)[0] == pytest.approx(
         both / np.linalg.norm(both), abs=1e-6
     )
@@ -170,7 +180,7 @@ def test_a_models_prefix_and_length_are_used(sentences, first_version, model_cop
 
 @pytest.mark.filterwarnings("ignore::twisard.TextCutWarning")
 @pytest.mark.parametrize("in_files", [True, False], ids=["in its files", "after its name"])
-def test_a_width_and_a_side_are_heeded_and_recorded(sentences, model_copy, in_files):
+def test_a_width_and_a_side_are_heeded_and_recorded(exported, model_copy, in_files):
     if in_files:
         (model_copy / "tokenizer_config.json").unlink()
         files = {"config_sentence_transformers.json": {"truncate_dim": 64}}
@@ -179,26 +189,26 @@ def test_a_width_and_a_side_are_heeded_and_recorded(sentences, model_copy, in_fi
         embedder = open_embedder("text", f"{model_copy}?truncate_dim=64&truncation_side=left")
     again = open_embedder("text", None, embedder.identity)
     short, long = again.embed(["lost card " * 127, "late train " * 9 + "lost card " * 1024], "text", 1)
-    start = sentences.embed(["lost card " * 127], "text", 1)[0, :64]
+    start = exported.embed(["lost card " * 127], "text", 1)[0, :64]
     assert short == pytest.approx(start / np.linalg.norm(start), abs=1e-6)
     assert (long == again.embed(["lost card " * 1024], "text", 1)).all()
 
 
-def test_a_prefix_can_be_given_and_e5_gets_its_own(sentences, model_copy):
-    expected = sentences.embed(["query: lost card"], "text", 1)
+def test_a_prefix_can_be_given_and_e5_gets_its_own(exported, model_copy):
+    expected = exported.embed(["query: lost card"], "text", 1)
     e5 = model_copy.rename(model_copy.with_name("e5-small-v2"))
-    for source in (e5, f"{sentences.identity.name}?prefix=query: "):
+    for source in (e5, f"{exported.identity.name}?prefix=query: "):
         identity = open_embedder("text", source).identity
         assert (open_embedder("text", None, identity).embed(["lost card"], "text", 1) == expected).all()
-        assert not identity.matches(sentences.identity)
+        assert not identity.matches(exported.identity)
     for query, message in (("prefx=a", "not 'prefx'"), ("truncate_dim=0", "whole number")):
         with pytest.raises(ValueError, match=message):
             open_embedder("text", f"{e5}?{query}")
 
 
-def test_a_models_pooling_is_used(sentences, model_copy):
+def test_a_models_pooling_is_used(exported, model_copy):
     embedder = with_settings(model_copy, {"1_Pooling/config.json": {"pooling_mode_cls_token": True}})
-    by_token, by_mean = (each.embed(["lost card"], "text", 1)[0] for each in (embedder, sentences))
+    by_token, by_mean = (each.embed(["lost card"], "text", 1)[0] for each in (embedder, exported))
     assert 0.2 < by_token @ by_mean < 0.95
 
 

@@ -140,7 +140,7 @@ def test_what_sentence_transformers_cached_is_found_offline(monkeypatch, tmp_pat
     assert from_hub("some/model", None, LAYOUT).weights == snapshot / "model.safetensors"
 
 
-def test_a_stale_onnx_file_is_passed_over_except_by_a_model_fitted_with_it(pytorch, sentences, model_copy):
+def test_a_stale_onnx_file_is_passed_over_except_by_a_model_fitted_with_it(pytorch, exported, model_copy):
     from huggingface_hub import hf_hub_download
 
     original = Path(hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "model.safetensors"))
@@ -153,9 +153,9 @@ def test_a_stale_onnx_file_is_passed_over_except_by_a_model_fitted_with_it(pytor
         retrained = open_embedder("text", model_copy)
     before, after = (
         open_embedder("text", model_copy, each.identity).embed(["lost card"], "text", 1)[0]
-        for each in (sentences, retrained)
+        for each in (exported, retrained)
     )
-    assert (before == sentences.embed(["lost card"], "text", 1)).all()
+    assert (before == exported.embed(["lost card"], "text", 1)).all()
     assert before @ after < 0.99
 
 

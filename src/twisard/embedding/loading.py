@@ -16,7 +16,7 @@ from twisard.embedding import text, vision
 from twisard.embedding.embedder import Embedder, Identity, Load, Model, Reader, files_revision, probe_revision
 from twisard.embedding.flaws import MULTILINGUAL, Flaw
 from twisard.embedding.libraries import failing_as
-from twisard.embedding.preparation import VERSION, Preparation, split_settings
+from twisard.embedding.preparation import INT8, VERSION, Preparation, split_settings
 from twisard.embedding.pretrained import Fitted, Layout, ModelFiles, from_folder, from_hub
 from twisard.limits import MAX_COLUMNS, check_limit
 from twisard.parameters import option_name
@@ -53,18 +53,27 @@ class _Pretrained(NamedTuple):
     model: type[text.SentenceModel] | type[vision.VisionModel]
     layout: Layout
     default: str
+    commit: str
+    """The models that are chosen for users are pinned, so that all users get the same."""
 
 
 _PRETRAINED = {
-    "text": _Pretrained(text.SentenceModel, text.LAYOUT, "Xenova/all-MiniLM-L6-v2"),
-    "image": _Pretrained(vision.VisionModel, vision.LAYOUT, "facebook/dinov2-small"),
+    "text": _Pretrained(
+        text.SentenceModel,
+        text.LAYOUT,
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+    ),
+    "image": _Pretrained(
+        vision.VisionModel, vision.LAYOUT, "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"
+    ),
 }
 _COMMITS = {
-    _PRETRAINED["text"].default: "751bff37182d3f1213fa05d7196b954e230abad9",
-    _PRETRAINED["image"].default: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "Xenova/all-MiniLM-L6-v2": "751bff37182d3f1213fa05d7196b954e230abad9",
+    _PRETRAINED["image"].default: _PRETRAINED["image"].commit,
     MULTILINGUAL: "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
 }
-"""The models that are chosen for users are pinned, so that all users get the same."""
+"""These are pinned also where a user names them."""
 
 
 def open_embedder(medium: Medium, source: Source = None, expected: Identity | None = None) -> Embedder:
@@ -107,13 +116,18 @@ def _open(medium: Medium, source: Source, expected: Identity | None) -> Embedder
         )
     if expected and expected.is_callable:
         raise ValueError(f"the model was fitted with {expected}: pass that as its embedder, from Python")
+    settings: dict[str, Any] = {}
     if isinstance(source, str) and "?" in source and not Path(source).is_dir():
         if medium != "text":
             raise ValueError(f"only an embedder of text takes settings, got {source!r}")
         source, settings = split_settings(source)
-        source, preparation = source or None, preparation._replace(**settings)
+        source = source or None
+    if medium == "text" and source in (None, _PRETRAINED[medium].default) and not expected:
+        preparation = preparation._replace(precision=INT8)
+    preparation = preparation._replace(**settings)
+    layout = text.INT8_LAYOUT if preparation.precision == INT8 else _PRETRAINED[medium].layout
     fitted = Fitted(expected.digest, preparation.reads_all) if expected else None
-    files, name, commit = _locate(medium, source, expected, fitted)
+    files, name, commit = _locate(medium, layout, source, expected, fitted)
     if not expected and preparation.prefix is None and _E5.search(name):
         preparation = preparation._replace(prefix=_E5_PREFIX)
     model = _load(medium, files, name, preparation._replace(boilerplate=""))
@@ -124,13 +138,17 @@ def _open(medium: Medium, source: Source, expected: Identity | None) -> Embedder
 
 
 def _locate(
-    medium: Medium, source: str | os.PathLike[str] | None, expected: Identity | None, fitted: Fitted | None
+    medium: Medium,
+    layout: Layout,
+    source: str | os.PathLike[str] | None,
+    expected: Identity | None,
+    fitted: Fitted | None,
 ) -> tuple[ModelFiles, str, str | None]:
     """A pretrained model's files, its name, and its commit if it is from the hub."""
     pretrained = _PRETRAINED[medium]
     is_folder = source is not None and Path(source).is_dir()
     if expected and expected.commit and source in (None, expected.name) and not is_folder:
-        return _from_hub(medium, expected.name, expected.commit, fitted)
+        return _from_hub(medium, layout, expected.name, expected.commit, fitted)
     if expected and source is None:
         if not Path(expected.name).is_dir():
             raise ValueError(
@@ -139,12 +157,13 @@ def _locate(
             )
         source = expected.name
     if source is not None and Path(source).is_dir():
-        files = from_folder(Path(source).resolve(), pretrained.layout, os.fspath(source), fitted)
+        files = from_folder(Path(source).resolve(), layout, os.fspath(source), fitted)
         return files, str(files.folder), None
-    name = pretrained.default if source is None else source
-    if not isinstance(name, str) or name.startswith((".", "~")) or Path(name).is_absolute():
-        raise ValueError(f"the embedder {os.fspath(name)} is not a folder")
-    return _from_hub(medium, name, _COMMITS.get(name), fitted)
+    if source is None:
+        return _from_hub(medium, layout, pretrained.default, pretrained.commit, fitted)
+    if not isinstance(source, str) or source.startswith((".", "~")) or Path(source).is_absolute():
+        raise ValueError(f"the embedder {os.fspath(source)} is not a folder")
+    return _from_hub(medium, layout, source, _COMMITS.get(source), fitted)
 
 
 @dataclass(frozen=True)
@@ -162,10 +181,10 @@ def _from_callable(medium: Medium, function: _Function) -> "_CallableModel":
 
 @lru_cache(2 * _MAX_OPEN)  # A model is asked for with and without the digest that it was fitted with.
 def _from_hub(
-    medium: Medium, name: str, commit: str | None, fitted: Fitted | None
+    medium: Medium, layout: Layout, name: str, commit: str | None, fitted: Fitted | None
 ) -> tuple[ModelFiles, str, str]:
     _PRETRAINED[medium].model.require_libraries()
-    files = from_hub(name, commit, _PRETRAINED[medium].layout, fitted)
+    files = from_hub(name, commit, layout, fitted)
     return files, name, files.folder.name
 
 

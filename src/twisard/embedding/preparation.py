@@ -9,7 +9,8 @@ VERSION = 2
 """Version 1 reads a text's beginning, and a photo's centre at its nominal levels. Version 2 reads all that a
 text's sender wrote, knows a foreign language when it sees one, and takes a whole photo at its own levels."""
 
-_SETTINGS = ("prefix", "truncate_dim", "truncation_side")
+INT8, FLOAT32 = "int8", "float32"
+_SETTINGS = ("prefix", "truncate_dim", "truncation_side", "precision")
 """The fields that a user may give after an embedder's name. Where they are None, its own files decide."""
 
 
@@ -22,6 +23,8 @@ class Preparation(NamedTuple):
     truncation_side: str | None = None
     boilerplate: str = ""
     """The hashes of the sentences to pass over, with spaces between them."""
+    precision: str = FLOAT32
+    """In what numbers a text's network multiplies its matrices."""
 
     @property
     def reads_all(self) -> bool:
@@ -62,4 +65,6 @@ def _read_fields(query: str, allowed: tuple[str, ...]) -> dict[str, Any]:
             fields[name] = int(value)
         elif name == "truncation_side" and value not in ("left", "right"):
             raise ValueError(f"{name} must be left or right, got {value!r}")
+        elif name == "precision" and value not in (INT8, FLOAT32):
+            raise ValueError(f"{name} must be {INT8} or {FLOAT32}, got {value!r}")
     return fields

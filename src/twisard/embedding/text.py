@@ -1,8 +1,8 @@
 """Embed texts with a pretrained sentence model: its settings, tokenizer, network and pooling.
 
-The network runs in ONNX Runtime or PyTorch. It takes unpadded batches of token IDs, of shape (texts, tokens),
-to states of shape (texts, tokens, width). Each batch runs on one thread, so that the vectors do not depend on
-the number of threads.
+The network runs in our own kernels, ONNX Runtime or PyTorch. It takes unpadded batches of token IDs, of shape
+(texts, tokens), to states of shape (texts, tokens, width). Each batch runs on one thread, so that the vectors
+do not depend on the number of threads.
 """
 
 import os
@@ -21,7 +21,7 @@ from twisard.embedding.flaws import Flaw, placeholder_vector
 from twisard.embedding.languages import LanguageCheck
 from twisard.embedding.libraries import failing_as, require
 from twisard.embedding.mail import senders_part
-from twisard.embedding.preparation import Preparation
+from twisard.embedding.preparation import INT8, Preparation
 from twisard.embedding.pretrained import (
     SAFETENSORS,
     Layout,
@@ -45,6 +45,7 @@ LAYOUT = Layout(
         "1_Pooling/config.json",
     ),
 )
+INT8_LAYOUT = LAYOUT._replace(weights=(SAFETENSORS,))
 _DEFAULT_TOKENS = 256
 """The length limit for a model that states none. The default model's authors state this one."""
 _MAX_TOKENS = 8192
@@ -119,18 +120,24 @@ class SentenceModel:
     @staticmethod
     def require_libraries() -> None:
         """Raise a ValueError that says what to install, before anything is downloaded."""
-        # ONNX Runtime reports its use to Microsoft over the network, unless this is set when it is imported.
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-        for module in ("onnxruntime", "tokenizers"):
-            require(module, "text")
+        require("tokenizers", "text")
 
     def __init__(self, files: ModelFiles, name: str, preparation: Preparation) -> None:
-        if needs_pytorch := files.weights.name == SAFETENSORS:
+        kind: type[_Int8Network | _TorchNetwork | _OnnxNetwork]
+        if preparation.precision == INT8:
+            kind = _Int8Network
+        elif files.weights.name == SAFETENSORS:
+            kind = _TorchNetwork
             require_pytorch(f"{name} has no ONNX file, so it")
+        else:
+            kind = _OnnxNetwork
+            # ONNX Runtime reports its use to Microsoft, unless this is set when it is imported.
+            os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+            require("onnxruntime", "text")
         with failing_as(f"the embedder {name} cannot be used"):
             self._settings = _read_settings(files, preparation)
             self._tokenizer = _Tokenizer(files, self._settings)
-            self._network = _TorchNetwork(files) if needs_pytorch else _OnnxNetwork(files)
+            self._network = kind(files)
             [probe] = self._network.run([np.array(self._tokenizer.read("a")[0])], self._pool, 1)
             if (preparation.truncate_dim or 0) > probe.shape[1]:
                 raise ValueError(f"truncate_dim is more than its {probe.shape[1]:,} numbers")
@@ -306,6 +313,23 @@ class _Tokenizer:
 
 def _script(letter: str) -> str:
     return unicodedata.name(letter, "").partition(" ")[0]
+
+
+class _Int8Network:
+    """A BERT network in a safetensors file, whose matrices are rounded to bytes."""
+
+    batch_tokens = _BATCH_TOKENS
+
+    def __init__(self, files: ModelFiles) -> None:
+        from safetensors.numpy import load_file
+
+        from twisard.embedding.bert import Bert
+
+        self._network = Bert(files.settings("config.json"), load_file(files.weights))
+
+    def run(self, batches: Sequence[np.ndarray], pool: _Pool, threads: int) -> list[np.ndarray]:
+        """Run each batch through the network, and apply ``pool`` to its states."""
+        return in_threads(lambda batch: pool(self._network.states(batch)), batches, threads)
 
 
 class _OnnxNetwork:
