@@ -7,7 +7,7 @@ import numpy as np
 
 from twisard.discovery.anchors import SMALLEST_CLUSTER, UNCLUSTERED
 from twisard.discovery.description import Contrast, Group, WordContrast
-from twisard.discovery.unlabelled import describe_unlabelled, group_rows
+from twisard.discovery.unlabelled import Unlabelled
 from twisard.estimators.examples import junk_label
 from twisard.model.decision import Decision
 from twisard.model.held_rows import labels_of
@@ -59,10 +59,8 @@ def find_groups(served: ServedModel, queue: Queue) -> dict[str, Any]:
         own = np.where(waits & ~is_flawed, numbers, UNCLUSTERED)
         described = served.learner.describe_groups(rows, own, decision=decision)
     else:
-        numbers = group_rows(schema, rows.rows)
-        described = describe_unlabelled(
-            schema, rows.rows, own := np.where(waits & ~is_flawed, numbers, UNCLUSTERED)
-        )
+        numbers = (unlabelled := Unlabelled(*rows)).groups()
+        described = unlabelled.describe(own := np.where(waits & ~is_flawed, numbers, UNCLUSTERED))
     for group in described:
         is_marked = np.count_nonzero(~waits & (numbers == group.number)) >= SMALLEST_CLUSTER
         found["groups"].append(_described(group, own, ids.tolist()) | {"is_marked": bool(is_marked)})
@@ -101,8 +99,8 @@ def split(served: ServedModel, keys: Sequence[int]) -> list[dict[str, Any]]:
 
 def _parts(schema: Schema, lesson: Lesson, ids: Sequence[Any]) -> list[dict[str, Any]]:
     """The groups among some rows, found without the model."""
-    numbers = group_rows(schema, rows := lesson.bound(schema).rows)
-    return [_described(group, numbers, ids) for group in describe_unlabelled(schema, rows, numbers)]
+    numbers = (unlabelled := Unlabelled(*lesson.bound(schema))).groups()
+    return [_described(group, numbers, ids) for group in unlabelled.describe(numbers)]
 
 
 def _junk(served: ServedModel) -> Lesson:
