@@ -6,7 +6,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from twisard import Schema, UnreadableTextWarning, discover
 from twisard.discovery import anchors
-from twisard.discovery.unlabelled import describe_unlabelled
+from twisard.discovery.unlabelled import Unlabelled
 
 
 def blobs(sizes, n_columns=4, seed=0):
@@ -86,11 +86,11 @@ def test_a_group_is_described_beside_the_other_rows():
     X, y = blobs([60, 40])
     table = pd.DataFrame(X, columns=list("abcd")).assign(site=np.array(["earth", "moon"])[y])
     schema = Schema.infer(table)
-    earth, moon = describe_unlabelled(schema, schema.bind(table), y)
+    earth, moon = Unlabelled(schema, schema.bind(table)).describe(y)
     assert (earth.size, moon.size, moon.nearest) == (60, 40, None) and moon.lines()[0] == "group 1: 40 rows"
     assert {contrast.column for contrast in moon.contrasts} == {"a", "b", "site"}
     assert "  site is 'moon', usually 'earth'" in moon.lines() and min(moon.typical_rows) >= 60
-    (everything,) = describe_unlabelled(schema, schema.bind(table), np.zeros(100, int))
+    (everything,) = Unlabelled(schema, schema.bind(table)).describe(np.zeros(100, int))
     assert everything.contrasts == ()
 
 

@@ -12,7 +12,7 @@ import typer
 
 from twisard.cli import options
 from twisard.cli.arguments import check_table_output, names_a_file, open_rejecting, open_table, open_table_for
-from twisard.cli.terminal import Progress, progress, say, show
+from twisard.cli.terminal import Progress, progress, say, shortened, show
 from twisard.io.rates import Rates
 from twisard.parameters import count
 
@@ -126,7 +126,7 @@ def _with_model(
 def _without_model(
     table: str, chosen: dict[str, Any], jobs: int, reading: options.Reading, report: Progress
 ) -> _Found:
-    from twisard.discovery.unlabelled import bind, describe_unlabelled, group_rows
+    from twisard.discovery.unlabelled import Unlabelled, bind
     from twisard.io.frames import Roles, TrainingColumns, to_frame
 
     roles = Roles(**chosen)
@@ -137,9 +137,9 @@ def _without_model(
     schema, rows = bind(
         X, columns.categorical, columns.keep, columns.text, columns.images, reading.embedder_parameter, jobs
     )
-    groups = group_rows(schema, rows)
+    groups = (unlabelled := Unlabelled(schema, rows)).groups()
     used = [field._replace(kind=schema.fields[field.name]) for field in fields if field.name in schema.fields]
-    return _Found(opened, chunk, used, X, groups, describe_unlabelled(schema, rows, _largest(groups)))
+    return _Found(opened, chunk, used, X, groups, unlabelled.describe(_largest(groups)))
 
 
 def _largest(groups: np.ndarray) -> np.ndarray:
@@ -152,13 +152,16 @@ def _largest(groups: np.ndarray) -> np.ndarray:
 def _write_groups(found: _Found, output: Path | None, has_model: bool) -> None:
     import pyarrow as pa
 
+    from twisard.io.frames import with_plain_numbers
     from twisard.io.named_groups import GROUP_COLUMN, NAME_COLUMN
     from twisard.io.writers import add_columns, write_table
 
-    table, groups, cells = found.table, found.groups, found.chunk.cells
+    table, groups, cells = (
+        found.table,
+        found.groups,
+        with_plain_numbers(found.table, found.chunk, found.fields),
+    )
     numbers = [field.position for field in found.fields if field.kind == "number"]
-    for position in numbers:
-        cells = cells.set_column(position, table.names[position], table.numbers.plain(found.chunk, position))
     if table.is_photos and not has_model:  # `fit` would learn from the subfolders' names, and not the photos.
         cells = cells.select([0])
     added = {
@@ -214,5 +217,4 @@ def _show_group(group: Group, found: _Found) -> None:
 
 def _cell(value: Any, is_long: bool) -> str:
     text = "(empty)" if value is None or value == "" else str(value)
-    longest = _MAX_TEXT_LENGTH if is_long else _MAX_CELL_LENGTH
-    return text if len(text) <= longest else f"{text[: longest - 3]}..."
+    return shortened(text, _MAX_TEXT_LENGTH if is_long else _MAX_CELL_LENGTH)

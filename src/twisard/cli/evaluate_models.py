@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from twisard.cli.arguments import check_table_output, names_a_file, open_model, open_table, set_class_rates
 from twisard.cli.options import Reading
-from twisard.cli.terminal import progress, say, show, show_table
+from twisard.cli.terminal import progress, say, shortened, show, show_table
 from twisard.io.rates import Rates
 from twisard.parameters import count
 
@@ -143,7 +143,7 @@ def _show_comparison(comparison: dict[str, Any], old: Path, new: Path, listed: b
         (
             [
                 *(row[key] for key in ("where", "label", "old_answer", "new_answer", "change")),
-                _cut(row["text"]),
+                shortened(row["text"] or "", _MAX_TEXT_LENGTH),
             ]
             for row in rows
         ),
@@ -168,10 +168,6 @@ def _notes(figures: dict[str, Any]) -> list[str]:
 
 def _share(part: int, whole: int) -> str:
     return f"{part:,} ({part / whole:.1%})" if whole else "-"
-
-
-def _cut(text: str | None) -> str:
-    return text or "" if len(text or "") <= _MAX_TEXT_LENGTH else f"{text!s:.{_MAX_TEXT_LENGTH - 3}}..."
 
 
 def show_paragraph(text: str) -> None:

@@ -19,6 +19,11 @@ def printable(text: object) -> str:
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(text))
 
 
+def shortened(text: str, length: int) -> str:
+    """The text, or if it has over ``length`` characters its beginning and three dots."""
+    return text if len(text) <= length else f"{text[: length - 3]}..."
+
+
 def say(message: object) -> None:
     """Print one line on standard error, which leaves standard output to the data."""
     print(printable(message), file=sys.stderr)

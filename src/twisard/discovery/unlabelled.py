@@ -1,5 +1,6 @@
 """Grouping rows that have no labels, with no model."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -74,16 +75,20 @@ def discover(
     """
     if (n_rows := _count_few(X)) is not None:
         return np.full(n_rows, UNCLUSTERED)
-    return group_rows(*bind(X, categorical, keep, text, images, embedder, n_jobs))
+    return Unlabelled(*bind(X, categorical, keep, text, images, embedder, n_jobs)).groups()
 
 
 def bind(
     X: Any, categorical: Any, keep: Any, text: Any, images: Any, embedder: Any, n_jobs: int | None
 ) -> Bound:
-    """Choose a table's columns as a default model would, and convert its rows to numbers."""
-    threads = count_threads(n_jobs)
-    schema = Schema.infer(X, categorical=categorical, keep=keep, media=media_columns(text, images, embedder))
+    """Choose a table's columns, and convert its rows to numbers."""
+    threads, schema = count_threads(n_jobs), choose_schema(X, categorical, keep, text, images, embedder)
     return Bound(schema, schema.bind(X, threads, embedder))
+
+
+def choose_schema(X: Any, categorical: Any, keep: Any, text: Any, images: Any, embedder: Any) -> Schema:
+    """The columns that a default model would use of a table that has no labels."""
+    return Schema.infer(X, categorical=categorical, keep=keep, media=media_columns(text, images, embedder))
 
 
 def _count_few(X: Any) -> int | None:
@@ -94,55 +99,69 @@ def _count_few(X: Any) -> int | None:
     return shape[0] if shape and shape[0] < SMALLEST_CLUSTER else None
 
 
-def group_rows(schema: Schema, rows: Rows) -> np.ndarray:
-    """Give each bound row's group, numbered from 0 for the largest, or -1 if it is in none."""
-    groups, usable = np.full(len(rows), UNCLUSTERED), _readable(schema, rows)
-    if len(usable) < SMALLEST_CLUSTER:
-        return groups
-    distinct, copy_of = distinct_rows(rows, usable)
-    copies = np.bincount(copy_of)
-    with threadpool_limits(1):
-        sample = _sample(schema, rows, distinct)
-        space = OwnSpace(sample, schema.categorical, schema.widths)
-        chosen, leaders = choose_anchors(space.locate, rows, distinct, 0.0)
-        clusters = find_clusters(space.locate(take_rows(rows, distinct[chosen])))
-    found = np.append(clusters, UNCLUSTERED)[leaders]
-    # A row that is in no cluster but keeps coming back is a group in itself.
-    if len(repeated := np.flatnonzero((found == UNCLUSTERED) & (copies >= MANY_COPIES))):
-        if not schema.widths:  # A table of few values repeats its rows by chance.
-            shares = _copies_by_chance(take_rows(rows, distinct[repeated]), sample, copies[: len(sample)])
-            chances = bdtrc(copies[repeated] - 1, len(usable), shares)
-            repeated = repeated[chances < _CHANCE_OF_COPIES / len(distinct)]
-        found[repeated] = len(chosen) + repeated
-    sizes = np.bincount(found + 1, copies)[1:]
-    numbers = np.where(sizes >= SMALLEST_CLUSTER, np.argsort(np.argsort(-sizes, kind="stable")), UNCLUSTERED)
-    groups[usable] = np.append(numbers, UNCLUSTERED)[found[copy_of]]
-    return groups
+class Unlabelled:
+    """Bound rows, which are grouped and described in a space that is fitted to them."""
 
+    def __init__(self, schema: Schema, rows: Rows) -> None:
+        self._schema, self._rows, self._usable = schema, rows, _readable(schema, rows)
 
-def describe_unlabelled(schema: Schema, rows: Rows, groups: np.ndarray) -> list[Group]:
-    """Describe each group that has a number of 0 or more, beside the other rows."""
-    if not (groups >= 0).any():
-        return []
-    names, items = rows.category_names(), list(rows.items().values())
+    @cached_property
+    def _distinct(self) -> tuple[np.ndarray, np.ndarray]:
+        return distinct_rows(self._rows, self._usable)
 
-    def other_rows(seen: np.ndarray, outside: np.ndarray) -> Comparison:
-        block = take_rows(rows, outside).astype(np.float64) if schema.plain and len(outside) else np.empty(0)
-        return Comparison(
-            None,
-            block,
-            lambda column: Usual.of(block[:, column], schema.fields[schema.plain[column]], names),
-            lambda index: texts_at(items[index], outside),
+    @cached_property
+    def _sample_and_space(self) -> tuple[np.ndarray, OwnSpace]:
+        sample = take_rows(self._rows, self._distinct[0][: most_anchors(len(self._schema.sources))])
+        return sample, OwnSpace(sample, self._schema.categorical, self._schema.widths)
+
+    def groups(self) -> np.ndarray:
+        """Give each row's group, numbered from 0 for the largest, or -1 if it is in none."""
+        schema, rows, usable = self._schema, self._rows, self._usable
+        groups = np.full(len(rows), UNCLUSTERED)
+        if len(usable) < SMALLEST_CLUSTER:
+            return groups
+        distinct, copy_of = self._distinct
+        copies = np.bincount(copy_of)
+        with threadpool_limits(1):
+            sample, space = self._sample_and_space
+            chosen, leaders = choose_anchors(space.locate, rows, distinct, 0.0)
+            clusters = find_clusters(space.locate(take_rows(rows, distinct[chosen])))
+        found = np.append(clusters, UNCLUSTERED)[leaders]
+        # A row that is in no cluster but keeps coming back is a group in itself.
+        if len(repeated := np.flatnonzero((found == UNCLUSTERED) & (copies >= MANY_COPIES))):
+            if not schema.widths:  # A table of few values repeats its rows by chance.
+                shares = _copies_by_chance(take_rows(rows, distinct[repeated]), sample, copies[: len(sample)])
+                chances = bdtrc(copies[repeated] - 1, len(usable), shares)
+                repeated = repeated[chances < _CHANCE_OF_COPIES / len(distinct)]
+            found[repeated] = len(chosen) + repeated
+        sizes = np.bincount(found + 1, copies)[1:]
+        numbers = np.where(
+            sizes >= SMALLEST_CLUSTER, np.argsort(np.argsort(-sizes, kind="stable")), UNCLUSTERED
         )
+        groups[usable] = np.append(numbers, UNCLUSTERED)[found[copy_of]]
+        return groups
 
-    with threadpool_limits(1):
-        sample = _sample(schema, rows, distinct_rows(rows, np.arange(len(rows)))[0])
-        space = OwnSpace(sample, schema.categorical, schema.widths)
-        return Describer(schema, rows, names, space.locate, space.scale).describe(groups, other_rows)
+    def describe(self, groups: np.ndarray) -> list[Group]:
+        """Describe each group that has a number of 0 or more, beside the other rows."""
+        if not (groups >= 0).any():
+            return []
+        schema, rows = self._schema, self._rows
+        names, items = rows.category_names(), list(rows.items().values())
 
+        def other_rows(seen: np.ndarray, outside: np.ndarray) -> Comparison:
+            block = (
+                take_rows(rows, outside).astype(np.float64) if schema.plain and len(outside) else np.empty(0)
+            )
+            return Comparison(
+                None,
+                block,
+                lambda column: Usual.of(block[:, column], schema.fields[schema.plain[column]], names),
+                lambda index: texts_at(items[index], outside),
+            )
 
-def _sample(schema: Schema, rows: Rows, distinct: np.ndarray) -> np.ndarray:
-    return take_rows(rows, distinct[: most_anchors(len(schema.sources))])
+        with threadpool_limits(1):
+            space = self._sample_and_space[1]
+            return Describer(schema, rows, names, space.locate, space.scale).describe(groups, other_rows)
 
 
 def _readable(schema: Schema, rows: Rows) -> np.ndarray:

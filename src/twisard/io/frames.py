@@ -296,16 +296,21 @@ class ModelColumns:
 
     def passed_through(self, chunk: Chunk) -> pa.Table:
         """The input columns to copy to an output table, with the model's numbers in plain notation."""
-        columns = chunk.cells.columns
-        for field in self.fields:
-            if field.kind == NUMBER:
-                columns[field.position] = self.table.numbers.plain(chunk, field.position)
-        return pa.table(columns, names=self.table.names)
+        return with_plain_numbers(self.table, chunk, self.fields)
 
     @property
     def number_positions(self) -> list[int]:
         """Where the model's numeric columns are in the table."""
         return [field.position for field in self.fields if field.kind == NUMBER]
+
+
+def with_plain_numbers(table: Table, chunk: Chunk, fields: Sequence[Field]) -> pa.Table:
+    """All of a chunk's cells, with the numbers among these fields in plain notation."""
+    columns = chunk.cells.columns
+    for field in fields:
+        if field.kind == NUMBER:
+            columns[field.position] = table.numbers.plain(chunk, field.position)
+    return pa.table(columns, names=table.names)
 
 
 def to_frame(table: Table, chunk: Chunk, fields: Sequence[Field]) -> pd.DataFrame:

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from twisard.embedding.columns import media_columns
+from twisard.discovery.unlabelled import choose_schema
 from twisard.estimators.examples import without_classes
 from twisard.estimators.open_set import OpenSetClassifier
 from twisard.io.frames import Roles, TrainingColumns
 from twisard.io.parts import join_chunks
 from twisard.io.tables import Table
 from twisard.streaming.fitting import fitting
-from twisard.table.schema import Schema
 
 _MOST_ROWS = 20_000
 """The columns are chosen from about this many of the first rows, which is as many as a model holds."""
@@ -28,8 +27,7 @@ def begin_without_labels(model: OpenSetClassifier, table: Table, roles: Roles) -
         raise table.no_rows()
     X = columns.parse(join_chunks(chunks)).X
     with fitting(model, columns):
-        media = media_columns(model.text, model.images, model.embedder)
-        schema = Schema.infer(X, categorical=model.categorical, keep=model.keep, media=media)
+        schema = choose_schema(X, model.categorical, model.keep, model.text, model.images, model.embedder)
         if schema.plain:
             rows = schema.bind(X, embedder=model.embedder)
             schema, _ = schema.without_moving(rows, np.zeros(len(rows), np.int64), model.keep)
