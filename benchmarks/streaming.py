@@ -1,4 +1,4 @@
-"""Measure the command line's peak memory and start-up time, and print the tables in Markdown.
+"""Measure the command line's time and peak memory on large tables, and print the tables in Markdown.
 
     python -m benchmarks.streaming
 
@@ -11,7 +11,6 @@ import argparse
 import json
 import os
 import resource
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -26,7 +25,7 @@ import pyarrow.csv
 from benchmarks.timing import megabytes
 
 N_CLASSES, N_COLUMNS, BLOCK_ROWS = 10, 40, 20_000
-PARTS = ("start-up", "predict", "fit")
+PARTS = ("predict", "fit")
 
 
 class Cost(NamedTuple):
@@ -64,26 +63,16 @@ def generate(path: Path, n_rows: int, seed: int) -> Path:
     return path
 
 
-def run(*words: object, **environment: str) -> Cost:
+def run(*words: object) -> Cost:
     """Run a twisard command to its end, throwing away its standard output."""
     command = [sys.executable, "-m", "twisard", *map(str, words)]
     start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | environment) as process:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
     return Cost(time.perf_counter() - start, megabytes(usage))
-
-
-def measure_start_up(folder: Path, model: Path) -> dict[str, float]:
-    table, cache = generate(folder / "ten.csv", 10, seed=2), str(folder / "kernels")
-    predictions = [run("predict", model, table, NUMBA_CACHE_DIR=cache).seconds for _ in range(4)]
-    return {
-        "`twisard --help`, median of 9, s": statistics.median(run("--help").seconds for _ in range(9)),
-        "`twisard predict` on 10 rows, compiling its kernels, s": predictions[0],
-        "the same with them cached, median of 3, s": statistics.median(predictions[1:]),
-    }
 
 
 def measure_predict(folder: Path, model: Path, n_rows: int) -> dict[str, float]:
@@ -124,7 +113,6 @@ def main(arguments: list[str] | None = None) -> None:
         model = folder / "small.twisard"
         run("fit", generate(folder / "train.csv", 10_000, seed=1), "--label", "label", "-o", model)
         measures = {
-            "start-up": lambda: measure_start_up(folder, model),
             "predict": lambda: measure_predict(folder, model, options.rows),
             "fit": lambda: measure_fit(folder, options.rows, options.fresh_rows),
         }

@@ -28,6 +28,25 @@ def side_by_side(*jobs: Callable[[], object], rounds: int = 5, least_seconds: fl
     return [statistics.median(record) for record in seconds]
 
 
+def median_seconds(
+    job: Callable[..., object], prepare: Callable[[], tuple] = tuple, least_seconds: float | None = 0.2
+) -> float:
+    """The median time of ``job(*prepare())``, without that of ``prepare``.
+
+    A first call warms the job up, and more follow for ``least_seconds``. With None, the first call is timed.
+    """
+
+    def once() -> float:
+        arguments, start = prepare(), time.perf_counter()
+        job(*arguments)
+        return time.perf_counter() - start
+
+    first, seconds, start = once(), [], time.perf_counter()
+    while least_seconds is not None and (not seconds or time.perf_counter() - start < least_seconds):
+        seconds.append(once())
+    return statistics.median(seconds or [first])
+
+
 def megabytes(usage: resource.struct_rusage) -> float:
     """A process's peak memory."""
     return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6

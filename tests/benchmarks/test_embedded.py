@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks import intents, naming, photos, sentences
+from benchmarks import intents, naming, photos
+from benchmarks.targets import answer_sentences
 from benchmarks.vectors import load_part, read_items
 
 
@@ -63,9 +64,7 @@ def test_sentences_are_embedded_once_and_photos_get_their_folders_name(tmp_path)
     ]
 
 
-def test_the_ratio_on_sentences_is_that_of_the_two_rates(data_dir, capsys):
+def test_sentences_are_timed_on_both_sides(data_dir):
     pytest.importorskip("sentence_transformers", reason="needs the extra `dev`")
-    small = ["--training", "160", "--sentences", "20", "--rounds", "1", "--threads", "1"]
-    sentences.main(["--data", str(data_dir), *small])
-    [[ours, theirs, ratio]] = figures(capsys.readouterr().out.replace(",", ""), "1 |")
-    assert ratio == pytest.approx(ours / theirs, rel=0.1)
+    ours, theirs = answer_sentences(data_dir, n_sentences=80, rounds=1)
+    assert ours > 0 and theirs > 0
