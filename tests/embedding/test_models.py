@@ -11,10 +11,10 @@ import pytest
 
 from twisard import Monitor, NoveltyDetector, OpenSetClassifier, Schema, TextCutWarning, TWiSARD, load
 from twisard.embedding import open_embedder
-from twisard.embedding.columns import media_columns
 from twisard.embedding.pretrained import from_hub
 from twisard.embedding.text import INT8_LAYOUT
 from twisard.evaluation import evaluate
+from twisard.signals.media import media_columns
 
 pytestmark = pytest.mark.filterwarnings("ignore::twisard.ColumnsLeftOutWarning")
 

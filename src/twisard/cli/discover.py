@@ -156,13 +156,10 @@ def _write_groups(found: _Found, output: Path | None, has_model: bool) -> None:
     from twisard.io.named_groups import GROUP_COLUMN, NAME_COLUMN
     from twisard.io.writers import add_columns, write_table
 
-    table, groups, cells = (
-        found.table,
-        found.groups,
-        with_plain_numbers(found.table, found.chunk, found.fields),
-    )
+    table, groups = found.table, found.groups
+    cells = with_plain_numbers(table, found.chunk, found.fields)
     numbers = [field.position for field in found.fields if field.kind == "number"]
-    if table.is_photos and not has_model:  # `fit` would learn from the subfolders' names, and not the photos.
+    if table.medium and not has_model:  # `fit` would learn from the subfolders' names, and not the photos.
         cells = cells.select([0])
     added = {
         GROUP_COLUMN: pa.array(groups, mask=groups < 0),
@@ -200,7 +197,7 @@ def _show_group(group: Group, found: _Found) -> None:
     chunk, names = found.chunk, found.table.names
     positions = {field.name: field.position for field in found.fields}
     unused = sorted({*range(len(names))} - {*positions.values()})
-    telling = [positions[contrast.column] for contrast in group.contrasts]
+    telling = [positions[each.column] for each in group.contrasts if each.column in positions]
     shown = sorted(list(dict.fromkeys([*telling, *unused, *positions.values()]))[:_MAX_CELLS])
     long = {field.position for field in found.fields if field.kind in ("text", "image")}
     for line in group.lines():
@@ -211,7 +208,7 @@ def _show_group(group: Group, found: _Found) -> None:
             f"{names[position]} {_cell(chunk.cells[position][row].as_py(), position in long)}"
             for position in shown
         )
-        show(f"    {chunk.where(row)}" + f": {', '.join(cells)}" * (not found.table.is_photos))
+        show(f"    {chunk.where(row)}" + f": {', '.join(cells)}" * (not found.table.medium))
     show()
 
 

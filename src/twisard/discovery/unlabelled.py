@@ -19,10 +19,10 @@ from twisard.discovery.anchors import (
 from twisard.discovery.clustering import find_clusters
 from twisard.discovery.description import Comparison, Describer, Group, texts_at
 from twisard.discovery.own_space import OwnSpace
-from twisard.embedding.columns import media_columns
 from twisard.embedding.embedder import is_missing
 from twisard.explanation.usual import Usual
 from twisard.native.threads import count_threads, spans
+from twisard.signals.media import media_columns
 from twisard.table.rows import Rows, finite_block, take_rows
 from twisard.table.schema import Bound, Schema
 
@@ -112,7 +112,7 @@ class Unlabelled:
     @cached_property
     def _sample_and_space(self) -> tuple[np.ndarray, OwnSpace]:
         sample = take_rows(self._rows, self._distinct[0][: most_anchors(len(self._schema.sources))])
-        return sample, OwnSpace(sample, self._schema.categorical, self._schema.widths)
+        return sample, OwnSpace(sample, self._schema.categorical, self._schema.embedding_widths)
 
     def groups(self) -> np.ndarray:
         """Give each row's group, numbered from 0 for the largest, or -1 if it is in none."""

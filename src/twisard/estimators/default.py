@@ -9,11 +9,10 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from twisard.embedding.columns import media_columns
 from twisard.estimators import max_size, recalibration
 from twisard.estimators.locking import reads, writes
 from twisard.estimators.rejecting import RejectingModel
-from twisard.export.constants import constants_of
+from twisard.export.constants import add_events, constants_of
 from twisard.export.header import check_name, write_header
 from twisard.model.alarms import UnknownShare, check_discovery_rate, estimate_share, known_scores, pick_alarms
 from twisard.model.batch import Batch
@@ -25,26 +24,33 @@ from twisard.model.class_index import ClassIndex
 from twisard.model.decision import Decision
 from twisard.model.default.notes import describe_columns, describe_scoring
 from twisard.model.default.scorer import PValueScorer
+from twisard.model.episodes.rule import ROWS_PER_FALSE_EVENT, check_rarity
 from twisard.model.fair_rows import FairRows
 from twisard.model.plan import Plan
 from twisard.model.planning.default import default_plan
 from twisard.model.state import ModelState
 from twisard.native.threads import count_threads
 from twisard.parameters import check_size, make_generator, option_name
+from twisard.signals.advice import advise_window
+from twisard.signals.log import check_window, rows_per_answer, schema_for_window, to_learn
+from twisard.signals.media import media_columns
 from twisard.storage.files import SavedModel
 from twisard.storage.privacy import reasons_for_privacy, warn_if_private
+from twisard.table.kinds import NUMBER
 from twisard.table.media import Media
 from twisard.table.rows import Labelled, TableSample
-from twisard.table.schema import Schema
+from twisard.table.schema import Bound, Schema
 
 
 class DefaultModel(RejectingModel[Calibration]):
-    """Rejects at a rate, takes text and photos, and can be held to a size and exported."""
+    """Rejects at a rate, takes text, photos and signals, and can be held to a size and exported."""
 
     false_reject_rate: float
     max_size: int | str | None
     text: Any
     images: Any
+    signals: Any
+    window: int | None
     random_state: Any
     _picking: tuple[Calibration, ClassIndex, np.ndarray, float] | None = None
     """The last calibration before the model changed, with its classes, thresholds and least confidence."""
@@ -73,7 +79,10 @@ class DefaultModel(RejectingModel[Calibration]):
             True for each row that is picked.
         """
         rate, fitted = check_discovery_rate(false_discovery_rate), self._fitted_model()
-        return pick_alarms(known_scores(fitted), fitted.scores(X, decision).score, rate)
+        if self.schema_.log is None:
+            return pick_alarms(known_scores(fitted), fitted.scores(X, decision).score, rate)
+        rows, scores = fitted.rows_and_scores(X, decision)
+        return rows.spread(pick_alarms(known_scores(fitted), scores.score, rate))
 
     @reads
     def unknown_share(self, X: Any, *, decision: Decision | None = None) -> UnknownShare:
@@ -125,7 +134,7 @@ class DefaultModel(RejectingModel[Calibration]):
         fitted = self._fitted_model()
         if learn:
             self._whole_state(f"learn the rows, which {option_name('learn=False', '--no-learn')} skips,")
-        rows, state = Labelled(X, y, groups), self._state
+        rows, state = to_learn(self.schema_, Labelled(X, y, groups), fitted.threads), self._state
         if state.missing_state:
             measured = self._to_measure(self.schema_, self.metadata_, state)
             calibration = max_size.thinned_within(measured, recalibration.ranked_again(fitted, rows))
@@ -137,7 +146,13 @@ class DefaultModel(RejectingModel[Calibration]):
         return self._adopt(self.schema_, self.metadata_, state, calibration, summaries)
 
     @reads
-    def export(self, path: str | os.PathLike[str], *, name: str = "twisard") -> int:
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        name: str = "twisard",
+        rows_per_false_event: float = ROWS_PER_FALSE_EVENT,
+    ) -> int:
         """Write the model, with its rates as they are set now, as one C99 header.
 
         A header that comes close to single training rows is written readable by its owner alone, with a
@@ -149,6 +164,8 @@ class DefaultModel(RejectingModel[Calibration]):
             The header file to write.
         name : str, default="twisard"
             Every name in the header begins with this, so that a program can hold several models.
+        rows_per_false_event : float, default=10000
+            How rare the header's false events must be, as in :func:`twisard.events`.
 
         Returns
         -------
@@ -158,6 +175,11 @@ class DefaultModel(RejectingModel[Calibration]):
         check_name(name)
         self._calibration_within_size("to export it")
         constants = constants_of(self._fitted_model())
+        add_events(
+            constants,
+            self._fitted_model(),
+            check_rarity(rows_per_false_event) / rows_per_answer(self.schema_),
+        )
         reasons = reasons_for_privacy(self._state, self.classes_)
         write_header(constants, path, name, private=bool(reasons))
         warn_if_private(path, reasons)
@@ -197,11 +219,22 @@ class DefaultModel(RejectingModel[Calibration]):
     # Planning.
 
     def _media(self) -> Media:
-        return media_columns(self.text, self.images, self.embedder)
+        sizes = check_window(self.window), check_size(self.max_size)
+        return media_columns(self.text, self.images, self.embedder, self.signals, *sizes)
+
+    def _infer_schema(self, sample: TableSample) -> Schema:
+        if (window := check_window(self.window)) is None or isinstance(X := sample.rows.X, Bound):
+            return super()._infer_schema(sample)
+        return schema_for_window(
+            X, window, self.keep, self.categorical, self._media(), check_size(self.max_size)
+        )
 
     def _start(self, sample: TableSample) -> tuple[Batch, ModelState]:
         check_size(self.max_size)  # Before the work of reading and embedding.
-        return super()._start(sample)
+        batch, state = super()._start(sample)
+        if set(batch.schema.kinds) == {NUMBER}:
+            advise_window(batch.rows, batch.class_numbers, len(batch.schema.columns))
+        return batch, state
 
     def _planned(
         self, batch: Batch, n_rows: int, negative_classes: frozenset[float]

@@ -28,7 +28,8 @@ class Spool:
 
     def __init__(self, columns: TrainingColumns) -> None:
         self._table = columns.table
-        words = {*(columns.categorical or ()), *(columns.text or ()), *(columns.images or ())}
+        declared = columns.categorical, columns.text, columns.images, columns.signals
+        words = {name for names in declared for name in names or ()}
         self._numeric = {at for at in columns.features if self._table.distinct_names[at] not in words}
         """The columns that have held only numbers so far."""
         self._parsed: set[int] = set()
