@@ -8,7 +8,7 @@ A pattern is a regular expression, and chooses the rows that have it in "FEATURE
 Both inputs are from letter, with 20 of its 26 classes known. The small one learns 300 rows and has 40 new
 ones; the large one learns 12,000 and has 4,000. A third of the learned rows are forgotten or evaluated.
 The inputs have 5 and 401 sentences, and 1 and 6 photos.
-A time is the median of the calls that fit in a fifth of a second, and for a command that of one run.
+A time is the median of the calls that fit in a tenth of a second, and for a command that of one run.
 A change to a model is timed up to the end of the next prediction, so that no work is put off.
 """
 
@@ -217,7 +217,7 @@ ROWS = [
     # Examples.
     method("examples", OUR_FIT, lambda w: ()),
     command("examples {model}", OUR_FIT),
-    http("/review/classes", OUR_FIT),
+    http("/review/search", DESCRIBE, lambda w: {"words": "7"}),
     change("rename", FIT, lambda w: ({w.y[0]: "renamed"},)),
     command("rename {model} {label} {name} -o {out}", FIT),
     change("relabel", FIT, lambda w: (w.edits["id"], w.edits["label"])),
@@ -231,10 +231,18 @@ ROWS = [
     call("`write_report`", Peer("three empty plots", _draw_plots), _write_report),
     call("`Monitor.update`", OUR_PREDICT, lambda w: twisard.Monitor(w.model).update(w.new)),
     command("monitor {model} {new.csv}", PREDICT),
+    call("`twisard.events`", OUR_PREDICT, lambda w: twisard.events(w.model, w.new)),
+    command("events {model} {new.csv}", PREDICT),
     http("/review/overview", OUR_PREDICT),
-    http("/metrics"),
+    http("/health"),
     *(method(f"Monitor.{name}", OUR_PREDICT, lambda w: ()) for name in ("history", "summary")),
-    method("Monitor.save", OUR_PREDICT, lambda w: (w.path("monitor"),)),
+    method("Monitor.save", OUR_PREDICT, lambda w: (w.path("watched"),)),
+    call("`Monitor.load`", OUR_PREDICT, lambda w: twisard.Monitor.load(w.path("Monitor"), w.model)),
+    call("`EventStream.update`", OUR_PREDICT, lambda w: twisard.EventStream(w.model).update(w.new)),
+    method("EventStream.save", OUR_PREDICT, lambda w: (w.path("stream"),)),
+    call(
+        "`EventStream.load`", OUR_PREDICT, lambda w: twisard.EventStream.load(w.path("EventStream"), w.model)
+    ),
     # Files, and starting.
     method("save", SAVE, lambda w: (w.path("saved"),)),
     call("`twisard.load`", LOAD, lambda w: twisard.load(w.path("model"))),

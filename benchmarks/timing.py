@@ -29,11 +29,14 @@ def side_by_side(*jobs: Callable[[], object], rounds: int = 5, least_seconds: fl
 
 
 def median_seconds(
-    job: Callable[..., object], prepare: Callable[[], tuple] = tuple, least_seconds: float | None = 0.2
+    job: Callable[..., object],
+    prepare: Callable[[], tuple] = tuple,
+    least_seconds: float = 0,
+    warm_up: bool = True,
 ) -> float:
     """The median time of ``job(*prepare())``, without that of ``prepare``.
 
-    A first call warms the job up, and more follow for ``least_seconds``. With None, the first call is timed.
+    The job is repeated for ``least_seconds``. With ``warm_up``, one call that is not timed comes first.
     """
 
     def once() -> float:
@@ -41,10 +44,12 @@ def median_seconds(
         job(*arguments)
         return time.perf_counter() - start
 
-    first, seconds, start = once(), [], time.perf_counter()
-    while least_seconds is not None and (not seconds or time.perf_counter() - start < least_seconds):
+    if warm_up:
+        once()
+    seconds, start = [], time.perf_counter()
+    while not seconds or time.perf_counter() - start < least_seconds:
         seconds.append(once())
-    return statistics.median(seconds or [first])
+    return statistics.median(seconds)
 
 
 def megabytes(usage: resource.struct_rusage) -> float:

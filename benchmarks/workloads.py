@@ -32,6 +32,8 @@ COMMANDS = {
     for command in app.registered_commands
 }
 """Each command's parameters."""
+_START_UP_SECONDS = 4
+"""For how long the imports are timed. Every command is held against them, so one run is too few."""
 _ROWS_PER_EDIT, _ROWS_PER_SENTENCE, _ROWS_PER_PHOTO = 100, 10, 800
 """An input has one example to correct, one sentence and one photo for about so many new rows."""
 
@@ -46,20 +48,22 @@ class Workload:
     new_y: np.ndarray
     folder: Path
     data: Path | None = None
-    least_seconds: float = 0.2
+    least_seconds: float = 0.1
     """For how long a quick job is repeated."""
     servers: ExitStack = field(default_factory=ExitStack)
 
-    def seconds(self, job: Callable[..., object], prepare: Callable[[], tuple] = tuple) -> float:
-        return median_seconds(job, prepare, self.least_seconds)
+    def seconds(
+        self, job: Callable[..., object], prepare: Callable[[], tuple] = tuple, warm_up: bool = True
+    ) -> float:
+        return median_seconds(job, prepare, self.least_seconds, warm_up)
 
     @cache  # noqa: B019
     def fitted(self, name: str) -> Any:
-        """A public estimator that has learned the rows, or a `Monitor` of the default one."""
-        if name != "Monitor":
-            return getattr(twisard, name)().fit(self.X, self.y)
-        (monitor := twisard.Monitor(self.model)).update(self.new)
-        return monitor
+        """A public estimator that has learned the rows, or a watcher that has seen the new ones."""
+        if hasattr(kind := getattr(twisard, name), "fit"):
+            return kind().fit(self.X, self.y)
+        (watcher := kind(self.model)).update(self.new)
+        return watcher
 
     @property
     def model(self) -> twisard.OpenSetClassifier:
@@ -143,6 +147,8 @@ class Workload:
             tables[name]().to_csv(path, index=False)
         elif name in ("model", "other", "router"):
             getattr(self, name).save(path)
+        elif name in twisard.__all__:
+            self.fitted(name).save(path)
         return path
 
     def words(self, line: str) -> list[str]:
@@ -234,7 +240,8 @@ def change(name: str, peer: Peer, arguments: Callable[[Workload], tuple] = lambd
             model.predict(work.new[:1])
 
         original = work.fitted(owner or "OpenSetClassifier")
-        return work.seconds(job, lambda: (copy.deepcopy(original), arguments(work))), _seconds_of(peer, work)
+        ours = work.seconds(job, lambda: (copy.deepcopy(original), arguments(work)), warm_up=False)
+        return ours, _seconds_of(peer, work)
 
     return Row(f"`{name}`", "Python", peer.name, measure)
 
@@ -249,7 +256,9 @@ def python(*arguments: object) -> None:
 
 @cache
 def _start_up() -> float:
-    return median_seconds(partial(python, "-c", "import pandas, sklearn.ensemble"), least_seconds=0)
+    return median_seconds(
+        partial(python, "-c", "import pandas, sklearn.ensemble"), least_seconds=_START_UP_SECONDS
+    )
 
 
 def command(line: str, peer: Peer | None = None, sizes: tuple[str, ...] = (SMALL, LARGE)) -> Row:
@@ -266,7 +275,7 @@ def command(line: str, peer: Peer | None = None, sizes: tuple[str, ...] = (SMALL
                 job = partial(running.enter_context, work.started(line))
             else:
                 job = partial(python, "-m", "twisard", *words)
-            ours = median_seconds(job, least_seconds=None)
+            ours = median_seconds(job, warm_up=False)
         return ours, _start_up() + (_seconds_of(peer, work) if peer else 0)
 
     words, _, remark = line.removesuffix(")").partition("(")

@@ -25,10 +25,10 @@ def test_every_command_has_a_row():
 def test_every_public_method_and_function_has_a_row():
     timed, public = named("Python"), [getattr(twisard, name) for name in twisard.__all__]
     assert {f"twisard.{each.__name__}" for each in public if inspect.isfunction(each)} <= timed
-    owners = [each for each in public if hasattr(each, "fit") or each is twisard.Monitor]
-    assert len(owners) >= 6
+    owners = [each for each in public if hasattr(each, "fit") or hasattr(each, "update")]
+    assert len(owners) >= 7
     for owner in owners:
-        for name, function in inspect.getmembers(owner, inspect.isfunction):
+        for name, function in inspect.getmembers(owner, inspect.isroutine):
             if name[0] != "_" and function.__module__.startswith("twisard"):
                 # The default model's row stands for the others, except in the two main jobs.
                 is_shared = hasattr(twisard.OpenSetClassifier, name) and name not in ("fit", "predict")

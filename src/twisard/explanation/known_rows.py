@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.neighbors import NearestNeighbors
 
 from twisard.encoding.encoder import Views, scaled_channels
 from twisard.encoding.scaler import Scaler
@@ -152,6 +151,8 @@ def find_nearest(known: KnownRows, schema: Schema, rows: Rows, count: int) -> tu
 
 def nearest_rows(points: np.ndarray, among: np.ndarray | None, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Find the distances and positions of each point's nearest rows in ``among``, or else in ``points``."""
+    from sklearn.neighbors import NearestNeighbors  # It is slow to import, and most commands never need it.
+
     search = NearestNeighbors(n_neighbors=count, algorithm="brute")
     return search.fit(points).kneighbors() if among is None else search.fit(among).kneighbors(points)
 

@@ -22,7 +22,6 @@ from python_calamine import (
     MergedCellsNotSupported,
     SheetVisibleEnum,
 )
-from xlsxwriter.utility import xl_cell_to_rowcol, xl_rowcol_to_cell
 
 from twisard.io.header import HEAD_ROWS, MAX_TITLE_ROWS, Layout, find_layout
 from twisard.io.parts import Chunk, ReadOptions
@@ -181,6 +180,8 @@ def _sheet_member(archive: zipfile.ZipFile, workbook: ElementTree.Element, name:
 
 def _formulas(content: bytes) -> Iterator[tuple[int, int, str | None]]:
     """Yield each formula's row, column and stored result. With no address, a row or cell is the next one."""
+    from xlsxwriter.utility import xl_cell_to_rowcol
+
     row = -1
     for _, element in ElementTree.iterparse(io.BytesIO(content)):
         if element.tag.rpartition("}")[2] != "row":
@@ -212,6 +213,8 @@ def _unusable_columns(
 
 
 def _no_result(row: int, column: int) -> str:
+    from xlsxwriter.utility import xl_rowcol_to_cell
+
     return (
         f"the formula in {xl_rowcol_to_cell(row, column)} has no stored result; "
         "open the workbook in a spreadsheet program, recalculate it and save it"
