@@ -36,7 +36,8 @@ def test_every_public_method_and_function_has_a_row():
                 assert (name if is_default else f"{owner.__name__}.{name}") in timed
 
 
-def test_rows_run_through_each_interface_and_a_failure_loses_no_other(tmp_path, capsys):
+def test_rows_run_through_each_interface_and_a_failure_loses_no_other(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("benchmarks.workloads._start_up", lambda: 1.0)  # Timing the imports takes seconds.
     pytest.importorskip("fastapi", reason="needs the extra `serve`")
     y = np.arange(70) % 3
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(70, 3)) + 5 * y[:, None], columns=list("abc"))

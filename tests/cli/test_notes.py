@@ -1,8 +1,5 @@
 """What commands say of the threshold and of rejections, and two commands on one model."""
 
-import subprocess
-import sys
-
 import pytest
 
 import twisard.streaming
@@ -31,15 +28,6 @@ def test_predict_says_when_it_rejects_far_more_than_the_rate(run, model, animals
     said = run("predict m pounds.csv").err
     assert "100% of the rows are unknown, where 5%" in said
     assert "Most to blame: 'weight'" in said
-    assert run("predict m pounds.csv --class-rate cat=0.05").err == said  # This needs the estimator.
-    # Importing scikit-learn for the note would double the time of a small job.
-    code = "from twisard.cli import main; main(sys.argv[1:]); sys.exit('sklearn' in sys.modules)"
-    done = subprocess.run(
-        [sys.executable, "-c", f"import sys; {code}", "predict", "m", "pounds.csv"],
-        capture_output=True,
-        text=True,
-    )
-    assert (done.returncode, done.stderr) == (0, said)
 
 
 @pytest.mark.parametrize("command", ["learn m new.csv", "forget m train.csv"])

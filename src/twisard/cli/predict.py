@@ -2,7 +2,7 @@
 
 import sys
 from functools import cache, partial
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 from twisard.cli import options
 from twisard.cli.arguments import (
@@ -19,6 +19,7 @@ from twisard.io.rates import Rates
 
 if TYPE_CHECKING:
     from twisard.estimators.base import Model
+    from twisard.estimators.rejecting import RejectingModel
     from twisard.model.fitted import FittedModel
 
 
@@ -88,8 +89,8 @@ def predict(
                 tally = distributed.predict_table(estimator(), opened, output, client=client)
     rate = saved.parameters.get("false_reject_rate")
     if rate is not None and far_exceeds_rate(rate, tally[UNKNOWN], tally.total()):
-        summaries = saved.summaries if len(saved.schema.columns) > 1 else None
-        blamed = None if summaries is None else tally.count_top_columns(fitted, summaries)
+        can_blame = len(saved.schema.columns) > 1 and saved.summaries is not None
+        blamed = tally.count_top_columns(cast("RejectingModel", estimator())) if can_blame else None
         note_rejections(rate, tally[UNKNOWN] / tally.total(), blamed)
     if alarms is not None:
         note_alarms(alarms.n_alarms, alarms.fewest, *alarms.share)

@@ -25,8 +25,8 @@ from twisard.table.labels import NoLabels
 
 if TYPE_CHECKING:
     from twisard.estimators.base import Model
-    from twisard.estimators.ram_model import RamModel
-    from twisard.explanation.summaries import Summaries
+    from twisard.estimators.open_set import OpenSetClassifier
+    from twisard.estimators.rejecting import RejectingModel
 
 KNOWN, UNKNOWN, DOUBTFUL = "known", "unknown", "doubtful"
 _SAMPLE_SIZE = 100
@@ -51,21 +51,10 @@ class Tally(Counter[str]):
     unknown_rows: pd.DataFrame | None = None
     """A random sample of the unknown rows, indexed by their random keys."""
 
-    def count_top_columns(self, model: Model | FittedModel, summaries: Summaries) -> Counter[str]:
+    def count_top_columns(self, model: RejectingModel) -> Counter[str]:
         """Count how often each column is the least familiar one in the sampled rows."""
-        from twisard.explanation.explain import explain_rows
-        from twisard.explanation.known_rows import KnownRows
-
-        if self.unknown_rows is None:
-            return Counter()
-        model = _as_fitted(model)
-        known, classes = KnownRows(model.state, summaries), model.state.class_index.classes.tolist()
         with untracked(), passing_over_damage(warns=False):
-            rows, scores = model.rows_and_scores(self.unknown_rows)
-            # No word is named, so no text is scored again.
-            explained = explain_rows(
-                known, classes, model.schema_, rows, scores, 1, lambda block, *_: np.zeros(len(block))
-            )
+            explained = [] if self.unknown_rows is None else model.explain(self.unknown_rows, 1)
         return Counter(explanation.columns[0] for explanation in explained if explanation.columns)
 
 
@@ -143,20 +132,16 @@ def confidence_fields(model: Model | FittedModel) -> list[str]:
     """The attributes of a decision, beyond its tuple, that mean something for this model."""
     if _kind(model) != "OpenSetClassifier":
         return []
-    if not isinstance(model, FittedModel) and not len(model.classes_):
-        return []
-    if not (model := _as_fitted(model)).calibration.has_confidence:
+    if not isinstance(model, FittedModel):
+        from twisard.estimators.ram_model import fitted_model  # This imports scikit-learn.
+
+        if not len(model.classes_):
+            return []
+        model = fitted_model(cast("OpenSetClassifier", model))
+    if not model.calibration.has_confidence:
         return []
     has_bound = cast(PValueScorer, model.scorer).max_error_rate is not None
     return ["confidence", "doubtful"] if has_bound else ["confidence"]
-
-
-def _as_fitted(model: Model | FittedModel) -> FittedModel:
-    if isinstance(model, FittedModel):
-        return model
-    from twisard.estimators.ram_model import fitted_model  # This imports scikit-learn.
-
-    return fitted_model(cast("RamModel", model))
 
 
 def _answer_columns(model: Model | FittedModel, decision: Decision) -> dict[str, np.ndarray | pa.Array]:
