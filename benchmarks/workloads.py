@@ -181,7 +181,7 @@ class Workload:
         running = self.servers.enter_context(
             self.started(line) if line else serving.started("-c", serving.EMPTY_SERVER)
         )
-        serving.call(running, "/recognize", self.rows)  # The unknown ones then wait for review.
+        serving.call(running, "/recognize", self.rows)  # With a review page, the unknown ones then wait.
         return running
 
     @cached_property
@@ -289,10 +289,12 @@ def command(line: str, peer: Peer | None = None, sizes: tuple[str, ...] = (SMALL
 
 
 def http(path: str, peer: Peer | None = None, body: Callable[[Workload], Any] = lambda w: None) -> Row:
-    """A request to a server that has a review page, against an empty route, plus the peer's job."""
+    """A request to a running server, against an empty route, plus the peer's job."""
 
     def measure(work: Workload) -> tuple[float, float]:
-        server = work.server("serve {model} --review --max-rows 100000")
+        server = work.server(
+            "serve {model} --max-rows 100000" + " --review" * (not path.startswith("/recognize"))
+        )
         ours = work.seconds(partial(serving.call, server, path), lambda: (body(work),))
         empty = work.seconds(partial(serving.call, work.server(None), "/recognize", body(work) or {}))
         return ours, empty + (_seconds_of(peer, work) if peer else 0)
