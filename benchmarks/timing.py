@@ -28,6 +28,30 @@ def side_by_side(*jobs: Callable[[], object], rounds: int = 5, least_seconds: fl
     return [statistics.median(record) for record in seconds]
 
 
+def median_seconds(
+    job: Callable[..., object],
+    prepare: Callable[[], tuple] = tuple,
+    least_seconds: float = 0,
+    warm_up: bool = True,
+) -> float:
+    """The median time of ``job(*prepare())``, without that of ``prepare``.
+
+    The job is repeated for ``least_seconds``. With ``warm_up``, one call that is not timed comes first.
+    """
+
+    def once() -> float:
+        arguments, start = prepare(), time.perf_counter()
+        job(*arguments)
+        return time.perf_counter() - start
+
+    if warm_up:
+        once()
+    seconds, start = [], time.perf_counter()
+    while not seconds or time.perf_counter() - start < least_seconds:
+        seconds.append(once())
+    return statistics.median(seconds)
+
+
 def megabytes(usage: resource.struct_rusage) -> float:
     """A process's peak memory."""
     return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
