@@ -152,4 +152,4 @@ def test_a_terminal_sees_progress_and_the_compiler(monkeypatch):
         while b"END" not in shown:
             shown += os.read(screen, 2**16)
     os.close(screen)
-    assert b"Compiling kernels" in shown and b"Predicting: 1,200 rows" in shown
+    assert b"Compiling code" in shown and b"Predicting: 1,200 rows" in shown

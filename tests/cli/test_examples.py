@@ -63,7 +63,7 @@ def test_rows_that_a_command_learned_are_not_sampled_away_later(run, listed, mon
     monkeypatch.setattr(kept_rows, "_MOST_ROWS", 200)
     run("learn m many.csv -o m")
     result = run("examples m")
-    assert (result.table["finish"] == "blue").sum() == 20 and "left only counts" in result.err
+    assert (result.table["finish"] == "blue").sum() == 20 and "keeps only a sample" in result.err
 
 
 def test_renaming_and_joining(run, listed):

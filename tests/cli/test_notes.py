@@ -9,9 +9,9 @@ from twisard import load
 @pytest.mark.parametrize(
     ("n_each", "words"),
     [
-        (40, "rests on the scores of 120 rows"),
-        (4, "a tail fitted to the scores of 12 rows"),
-        (1, "strangers"),
+        (40, "comes from the scores of 120 rows"),
+        (4, "a curve fitted to the scores of 12 rows"),
+        (1, "Most classes have only one row"),
     ],
 )
 def test_fit_and_inspect_say_what_the_threshold_rests_on(run, animals, n_each, words):

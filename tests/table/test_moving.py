@@ -42,7 +42,7 @@ def test_tomorrows_rows_are_still_known_under_any_name(kind, name):
 
 def test_it_is_said_and_can_be_overruled():
     X = PETS.assign(c=MOVING["countdown"])
-    with pytest.warns(ColumnsLeftOutWarning, match=r"'c' \(only moves on\)"):
+    with pytest.warns(ColumnsLeftOutWarning, match=r"'c' \(grows with time, like a counter\)"):
         OpenSetClassifier().fit(X, Y)
     assert "c" in OpenSetClassifier(keep=["c"]).fit(X, Y).schema_.columns
     assert "c" in TWiSARD().fit(X, Y).schema_.columns  # The paper's model takes what it is given.
@@ -88,10 +88,10 @@ def test_an_even_measurement_that_the_file_is_sorted_by_is_still_a_measurement()
 def test_a_sensor_may_go_on_drifting_a_little_and_no_further(kind, direction, noise, tmp_path):
     drift = direction * N / 1000 + np.random.default_rng(1).normal(0, noise, 3000)
     X = PETS.assign(probe=60 + drift)
-    with pytest.warns(ColumnsLeftOutWarning, match="'probe' seem to move on"):
+    with pytest.warns(ColumnsLeftOutWarning, match="'probe' keep changing in one direction"):
         kind().fit(X[:2000], Y[:2000]).save(tmp_path / "model")
     model, later = load(tmp_path / "model"), X[2000:2400]
-    assert any("'probe' seem to move on" in note for note in model.summary()["notes"])
+    assert any("'probe' keep changing in one direction" in note for note in model.summary()["notes"])
     assert rejected(model, later) < 0.15
     for change in (8 * direction, -8 * direction, 1e6 * direction):
         assert rejected(model, later.assign(probe=later.probe + change)) > 0.95

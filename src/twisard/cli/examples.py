@@ -64,8 +64,8 @@ def examples(
     )
     if n_only_counted := require_state(fitted, "list examples").n_rows - frame["copies"].sum():
         say(
-            f"Another {count(n_only_counted, 'row')} of its training table left only counts, and can't be "
-            "listed."
+            f"Another {count(n_only_counted, 'row')} of its training table can't be listed, since a large "
+            "model keeps only a sample of its rows. They still count in its answers."
         )
 
 

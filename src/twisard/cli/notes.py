@@ -20,7 +20,8 @@ def note_outgrown(summary: dict[str, Any]) -> None:
         chosen_for, rows = summary["encoding_chosen_for_rows"], summary["rows"]
         say(
             f"The model has outgrown its encoding, which was chosen for {chosen_for:,} of its {rows:,} rows. "
-            "`twisard refit` chooses it again."
+            "The encoding is how it scales and compares the columns, and a new one may be more accurate. Run "
+            "`twisard refit` to choose it again."
         )
 
 
@@ -52,7 +53,8 @@ def note_rejections(rate: float, share: float, blamed: Counter[str] | None) -> N
     blame = f" Most to blame: {named}." if named else " No one column is to blame." * (blamed is not None)
     say(
         f"{share:.0%} of the rows are unknown, where {100 * rate:g}% of known rows would be: there are new "
-        f"classes, or the known ones have changed.{blame}"
+        f"classes, or the known ones have changed.{blame} `twisard explain` says what is unusual "
+        "about them, and `twisard discover` groups them."
     )
 
 
@@ -63,7 +65,10 @@ def note_alarms(n_alarms: int, fewest: int, share: float, low: float, high: floa
         f"{low:.1%} to {high:.1%}), and more if some new rows look familiar."
     )
     if not n_alarms and fewest > 1:
-        say(f"With this model and this many rows, it takes {fewest:,} strange rows to raise any.")
+        say(
+            f"A batch of this size needs at least {fewest:,} very unfamiliar rows before any can be told "
+            "from chance. Use smaller batches, a higher rate, or a model with more training rows."
+        )
 
 
 def note_non_targeted(n_rows: int) -> None:

@@ -100,4 +100,4 @@ def _display(activity: str, bar: bool) -> Iterator[Callable[..., None]]:
 
 @cache
 def _announce_compiling() -> None:
-    say("Compiling kernels for this machine. They are kept, so later runs start sooner.")
+    say("Compiling code for this machine. It is kept, so later runs start sooner.")

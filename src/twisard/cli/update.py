@@ -55,7 +55,10 @@ def learn(
     note_non_targeted(update.n_non_targeted)
     say(f"Learned {_rows(update)}.{describe_class_changes(before, fitted)} {wrote}")
     for name, (earlier, now) in update.worse.items():
-        say(f"Class {name!r} got worse: {now:.0%} of its rows are named rightly, down from {earlier:.0%}.")
+        say(
+            f"Class {name!r} got worse: {now:.0%} of its rows are named rightly, down from {earlier:.0%}. "
+            "The new rows may be of that class under another name. If so, `twisard rename` joins the two."
+        )
     note_outgrown({"rows": require_state(fitted, "learn").n_rows, **fitted_model(fitted).describe_scoring()})
 
 

@@ -15,7 +15,7 @@ from twisard.explanation.usual import Usual
 from twisard.model.decision import Scores
 from twisard.table.media import SIGNAL, TEXT, display_text
 from twisard.table.rows import Rows, take_rows
-from twisard.table.schema import Schema
+from twisard.table.schema import UNNAMED, Schema
 
 _MOST_ROWS = 1000
 """A larger group is described from an evenly spaced sample of at most this many rows."""
@@ -64,7 +64,8 @@ class WordContrast(NamedTuple):
 
     def __str__(self) -> str:
         words = f"has the words {', '.join(map(repr, self.words))}, as in" if self.words else "is like"
-        return f"{self.column} {words} {self.here.categories[0]!r}"
+        subject = "a typical text" if self.column == UNNAMED else self.column
+        return f"{subject} {words} {self.here.categories[0]!r}"
 
 
 AnyContrast = Contrast | WordContrast | SignalReason

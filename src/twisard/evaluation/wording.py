@@ -108,8 +108,8 @@ def procedure(result: Evaluation) -> list[str]:
         sentences.append(f"Columns left out: {describe_left_out(result.left_out)}.")
     if result.moving:
         sentences.append(
-            f"The values of {list_names(result.moving)} seem to move on with time. They helped the rows that "
-            "were tested here, and won't help later rows, whose values are new."
+            f"The values of {list_names(result.moving)} keep changing in one direction. They helped the rows "
+            "that were tested here, and won't help later rows, whose values are new."
         )
     if result.n_groups is None:
         sentences.append(

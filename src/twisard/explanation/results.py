@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from twisard.explanation.usual import Usual, Value, show_values
+from twisard.table.schema import UNNAMED
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -87,7 +88,8 @@ class MediaReason(NamedTuple):
         return self.usual.categories
 
     def __str__(self) -> str:
-        text = f"{self.column} is {'a photo' if self.value == '' else show_values(self.value)[0]}"
+        shown = "a photo" if self.value == "" else show_values(self.value)[0]
+        text = f"{'it' if self.column == UNNAMED else self.column} is {shown}"
         if self.words:
             text += f"; {'unfamiliar' if self.rejected else 'known'} by {', '.join(map(repr, self.words))}"
         return f"{text}; nearest examples: {', '.join(map(repr, self.examples))}" if self.examples else text

@@ -400,9 +400,9 @@ def check_pace_was_found(stream: EventStream) -> None:
 def _warn_of_short_series(n_learned: int, lag: int) -> None:
     if n_learned < _FEWEST_LAGS * lag:
         warnings.warn(
-            f"The model learned {n_learned:,} rows of a series that stays alike for {lag:,}. That is too "
-            "short to show how far it wanders, so false events may be far commoner than asked. Fit on a "
-            "longer log.",
+            f"The model learned only {n_learned:,} rows, and they change so slowly that rows {lag:,} apart "
+            "are still alike. That is too short to show how far a healthy log wanders, so false events may "
+            "be far commoner than asked. Fit on a longer log.",
             stacklevel=3,
         )
 

@@ -166,9 +166,10 @@ def warn_moving(names: list[str]) -> None:
 def describe_moving(names: list[str]) -> str:
     """Say what happens to later values in columns that move on with time."""
     return (
-        f"The values of {list_names(names)} seem to move on with time. A value a little past those learned, "
-        "or a new batch label, will be treated as missing, so that later rows stay known. A number far past "
-        "them still makes its row unknown. To judge every value as it is, pass "
+        f"The values of {list_names(names)} keep changing in one direction over the rows, as a year, a batch "
+        "or a warming sensor does. Later rows would all have new values there, and be called unknown. So a "
+        "number a little past those learned, or a new batch label, will be treated as missing. A number far "
+        "past them still makes its row unknown. If any new value should count, pass "
         f"{option_name('keep=[...]', '--keep COLUMN')}."
     )
 

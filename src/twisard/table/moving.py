@@ -22,7 +22,7 @@ from twisard.table.means import means_by
 from twisard.table.rows import BLOCK_CELLS, Rows
 from twisard.table.sampling import ranks_within
 
-COUNTS_ON = "only moves on"
+COUNTS_ON = "grows with time, like a counter"
 """The reason for leaving such a column out."""
 
 _YEAR = re.compile(r"(?i).*(year|yr|jahr|année|año|anno)")

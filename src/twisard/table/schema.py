@@ -28,6 +28,9 @@ from twisard.table.moving import find_moving
 from twisard.table.names import find_columns, number_repeats
 from twisard.table.rows import ArrayRows, ColumnRows, FiniteRows, MatrixRows, NarrowedRows, Rows
 
+UNNAMED = "x0"
+"""The name of the one column of a plain list of texts, photos or signals. It is not shown to people."""
+
 
 class Windowing(Protocol):
     """Cuts a log into the windows that are a model's rows."""

@@ -7,15 +7,16 @@ from twisard.parameters import count, option_name
 from twisard.signals.log import Log
 from twisard.signals.log_columns import NOT_NUMBERS
 from twisard.table.columns import describe_left_out, describe_moving
-from twisard.table.media import SIGNAL
+from twisard.table.media import SIGNAL, TEXT
 from twisard.table.names import list_names
-from twisard.table.schema import Schema
+from twisard.table.schema import UNNAMED, Schema
 
 _LEFT_OUT_WITH = {
     "groups": "its whole group",
     "near copies": "its near copies",
     "stretches of time": "its neighbours in time",
 }
+"""What a row is held out with, for each basis of calibration on which that is more than itself."""
 
 
 def describe_columns(schema: Schema, with_moving: bool = True) -> list[str]:
@@ -29,7 +30,9 @@ def describe_columns(schema: Schema, with_moving: bool = True) -> list[str]:
         if schema.fields[name] == SIGNAL:
             notes.append(f"Described each {'window' if schema.log else 'signal'} by {vectorizer}.")
         else:
-            notes.append(f"Embedded the {schema.fields[name]} column {name!r} with {vectorizer}.")
+            items = "texts" if schema.fields[name] == TEXT else "photos"
+            where = f" in the column {name!r}" * (name != UNNAMED)
+            notes.append(f"Turned the {items}{where} into vectors with {vectorizer}.")
     return notes + [describe_moving(list(schema.usable))] * bool(with_moving and schema.usable)
 
 
@@ -41,7 +44,8 @@ def _describe_log(log: Log) -> list[str]:
     notes = [f"The channels of the log are {list_names(log.channels)}."]
     if unused := {name: reason for name, reason in log.table.left_out.items() if reason != NOT_NUMBERS}:
         notes.append(
-            f"These columns are no channels: {describe_left_out(unused)}. To make a numeric one a channel, "
+            f"These columns are not channels: {describe_left_out(unused)}. If a numeric one is a "
+            "measurement, "
             f"pass {option_name('keep=[...]', '--keep COLUMN')}."
         )
     return notes
@@ -52,8 +56,8 @@ def describe_scoring(summary: dict[str, Any]) -> list[str]:
     notes = [_describe_threshold(summary), *_describe_quality(summary)]
     if n_unfair := summary.get("rows_learned_as_rejected"):
         notes.append(
-            f"The threshold does not rest on {count(n_unfair, 'row')} that the model had rejected before it "
-            "learned them, since those are no fair sample."
+            f"The threshold was set without {count(n_unfair, 'row')} that the model had called unknown "
+            "before it learned them. Such rows are unusual, and would make it accept too much."
         )
     if "max_error_rate" in summary:
         notes.append(_describe_bound(summary))
@@ -86,15 +90,17 @@ def _describe_threshold(summary: dict[str, Any]) -> str:
     rests_on, rate = summary["threshold_rests_on"], f"{100 * summary['false_reject_rate']:g}%"
     rows = count(summary["calibration_rows"], "recent row" if summary["recalibrated"] else "row")
     if not summary["recalibrated"] and summary["calibrated_on"] in _LEFT_OUT_WITH:
-        rows += f", each left out with {_LEFT_OUT_WITH[summary['calibrated_on']]}"
+        rows += f", each held out with {_LEFT_OUT_WITH[summary['calibrated_on']]}"
+    aim = f"The threshold is set to call about {rate} of known rows unknown."
     return {
-        "ranks": f"The threshold for {rate} rests on the scores of {rows}.",
-        "fitted tail": f"The threshold for {rate} rests on a tail fitted to the scores of {rows}. "
-        "They are too few to show that rate, so it is an estimate.",
-        "strangers": "Too few classes have a second row to show how known rows score, so the threshold turns "
-        "away most strangers and no rate is promised.",
+        "ranks": f"{aim} It comes from the scores of {rows}.",
+        "fitted tail": f"{aim} It is only an estimate, from a curve fitted to the scores of {rows}, which "
+        "are too few to show that rate. More rows would make it surer.",
+        "strangers": "Most classes have only one row, so nothing shows how much a class varies. The "
+        "threshold is set to reject most rows of other classes, and it may reject many known ones too. Give "
+        "each class several rows to get the rate that you asked for.",
         "outer bound": f"No threshold for {rate} can be set from {rows}, so only rows far outside those "
-        "learned are unknown.",
+        "learned will be called unknown. Learn more rows to catch the others.",
         "nothing": "There is no threshold, since the model has no classes.",
     }[rests_on]
 
@@ -104,8 +110,8 @@ def _describe_quality(summary: dict[str, Any]) -> list[str]:
     notes, catch = [], summary.get("expected_catch")
     if (accuracy := summary.get("held_out_accuracy")) is not None:
         notes.append(
-            f"The nearest class is right for {accuracy:.1%} of held-out rows. Always naming the largest "
-            f"class would get {summary['largest_class_share']:.1%}."
+            f"The best class is right for {accuracy:.1%} of held-out rows, which are scored as if new. "
+            f"Always naming the largest class would get {summary['largest_class_share']:.1%}."
         )
     if (rejected := summary.get("expected_false_rejections")) is not None:
         notes.append(f"Expect about {rejected:.1%} of known rows to be called unknown.")

@@ -45,9 +45,11 @@ def thresholds_for(
     if len(missed := np.flatnonzero(expected > rates + 1e-6)):
         worst = missed[sizes[missed].argmax()]
         warnings.warn(
-            f"Too few calibration rows, or too many that look like a larger class, to hold "
-            f"{list_names(classes[missed].tolist())} to the rate asked for. {classes.tolist()[worst]!r} gets "
-            f"about {100 * expected[worst]:.2g}% from {sizes[worst]:,.0f} rows, not {100 * rates[worst]:g}%.",
+            f"The rate that was asked for can't be kept for {list_names(classes[missed].tolist())}. There "
+            "are too few rows to set it by, or too many that look like a larger class. "
+            f"{classes.tolist()[worst]!r} gets about {100 * expected[worst]:.2g}% from {sizes[worst]:,.0f} "
+            "rows, "
+            f"not {100 * rates[worst]:g}%. Learn more rows of it, or ask for a higher rate.",
             ClassRateWarning,
             stacklevel=2,
         )
