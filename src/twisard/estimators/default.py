@@ -1,5 +1,6 @@
 """The base of the default models, which rank a row's score among the held-out scores of known rows."""
 
+import copy
 import os
 import warnings
 from collections.abc import Iterator
@@ -17,15 +18,18 @@ from twisard.export.constants import constants_of
 from twisard.export.header import check_name, write_header
 from twisard.model.alarms import UnknownShare, check_discovery_rate, estimate_share, known_scores, pick_alarms
 from twisard.model.batch import Batch
+from twisard.model.calibration.backlog import Backlog
 from twisard.model.calibration.figures import warn_if_no_better_than_chance
 from twisard.model.calibration.fitted import Calibration
+from twisard.model.calibration.p_values import KnownScores
 from twisard.model.calibration.recent import recent_rows
-from twisard.model.calibration.selection import fair_rows_after
-from twisard.model.class_index import ClassIndex
+from twisard.model.calibration.selection import fair_rows_after, judge_batch
 from twisard.model.decision import Decision
 from twisard.model.default.notes import describe_columns, describe_scoring
 from twisard.model.default.scorer import PValueScorer
+from twisard.model.examples import MAX_LESSON_ROWS
 from twisard.model.fair_rows import FairRows
+from twisard.model.fitted import FittedModel
 from twisard.model.plan import Plan
 from twisard.model.planning.default import default_plan
 from twisard.model.state import ModelState
@@ -35,7 +39,7 @@ from twisard.storage.files import SavedModel
 from twisard.storage.privacy import reasons_for_privacy, warn_if_private
 from twisard.table.media import Media
 from twisard.table.rows import Labelled, TableSample
-from twisard.table.schema import Schema
+from twisard.table.schema import Bound, Schema
 
 
 class DefaultModel(RejectingModel[Calibration]):
@@ -46,8 +50,8 @@ class DefaultModel(RejectingModel[Calibration]):
     text: Any
     images: Any
     random_state: Any
-    _picking: tuple[Calibration, ClassIndex, np.ndarray, float] | None = None
-    """The last calibration before the model changed, with its classes, thresholds and least confidence."""
+    _backlog: Backlog | None = None
+    """What has changed since the calibration was made."""
 
     @reads
     def alarms(
@@ -72,8 +76,8 @@ class DefaultModel(RejectingModel[Calibration]):
         ndarray of bool, of shape (rows,)
             True for each row that is picked.
         """
-        rate, fitted = check_discovery_rate(false_discovery_rate), self._fitted_model()
-        return pick_alarms(known_scores(fitted), fitted.scores(X, decision).score, rate)
+        rate = check_discovery_rate(false_discovery_rate)
+        return pick_alarms(*self._known_and_scores(X, decision), rate)
 
     @reads
     def unknown_share(self, X: Any, *, decision: Decision | None = None) -> UnknownShare:
@@ -93,8 +97,11 @@ class DefaultModel(RejectingModel[Calibration]):
         UnknownShare
             The estimate, with a 95% interval.
         """
-        fitted = self._fitted_model()
-        return estimate_share(known_scores(fitted), fitted.scores(X, decision).score)
+        return estimate_share(*self._known_and_scores(X, decision))
+
+    def _known_and_scores(self, X: Any, decision: Decision | None) -> tuple[KnownScores, np.ndarray]:
+        fitted, X = self._answering(X) if decision is None else (self._answering()[0], X)
+        return known_scores(fitted), fitted.scores(X, decision).score
 
     @writes
     def recalibrate(self, X: Any, y: Any = None, groups: Any = None, *, learn: bool = True) -> Self:
@@ -240,7 +247,7 @@ class DefaultModel(RejectingModel[Calibration]):
 
     def _answering_state(self) -> ModelState:
         state = self._fitted_state()
-        return state if self.max_size is None or not len(self.classes_) else self._fitted_model().answering
+        return state if self.max_size is None or not len(self.classes_) else self._answering()[0].answering
 
     def _calibration_to_save(self) -> Calibration:
         return self._calibration_within_size("to save it")
@@ -251,7 +258,7 @@ class DefaultModel(RejectingModel[Calibration]):
         saved = self._to_measure(self.schema_, self.metadata_, state)
         if max_size.excess(saved, calibration) and not state.missing_state:
             calibration = self._calibrate(self.schema_, self.metadata_, state)
-            self._calibration = state.version, calibration
+            self._hold((state.version, calibration))
         max_size.check_fits(saved, calibration, job)
         return calibration
 
@@ -265,28 +272,89 @@ class DefaultModel(RejectingModel[Calibration]):
             return held[1].known.recent
         return recent_rows(self._state) is not None
 
-    def _picked_by(self) -> tuple[Calibration, ClassIndex, np.ndarray, float] | None:
-        """What the model last answered with, by which a user may have picked the rows to learn."""
-        if (held := self._calibration) is None:
-            return None
-        if held[0] != self._state.version:
-            return self._picking if self._picking and self._picking[0] is held[1] else None
-        scorer, state = cast(PValueScorer, self._scorer()), self._state
-        with warnings.catch_warnings(action="ignore"):  # Those are for whoever uses the answers.
-            least = scorer.least_confidence(held[1], state) if held[1].has_confidence else 0.0
-            return held[1], state.class_index, scorer.thresholds(held[1], state), least
-
     def _fair_rows_after(self, new: ModelState, are_picked: bool) -> FairRows:
-        picking = self._picked_by()
-        return (
-            self._state.fair if picking is None else fair_rows_after(self._state, new, *picking, are_picked)
-        )
+        # A user may have picked the rows by what the model last answered with.
+        if (backlog := self._open_backlog()) is None or self._calibration is None:
+            return self._state.fair
+        calibration, state = self._calibration[1], self._state
+        scorer, then = cast(PValueScorer, self._scorer()), state.view(class_index=backlog.classes)
+        with warnings.catch_warnings(action="ignore"):  # Those are for whoever uses the answers.
+            least = scorer.least_confidence(calibration, then) if calibration.has_confidence else 0.0
+            thresholds = scorer.thresholds(calibration, then)
+        if (judged := judge_batch(state, new, calibration, backlog.classes, thresholds, least)) is None:
+            return state.fair
+        backlog.note_p_values(judged.p_values)
+        return fair_rows_after(state, new, judged, are_picked)
+
+    # Answering between refreshes.
+
+    def _hold(self, calibration: tuple[int, Calibration] | None) -> None:
+        self._calibration, self._backlog = calibration, None
+
+    def _open_backlog(self) -> Backlog | None:
+        """The backlog to note a change in, or None if the model has no calibration."""
+        if self._backlog is None and self._calibration is not None:
+            self._backlog = Backlog.empty(self._state.class_index, self._calibration[0])
+        return self._backlog
+
+    def _note_rows(self, hashes: np.ndarray, numbers: np.ndarray, are_learned: bool) -> None:
+        if (backlog := self._open_backlog()) is not None:
+            backlog.note_rows(hashes, numbers, are_learned)
+
+    def _restore(self, saved: SavedModel) -> None:
+        super()._restore(saved)
+        calibration, state = saved.calibration, self._state
+        if isinstance(calibration, Calibration) and calibration.n_behind and not state.missing_state:
+            state.version += 1  # A server saved this ahead of its refresh, which is now due.
+            self._backlog = Backlog.empty(state.class_index, state.version)
+            self._backlog.n_earlier, self._backlog.is_due = calibration.n_behind, True
+
+    def _saved_without_refresh(self) -> SavedModel | None:
+        """Put off a refresh that is due, if the calibration can still answer, and give what to save."""
+        calibration, backlog, state = self._behind(), self._backlog, self._state
+        if calibration is None or backlog is None or backlog.is_large or self.max_size is not None:
+            return None
+        backlog.is_due, backlog.n_earlier = False, backlog.n_earlier + (not backlog.n_rows)
+        if self._summaries is not None:
+            self._summaries = state.version, self._summaries[1]
+        saved = self._to_measure(self.schema_, self.metadata_, state)
+        return saved._replace(calibration=self._behind(), summaries=self._class_summaries())
+
+    def _without_backlog(self) -> Self:
+        if (calibration := self._behind()) is None:
+            return self
+        (frozen := copy.copy(self))._hold((self._state.version, calibration))
+        return frozen
+
+    def _answering(self, X: Any = None, *, strict: bool = False) -> tuple[FittedModel, Any]:
+        if (backlog := self._backlog) is None or backlog.is_due or (calibration := self._behind()) is None:
+            return self._fitted_model(), X
+        model = self._model_with(calibration)
+        if X is None:
+            return model, X
+        rows = self._bind(X) if strict else model.bind(X)
+        return self._fitted_model() if backlog.is_felt_in(model, rows) else model, Bound(self.schema_, rows)
+
+    def _behind(self) -> Calibration | None:
+        """The calibration, if the model has changed since, and it is able to answer all the same."""
+        held, backlog, version = self._calibration, self._backlog, self._state.version
+        if held is None or held[0] == version or backlog is None or backlog.version != version:
+            return None
+        is_usable = backlog.is_usable and self._is_current(version, held[1])
+        return held[1]._replace(n_behind=backlog.n_rows) if is_usable else None
 
     @contextmanager
-    def _changing(self) -> Iterator[None]:
-        was_recalibrated, picking = self._is_recalibrated(), self._picked_by()
+    def _changing(self, batch: Batch | None = None, is_learned: bool = True) -> Iterator[None]:
+        was_recalibrated, backlog, state = self._is_recalibrated(), self._open_backlog(), self._state
+        index, version, n_recent = state.class_index, state.version, len(state.fair.recent or ())
         yield
-        self._picking = picking
+        if backlog is not None and self._state is state:
+            backlog.is_usable &= backlog.version == version and n_recent == len(state.fair.recent or ())
+            backlog.version = state.version
+            backlog.note_counts(index, state.class_index)
+            backlog.is_due |= batch is None or len(batch.rows) > MAX_LESSON_ROWS
+            if batch is not None and not backlog.is_due:
+                backlog.note_batch(state, batch, is_learned)
         if was_recalibrated and not self._is_recalibrated():
             warnings.warn(
                 "The change ends the recalibration, since the model no longer has the rows that it rested "
@@ -298,3 +366,19 @@ class DefaultModel(RejectingModel[Calibration]):
 def is_recalibrated(model: DefaultModel) -> bool:
     """Whether the model's thresholds rest on the rows that were given to ``recalibrate``."""
     return model._is_recalibrated()
+
+
+def saved_without_refresh(model: DefaultModel, earlier: DefaultModel) -> SavedModel | None:
+    """What to save of a changed copy of ``earlier`` if its refresh is to wait, or None if that can't.
+
+    The model then answers as its file does, and must not be changed or saved again. Whoever loads the file
+    with its state refreshes it.
+    """
+    if (saved := model._saved_without_refresh()) and model._backlog and earlier._backlog:
+        model._backlog.rows = earlier._backlog.rows | model._backlog.rows
+    return saved
+
+
+def without_backlog(model: DefaultModel) -> DefaultModel:
+    """A view of a model that takes its calibration for current, so that nothing makes it refresh."""
+    return model._without_backlog()

@@ -155,6 +155,9 @@ class ExampleModel(RamModel):
         """The kept rows that are clearly of one class when they are left out, and that class's number."""
         raise NotImplementedError
 
+    def _note_rows(self, hashes: np.ndarray, numbers: np.ndarray, are_learned: bool) -> None:
+        """Told of each row that is taught or taken back, with its class number."""
+
     # Listing.
 
     def _doubts(self) -> dict[tuple[int, Any], Any]:
@@ -198,7 +201,7 @@ class ExampleModel(RamModel):
         given: dict[int, list[Any]] = {}
         for key, label in zip(find_ids(state, ids).tolist(), labels, strict=True):
             given.setdefault(key, []).append(label)
-        now = labels_of(state, self._junk_label())
+        now = labels_of(state, self._junk_label(), np.array(list(given), np.int64))
         pairs = [(key, label) for key, each in given.items() if {*each} != {*now[key]} for label in each]
         if not pairs:
             return []
@@ -212,13 +215,9 @@ class ExampleModel(RamModel):
     @writes
     def _teach(self, lesson: Lesson, labels: Sequence[Any]) -> list[Step]:
         state, schema, threads = self._whole_state("learn"), self.schema_, count_threads(self.n_jobs)
-        junk, places = self._junk_label(), dict[int, int]()
+        junk = self._junk_label()
         is_junk, is_flawed = np.array([label == junk for label in labels]), lesson.unlearnable(schema)
-        for place, key in enumerate(fingerprints(lesson.block).tolist()):
-            if is_flawed[place] and not is_junk[place]:
-                continue
-            if labels[first := places.setdefault(key, place)] != labels[place]:
-                raise ValueError(f"one row is labelled both {labels[first]!r} and {labels[place]!r}")
+        places = editing.distinct_places(lesson, labels, is_junk | ~is_flawed)
         if not (chosen := list(places.values())):
             return []
         classes, numbers = self._labels().number(np.array(labels, object)[chosen], len(chosen))
@@ -226,22 +225,19 @@ class ExampleModel(RamModel):
         lesson, hashes = lesson.select(chosen), np.array(list(places))
         # Junk that can't be counted is only marked.
         is_marked = is_junk[chosen] & (is_flawed[chosen] | isinstance(self._labels(), NoLabels))
-        before, taught = labels_of(state, junk), editing.taught_examples(state, lesson, is_marked)
+        before, taught = labels_of(state, junk, hashes), editing.taught_examples(state, lesson, is_marked)
         origins = {key: origin_of(state, key, before[key]) for key in places if key in before}
         state.examples.check_room(taught.contents, lesson.block[0].nbytes)
 
-        removed = state.examples.removed
+        removed = {*state.examples.removed}
         with self._changing():
             # Pinning the rows shows which of them were learned before, even if the sample lacks them.
             state.examples.pins = taught.pins | state.examples.pins
-            state.names, before = state.names | lesson.rows.category_names(), labels_of(state, junk) | before
+            state.names = state.names | lesson.rows.category_names()
+            before = labels_of(state, junk, hashes) | before
             editing.remove(state, schema, hashes[is_marked], threads)
-            learned = learned_rows(state)
-            editing.pin_held(state, learned := learned.select(np.isin(learned.hashes, hashes)), Origin.TAUGHT)
-            order = np.argsort(hashes)
-            wanted = numbers[order[hashes.searchsorted(learned.hashes, sorter=order)]]
-            moves = state.class_index.find(classes)[wanted] != state.class_index.number_of_id[learned.ids]
-            editing.move(state, schema, learned.select(moves), classes, wanted[moves], threads)
+            editing.pin_held(state, learned := learned_rows(state, hashes), Origin.TAUGHT)
+            editing.move_to(state, schema, learned, hashes, classes, numbers, threads)
         unseen = np.flatnonzero(~is_marked & ~np.isin(hashes, learned.hashes))
         batch = Batch(ChosenRows(lesson.rows, unseen), schema, *keep_present(classes, numbers[unseen]), None)
         new = state.count(batch, threads)
@@ -251,7 +247,10 @@ class ExampleModel(RamModel):
         state.examples.note_lesson()
         self._add(new, batch, are_picked=True)
         index = self._state.class_index
-        editing.relabel_recent(self._state, hashes, np.append(index.ids, -1)[index.find(classes)[numbers]])
+        numbers = index.find(classes)[numbers]
+        with self._changing():
+            editing.relabel_recent(self._state, hashes, np.append(index.ids, -1)[numbers])
+        self._note_rows(hashes, np.where(is_marked, len(index.classes), numbers), are_learned=True)
         was = {key: before[key].most_common(1)[0][0] for key in origins.keys() | {*learned.hashes.tolist()}}
         return [Step(taught.contents[key].id, was.get(key), origins.get(key, Origin.FIT)) for key in places]
 
@@ -268,7 +267,9 @@ class ExampleModel(RamModel):
             elif key in state.examples.pins:
                 state.examples.pins[key] = state.examples.pins[key]._replace(origin=step.origin)
         hashes = find_ids(state, [step.id for step in steps if step.label is None])
-        lesson, removed = Lesson.of_held(state, hashes), state.examples.removed
+        lesson, removed = Lesson.of_held(state, hashes), {*state.examples.removed}
+        gone = learned_rows(state, hashes)
+        self._note_rows(gone.hashes, state.class_index.number_of_id[gone.ids], are_learned=False)
         with self._changing():
             editing.remove(state, self.schema_, hashes, count_threads(self.n_jobs))
         state.examples.removed = removed  # These rows go back to the queue.

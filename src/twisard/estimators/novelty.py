@@ -161,7 +161,7 @@ class NoveltyDetector(OutlierMixin, DefaultModel):
     @reads
     def offset_(self) -> float:
         """The lowest ``score_samples`` that counts as normal."""
-        least = self._calibrated().reference.least_accepted(check_rate(self.false_reject_rate))
+        least = self._answering()[0].calibration.reference.least_accepted(check_rate(self.false_reject_rate))
         return max(float(least), RULED_OUT)
 
     def predict(self, X: Any) -> np.ndarray:
@@ -209,7 +209,7 @@ class NoveltyDetector(OutlierMixin, DefaultModel):
         ndarray of shape (rows,)
             The share of normal rows that look at most as familiar as each row.
         """
-        return self._fitted_model().judge(X).p_value
+        return self._judge(X).p_value
 
     @reads
     def leave_one_out_scores(self, X: Any, groups: Any = None) -> np.ndarray:

@@ -134,7 +134,7 @@ class OpenSetClassifier(RejectingClassifier[Calibration], DefaultModel):
     def class_rates_(self) -> dict[Any, dict[str, Any]]:
         """For each class: the rate ``asked`` for or None, the ``expected`` one, and its ``rows``."""
         rate = self._scorer().false_reject_rate
-        return describe_rates(self._calibrated(), self.classes_, self.class_rates, rate)
+        return describe_rates(self._answering()[0].calibration, self.classes_, self.class_rates, rate)
 
     @reads
     def summary(self) -> dict[str, Any]:
@@ -240,8 +240,9 @@ class OpenSetClassifier(RejectingClassifier[Calibration], DefaultModel):
         ndarray of shape (rows, classes)
             Probabilities that add up to 1 in each row, with columns in the order of ``classes_``.
         """
-        require_confidence(calibration := self._calibrated(), "predict_proba")
-        return self._map(X, partial(class_probabilities, calibration, self._answering_state()))[0]
+        model, X = self._answering(X, strict=True)
+        require_confidence(model.calibration, "predict_proba")
+        return self._map(X, partial(class_probabilities, model.calibration, model.answering))[0]
 
     @reads
     def candidates(self, X: Any, k: int = 3) -> Candidates:
@@ -260,9 +261,8 @@ class OpenSetClassifier(RejectingClassifier[Calibration], DefaultModel):
             The ``classes`` and their ``p_values``, with the nearest class first.
         """
         count = min(check_count("k", k, MAX_CLASSES), len(self._trained_state().class_index.classes))
-        numbers, p_values = self._map(
-            X, partial(rank_classes, self._calibrated(), self._answering_state(), count)
-        )
+        model, X = self._answering(X, strict=True)
+        numbers, p_values = self._map(X, partial(rank_classes, model.calibration, model.answering, count))
         return Candidates(self.classes_[numbers], p_values)
 
     def _rename_settings(self, names: Mapping[Any, Any]) -> None:

@@ -17,7 +17,7 @@ from twisard.estimators.locking import holding, reads, writes
 from twisard.limits import MAX_ROWS, check_limit
 from twisard.model.batch import Batch, to_batch
 from twisard.model.class_index import check_same_type
-from twisard.model.decision import Decision
+from twisard.model.decision import Decision, Scores
 from twisard.model.fair_rows import FairRows
 from twisard.model.fitted import FittedModel, Scorer, map_blocks
 from twisard.model.plan import Plan
@@ -173,7 +173,8 @@ class RamModel(Model):
         Decision
             Each row's answer, nearest class, score and p-value, and whether it is accepted.
         """
-        return self._fitted_model().decide(X)
+        model, X = self._answering(X)
+        return model.decide(X)
 
     def predict(self, X: Any) -> np.ndarray:
         """Name the class of each row.
@@ -246,7 +247,7 @@ class RamModel(Model):
             Plain JSON values: the rows, classes and columns, the RAMs, and what any threshold rests on.
         """
         described = {"model": type(self).__name__, **self._answering_state().describe(self.schema_)}
-        calibration = self._calibrated() if len(self.classes_) else None
+        calibration = self._answering()[0].calibration if len(self.classes_) else None
         return described | self._scorer().describe(calibration, self._state)
 
     @reads
@@ -302,8 +303,11 @@ class RamModel(Model):
         return self._state.fair
 
     @contextmanager
-    def _changing(self) -> Iterator[None]:
-        """Surrounds every change to what a fitted model has learned."""
+    def _changing(self, batch: Batch | None = None, is_learned: bool = True) -> Iterator[None]:
+        """Surrounds every change to what a fitted model has learned.
+
+        The ``batch`` is given if the whole change is that it is learned, or forgotten.
+        """
         yield
 
     # Fitting.
@@ -416,7 +420,7 @@ class RamModel(Model):
             blank.provisional = True
             new = blank.count(batch, threads)
             carry_over(both, self.schema_, new, batch.schema)
-        with self._changing():
+        with self._changing(batch):
             if everything is None and state.class_index.size:
                 state.add(new, threads)
                 state.fair = fair
@@ -427,8 +431,9 @@ class RamModel(Model):
     @writes
     def _forget(self, rows: Labelled) -> Self:
         state = self._whole_state("forget")
-        counted = state.count(self._read(self.schema_, rows), count_threads(self.n_jobs), to_forget=True)
-        with self._changing():
+        batch = self._read(self.schema_, rows)
+        counted = state.count(batch, count_threads(self.n_jobs), to_forget=True)
+        with self._changing(batch, is_learned=False):
             state.subtract(counted)
         return self
 
@@ -477,9 +482,23 @@ class RamModel(Model):
     @reads
     def _fitted_model(self) -> FittedModel:
         """The model as a plain value, which holds only until the model changes."""
-        calibration, threads = self._calibrated(), count_threads(self.n_jobs)
+        return self._model_with(self._calibrated())
+
+    def _model_with(self, calibration: Any) -> FittedModel:
         parts = self.schema_, self.metadata_, self._state, self._scorer(), calibration, self._labels()
-        return FittedModel(*parts, threads, self.embedder)
+        return FittedModel(*parts, count_threads(self.n_jobs), self.embedder)
+
+    def _answering(self, X: Any = None, *, strict: bool = False) -> tuple[FittedModel, Any]:
+        """The model that answers ``X``, and ``X``, which may have been bound. The caller holds the lock.
+
+        Unlike ``_fitted_model``, it may have a calibration from before the latest rows. If ``strict``, a
+        damaged photo is an error.
+        """
+        return self._fitted_model(), X
+
+    def _judge(self, X: Any) -> Scores:
+        model, X = self._answering(X)
+        return model.judge(X)
 
     # Reading rows.
 
@@ -494,7 +513,7 @@ class RamModel(Model):
 
     @reads
     def _empty_decision(self) -> Decision:
-        return self._fitted_model().empty_decision()
+        return self._answering()[0].empty_decision()
 
     # Saving and restoring.
 
@@ -604,6 +623,17 @@ def fitted_state(model: RamModel) -> ModelState:
     return model._fitted_state()
 
 
+def saved_model(model: RamModel) -> files.SavedModel:
+    """What ``save`` would write. The model is refreshed, and keeps all that it works out for this."""
+    return model._saved()
+
+
+@reads
+def answering_model(model: RamModel) -> FittedModel:
+    """:func:`fitted_model`, with a refresh only if one is due."""
+    return model._answering()[0]
+
+
 def fitted_model(model: RamModel) -> FittedModel:
-    """The model as a plain value, calibrated if it was not yet. It holds only until the model changes."""
+    """The model as a plain value, refreshed if it has changed. It holds only until the model changes."""
     return model._fitted_model()

@@ -34,7 +34,7 @@ from twisard.thresholds import OneClassError
 class RejectingModel(ExampleModel, Generic[CalibrationT]):
     """Derives a calibration and summaries of the classes from its sample of rows.
 
-    Both are made when they are first needed after a change, so that a stream of updates pays for them once.
+    Both are made when they are next needed after a change, so that a stream of updates pays for them once.
     Each is held with the version of the state that it was made for.
     """
 
@@ -55,7 +55,7 @@ class RejectingModel(ExampleModel, Generic[CalibrationT]):
         ndarray of shape (rows,)
             A higher score means that the row is more like those that were learned.
         """
-        return self._fitted_model().judge(X).score
+        return self._judge(X).score
 
     @reads
     def explain(self, X: Any, n_columns: int = 3, *, decision: Decision | None = None) -> Explanations:
@@ -92,7 +92,7 @@ class RejectingModel(ExampleModel, Generic[CalibrationT]):
                 block[:, schema.span(name)] = schema.vectorizers[name].embed(
                     texts, name, threads, self.embedder
                 )
-            return self._fitted_model().judge(Bound(schema, ArrayRows(block))).score
+            return self._answering()[0].judge(Bound(schema, ArrayRows(block))).score
 
         with threadpool_limits(1):  # Linear algebra rounds differently on different numbers of threads.
             return explain_rows(known, self.classes_.tolist(), self.schema_, rows, scores, n_columns, rescore)
@@ -176,7 +176,8 @@ class RejectingModel(ExampleModel, Generic[CalibrationT]):
         return description.describe(known, self.classes_.tolist(), self.schema_, rows, scores, groups)
 
     def _scored(self, X: Any, decision: Decision | None) -> tuple[KnownRows, Rows, Scores]:
-        rows, scores = self._fitted_model().rows_and_scores(X, decision)
+        model, X = self._answering(X, strict=True)
+        rows, scores = model.rows_and_scores(X, decision)
         return KnownRows(self._state, self._class_summaries()), rows, scores
 
     # The calibration.
@@ -186,8 +187,11 @@ class RejectingModel(ExampleModel, Generic[CalibrationT]):
         state = self._trained_state()
         if self._calibration is None or not self._is_current(*self._calibration):
             state.require_state_file("calibrate")
-            self._calibration = state.version, self._calibrate(self.schema_, self.metadata_, state)
-        return self._calibration[1]
+            self._hold((state.version, self._calibrate(self.schema_, self.metadata_, state)))
+        return cast(tuple[int, CalibrationT], self._calibration)[1]
+
+    def _hold(self, calibration: tuple[int, CalibrationT] | None) -> None:
+        self._calibration = calibration
 
     def _is_current(self, version: int, calibration: CalibrationT) -> bool:
         return version == self._state.version
@@ -212,7 +216,7 @@ class RejectingModel(ExampleModel, Generic[CalibrationT]):
         calibration: CalibrationT | None = None,
         summaries: Summaries | None = None,
     ) -> Self:
-        self._calibration = None if calibration is None else (state.version, calibration)
+        self._hold(None if calibration is None else (state.version, calibration))
         self._summaries = None if summaries is None else (state.version, summaries)
         return super()._adopt(schema, metadata, state)
 
@@ -293,7 +297,7 @@ class RejectingClassifier(RamClassifier, RejectingModel[CalibrationT]):
         float
             The share of rows that get the right answer.
         """
-        scores = self._fitted_model().judge(X)
+        scores = self._judge(X)
         classes, numbers = self._labels().number(y, len(scores.nearest))
         truth = np.append(self._state.class_index.find(classes)[:-1], -1)[numbers]
         return float(

@@ -49,8 +49,8 @@ class ClassIndex:
 
     def by_id(self, values: np.ndarray) -> np.ndarray:
         """Turn one value for each number into one for each id, with -1 for ids not in use."""
-        result = np.full(self.size, -1)
-        result[self.ids[self.counts > 0]] = values[self.counts > 0]
+        result, has_rows = np.full(self.size, -1), self.counts > 0
+        result[self.ids[has_rows]] = values[has_rows]
         return result
 
     def find(self, classes: np.ndarray) -> np.ndarray:
@@ -64,7 +64,8 @@ class ClassIndex:
 
     def ids_for(self, other: "ClassIndex") -> np.ndarray:
         """For each id of ``other``, this index's id of the same class, or -1."""
-        return other.by_id(np.append(self.ids, -1)[self.find(other.classes)])
+        numbers = self.find(other.classes)
+        return other.by_id(np.where(numbers < 0, -1, self.ids[numbers]))
 
     @cached_property
     def _number_of(self) -> dict[object, int]:
@@ -74,7 +75,10 @@ class ClassIndex:
         """The index after learning the rows of ``other``. New classes take the lowest free ids."""
         classes, ids, counts = self.classes, self.ids.copy(), self.counts.copy()
         numbers = self.find(other.classes)
-        if (numbers < 0).any():
+        if numbers.min() >= 0 and (counts[-1] or not other.counts[-1]):
+            counts[numbers] += other.counts
+            return self._resized(counts)
+        if numbers.min() < 0:
             classes = _sorted_union(self.classes, other.classes)
             grown = ClassIndex(classes, np.full(len(classes) + 1, -1), np.zeros(len(classes) + 1, np.int64))
             ids, counts, numbers = grown.ids, grown.counts, grown.find(other.classes)
@@ -87,8 +91,16 @@ class ClassIndex:
 
     def with_counts(self, counts: np.ndarray) -> "ClassIndex":
         """The index after rows are forgotten. A class that has no rows left is dropped."""
+        if np.count_nonzero(counts) == np.count_nonzero(self.counts):
+            return self._resized(counts)
         kept = np.append(counts[:-1] > 0, True)
         return ClassIndex(self.classes[kept[:-1]], np.where(counts > 0, self.ids, -1)[kept], counts[kept])
+
+    def _resized(self, counts: np.ndarray) -> "ClassIndex":
+        """The same classes and ids with other counts. What was worked out from those is passed on."""
+        resized = ClassIndex(self.classes, self.ids, counts)
+        vars(resized).update(vars(self), counts=counts)
+        return resized
 
 
 def _sorted_union(known: np.ndarray, new: np.ndarray) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Changing single examples of a state: pinning them, moving them to other classes, and taking them out."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,6 +55,15 @@ def pin_held(state: ModelState, rows: KeptRows, origin: Origin) -> None:
         state.examples.pin(key, Pin(row, frozenset([group]), origin))
 
 
+def distinct_places(lesson: Lesson, labels: Sequence[Any], usable: np.ndarray) -> dict[int, int]:
+    """The first position of each distinct, ``usable`` row of a lesson, by fingerprint. It has one label."""
+    places: dict[int, int] = {}
+    for place, key in enumerate(fingerprints(lesson.block).tolist()):
+        if usable[place] and labels[first := places.setdefault(key, place)] != labels[place]:
+            raise ValueError(f"one row is labelled both {labels[first]!r} and {labels[place]!r}")
+    return places
+
+
 def taught_examples(state: ModelState, lesson: Lesson, is_marked: np.ndarray) -> Examples:
     """The pins and contents of a lesson's distinct rows. One that the state holds keeps its ID."""
     taught, held = Examples(), state.examples.contents
@@ -84,9 +94,26 @@ def move(
     ids = index.ids[index.find(classes)[numbers]]
     # Listing the rows again with no copies keeps their places in a series.
     cutoffs = state.kept_rows.cutoffs
-    state.samples.append(replace(rows, ids=ids, copies=rows.copies * 0, cutoffs=cutoffs))
+    listed = replace(rows, ids=ids, copies=rows.copies * 0, cutoffs=cutoffs)
+    state.samples.append(listed.select(np.argsort(listed.hashes)))
     relabel_recent(state, rows.hashes, ids)
     state.subtract(state.count(old, threads, to_forget=True))
+
+
+def move_to(
+    state: ModelState,
+    schema: Schema,
+    rows: KeptRows,
+    hashes: np.ndarray,
+    classes: np.ndarray,
+    numbers: np.ndarray,
+    threads: int,
+) -> None:
+    """:func:`move` the ``rows`` that lack the label which ``numbers`` has for their place in ``hashes``."""
+    order, index = np.argsort(hashes), state.class_index
+    wanted = numbers[order[hashes.searchsorted(rows.hashes, sorter=order)]]
+    moves = index.find(classes)[wanted] != index.number_of_id[rows.ids]
+    move(state, schema, rows.select(moves), classes, wanted[moves], threads)
 
 
 def relabel_recent(state: ModelState, hashes: np.ndarray, ids: np.ndarray) -> None:
@@ -102,8 +129,7 @@ def relabel_recent(state: ModelState, hashes: np.ndarray, ids: np.ndarray) -> No
 
 def remove(state: ModelState, schema: Schema, hashes: np.ndarray, threads: int) -> None:
     """Take the rows with these fingerprints out of the counts and of all that holds them."""
-    learned = learned_rows(state)
-    if len(learned := learned.select(np.isin(learned.hashes, hashes))):
+    if len(learned := learned_rows(state, hashes)):
         state.subtract(state.count(as_batch(state, schema, learned), threads, to_forget=True))
     relabel_recent(state, hashes, np.full(len(hashes), -1))
     for key in hashes.tolist():
@@ -175,17 +201,8 @@ def _may_have_another_label(state: ModelState, hashes: np.ndarray, ids: np.ndarr
 
     This spares a stream of repeated rows the work of bringing the sample up to date.
     """
-
-    def ids_in(part: KeptRows) -> np.ndarray:
-        at = part.hashes.searchsorted(hashes).clip(max=len(part) - 1)
-        return np.where(part.hashes[at] == hashes, part.ids[at], -1) if len(part) else at * 0 - 1
-
-    pins = state.examples.pins
-    in_doubt = (ids_in(state.samples[0]) >= 0) | [key in pins for key in hashes.tolist()]
-    for part in state.samples:
-        if in_doubt.any():
-            in_doubt &= (ids_in(part) != ids) | (ids < 0)
-    return bool(in_doubt.any())
+    is_held = state.samples[0].lists(hashes) | [key in state.examples.pins for key in hashes.tolist()]
+    return bool(is_held.any() and (state.copies_kept(hashes[is_held], ids[is_held]) <= 0).any())
 
 
 def _is_only(hashes: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ fingerprint. Its label is not, since the counts, the sample and the row hashes h
 
 import json
 import os
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -133,13 +134,13 @@ class Examples:
     lessons: tuple[str, ...] = ()
     """A random name for each time that a person changed the examples. A model that lacks a file's latest
     would lose that work if it were saved over the file."""
-    removed: frozenset[int] = frozenset()
+    removed: set[int] = field(default_factory=set)
     """Fingerprints of rows, and hashes of texts, that saving must take out of the review queue. Not saved."""
     adopted: frozenset[str] = frozenset()
     """The changes that were read from a queue of version 0.2.0, and are in no state file yet."""
 
     def __deepcopy__(self, _: Any) -> "Examples":
-        return replace(self, contents=dict(self.contents), pins=dict(self.pins))
+        return replace(self, contents=dict(self.contents), pins=dict(self.pins), removed={*self.removed})
 
     def content(self, key: int) -> Content:
         return self.contents.get(key) or Content(new_id(key))
@@ -173,6 +174,12 @@ class Examples:
             pins={key: pin for key, pin in self.pins.items() if key not in gone},
             removed=self.removed | gone,
         )
+
+    def drop(self, key: int) -> None:
+        """Take one row out, in place."""
+        self.contents.pop(key, None)
+        if self.pins.pop(key, None):
+            self.removed.add(key)
 
     def keep_for_good(self) -> None:
         """Take the rows of ``partial_fit`` for a person's work, as those that a command learns are."""
@@ -239,6 +246,14 @@ class Examples:
 def new_id(fingerprint: int) -> str:
     """The ID that a row gets. It keeps it, even if a refit changes its fingerprint."""
     return "".join(ascii_lowercase[fingerprint // 26**place % 26] for place in range(_ID_LETTERS))
+
+
+def with_ids(fingerprints: np.ndarray, ids: Collection[str]) -> list[int]:
+    """Those of the fingerprints whose :func:`new_id` is among ``ids``."""
+    well_formed = "".join(each for each in ids if re.fullmatch(f"[a-z]{{{_ID_LETTERS}}}", each))
+    digits = np.frombuffer(well_formed.encode(), np.uint8).reshape(-1, _ID_LETTERS) - ord("a")
+    is_wanted = np.isin(fingerprints % 26**_ID_LETTERS, digits @ 26 ** np.arange(_ID_LETTERS))
+    return list(fingerprints[is_wanted].tolist())
 
 
 def contents_of(

@@ -29,10 +29,10 @@ class FairRows(NamedTuple):
             recent=(self.recent and self.recent.relabel(new_ids, new_ids.max(initial=-1) + 1)) or None
         )
 
-    def after_forgetting(self, kept: KeptRows, learned: RowHashes, ids: np.ndarray) -> "FairRows":
-        """Without the rows that were forgotten, given the rows and the class ``ids`` that are left."""
+    def after_forgetting(self, gone: np.ndarray, learned: RowHashes, ids: np.ndarray) -> "FairRows":
+        """Without the fingerprints that have ``gone``, given the rows and the class ``ids`` that are left."""
         if (recent := self.recent) is not None:
             stays = recent.copies == 0
             stays[learned.find(recent.hashes, recent.groups)[0]] = True
             recent = recent.select(stays & np.isin(recent.ids, ids)) or None
-        return FairRows(self.unfair[np.isin(self.unfair, kept.hashes)], 0, recent)
+        return FairRows(self.unfair[~np.isin(self.unfair, gone)], 0, recent)

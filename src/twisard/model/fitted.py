@@ -102,10 +102,14 @@ class FittedModel(NamedTuple):
         """The state, with just the RAMs that answers are read from. A ``max_size`` may leave some out."""
         return self.scorer.answering(self.calibration, self.state)
 
-    def judge(self, X: Any) -> Scores:
-        """The scores of rows, with classes as numbers. A damaged photo is warned of, and is unknown."""
+    def bind(self, X: Any) -> Rows:
+        """Rows to answer, as numbers. A damaged photo is warned of, and is unknown."""
         with passing_over_damage() if self.schema_.vectorizers else nullcontext():
-            rows, state = self.schema_.bind(X, self.threads, self.embedder), self.answering
+            return self.schema_.bind(X, self.threads, self.embedder)
+
+    def judge(self, X: Any) -> Scores:
+        """The scores of rows, with classes as numbers."""
+        rows, state = self.bind(X), self.answering
         work = partial(self.scorer.judge, self.calibration, state)
         return Scores(*map_blocks(state, rows, self.schema_.sources, work, self.threads))
 

@@ -1,7 +1,7 @@
 """The rows whose values a state holds: those of its sample, the pinned ones, and the recent ones."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from twisard.model.batch import Batch
 from twisard.model.class_index import keep_present
-from twisard.model.examples import Content, Origin
+from twisard.model.examples import Content, Origin, new_id, with_ids
 from twisard.model.kept_rows import KeptRows
 from twisard.model.state import ModelState
 from twisard.table.kinds import CATEGORY
@@ -17,12 +17,20 @@ from twisard.table.rows import ArrayRows, Rows
 from twisard.table.schema import Schema
 
 
-def learned_rows(state: ModelState) -> KeptRows:
-    """Every counted row whose values the state holds, in the sample or not, with its class and copies."""
-    kept = state.kept_rows
+def learned_rows(state: ModelState, keys: np.ndarray | None = None) -> KeptRows:
+    """Every counted row whose values the state holds, in the sample or not, with its class and copies.
+
+    Given ``keys``, they are just the rows with those fingerprints.
+    """
+
+    def wanted(rows: KeptRows) -> KeptRows:
+        return rows if keys is None else rows.select(np.isin(rows.hashes, keys))
+
+    kept = wanted(state.kept_rows)
     if state.n_rows_not_kept <= 0:
         return kept
-    held = kept.followed_by(state.rows_beside_sample())
+    # A kept row may have been learned in a second class too, whose cutoff is lower.
+    held = kept.select(kept.hashes >= kept.cutoffs.min()).followed_by(wanted(state.rows_beside_sample()))
     held = held.select(np.unique([held.hashes, held.groups.view(np.int64)], axis=1, return_index=True)[1])
     at, ids = state.row_hashes.find(held.hashes, held.groups)
     (at, ids), copies = np.unique([at, ids], axis=1, return_counts=True)
@@ -42,14 +50,15 @@ def distinct_rows(state: ModelState) -> tuple[np.ndarray, np.ndarray]:
     return hashes, held.rows[firsts]
 
 
-def labels_of(state: ModelState, junk: Any) -> dict[int, Counter[Any]]:
+def labels_of(state: ModelState, junk: Any, keys: np.ndarray | None = None) -> dict[int, Counter[Any]]:
     """For each example, how often it was learned with each label. Rows to reject have the label ``junk``.
 
-    A row that is held without being counted has one label, with a count of 0.
+    A row that is held without being counted has one label, with a count of 0. Given the fingerprints
+    ``keys``, other examples may be left out.
     """
     names, numbers = [*state.class_index.classes.tolist(), junk], state.class_index.number_of_id
     found: dict[int, Counter[Any]] = defaultdict(Counter)
-    rows = learned_rows(state)
+    rows = learned_rows(state, keys)
     for key, number, copies in zip(
         *(each.tolist() for each in (rows.hashes, numbers[rows.ids], rows.copies)), strict=True
     ):
@@ -68,16 +77,21 @@ def origin_of(state: ModelState, key: int, labels: Counter[Any]) -> Origin:
 
 def find_ids(state: ModelState, ids: Sequence[Any]) -> np.ndarray:
     """The fingerprint of the example with each ID. Raises a ValueError if there is none."""
-    by_id = fingerprints_by_id(state)
-    wanted = [str(each).strip().lower() for each in ids]
+    by_id = fingerprints_by_id(state, wanted := [str(each).strip().lower() for each in ids])
     if absent := [each for each in wanted if each not in by_id]:
         more = f", nor {len(absent) - 1:,} more of these" * (len(absent) > 1)
         raise ValueError(f"the model has no example with the ID {absent[0]!r}{more}. Nothing was changed")
     return np.array([by_id[each] for each in wanted], np.int64)
 
 
-def fingerprints_by_id(state: ModelState) -> dict[str, int]:
-    return {state.examples.content(key).id: key for key in state.held_fingerprints()}
+def fingerprints_by_id(state: ModelState, ids: Iterable[str]) -> dict[str, int]:
+    """The fingerprint of the example with each of these IDs, as far as there is one."""
+    held, examples, wanted = state.held_fingerprints(), state.examples, {*ids}
+    found = {each.id: key for key, each in examples.contents.items() if each.id in wanted and key in held}
+    if others := wanted - found.keys():
+        plain = np.fromiter(held - examples.contents.keys(), np.int64)
+        found |= {new_id(key): key for key in with_ids(plain, others)}
+    return found
 
 
 def as_batch(state: ModelState, schema: Schema, rows: KeptRows) -> Batch:

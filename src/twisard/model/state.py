@@ -15,7 +15,7 @@ from twisard.model.batch import Batch
 from twisard.model.class_index import ClassIndex
 from twisard.model.examples import Examples, contents_of
 from twisard.model.fair_rows import FairRows
-from twisard.model.kept_rows import KeptRows, run_starts
+from twisard.model.kept_rows import KeptRows, positions_between, run_starts
 from twisard.model.plan import Plan
 from twisard.model.recipe import Recipe
 from twisard.model.row_hashes import RowHashes
@@ -23,6 +23,8 @@ from twisard.native.threads import in_threads, spans
 from twisard.table.rows import naming_infinities
 from twisard.table.sampling import ALL, fingerprints, ranks_within
 from twisard.table.schema import Schema
+
+_NO_CLASSES = ClassIndex.in_order(np.empty(0), np.zeros(1, np.int64))
 
 
 class _Block(NamedTuple):
@@ -61,12 +63,13 @@ class ModelState:
         self.memory = Memory(plan.wiring)
         self.by_group = Memory(plan.wiring) if grouped else None
         """The same rows counted again with each group kept apart, so that a whole group can be left out."""
-        self.class_index = ClassIndex.in_order(np.empty(0), np.zeros(1, np.int64))
+        self.class_index = _NO_CLASSES
         channels = plan.encoder.channels
         self.level_sums = np.zeros((0, channels.n_numeric), np.int64)
         """(class ids, numeric columns): the mental images of DRASiW."""
         self.samples = [KeptRows.empty(len(channels.categorical))] if sampled else []
-        """The sample of kept rows, followed by pending changes that are applied when it is next needed."""
+        """The sample of kept rows, followed by pending changes that are applied when it is next needed.
+        Each is in order of fingerprint."""
         self.next_position = 0
         """The position of the next row in the order of learning. Forgetting doesn't lower it."""
         self.names: dict[int, str] = {}
@@ -84,8 +87,17 @@ class ModelState:
         """Whether the plan is chosen again as the rows grow."""
         self.negative_classes: frozenset[float] = frozenset()
         """Negative labels that the user has shown to be classes, although they look like "unknown"."""
+        self.to_forget: list[np.ndarray] = []
+        """The fingerprints of all its rows, in a state that was counted to be subtracted."""
         self.version = 0
         """A counter that rises with each change, so that an outdated calibration can be recognised."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Forgetting leaves some of its clearing up for later, and a pickle must not hold what was forgotten.
+        view = self.view(row_hashes=self.row_hashes.compacted())
+        if self.samples:
+            view.samples, view.names = [view.kept_rows], view.held_names() if self.names else {}
+        return vars(view)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Joblib may hand arrays back as read-only memory maps, and a copy of one is an ordinary array.
@@ -151,8 +163,8 @@ class ModelState:
         new.level_sums = np.zeros((new.class_index.size, self.level_sums.shape[1]), np.int64)
         if self.samples:
             ids = self.class_index.ids_for(new.class_index)
-            cutoffs = (self.kept_rows if to_forget else self.samples[0]).cutoffs
-            cutoffs = np.append(cutoffs, ALL)[np.minimum(ids, len(cutoffs))]
+            cutoffs = self.samples[0].cutoffs
+            cutoffs = np.concatenate([cutoffs, [ALL]])[np.minimum(ids, len(cutoffs))]
             new.samples = [replace(new.samples[0], cutoffs=cutoffs)]
             new.names = {} if to_forget else batch.rows.category_names()
 
@@ -170,8 +182,15 @@ class ModelState:
                     new.by_group.learn(part.levels, part.ids, threads, part.rows.groups)
                 sampled = part.rows.hashes < new.samples[0].cutoffs[part.ids]
                 # All of these must be removed, so they are not cut to the budget.
-                if sampled.any() and to_forget:
-                    new.samples.append(part.rows.select(sampled))
+                if to_forget:
+                    order = np.argsort(part.rows.hashes)
+                    new.samples.append(part.rows.select(order[sampled[order]]))
+                    new.to_forget.append(part.rows.hashes)
+                elif sampled.any() and len(batch.rows) == 1:  # There is nothing to sort, add up or cut.
+                    row = replace(
+                        part.rows, rows=part.rows.rows.astype(float), cutoffs=new.samples[0].cutoffs
+                    )
+                    new.samples = [row]
                 elif sampled.any():
                     new.samples = [new.samples[0].combined(part.rows)]
         if (items := batch.rows.items()) and not to_forget:
@@ -202,6 +221,33 @@ class ModelState:
             first = first.combined(*changes)
             self.samples = [first]
         return first
+
+    def copies_kept(self, hashes: np.ndarray, ids: np.ndarray | None = None) -> np.ndarray:
+        """How many copies of each row the sample has, in these classes or in any.
+
+        The sample is not brought up to date for this, so a row that is about to be cut from it counts.
+        """
+        copies = np.zeros(len(hashes), np.int64)
+        for part in self.samples:
+            if part.lists(hashes).any():
+                rows, at = positions_between(part.hashes, hashes, hashes)
+                np.add.at(copies, rows, part.copies[at] * (ids is None or part.ids[at] == ids[rows]))
+        return copies
+
+    def _samples_with(self, change: KeptRows) -> list[KeptRows]:
+        """The sample and its pending changes, with one more. They give what applying each in turn would."""
+        first, *changes = self.samples
+        alike = [each for each in changes if each.is_negated == change.is_negated]
+        others = [each for each in changes if each.is_negated != change.is_negated]
+        if len(change) and any(others):
+            # Between learning and forgetting the order matters if the sample fills, or if a row comes back.
+            most = sum(len(each) for each in (*self.samples, change) if not each.is_negated)
+            if most > first.budget or not (change.is_negated or _lack(others, change.hashes)):
+                first, alike, others = self.kept_rows, [], []
+        while alike and len(alike[-1]) <= 2 * len(change):  # This keeps the parts few.
+            change = alike.pop().interleaved(change)
+        changes = [*others, *alike, change]
+        return [first.combined(*changes)] if sum(map(len, changes)) > first.budget else [first, *changes]
 
     def in_several_groups(self) -> np.ndarray:
         """For each class id, whether its kept rows come from more than one group."""
@@ -296,6 +342,19 @@ class ModelState:
             self.examples = self.examples.only(self.held_fingerprints())
         self.names = self.held_names() if self.names else {}
 
+    def _drop_forgotten(self, hashes: np.ndarray) -> None:
+        """Drop the pins and text of these rows, which the sample lacks, unless they are still learned."""
+        examples = self.examples
+        keys = {key for key in hashes.tolist() if key in examples.pins or key in examples.contents}
+        pins = {key: examples.pins[key] for key in keys if key in examples.pins}
+        if pairs := [(key, group) for key, pin in pins.items() for group in pin.groups]:
+            pinned, groups = np.array(pairs, np.uint64).T
+            keys -= {*pinned[self.row_hashes.find(pinned, groups)[0]].tolist()}
+        if keys and self.fair.recent is not None:
+            keys -= {*self.fair.recent.hashes.tolist()} - pins.keys()
+        for key in keys - {key for key, pin in pins.items() if pin.is_marked}:
+            examples.drop(key)
+
     def add(self, other: "ModelState", threads: int = 1) -> None:
         """Add the rows of ``other``, which stays as it is. After an exception nothing has changed."""
         if (
@@ -316,9 +375,7 @@ class ModelState:
         samples, names = self.samples, self.names
         if samples:
             extra = other.kept_rows.relabel(ids, class_index.size).after(self.next_position)
-            samples = [*samples, extra]
-            if len(samples) > 256 or sum(map(len, samples[1:])) > extra.budget:
-                samples = [samples[0].combined(*samples[1:])]
+            samples = self._samples_with(extra)
             names = names | other.held_names() if other.names else names
         row_hashes = self.row_hashes.plus(other.row_hashes.relabel(ids))
         fair = self.fair.plus(other.fair.relabel(ids))
@@ -361,39 +418,42 @@ class ModelState:
             removals.append((self.by_group, other.by_group.entries(ids)))
             if not self.by_group.holds(removals[1][1]):
                 raise ValueError("can't forget these rows without the groups that they were learned with")
-        class_index, samples, plan, fair = (
-            self.class_index.with_counts(counts),
-            self.samples,
-            self.plan,
-            self.fair,
-        )
         # Other rows may have all of a row's addresses. So each forgotten row must be among the row hashes,
         # unless its class has rows that were never listed there, as in a model from format 1.
-        row_hashes = self.row_hashes.minus(other.row_hashes.relabel(ids))
-        if (row_hashes.class_counts(self.class_index.size) > self.class_index.by_id(counts).clip(0)).any():
+        row_hashes, size = self.row_hashes.minus(other.row_hashes.relabel(ids)), self.class_index.size
+        are_listed = row_hashes.n_rows == self.row_hashes.n_rows - other.n_rows
+        if not are_listed and (row_hashes.class_counts(size) > self.class_index.by_id(counts).clip(0)).any():
             raise ValueError(not_learned)
-        if samples:
-            gone = [part.relabel(ids, self.class_index.size).negated() for part in other.samples[1:]]
-            sample = self.kept_rows.combined(*gone) if gone else self.kept_rows
-            if sample.copies.sum() != sum(part.copies.sum() for part in (self.kept_rows, *gone)):
-                raise ValueError(not_learned)
-            samples = [_without_empty_classes(sample, class_index)]
-            fair = fair.after_forgetting(samples[0], row_hashes, class_index.ids)
-            plan = (
-                plan._replace(suspects=np.intersect1d(plan.suspects, sample.hashes))
-                if len(plan.suspects)
-                else plan
-            )
+        rest = self.view(class_index=self.class_index.with_counts(counts), row_hashes=row_hashes)
+        loses_class = np.count_nonzero(counts) < np.count_nonzero(self.class_index.counts)
+        if self.samples:
+            gone = [part.relabel(ids, size).negated() for part in other.samples[1:] if len(part)]
+            for part in gone:
+                rest.samples = rest._samples_with(part)
+            if not are_listed:
+                cutoffs = self.kept_rows.cutoffs
+                n_gone = -sum(part.copies[part.hashes < cutoffs[part.ids]].sum() for part in gone)
+                if rest.kept_rows.copies.sum() != self.kept_rows.copies.sum() - n_gone:
+                    raise ValueError(not_learned)
+            if loses_class:
+                rest.samples = [_without_empty_classes(rest.kept_rows, rest.class_index)]
+            hashes = np.concatenate([np.empty(0, np.int64), *other.to_forget])
+            unkept = hashes[rest.copies_kept(hashes) <= 0]
+            rest.fair = self.fair.after_forgetting(unkept, row_hashes, rest.class_index.ids)
+            if len(suspects := self.plan.suspects):
+                rest.plan = self.plan._replace(suspects=suspects[~np.isin(suspects, unkept)])
         sums = other.level_sums[ids >= 0]
         try:
             for memory, entries in removals:
                 memory.subtract(entries)
         finally:  # Kernels can't be interrupted: a Ctrl-C arrives once the counts are gone.
             self.level_sums[ids[ids >= 0]] -= sums
-            self.level_sums[np.setdiff1d(np.arange(len(self.level_sums)), class_index.ids)] = 0
-            self.class_index, self.samples, self.version = class_index, samples, self.version + 1
-            self.row_hashes, self.plan, self.fair = row_hashes, plan, fair
-            self.drop_unheld()
+            vars(self).update(vars(rest), version=self.version + 1)
+            if loses_class:
+                self.level_sums[np.setdiff1d(np.arange(len(self.level_sums)), self.class_index.ids)] = 0
+                self.drop_unheld()
+            elif self.samples:
+                self._drop_forgotten(unkept)
 
     def without(self, class_number: int) -> "ModelState":
         """A copy with nothing left of one class."""
@@ -428,7 +488,8 @@ class ModelState:
         if self.samples:
             new.samples = [self.kept_rows.relabel(step, index.size) for step in steps]
             new.names, new.examples = self.names, copy.deepcopy(self.examples)
-            new.fair = self.fair.relabel(ids).after_forgetting(new.kept_rows, new.row_hashes, index.ids[:-1])
+            gone = np.setdiff1d(self.fair.unfair, new.kept_rows.hashes)
+            new.fair = self.fair.relabel(ids).after_forgetting(gone, new.row_hashes, index.ids[:-1])
             new.drop_unheld()
         return new
 
@@ -482,6 +543,10 @@ class ModelState:
         else:
             self.memory.discount_groups(self.by_group, levels, np.array(groups), hits)
         return self.by_number(hits)
+
+
+def _lack(parts: list[KeptRows], hashes: np.ndarray) -> bool:
+    return not any(part.lists(hashes).any() for part in parts)
 
 
 def _without_empty_classes(sample: KeptRows, class_index: ClassIndex) -> KeptRows:

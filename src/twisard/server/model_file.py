@@ -11,11 +11,12 @@ import numpy as np
 from PIL import Image
 
 from twisard.estimators.base import Model, empty_decision, use_embedder
-from twisard.estimators.default import DefaultModel
+from twisard.estimators.default import DefaultModel, without_backlog
 from twisard.estimators.loading import restore
-from twisard.estimators.ram_model import fitted_model, fitted_state
+from twisard.estimators.ram_model import answering_model, fitted_state
 from twisard.estimators.rejecting import RejectingModel
 from twisard.io.rates import Rates
+from twisard.model.calibration.fitted import Calibration
 from twisard.model.decision import Decision
 from twisard.model.default.rates import require_confidence
 from twisard.model.lessons import Lesson
@@ -28,7 +29,7 @@ from twisard.server.protocol import Columns, Row, log, log_failure
 from twisard.server.settings import Settings
 from twisard.storage import files
 from twisard.storage.container import read_stamp
-from twisard.storage.pair import signature
+from twisard.storage.pair import BEHIND, signature
 from twisard.table.kinds import CATEGORY
 from twisard.table.labels import UNKNOWN
 from twisard.table.media import IMAGE, TEXT
@@ -48,6 +49,17 @@ class ServedModel(NamedTuple):
     version: str
     columns: Columns
     path: Path
+    is_behind: bool = False
+    """Whether its file was saved ahead of the refresh of its calibration."""
+    is_warm: bool = False
+    """Whether it was warmed before it was saved. One that is behind runs the kernels of the one before."""
+    refreshes: str | None = None
+    """The version of which it is merely the refresh."""
+
+    @property
+    def revision(self) -> str:
+        """The version as a reviewer sees it, which a refresh doesn't change."""
+        return self.refreshes or self.version
 
     @property
     def learner(self) -> RejectingModel[Any]:
@@ -80,7 +92,7 @@ class ServedModel(NamedTuple):
     def new_monitor(self) -> Monitor | None:
         """Make a drift monitor, or return None if the model is of the wrong kind or has too few rows."""
         with suppress(ValueError):
-            return Monitor(self.model) if isinstance(self.model, DefaultModel) else None
+            return Monitor(without_backlog(self.model)) if isinstance(self.model, DefaultModel) else None
         return None
 
 
@@ -113,15 +125,18 @@ class ModelFile:
     """
 
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._lock = settings, threading.Lock()
+        self._settings, self._lock = settings, threading.RLock()
         self.path, self._seen = settings.model, signature(settings.model)
         self.served = self.read()
         self.set_rates(self.served.model)
         self.problem: str | None = None
         self.n_reloads = 0
 
-    def read(self) -> ServedModel:
-        """Load a new copy of the model from its file, with the server's threads and embedder."""
+    def read(self, to_change: bool = False) -> ServedModel:
+        """Load a new copy of the model from its file, with the server's threads and embedder.
+
+        If it is read ``to_change`` it, a refresh that is due can wait.
+        """
         settings = self._settings
         while True:  # The version must be that of the bytes that were loaded.
             stamp = read_stamp(self.path)
@@ -132,22 +147,39 @@ class ModelFile:
             raise ValueError(
                 f"{self.path} holds a {type(model).__name__}, which has no unknown rows to review"
             )
-        if settings.queue is None or len(model.classes_):
+        is_behind = stamp is not None and BEHIND in stamp[1]
+        if (settings.queue is None or len(model.classes_)) and not (to_change and is_behind):
             empty_decision(model)  # Calibrates, if the file has no calibration.
         model.n_jobs = count_threads(settings.jobs)
         if settings.embedder:
             use_embedder(model, settings.embedder)
         version = stamp[0][:_VERSION_DIGITS] if stamp else ""
-        return ServedModel(
-            model, version, Columns(model.schema_, model.n_jobs, settings.max_megapixels), self.path
-        )
+        return ServedModel(model, version, self._columns(model), self.path, is_behind)
+
+    def is_at(self, version: str) -> bool:
+        """Whether the file is at this version now."""
+        return (stamp := read_stamp(self.path)) is not None and stamp[0][:_VERSION_DIGITS] == version
+
+    def _columns(self, model: Model) -> Columns:
+        return Columns(model.schema_, count_threads(model.n_jobs), self._settings.max_megapixels)
+
+    def save(self, copy: ServedModel, saved: files.SavedModel) -> None:
+        """Write what is to be ``saved`` of a changed copy, and serve that copy without reading it back."""
+        with self._lock:
+            version = files.write(self.path, saved)[:_VERSION_DIGITS]
+            examples = copy.state.examples
+            examples.removed, examples.adopted = set(), frozenset()  # The files now agree on these.
+            is_behind = isinstance(saved.calibration, Calibration) and saved.calibration.n_behind > 0
+            self.refresh(
+                copy._replace(version=version, columns=self._columns(copy.model), is_behind=is_behind)
+            )
 
     def set_rates(self, model: Model) -> None:
         """Set the server's rates on a model. `read` doesn't, as they must never be saved."""
         rates = Rates(self._settings.false_reject_rate, self._settings.max_error_rate)
         rates.set_on(model, self.path)
         if rates.max_error_rate is not None and len(model.classes_):
-            require_confidence(fitted_model(cast(DefaultModel, model)).calibration, "--max-error-rate")
+            require_confidence(answering_model(cast(DefaultModel, model)).calibration, "--max-error-rate")
 
     def warm(self, served: ServedModel) -> None:
         """Compile the kernels and open the embedders, so that no request waits for them."""
@@ -164,15 +196,20 @@ class ModelFile:
             if monitor:
                 monitor.update(bound, decision=decision)
 
-    def refresh(self) -> None:
-        """Reload the file if it has changed. If it doesn't load, keep serving the current model."""
+    def refresh(self, written: ServedModel | None = None) -> None:
+        """Reload the file if it has changed. If it doesn't load, keep serving the current model.
+
+        A model that was just ``written`` need not be read, unless the file has been replaced again.
+        """
         with self._lock:
             if (now := signature(self.path)) == self._seen:
                 return
             self._seen = now
             try:
-                self.set_rates((served := self.read()).model)
-                self.warm(served)
+                served = written if written and self.is_at(written.version) else self.read()
+                self.set_rates(served.model)
+                if not (served is written and (written.is_behind or written.is_warm)):
+                    self.warm(served)
             except (ValueError, OSError) as error:
                 self.problem = str(error)
                 log.warning("Still serving version %s: %s", self.served.version, error)

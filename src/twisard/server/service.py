@@ -71,6 +71,8 @@ class Service:
         self.file.warm(self.file.served)
         if self.review is not None:
             self.review.current()
+            self._stack.callback(self.review.refresh, at_once=True)
+            self._repeat(self.review.refresh, _FLUSH_SECONDS)
         self._repeat(self.traffic.flush, _FLUSH_SECONDS)
         self._repeat(self.file.refresh, _POLL_SECONDS)
         self._ready.set()

@@ -133,7 +133,8 @@ class Traffic:
         version, lessons, earlier = self._current_monitor
         if version != served.version:
             monitor, now = served.new_monitor(), served.state.examples.lessons if self._queue else ()
-            if monitor and earlier and now != lessons and {*lessons[-1:]} <= {*now}:
+            is_corrected = now != lessons and {*lessons[-1:]} <= {*now}
+            if monitor and earlier and (is_corrected or served.refreshes == version):
                 carry_on(monitor, earlier)
             self._current_monitor = served.version, now, monitor
         return self._current_monitor[2]

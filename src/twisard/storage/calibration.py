@@ -45,6 +45,8 @@ def export_calibration(calibration: object) -> dict[str, np.ndarray]:
     }
     if calibration.max_size is not None:
         arrays["size"] = np.array([calibration.max_size, calibration.n_rams or 0], np.int64)
+    if calibration.n_behind:
+        arrays["n_behind"] = np.array(calibration.n_behind, np.int64)
     arrays |= section("bound", calibration.bound._asdict()) | section(
         "reference", calibration.reference._asdict()
     )
@@ -103,6 +105,7 @@ def restore_calibration(stored: CheckedArrays, state: ModelState) -> Calibration
         _restore_known(stored.section("known"), n_classes),
         _restore_figures(figures) if (figures := stored.section("figures")) else Figures(),
         *_restore_size(stored, state),
+        int(stored.take("n_behind", np.int64, low=0, high=MAX_ROWS)) if "n_behind" in stored else 0,
     )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from twisard.model.editing import taught_examples
 from twisard.model.examples import Change, Check, Content, Examples, Origin, Pin, Step, new_id
-from twisard.model.held_rows import labels_of
+from twisard.model.held_rows import fingerprints_by_id, labels_of
 from twisard.model.state import ModelState
 from twisard.storage.arrays import NARROW, CheckedArrays, narrowest, require
 from twisard.storage.queue import compatible, read_changes, read_entries, to_lesson
@@ -31,10 +31,8 @@ def current_history(state: ModelState) -> list[Change]:
     """The history without the examples that have gone since, nor the changes that are left with none."""
     if not (examples := state.examples).history:
         return []
-    ids, classes = (
-        {examples.content(key).id for key in state.held_fingerprints()},
-        state.class_index.classes.tolist(),
-    )
+    ids = fingerprints_by_id(state, (step.id for each in examples.history for step in each.steps))
+    classes = state.class_index.classes.tolist()
     changes = (each._replace(steps=tuple(s for s in each.steps if s.id in ids)) for each in examples.history)
     return [
         each

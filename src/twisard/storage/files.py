@@ -37,7 +37,7 @@ from twisard.storage.header import (
 )
 from twisard.storage.latent import export_parts, restore_parts
 from twisard.storage.migrations import migrate
-from twisard.storage.pair import is_state_header, read_pair, write_pair
+from twisard.storage.pair import BEHIND, is_state_header, read_pair, write_pair
 from twisard.storage.plan import export_plan, export_recipe, restore_plan
 from twisard.storage.privacy import reasons_for_privacy, warn_if_private
 from twisard.storage.queue import erase_from, matching, queue_path
@@ -79,8 +79,8 @@ def estimator_name(kind: type) -> str:
     return next(base.__name__ for base in kind.__mro__ if base.__name__ in _ESTIMATORS)
 
 
-def write(path: str | os.PathLike[str], model: SavedModel, drop_taught: bool = False) -> None:
-    """Write the model file and, if the model has its state, the state file.
+def write(path: str | os.PathLike[str], model: SavedModel, drop_taught: bool = False) -> str:
+    """Write the model file and, if the model has its state, the state file. Return the first's checksum.
 
     Rows that were erased or forgotten are taken out of the review queue beside them first.
     """
@@ -89,8 +89,9 @@ def write(path: str | os.PathLike[str], model: SavedModel, drop_taught: bool = F
     pair, lessons = _contents(model), None if drop_taught else examples.lessons
     if examples.removed:
         erase_from(queue_path(path), partial(matching, schema=model.schema, hashes=examples.removed))
-    write_pair(path, *pair, bool(reasons), lessons)
+    checksum = write_pair(path, *pair, bool(reasons), lessons)
     warn_if_private(path, reasons)
+    return checksum
 
 
 def _contents(model: SavedModel) -> tuple[Contents, Contents | None]:
@@ -248,6 +249,8 @@ def _model_file_contents(
     header, state, calibration = _header(model), cast(ModelState, model.learned), model.calibration
     answering = calibration.answering(state) if isinstance(calibration, Calibration) else state
     arrays = (whole if whole and answering is state else _arrays(answering)) | export_calibration(calibration)
+    if isinstance(calibration, Calibration) and calibration.n_behind:
+        header[BEHIND] = True
     if model.estimator != "WiSARD":  # Only WiSARD needs the counts to predict, since it breaks ties by them.
         del arrays["memory.counts"]
     if with_extras and model.summaries is not None:

@@ -16,8 +16,10 @@ from twisard.parameters import count, option_name
 from twisard.storage.atomic import atomic_write, drafts_of, is_stream, locked, sync_folder
 from twisard.storage.container import Contents, is_model_file, read_model, read_stamp, serialize, write_model
 
-_replacing: ContextVar[str | None] = ContextVar("replacing", default=None)
-"""The checksum that the model file must still have when it is replaced."""
+BEHIND = "behind"
+"""The header's mark of a model that was saved ahead of its refresh."""
+_replacing: ContextVar[tuple[str, dict[str, Any]] | None] = ContextVar("replacing", default=None)
+"""The checksum and header that the model file must still have when it is replaced."""
 
 
 def state_path(path: str | os.PathLike[str]) -> Path:
@@ -38,7 +40,7 @@ def check_state_path(path: str | os.PathLike[str]) -> None:
 def updating(source: str | os.PathLike[str], target: str | os.PathLike[str]) -> Iterator[None]:
     """Guard a model's load, change and save, so that they can't overwrite another process's update."""
     same = Path(source).is_file() and Path(source).resolve() == Path(target).resolve()
-    token = _replacing.set(_checksum_of(source) if same else None)
+    token = _replacing.set(read_stamp(Path(source)) if same else None)
     try:
         yield
     finally:
@@ -51,20 +53,21 @@ def write_pair(
     state: Contents | None,
     private: bool = False,
     lessons: Collection[str] | None = None,
-) -> None:
+) -> str:
     """Write the model file and its state file, if it has a ``state``. To a device or a pipe, write the first.
 
     The state file is always its owner's alone, and the model file if it is ``private``. Any state of the
     model that is replaced goes with it. Unless ``lessons`` is None, a model with taught examples is replaced
-    only if its latest lesson is among them.
+    only if its latest lesson is among them. Returns the model file's checksum, unless it is a stream.
     """
     content, checksum = (None, "") if state is None else serialize(state.header, state.arrays)
     header = model.header | ({"state_checksum": checksum} if checksum else {})
     if is_stream(Path(path)):
         write_model(path, header, model.arrays)
-        return
+        return ""
+    model_content, model_checksum = serialize(header, model.arrays)
     with locked(Path(path)):
-        if _replacing.get() not in (None, _checksum_of(path)):
+        if (expected := _replacing.get()) and not _is_unchanged(expected, read_stamp(Path(path))):
             raise ValueError(
                 f"{path} was changed by another command meanwhile, and saving would undo that. "
                 "Nothing was written: run this command again"
@@ -78,7 +81,7 @@ def write_pair(
         final, new = _state_paths(path)
         try:
             with atomic_write(path, private=private) as model_stream:
-                model_stream.write(serialize(header, model.arrays)[0])
+                model_stream.write(model_content)
                 if content is not None:
                     owned_like = final if final.exists() else Path(path)
                     with atomic_write(new, private=True, owned_like=owned_like) as state_stream:
@@ -87,6 +90,15 @@ def write_pair(
                 final.unlink()
         finally:
             tidy(path)
+    return model_checksum
+
+
+def _is_unchanged(before: tuple[str, dict[str, Any]], now: tuple[str, dict[str, Any]] | None) -> bool:
+    """Whether two stamps are of one file, or the later is only the refresh of the earlier."""
+    if now is None or now[0] == before[0]:
+        return now is not None
+    derived = {BEHIND: None, "categories": None}
+    return BEHIND in before[1] and before[1] | derived == now[1] | derived
 
 
 def check_taught_are_kept(path: str | os.PathLike[str], lessons: Collection[str], advice: str = "") -> None:
@@ -171,11 +183,6 @@ def find_state(path: str | os.PathLike[str], checksum: str | None = None) -> Pat
     checksum = checksum or _header_of(path).get("state_checksum")
     stamps = ((target, read_stamp(target)) for target in reversed(_state_paths(path)))
     return next((target for target, stamp in stamps if stamp and stamp[0] == checksum), None)
-
-
-def _checksum_of(path: str | os.PathLike[str]) -> str | None:
-    stamp = read_stamp(Path(path))
-    return stamp and stamp[0]
 
 
 def _state_paths(path: str | os.PathLike[str]) -> tuple[Path, Path]:

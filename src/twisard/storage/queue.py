@@ -72,6 +72,7 @@ _MIGRATIONS = (
 _AMONG = "IN (SELECT value FROM json_each(?))"
 _WITHOUT_PHOTOS = "id, key, cells, '{}' AS thumbnails, vectors, embedders, source, copies, drawn, is_accepted"
 _DISCARDS = "(SELECT id FROM changes WHERE action = 'discard')"
+_UNTAUGHT = f"(change IS NULL OR change IN {_DISCARDS})"
 
 
 class Entry(NamedTuple):
@@ -195,7 +196,11 @@ class Queue:
 
     def untaught(self, ids: Collection[int] | None = None) -> list[Entry]:
         """:meth:`waiting`, with the discarded rows too."""
-        return self._among(f"(change IS NULL OR change IN {_DISCARDS})", ids)
+        return self._among(_UNTAUGHT, ids)
+
+    def untaught_ids(self) -> set[int]:
+        """The IDs of the rows that :meth:`untaught` would give, without the work of reading them."""
+        return {id for [id] in self._query(f"SELECT id FROM rows WHERE {_UNTAUGHT}")}
 
     def taken(self, change: str) -> list[Entry]:
         """The rows that are left of a change."""

@@ -91,7 +91,7 @@ def restore_state(
     others = state.level_sums[len(classes) :]
     others[:] = stored.take("non_targeted_sums", np.int64, *others.shape)
     state.provisional = keeps_rows and bool(stored.take("provisional", np.bool_))
-    state.row_hashes = RowHashes((stored.take("ledger", np.uint64, None),))
+    state.row_hashes = RowHashes.from_entries(stored.take("ledger", np.uint64, None))
     require(
         (state.row_hashes.class_counts(index.size) <= counts[: index.size]).all(),
         "there are more row hashes than rows",

@@ -133,11 +133,11 @@ def confidence_fields(model: Model | FittedModel) -> list[str]:
     if _kind(model) != "OpenSetClassifier":
         return []
     if not isinstance(model, FittedModel):
-        from twisard.estimators.ram_model import fitted_model  # This imports scikit-learn.
+        from twisard.estimators.ram_model import answering_model  # This imports scikit-learn.
 
         if not len(model.classes_):
             return []
-        model = fitted_model(cast("OpenSetClassifier", model))
+        model = answering_model(cast("OpenSetClassifier", model))
     if not model.calibration.has_confidence:
         return []
     has_bound = cast(PValueScorer, model.scorer).max_error_rate is not None

@@ -37,6 +37,8 @@ class Calibration(NamedTuple):
     max_size: int | None = None
     n_rams: int | None = None
     """The size that it was made to fit, if any, and how many of the state's first RAMs had room."""
+    n_behind: int = 0
+    """How many rows were learned or forgotten since it was made."""
 
     def answering(self, state: ModelState) -> ModelState:
         """As much of the state as this scores with."""

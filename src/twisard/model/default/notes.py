@@ -28,6 +28,11 @@ def describe_columns(schema: Schema, with_moving: bool = True) -> list[str]:
 def describe_scoring(summary: dict[str, Any]) -> list[str]:
     """Describe a default model's threshold and quality, and whatever else there is to say of its rows."""
     notes = [_describe_threshold(summary), *_describe_quality(summary)]
+    if n_behind := summary["rows_since_refresh"]:
+        notes.append(
+            f"The threshold and these figures date from before the last {count(n_behind, 'row')} that the "
+            "model learned or forgot. Saving it refreshes them."
+        )
     if n_unfair := summary.get("rows_learned_as_rejected"):
         notes.append(
             f"The threshold does not rest on {count(n_unfair, 'row')} that the model had rejected before it "

@@ -92,6 +92,7 @@ class PValueScorer(NamedTuple):
             "calibrated_on": str(basis),
             "recalibrated": calibration is not None and calibration.known.recent,
             "threshold_rests_on": "nothing" if calibration is None else self._rests_on(calibration),
+            "rows_since_refresh": 0 if calibration is None else calibration.n_behind,
             "encoding_chosen_for_rows": state.plan.n_rows,
             "encoding_outgrown": state.plan.is_outgrown(
                 state.n_rows, len(state.class_index.classes), state.plan.recipe.outgrowing_growth

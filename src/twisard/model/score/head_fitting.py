@@ -15,7 +15,12 @@ from twisard.model.recipe import Recipe
 from twisard.model.score.head import SHARPNESS, Head, LeftOut, similarity
 from twisard.model.score.metric import fit_metric
 from twisard.model.state import ModelState
+from twisard.native.threads import spans
 from twisard.table.means import means_by
+
+_CACHED_ROWS, _GRAM_ROWS = 64, 1024
+"""The similarities of so many rows stay in cache while they are worked out, and the Gram matrix takes in so
+many at a time. Arrays of all the rows would cost more in fresh memory than in arithmetic."""
 
 
 class FittedHead(NamedTuple):
@@ -75,23 +80,34 @@ def fit_head(
         return FittedHead(head, np.empty((0, 0)), row_weights, clusters)
     weights = np.bincount(labels)[labels] ** -recipe.class_balance
     row_weights[regressed] = weights = weights / weights.mean()
-    terms = _regressors(head, scaled[regressed]) * np.sqrt(weights)[:, None]
+    gram, moments = _normal_equations(head, scaled[regressed], labels, weights, n_classes)
     # The penalty is the kernel's own norm, as in exact kernel ridge regression.
     exact, count = landmarks.astype(np.float64), len(landmarks)
-    penalty = np.eye(terms.shape[1])
+    penalty = np.eye(len(gram))
     penalty[:count, :count] = similarity(squared_distances(exact, exact)) + recipe.ridge_jitter * np.eye(
         count
     )
-    factor = scipy.linalg.cholesky(
-        terms.T @ terms + recipe.ridge_penalty * penalty, lower=True, check_finite=False
-    )
-    targets = scipy.sparse.csr_array(
-        (np.sqrt(weights), (labels, np.arange(len(labels)))), (n_classes + 1, len(labels))
-    )
-    solution = scipy.linalg.cho_solve((factor, True), (targets @ terms)[:-1].T, check_finite=False)
+    gram += recipe.ridge_penalty * penalty.T
+    factor = scipy.linalg.cholesky(gram, lower=True, overwrite_a=True, check_finite=False)
+    solution = scipy.linalg.cho_solve((factor, True), moments.T, check_finite=False)
     solution = _rounded(solution, factor) if recipe.compact else solution
     head = replace(head, weights=np.ascontiguousarray(solution.T, np.float32))
     return FittedHead(head, factor, row_weights, clusters)
+
+
+def _normal_equations(
+    head: Head, scaled: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_classes: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The lower triangle of the regressors' weighted Gram matrix, and their weighted sums in each class."""
+    width, roots = sum(head.landmarks.shape), np.sqrt(weights)
+    gram, moments = np.zeros((width, width), order="F"), np.zeros((n_classes + 1, width))
+    scratch = np.empty((min(len(scaled), _GRAM_ROWS), width))
+    for start, stop in spans(len(scaled), _GRAM_ROWS):
+        own, places = roots[start:stop], np.arange(stop - start + 1)
+        terms = np.multiply(_regressors(head, scaled[start:stop]), own[:, None], out=scratch[: len(own)])
+        gram = scipy.linalg.blas.dsyrk(1.0, terms.T, 1.0, gram, lower=True, overwrite_c=True)
+        moments += scipy.sparse.csc_array((own, labels[start:stop], places), (len(moments), len(own))) @ terms
+    return gram, moments[:-1]
 
 
 def _rounded(solution: np.ndarray, factor: np.ndarray) -> np.ndarray:
@@ -114,9 +130,13 @@ def _regressors(head: Head, scaled: np.ndarray) -> np.ndarray:
     weigh as they do in the kernel's own Taylor series.
     """
     points = scaled @ head.metric.weights + head.metric.bias
-    near = similarity(squared_distances(points, head.landmarks.astype(np.float32)))
+    landmarks = head.landmarks.astype(np.float32)
+    terms = np.empty((len(points), sum(landmarks.shape)), points.dtype)
+    for rows in (slice(*span) for span in spans(len(points), _CACHED_ROWS)):
+        terms[rows, : len(landmarks)] = similarity(squared_distances(points[rows], landmarks))
     fading = similarity(np.square(points).sum(axis=1, keepdims=True)) * np.sqrt(np.float32(2 * SHARPNESS))
-    return np.hstack([near, points * fading])
+    terms[:, len(landmarks) :] = points * fading
+    return terms
 
 
 def _choose_clusters(

@@ -11,6 +11,7 @@ from twisard.estimators.ram_model import require_state
 from twisard.explanation.results import Reason
 from twisard.explanation.usual import show_values, to_value
 from twisard.model.examples import Content
+from twisard.model.kept_rows import KeptRows
 from twisard.model.lessons import Lesson
 from twisard.server.model_file import ServedModel
 from twisard.storage.queue import Entry, compatible, data_url, to_lesson
@@ -60,8 +61,11 @@ def show_waiting(served: ServedModel, entries: Sequence[Entry]) -> list[dict[str
             odd = [reason for reason in explanation.main_reasons if isinstance(reason, Reason)]
             row["odd"] = [{"column": reason.column, "usual": _usual(reason)} for reason in odd]
     if readable and served.has_classes and schema.vectorizers and why_unchangeable(served) is None:
-        for row, values in zip(shown, lesson.block, strict=True):
-            row["example"] = _nearest_example(served, values, row["nearest"])
+        for label in {row["nearest"] for row in shown}:
+            own = _kept_of(served, label)
+            for row, values in zip(shown, lesson.block, strict=True):
+                if row["nearest"] == label:
+                    row["example"] = _nearest_example(served, values, own)
     by_id = {entry.id: row for entry, row in zip(readable, shown, strict=True)}
     return [
         (by_id.get(entry.id) or _show_foreign(entry))
@@ -108,11 +112,15 @@ def _usual(reason: Reason) -> str:
     return sentence[sentence.rindex(f"usually {reason.usual}") :]
 
 
-def _nearest_example(served: ServedModel, row: np.ndarray, label: Any) -> str | None:
-    """The text or photo of the class's example that is most like the row's first."""
+def _kept_of(served: ServedModel, label: Any) -> KeptRows:
+    kept, index = served.state.kept_rows, served.state.class_index
+    return kept.select(kept.ids == index.ids[index.classes.tolist().index(label)])
+
+
+def _nearest_example(served: ServedModel, row: np.ndarray, own: KeptRows) -> str | None:
+    """The text or photo, among a class's ``own`` rows, that is most like the row's first."""
     schema, state = served.columns.schema, served.state
-    name, kept, index = next(iter(schema.vectorizers)), state.kept_rows, state.class_index
-    own = kept.select(kept.ids == index.ids[index.classes.tolist().index(label)])
+    name = next(iter(schema.vectorizers))
     distances = np.square(own.rows[:, schema.span(name)] - row[schema.span(name)]).sum(axis=1)
     if np.isnan(distances).all():
         return None

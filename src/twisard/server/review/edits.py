@@ -46,6 +46,14 @@ class Edit(NamedTuple):
     examples: Sequence[str] = ()
     old: Any = None
 
+    def is_same(self, other: "Edit") -> bool:
+        """Whether the two would do the same to one model."""
+        ours, theirs = (
+            (each._replace(lesson=None), each.lesson and (each.lesson.block.tobytes(), *each.lesson[1:]))
+            for each in (self, other)
+        )
+        return bool(ours == theirs)
+
 
 def read_labels(served: ServedModel, names: Sequence[str]) -> list[Any]:
     """The labels that typed names stand for. The model's answer for a rejected row stands for junk."""
@@ -127,7 +135,7 @@ def take_back(served: ServedModel, change: Change) -> Lesson:
 
 
 def check_examples(served: ServedModel, ids: Sequence[str]) -> None:
-    if not fingerprints_by_id(served.state).keys() >= {*ids}:
+    if not fingerprints_by_id(served.state, ids).keys() >= {*ids}:
         raise Refusal(409, "some of these examples are gone: another reviewer or a command took them out")
 
 

@@ -87,7 +87,7 @@ def review_routes(service: Service, review: Review) -> APIRouter:
         classes = zip(served.model.classes_.tolist(), served.model.class_counts_.tolist(), strict=True)
         return counts() | {
             "model": service.settings.model.name,
-            "version": served.version,
+            "version": served.revision,
             "columns": [{"name": name, "kind": kind} for name, kind in served.columns.schema.fields.items()],
             "classes": [{"label": label, "n_rows": count} for label, count in classes],
             "junk": junk_label(served.learner),
@@ -102,7 +102,7 @@ def review_routes(service: Service, review: Review) -> APIRouter:
 
     @router.get("/review/status")
     def status() -> Response:
-        return Json({"version": review.file.served.version} | counts())
+        return Json({"version": review.file.served.revision} | counts())
 
     @router.get("/review/groups")
     def groups() -> Response:
@@ -150,7 +150,7 @@ def review_routes(service: Service, review: Review) -> APIRouter:
         with refusing_bad_input():
             if proposal.action == "discard":
                 facts = {"action": "discard", "n_rows": len({*proposal.ids}), "can_be_undone": True}
-                return Json(facts | {"version": review.current().version})
+                return Json(facts | {"version": review.current().revision})
             return Json(review.preview(partial(_plan, review, proposal), {*proposal.ids}))
 
     @router.post("/review/changes")
