@@ -3,9 +3,13 @@
     python -m benchmarks.refreshing --data DIR
 
 Both follow the same stream of single updates, and at regular steps both answer new known and unknown rows.
-The streams are: ``growing``, fair rows; ``sliding``, which also forgets the oldest row each time; ``rejected``,
-only rows that the first model rejected; ``young``, a new class from its first row on, whose new rows are then
-the known ones; and ``drifting``, in which a quarter of the columns move by three standard deviations.
+The streams are:
+
+growing    fair rows.
+sliding    fair rows, and the oldest row is forgotten each time.
+rejected   only rows that the first model rejected.
+young      a new class from its first row on. Its new rows are then the known ones.
+drifting   a quarter of the columns move by three standard deviations, in known and unknown rows alike.
 """
 
 import argparse

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks import latency, max_size, pendigits, profiles, scale, speed
+from benchmarks import latency, learning, max_size, pendigits, profiles, scale, speed
 from benchmarks.datasets import load
 from twisard import WiSARD
 
@@ -57,3 +57,8 @@ def test_a_profile_names_the_kernels():
     X, y = scale.simulate(900, 10, 0)
     found = profiles.shares(lambda: WiSARD().fit(X, y), 1, n_lines=10_000)
     assert found["writing._tally"] > 0 and found["writing.add_entries"] > 0
+
+
+def test_learning_is_timed_beside_its_peers(data_dir):
+    assert min(learning.learn_a_row(data_dir, n_rows=300, n_steps=2, form="dict")) > 0
+    assert min(learning.page_change(data_dir, n_rows=400, n_changes=1)) > 0

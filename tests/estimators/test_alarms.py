@@ -132,7 +132,8 @@ def test_a_recalibration_lasts_through_changes_and_their_undoing(model, learn, t
         change(model).save(tmp_path / "m")
         model = twisard.load(tmp_path / "m")
         assert model.summary()["recalibrated"] and 0.025 < np.mean(~model.decide(later).accepted) < 0.075
-        assert np.array_equal(undo(model).decide(later).p_value, p_values)
+        undo(model).save(tmp_path / "m")  # Saving refreshes the threshold, however few rows have changed.
+        assert np.array_equal(model.decide(later).p_value, p_values)
     assert model.refit().summary()["recalibrated"] and 0.025 < np.mean(model.predict(later) == -1) < 0.075
     assert model.recalibrate(X, y).class_counts_.sum() == 3600
     assert not model.fit(*draw(300, 0)).summary()["recalibrated"]

@@ -196,7 +196,8 @@ class DefaultModel(RejectingModel[Calibration]):
             Plain JSON values: the rows, classes and columns, the RAMs, and what the threshold rests on.
             ``held_out_accuracy``, ``largest_class_share``, ``expected_false_rejections`` and
             ``expected_catch`` come from held-out rows, and ``notes`` has the sentences that ``twisard fit``
-            prints.
+            prints. ``rows_since_refresh`` counts the rows that were learned or forgotten after those
+            figures and the threshold were found.
         """
         described = super().summary()
         return described | {"notes": describe_columns(self.schema_) + describe_scoring(described)}
@@ -314,7 +315,9 @@ class DefaultModel(RejectingModel[Calibration]):
         calibration, backlog, state = self._behind(), self._backlog, self._state
         if calibration is None or backlog is None or backlog.is_large or self.max_size is not None:
             return None
-        backlog.is_due, backlog.n_earlier = False, backlog.n_earlier + (not backlog.n_rows)
+        backlog.is_due = False
+        if not backlog.n_rows:  # Rows that swap labels leave the classes' sizes as they were.
+            backlog.n_earlier = 1
         if self._summaries is not None:
             self._summaries = state.version, self._summaries[1]
         saved = self._to_measure(self.schema_, self.metadata_, state)
@@ -341,15 +344,17 @@ class DefaultModel(RejectingModel[Calibration]):
         if held is None or held[0] == version or backlog is None or backlog.version != version:
             return None
         is_usable = backlog.is_usable and self._is_current(version, held[1])
-        return held[1]._replace(n_behind=backlog.n_rows) if is_usable else None
+        return backlog.added_to(held[1]) if is_usable else None
 
     @contextmanager
     def _changing(self, batch: Batch | None = None, is_learned: bool = True) -> Iterator[None]:
         was_recalibrated, backlog, state = self._is_recalibrated(), self._open_backlog(), self._state
-        index, version, n_recent = state.class_index, state.version, len(state.fair.recent or ())
+        index, version, fair = state.class_index, state.version, state.fair
         yield
         if backlog is not None and self._state is state:
-            backlog.is_usable &= backlog.version == version and n_recent == len(state.fair.recent or ())
+            keeps_recent = len(fair.recent or ()) == len(state.fair.recent or ())
+            backlog.is_usable &= backlog.version == version and keeps_recent
+            backlog.n_unfair += len(state.fair.unfair) - len(fair.unfair)
             backlog.version = state.version
             backlog.note_counts(index, state.class_index)
             backlog.is_due |= batch is None or len(batch.rows) > MAX_LESSON_ROWS

@@ -119,6 +119,11 @@ class NoveltyDetector(OutlierMixin, DefaultModel):
     def partial_fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
         """Learn more normal rows. A model begun this way chooses its encoding as it grows.
 
+        The rows count at once. The threshold and the rest of the score are refreshed at the next prediction
+        if over 5% of the rows have changed since the last refresh, if the rows show drift, or if it asks
+        about a changed row for which the counts did not suffice. Saving and exporting always refresh.
+        ``summary()["rows_since_refresh"]`` tells how many rows have changed.
+
         Parameters
         ----------
         X : array, sparse matrix or data frame of shape (rows, columns)
@@ -135,7 +140,7 @@ class NoveltyDetector(OutlierMixin, DefaultModel):
         return self._learn(Labelled(X, None, groups))
 
     def forget(self, X: Any, y: Any = None, groups: Any = None) -> Self:
-        """Take learned rows away.
+        """Take learned rows away. The threshold is refreshed as it is after ``partial_fit``.
 
         Parameters
         ----------

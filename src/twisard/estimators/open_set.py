@@ -146,7 +146,8 @@ class OpenSetClassifier(RejectingClassifier[Calibration], DefaultModel):
             Plain JSON values: the rows, classes and columns, the RAMs, what the threshold rests on, and the
             rate to expect in each class. ``held_out_accuracy``, ``largest_class_share``,
             ``expected_false_rejections`` and ``expected_catch`` tell how good the model is, and ``notes`` has
-            the sentences that ``twisard fit`` prints.
+            the sentences that ``twisard fit`` prints. ``rows_since_refresh`` counts the rows that were
+            learned or forgotten after those figures and the threshold were found.
         """
         rates = self.class_rates_ if len(self.classes_) else {}
         return super().summary() | {"class_rates": {str(label): rate for label, rate in rates.items()}}
@@ -173,6 +174,11 @@ class OpenSetClassifier(RejectingClassifier[Calibration], DefaultModel):
         """Learn more rows, of known or new classes. A model begun this way chooses its encoding as it grows.
 
         An example that comes again under another label is taken for a correction, and moves to that label.
+
+        The rows count at once. The threshold and the rest of the score are refreshed at the next prediction
+        if a class came or went, if over 5% of all rows or 10% of a class have changed since the last refresh,
+        if the rows show drift, or if it asks about a changed row for which the counts did not suffice. Saving
+        and exporting always refresh. ``summary()["rows_since_refresh"]`` tells how many rows have changed.
 
         Parameters
         ----------
@@ -201,7 +207,7 @@ class OpenSetClassifier(RejectingClassifier[Calibration], DefaultModel):
         return self._learn(Labelled(X, y, groups), classes)
 
     def forget(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Take learned rows away.
+        """Take learned rows away. The threshold is refreshed as it is after ``partial_fit``.
 
         Parameters
         ----------

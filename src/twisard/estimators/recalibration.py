@@ -71,6 +71,7 @@ def with_recent_rows(model: FittedModel, rows: Labelled, learn: bool) -> ModelSt
 def ranked_again(model: FittedModel, rows: Labelled) -> Calibration:
     """The calibration of a model that lacks its state, with its scores ranked among those of ``rows``."""
     (batch, scores), calibration, state = _read(model, rows), model.calibration, model.answering
+    calibration = calibration._replace(n_behind=0)  # No later refresh may take the place of this.
     _require_enough(len(batch.rows))
     [matching] = map_blocks(
         state,

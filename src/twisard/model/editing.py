@@ -201,7 +201,9 @@ def _may_have_another_label(state: ModelState, hashes: np.ndarray, ids: np.ndarr
 
     This spares a stream of repeated rows the work of bringing the sample up to date.
     """
-    is_held = state.samples[0].lists(hashes) | [key in state.examples.pins for key in hashes.tolist()]
+    is_held = np.array([key in state.examples.pins for key in hashes.tolist()], bool)
+    for part in state.samples:
+        is_held |= part.lists(hashes)
     return bool(is_held.any() and (state.copies_kept(hashes[is_held], ids[is_held]) <= 0).any())
 
 

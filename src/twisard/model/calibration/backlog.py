@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from twisard.model.batch import Batch
+from twisard.model.calibration.fitted import Calibration
 from twisard.model.class_index import ClassIndex
 from twisard.model.editing import Keyed
 from twisard.model.fitted import FittedModel
@@ -44,6 +45,8 @@ class Backlog:
     """How many more of the latest rows were far from the known ones than usual."""
     rows: dict[int, tuple[int, bool]] = field(default_factory=dict)
     """For the fingerprint of each row that changed: its class, and whether it was learned or forgotten."""
+    n_unfair: int = 0
+    """How many more rows have been learned for being rejected."""
     n_earlier: int = 0
     """How many rows had changed when the model was saved, if it was saved without a refresh."""
 
@@ -58,6 +61,11 @@ class Backlog:
     @property
     def is_large(self) -> bool:
         return bool(self.n_rows > _SHARE_OF_ALL * self.classes.counts.sum())
+
+    def added_to(self, calibration: Calibration) -> Calibration:
+        """The calibration, with those of its figures that count rows brought up to date."""
+        figures = calibration.figures._replace(n_unfair=max(calibration.figures.n_unfair + self.n_unfair, 0))
+        return calibration._replace(figures=figures, n_behind=self.n_rows)
 
     def note_counts(self, before: ClassIndex, after: ClassIndex) -> None:
         """Note how a change moved the sizes of the classes."""

@@ -31,7 +31,7 @@ def describe_scoring(summary: dict[str, Any]) -> list[str]:
     if n_behind := summary["rows_since_refresh"]:
         notes.append(
             f"The threshold and these figures date from before the last {count(n_behind, 'row')} that the "
-            "model learned or forgot. Saving it refreshes them."
+            "model learned or forgot. They are refreshed when it is saved with its state."
         )
     if n_unfair := summary.get("rows_learned_as_rejected"):
         notes.append(
