@@ -25,7 +25,7 @@ change about as much as calibrating twenty rows, however large the model is. A c
 among many classes one would always get there early by chance."""
 _FAR, _USUAL_FAR, _MOST_FAR = 0.01, 0.02, 8
 """Rows that had a p-value this low before they were learned show drift, if they are more than this share of
-the latest ones. A refresh is due once they are so many rows more, which chance does once in 100,000 rows."""
+the latest ones. A refresh is due once they are so many rows more, which hardly ever comes by chance."""
 
 
 @dataclass
