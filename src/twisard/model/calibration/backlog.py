@@ -73,7 +73,8 @@ class Backlog:
             np.array_equal(before.ids, after.ids) and np.array_equal(before.classes, after.classes)
         )
         if self.is_usable:
-            self.n_changed += np.abs(after.counts - before.counts)
+            # This is not done in place, since joblib may hand arrays back read-only.
+            self.n_changed = self.n_changed + np.abs(after.counts - before.counts)
             self.is_due |= self.is_large or bool(
                 (self.n_changed > _SHARE_OF_CLASS * self.classes.counts).any()
             )
