@@ -23,6 +23,7 @@ from twisard.model.held_rows import bind_cells
 from twisard.model.lessons import Lesson, text_hashes, with_cells
 from twisard.storage.header import identities
 from twisard.table.kinds import CATEGORY
+from twisard.table.media import TEXT
 from twisard.table.rows import ArrayRows
 from twisard.table.sampling import fingerprints
 from twisard.table.schema import Schema
@@ -112,6 +113,7 @@ class Queue:
     """
 
     def __init__(self, path: Path, max_rows: int = 0) -> None:
+        self.path = path
         self.max_rows, self._lock = max_rows, threading.Lock()
         if not path.exists():  # SQLite gives its log the same permissions.
             os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
@@ -420,8 +422,7 @@ def to_lesson(entries: Sequence[Entry], schema: Schema) -> Lesson:
     """Compatible entries, with the very numbers that they had when they were answered."""
     if not entries:
         return Lesson(ArrayRows(np.empty((0, len(schema.sources)))), [], [])
-    vectors = [np.frombuffer(entry.vectors, "<f4") for entry in entries]
-    rows, contents = bind_cells(schema, [entry.cells for entry in entries], vectors), []
+    rows, contents = _bound(entries, schema), []
     for entry, key in zip(entries, fingerprints(rows.block(0, len(rows))).tolist(), strict=True):
         photos = tuple(photo_of(entry, name) for name in schema.vectorizers)
         content = Content(new_id(key), photos=photos, source=entry.source, is_cut=entry.is_cut)
@@ -446,12 +447,24 @@ def to_entries(lesson: Lesson, schema: Schema) -> list[Entry]:
     return entries
 
 
+def fingerprints_of(entries: Sequence[Entry], schema: Schema) -> dict[int, int]:
+    """The fingerprint of each compatible entry, by ID."""
+    if not (readable := compatible(entries, schema)):
+        return {}
+    keys = fingerprints(_bound(readable, schema).block(0, len(readable))).tolist()
+    return dict(zip((entry.id for entry in readable), keys, strict=True))
+
+
+def _bound(entries: Sequence[Entry], schema: Schema) -> ArrayRows:
+    vectors = [np.frombuffer(entry.vectors, "<f4") for entry in entries]
+    return bind_cells(schema, [entry.cells for entry in entries], vectors)
+
+
 def matching(entries: Sequence[Entry], schema: Schema, hashes: Collection[int]) -> set[int]:
     """The IDs of the entries whose fingerprint, or the hash of one of whose texts, is among ``hashes``."""
-    readable = compatible(entries, schema)
-    keys = fingerprints(to_lesson(readable, schema).block).tolist()
-    found = {entry.id for entry, key in zip(readable, keys, strict=True) if key in hashes}
-    return found | {entry.id for entry in entries if not text_hashes(schema, entry.cells).isdisjoint(hashes)}
+    found = {id for id, key in fingerprints_of(entries, schema).items() if key in hashes}
+    with_text = entries if TEXT in schema.kinds else ()
+    return found | {each.id for each in with_text if not text_hashes(schema, each.cells).isdisjoint(hashes)}
 
 
 def erase_from(path: Path, chosen: Callable[[list[Entry]], Collection[int]]) -> int:

@@ -30,8 +30,16 @@ from twisard.storage.examples import current_history
 from twisard.storage.files import SavedModel
 from twisard.storage.header import export_schema
 from twisard.storage.pair import updating
-from twisard.storage.queue import Entry, GoneError, Queue, compatible, matching, to_entries, to_lesson
-from twisard.table.sampling import fingerprints
+from twisard.storage.queue import (
+    Entry,
+    GoneError,
+    Queue,
+    compatible,
+    fingerprints_of,
+    matching,
+    queue_path,
+    to_entries,
+)
 
 Plan = Callable[[ServedModel], Edit]
 """Makes an edit for the latest version of the model, or refuses."""
@@ -122,6 +130,8 @@ class Review:
                     copy.state.examples.record(change)
                     if removed := copy.state.examples.removed:
                         self.queue.erase(matching(self.queue.everything(), served.columns.schema, removed))
+                        if self.queue.path.resolve() == queue_path(self.file.path).resolve():
+                            removed.clear()  # Saving would search that queue again.
             return self._done(change)
 
     def discard(self, ids: Collection[int], id: str) -> dict[str, Any]:
@@ -216,14 +226,12 @@ class Review:
             known = {}
         unread = ids - known.keys()
         entries = queue.untaught(unread if known else None)  # All rows together come without their photos.
-        if len(readable := compatible(entries, schema)) < len(entries):
-            stale = {entry.id for entry in entries} - {entry.id for entry in readable}
+        found = {id: known[id] for id in ids & known.keys()} | fingerprints_of(entries, schema)
+        if stale := {entry.id for entry in entries} - found.keys():
             queue.renew(embedded_again(queue.untaught(stale), served))
-            readable += compatible(queue.untaught(stale), schema)
-        keys = fingerprints(to_lesson(readable, schema).block).tolist()
-        known = {id: known[id] for id in ids & known.keys()}
-        self._fingerprints = described, known | dict(zip((each.id for each in readable), keys, strict=True))
-        return self._fingerprints[1]
+            found |= fingerprints_of(queue.untaught(stale), schema)
+        self._fingerprints = described, found
+        return found
 
     def _copy(self, version: str) -> ServedModel:
         if (copy := self.file.read(to_change=True)).version != version:
