@@ -138,7 +138,7 @@ class KeptRows:
         if len(hashes) <= self.budget:
             return cutoffs
         distinct = run_starts(hashes, ids)
-        quota = int(np.clip(2 * self.budget // max(np.count_nonzero(np.bincount(ids)), 1), 4, 64))
+        quota = int(np.clip(2 * self.budget // max(int(np.count_nonzero(np.bincount(ids))), 1), 4, 64))
         return lower_cutoffs(cutoffs, hashes[distinct], ids[distinct], self.budget, quota)
 
 
