@@ -132,6 +132,11 @@ class NoveltyDetector(OutlierMixin, DefaultModel):
     def partial_fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
         """Learn more normal rows. A model begun this way chooses its encoding as it grows.
 
+        The rows count at once. The threshold and the rest of the score are refreshed at the next prediction
+        if over 5% of the rows have changed since the last refresh, if the rows show drift, or if it asks
+        about a changed row for which the counts did not suffice. Saving and exporting always refresh.
+        ``summary()["rows_since_refresh"]`` tells how many rows have changed.
+
         Parameters
         ----------
         X : array, sparse matrix or data frame of shape (rows, columns)
@@ -148,7 +153,7 @@ class NoveltyDetector(OutlierMixin, DefaultModel):
         return self._learn(Labelled(X, None, groups))
 
     def forget(self, X: Any, y: Any = None, groups: Any = None) -> Self:
-        """Take learned rows away.
+        """Take learned rows away. The threshold is refreshed as it is after ``partial_fit``.
 
         Parameters
         ----------
@@ -174,7 +179,7 @@ class NoveltyDetector(OutlierMixin, DefaultModel):
     @reads
     def offset_(self) -> float:
         """The lowest ``score_samples`` that counts as normal."""
-        least = self._calibrated().reference.least_accepted(check_rate(self.false_reject_rate))
+        least = self._answering()[0].calibration.reference.least_accepted(check_rate(self.false_reject_rate))
         return max(float(least), RULED_OUT)
 
     def predict(self, X: Any) -> np.ndarray:
@@ -222,7 +227,7 @@ class NoveltyDetector(OutlierMixin, DefaultModel):
         ndarray of shape (rows,)
             The share of normal rows that look at most as familiar as each row.
         """
-        return self._fitted_model().judge(X).p_value
+        return self._judge(X).p_value
 
     @reads
     def leave_one_out_scores(self, X: Any, groups: Any = None) -> np.ndarray:

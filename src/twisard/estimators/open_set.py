@@ -146,7 +146,7 @@ class OpenSetClassifier(RejectingClassifier[Calibration], DefaultModel):
     def class_rates_(self) -> dict[Any, dict[str, Any]]:
         """For each class: the rate ``asked`` for or None, the ``expected`` one, and its ``rows``."""
         rate = self._scorer().false_reject_rate
-        return describe_rates(self._calibrated(), self.classes_, self.class_rates, rate)
+        return describe_rates(self._answering()[0].calibration, self.classes_, self.class_rates, rate)
 
     @reads
     def summary(self) -> dict[str, Any]:
@@ -158,7 +158,8 @@ class OpenSetClassifier(RejectingClassifier[Calibration], DefaultModel):
             Plain JSON values: the rows, classes and columns, the RAMs, what the threshold rests on, and the
             rate to expect in each class. ``held_out_accuracy``, ``largest_class_share``,
             ``expected_false_rejections`` and ``expected_catch`` tell how good the model is, and ``notes`` has
-            the sentences that ``twisard fit`` prints.
+            the sentences that ``twisard fit`` prints. ``rows_since_refresh`` counts the rows that were
+            learned or forgotten after those figures and the threshold were found.
         """
         rates = self.class_rates_ if len(self.classes_) else {}
         return super().summary() | {"class_rates": {str(label): rate for label, rate in rates.items()}}
@@ -187,6 +188,11 @@ class OpenSetClassifier(RejectingClassifier[Calibration], DefaultModel):
 
         An example that comes again under another label is taken for a correction, and moves to that label.
 
+        The rows count at once. The threshold and the rest of the score are refreshed at the next prediction
+        if a class came or went, if over 5% of all rows or 10% of a class have changed since the last refresh,
+        if the rows show drift, or if it asks about a changed row for which the counts did not suffice. Saving
+        and exporting always refresh. ``summary()["rows_since_refresh"]`` tells how many rows have changed.
+
         Parameters
         ----------
         X : array, sparse matrix or data frame of shape (rows, columns)
@@ -214,7 +220,7 @@ class OpenSetClassifier(RejectingClassifier[Calibration], DefaultModel):
         return self._learn(Labelled(X, y, groups), classes)
 
     def forget(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Take learned rows away.
+        """Take learned rows away. The threshold is refreshed as it is after ``partial_fit``.
 
         Parameters
         ----------
@@ -253,8 +259,9 @@ class OpenSetClassifier(RejectingClassifier[Calibration], DefaultModel):
         ndarray of shape (rows, classes)
             Probabilities that add up to 1 in each row, with columns in the order of ``classes_``.
         """
-        require_confidence(calibration := self._calibrated(), "predict_proba")
-        return self._map(X, partial(class_probabilities, calibration, self._answering_state()))[0]
+        model, X = self._answering(X, strict=True)
+        require_confidence(model.calibration, "predict_proba")
+        return self._map(X, partial(class_probabilities, model.calibration, model.answering))[0]
 
     @reads
     def candidates(self, X: Any, k: int = 3) -> Candidates:
@@ -273,9 +280,8 @@ class OpenSetClassifier(RejectingClassifier[Calibration], DefaultModel):
             The ``classes`` and their ``p_values``, with the nearest class first.
         """
         count = min(check_count("k", k, MAX_CLASSES), len(self._trained_state().class_index.classes))
-        numbers, p_values = self._map(
-            X, partial(rank_classes, self._calibrated(), self._answering_state(), count)
-        )
+        model, X = self._answering(X, strict=True)
+        numbers, p_values = self._map(X, partial(rank_classes, model.calibration, model.answering, count))
         return Candidates(self.classes_[numbers], p_values)
 
     def _rename_settings(self, names: Mapping[Any, Any]) -> None:

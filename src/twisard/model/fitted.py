@@ -103,13 +103,16 @@ class FittedModel(NamedTuple):
         """The state, with just the RAMs that answers are read from. A ``max_size`` may leave some out."""
         return self.scorer.answering(self.calibration, self.state)
 
-    def judge(self, X: Any) -> Scores:
-        """The scores of rows, with classes as numbers. A damaged file is warned of, and is unknown."""
+    def bind(self, X: Any) -> Rows:
+        """Rows to answer, as numbers. A damaged photo or sound is warned of, and is unknown."""
         schema = self.schema_
         with passing_over_damage(kinds=schema.kinds) if schema.vectorizers else nullcontext():
-            rows = schema.bind(X, self.threads, self.embedder)
-        scores = self.judge_bound(rows)
-        return scores if schema.log is None else Scores._make(map(rows.spread, scores))
+            return schema.bind(X, self.threads, self.embedder)
+
+    def judge(self, X: Any) -> Scores:
+        """The scores of rows, with classes as numbers."""
+        scores = self.judge_bound(rows := self.bind(X))
+        return scores if self.schema_.log is None else Scores._make(map(rows.spread, scores))
 
     def judge_bound(self, rows: Rows) -> Scores:
         """The scores of bound rows, which for a log are its windows."""

@@ -48,6 +48,8 @@ def export_calibration(calibration: object) -> dict[str, np.ndarray]:
         arrays["size"] = np.array([calibration.max_size, calibration.n_rams or 0], np.int64)
     if calibration.persistence is not None:
         arrays["persistence"] = np.array(calibration.persistence, np.float64)
+    if calibration.n_behind:
+        arrays["n_behind"] = np.array(calibration.n_behind, np.int64)
     arrays |= section("bound", calibration.bound._asdict()) | section(
         "reference", calibration.reference._asdict()
     )
@@ -107,6 +109,7 @@ def restore_calibration(stored: CheckedArrays, state: ModelState) -> Calibration
         _restore_figures(figures) if (figures := stored.section("figures")) else Figures(),
         *_restore_size(stored, state),
         _restore_persistence(stored) if "persistence" in stored else None,
+        int(stored.take("n_behind", np.int64, low=0, high=MAX_ROWS)) if "n_behind" in stored else 0,
     )
 
 

@@ -40,6 +40,8 @@ class Calibration(NamedTuple):
     """The size that it was made to fit, if any, and how many of the state's first RAMs had room."""
     persistence: Persistence | None = None
     """How the scores of known rows depend on those before them, if that showed."""
+    n_behind: int = 0
+    """How many rows were learned or forgotten since it was made."""
 
     def answering(self, state: ModelState) -> ModelState:
         """As much of the state as this scores with."""

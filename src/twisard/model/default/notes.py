@@ -54,6 +54,11 @@ def _describe_log(log: Log) -> list[str]:
 def describe_scoring(summary: dict[str, Any]) -> list[str]:
     """Describe a default model's threshold and quality, and whatever else there is to say of its rows."""
     notes = [_describe_threshold(summary), *_describe_quality(summary)]
+    if n_behind := summary["rows_since_refresh"]:
+        notes.append(
+            f"The threshold and these figures date from before the last {count(n_behind, 'row')} that the "
+            "model learned or forgot. They are refreshed when it is saved with its state."
+        )
     if n_unfair := summary.get("rows_learned_as_rejected"):
         notes.append(
             f"The threshold was set without {count(n_unfair, 'row')} that the model had called unknown "
