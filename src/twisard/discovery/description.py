@@ -11,9 +11,11 @@ from twisard.embedding.words import distinctive_words
 from twisard.explanation.known_rows import KnownRows
 from twisard.explanation.usual import Usual
 from twisard.model.decision import Scores
+from twisard.table.kinds import NUMBER
 from twisard.table.media import TEXT, display_text
 from twisard.table.rows import Rows, take_rows
 from twisard.table.schema import Schema
+from twisard.table.sparse import SparseRows
 
 _MOST_ROWS = 1000
 """A larger group is described from an evenly spaced sample of at most this many rows."""
@@ -151,6 +153,9 @@ class Describer:
             typical = tuple(seen[central[:_TYPICAL_ROWS]].tolist())
             contrasts: list[Contrast | WordContrast] = [*self._words(seen, outside, typical, theirs)]
             contrasts += self._columns(block, theirs)
+            if isinstance(self._rows, SparseRows) and len(outside):  # A model has no usual values of those.
+                for name, sides in self._rows.columns_apart(seen, outside, _CONTRASTS).items():
+                    contrasts.append(Contrast(name, *(Usual.of(side, NUMBER, {}) for side in sides)))
             described.append(
                 Group(number, int(np.sum(groups == number)), theirs.nearest, tuple(contrasts), typical)
             )

@@ -21,6 +21,7 @@ from twisard.discovery.own_space import OwnSpace
 from twisard.embedding.columns import media_columns
 from twisard.embedding.embedder import is_missing
 from twisard.explanation.usual import Usual
+from twisard.model.planning.sparse import label_free_schema
 from twisard.native.threads import count_threads, spans
 from twisard.table.rows import Rows, finite_block, take_rows
 from twisard.table.schema import Bound, Schema
@@ -82,7 +83,9 @@ def bind(
 ) -> Bound:
     """Choose a table's columns as a default model would, and convert its rows to numbers."""
     threads = count_threads(n_jobs)
-    schema = Schema.infer(X, categorical=categorical, keep=keep, media=media_columns(text, images, embedder))
+    schema = label_free_schema(X, categorical) or Schema.infer(
+        X, categorical=categorical, keep=keep, media=media_columns(text, images, embedder)
+    )
     return Bound(schema, schema.bind(X, threads, embedder))
 
 

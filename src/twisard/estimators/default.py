@@ -28,6 +28,7 @@ from twisard.model.default.scorer import PValueScorer
 from twisard.model.fair_rows import FairRows
 from twisard.model.plan import Plan
 from twisard.model.planning.default import default_plan
+from twisard.model.planning.sparse import bound_if_sparse
 from twisard.model.state import ModelState
 from twisard.native.threads import count_threads
 from twisard.parameters import check_size, make_generator, option_name
@@ -200,8 +201,9 @@ class DefaultModel(RejectingModel[Calibration]):
         return media_columns(self.text, self.images, self.embedder)
 
     def _start(self, sample: TableSample) -> tuple[Batch, ModelState]:
-        check_size(self.max_size)  # Before the work of reading and embedding.
-        return super()._start(sample)
+        bound = check_size(self.max_size)  # Before the work of reading and embedding.
+        rows = bound_if_sparse(sample.rows, self._labels(), self.categorical, bound)
+        return super()._start(sample._replace(rows=rows))
 
     def _planned(
         self, batch: Batch, n_rows: int, negative_classes: frozenset[float]

@@ -127,7 +127,7 @@ def _read(model: FittedModel, rows: Labelled) -> tuple[Batch, Scores]:
             )
     usable = learnable(schema, bound) if schema.widths else np.arange(len(bound))
     batch = Batch(
-        ChosenRows(bound, usable),
+        ChosenRows(bound.to_learn(), usable),
         schema,
         index.classes,
         numbers[usable],

@@ -16,6 +16,7 @@ from twisard.estimators.ram_model import RamClassifier
 from twisard.explanation.explain import explain_rows
 from twisard.explanation.known_rows import KnownRows, Similar, similar_rows
 from twisard.explanation.results import Explanations
+from twisard.explanation.sparse import explain_sparse
 from twisard.explanation.summaries import Summaries, summarize
 from twisard.limits import MAX_COLUMNS, MAX_ROWS
 from twisard.model.batch import Batch
@@ -28,6 +29,7 @@ from twisard.storage.files import SavedModel
 from twisard.table.labels import OpenLabels, choose_unknown, non_targeted_label
 from twisard.table.rows import ArrayRows, Rows
 from twisard.table.schema import Bound, Schema
+from twisard.table.sparse import SparseRows
 from twisard.thresholds import OneClassError
 
 
@@ -85,6 +87,8 @@ class RejectingModel(ExampleModel, Generic[CalibrationT]):
         """
         check_count("n_columns", n_columns, MAX_COLUMNS)
         known, rows, scores = self._scored(X, decision)
+        if isinstance(rows, SparseRows):
+            return explain_sparse(self._fitted_model(), rows, scores, n_columns)
 
         def rescore(block: np.ndarray, name: str, texts: Sequence[str]) -> np.ndarray:
             schema, threads = self.schema_, count_threads(self.n_jobs)

@@ -29,12 +29,14 @@ from twisard.limits import check_limit
 from twisard.model.batch import learnable
 from twisard.model.calibration.class_rates import check_class_rates, rates_of
 from twisard.model.calibration.rows import Basis
+from twisard.model.planning.sparse import label_free_schema
 from twisard.native.threads import count_threads
 from twisard.parameters import check_error_rate, check_rate, option_name
 from twisard.table.labels import check_labels, non_targeted_label, number_labels
 from twisard.table.names import list_names
 from twisard.table.rows import check_finite, take_rows
 from twisard.table.schema import Schema
+from twisard.table.sparse import tidy
 
 _MOST_ROWS = 50_000
 """The default size of the sample, which bounds the time that an evaluation takes."""
@@ -127,10 +129,12 @@ def evaluate(
     embedding = OpenSetClassifier() if isinstance(model, Baseline) else model
     media = media_columns(embedding.text, embedding.images, embedding.embedder)
     labels = None if isinstance(model, NoveltyDetector) else y
-    schema = Schema.infer(X, categorical=categorical, keep=keep, media=media, y=labels)
+    sparse = label_free_schema(X, categorical)
+    schema = sparse or Schema.infer(X, categorical=categorical, keep=keep, media=media, y=labels)
     rows = schema.bind(X, count_threads(embedding.n_jobs), embedding.embedder)
-    if max_rows is None:
-        max_rows = min(_MOST_ROWS, max(1_000, _MOST_CELLS // len(schema.sources)))
+    if max_rows is None:  # The baselines make sparse rows dense.
+        n_cells = schema.n_inputs if sparse and (compare or model is not embedding) else len(schema.sources)
+        max_rows = min(_MOST_ROWS, max(1_000, _MOST_CELLS // n_cells))
     check_scalar(max_rows, "max_rows", Integral, min_val=_FEWEST_ROWS)
     classes, codes = _number_classes(
         y, len(rows), "auto" if isinstance(model, NoveltyDetector) else model.unknown_label
@@ -146,7 +150,9 @@ def evaluate(
     usable = learnable(schema, rows) if schema.widths else np.arange(len(rows))
     chosen = usable[choose_rows(codes[usable], max_rows, rng)]
     chosen_groups = None if group_numbers is None else group_numbers[chosen]
-    sample = Subset(take_rows(rows, chosen), schema, codes[chosen], chosen_groups).with_dependent_rows()
+    matrix = tidy(X)[chosen] if sparse else None
+    sample = Subset(take_rows(rows, chosen), schema, codes[chosen], chosen_groups, matrix=matrix)
+    sample = sample.with_dependent_rows()
     if np.bincount(sample.codes[sample.codes != NON_TARGETED]).max() < 2:
         raise ValueError("the rows of each class are all copies of one row, so none can be tested on")
     model = clone(model).set_params(false_reject_rate=false_reject_rate, keep=None)

@@ -56,6 +56,8 @@ class Subset:
         The number of each row's group.
     dependent : Groups or None
         Which rows are near copies or neighbours in time.
+    matrix : sparse matrix or None
+        The rows as they were given, if they are wide and sparse. Each round fits its own map to those.
     """
 
     cells: np.ndarray
@@ -63,6 +65,7 @@ class Subset:
     codes: np.ndarray
     groups: np.ndarray | None
     dependent: Groups | None = None
+    matrix: Any = None
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -76,6 +79,7 @@ class Subset:
             self.codes[rows],
             groups,
             self.dependent and self.dependent.select(rows),
+            None if self.matrix is None else self.matrix[rows],
         )
 
     def with_dependent_rows(self) -> "Subset":
@@ -199,8 +203,10 @@ def run_round(prototype: Method, sample: Subset, split: Split, bounds: Sequence[
     train, test = (sample.take(rows) for rows in split)
     categorical, model = sample.schema.categorical, clone(prototype)
     X, new = cast(tuple[Any, Any], (train.cells, test.cells))
+    if sample.matrix is not None:
+        X, new = train.matrix, test.matrix
     # The model gets the schema with the rows, because it must know which columns form one embedding.
-    if sample.schema.widths and not isinstance(model, Baseline):
+    elif sample.schema.widths and not isinstance(model, Baseline):
         X, new = (Bound(sample.schema, ArrayRows(cells)) for cells in (X, new))
         model.keep = list(range(sample.schema.n_inputs))
     else:

@@ -127,7 +127,7 @@ def similar_rows(known: KnownRows, classes: np.ndarray, schema: Schema, rows: Ro
             name: to_value(value, schema.fields[name], known.names) for name, value in values
         }
         found |= zip(schema.vectorizers, known.example(position), strict=False)
-        return {name: found.get(name) for name in schema.columns}
+        return {name: found.get(name) for name in schema.held}
 
     shown = [[cells(position) for position in row] for row in positions.tolist()]
     return Similar(classes[known.class_numbers[positions]], distances, shown)

@@ -30,7 +30,7 @@ class Batch(NamedTuple):
 
 def to_batch(schema: Schema, bound: Rows, rows: Labelled, labels: ClosedLabels | OpenLabels) -> Batch:
     """Join ``bound`` to the labels and groups of ``rows``, skipping rows that have nothing to learn from."""
-    classes, numbers = labels.number(rows.y, len(bound))
+    bound, (classes, numbers) = bound.to_learn(), labels.number(rows.y, len(bound))
     groups = hash_groups(rows.groups, len(bound))
     if not schema.widths or len(usable := learnable(schema, bound)) == len(bound):
         return Batch(bound, schema, classes, numbers, groups)
@@ -66,7 +66,7 @@ def learnable(schema: Schema, rows: Rows) -> np.ndarray:
 def empty_or_unreadable(schema: Schema, rows: Rows) -> np.ndarray:
     """Whether each row is empty, and whether it has unreadable text, as an array of shape (2, rows).
 
-    A table without text or photos may learn an empty row, so none of its rows is marked.
+    A table that is not read as vectors may learn an empty row, so none of its rows is marked.
     """
     empty, unreadable = flaws = np.zeros((2, len(rows)), bool)
     for start, stop in spans(len(rows) * bool(schema.widths), max(BLOCK_CELLS // len(schema.sources), 1)):

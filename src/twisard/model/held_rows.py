@@ -95,7 +95,7 @@ def as_batch(state: ModelState, schema: Schema, rows: KeptRows) -> Batch:
 
 def cells_of(schema: Schema, row: np.ndarray, content: Content, names: Mapping[int, str]) -> dict[str, Any]:
     """A held row's cells: numbers, seconds for times, texts, or None. Any unused columns come last."""
-    cells: dict[str, Any] = dict.fromkeys(schema.columns)
+    cells: dict[str, Any] = dict.fromkeys(schema.held)
     for name, value in zip(schema.plain, row[: len(schema.plain)].tolist(), strict=True):
         if value == value:
             cells[name] = names.get(int(value), "?") if schema.fields[name] == CATEGORY else value

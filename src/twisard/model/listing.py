@@ -24,9 +24,9 @@ def example_frame(
     lines.sort(key=lambda line: (rank[line[1]], state.examples.content(line[0]).id))
     lesson = Lesson.of_held(state, [key for key, _ in lines])
     cells = pd.DataFrame(lesson.cells(schema), dtype=object)
-    cells = cells.reindex(columns=list(dict.fromkeys([*schema.columns, *cells.columns])))
-    for name, kind in schema.fields.items():
-        if kind == NUMBER:
+    cells = cells.reindex(columns=list(dict.fromkeys([*schema.held, *cells.columns])))
+    for name in schema.held:
+        if (kind := schema.fields[name]) == NUMBER:
             cells[name] = cells[name].astype(float)
         elif kind == TIME:
             cells[name] = (cells[name].to_numpy(float) * 1e6).round().astype("datetime64[us]")

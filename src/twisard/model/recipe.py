@@ -1,6 +1,6 @@
 """Every tuned constant of the default models, with its reason."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -293,3 +293,9 @@ FOR_VECTORS = Recipe(
 """For rows of nothing but text and photos. An embedder makes all directions count, and a new class differs
 most in those that the known ones don't use. So the head keeps them all and bends them little, at a cost that
 is small beside the embedder's. No single direction decides a class, so trees would find nothing."""
+
+FOR_SPARSE = replace(
+    FOR_VECTORS, matching_weight=0.1, closeness_weight=0.2, relevance_floor=0.3, variance_floor=3.0
+)
+"""For the vectors of sparse rows. Distances in the sketch are mostly noise, and so is matching. The
+regression has most of the say, and the metric favours the numbers that tell the classes apart."""

@@ -455,7 +455,7 @@ class ModelState:
             "left_out": dict(schema.left_out),
             **(
                 {"embedders": {name: str(each) for name, each in schema.vectorizers.items()}}
-                if schema.widths
+                if schema.vectorizers
                 else {}
             ),
             "may_move_on": list(schema.usable),

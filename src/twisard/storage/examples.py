@@ -86,7 +86,7 @@ def restore_examples(stored: CheckedArrays, state: ModelState, schema: Schema) -
         copies = []
         for size in sizes:
             copies.append(size and photos[start : (start := start + size)])
-        _check_items(items or [None] * len(schema.widths), schema)
+        _check_items(items or [None] * len(schema.vectorizers), schema)
         examples.contents[int(key)] = Content(
             str(id), tuple(items), tuple(copies), dict(cells), str(source), bool(is_cut)
         )
@@ -128,7 +128,7 @@ def from_format_2(texts: Mapping[str, list[Any]], schema: Schema) -> Examples:
 
 
 def _check_items(items: list[Any], schema: Schema) -> None:
-    fits = len(items) == len(schema.widths) and all(isinstance(item, str | None) for item in items)
+    fits = len(items) == len(schema.vectorizers) and all(isinstance(item, str | None) for item in items)
     require(fits, "an example is not text")
 
 

@@ -41,6 +41,7 @@ from twisard.storage.pair import is_state_header, read_pair, write_pair
 from twisard.storage.plan import export_plan, export_recipe, restore_plan
 from twisard.storage.privacy import reasons_for_privacy, warn_if_private
 from twisard.storage.queue import erase_from, matching, queue_path
+from twisard.storage.sparse import export_held_out, export_map, restore_sparse_schema
 from twisard.storage.state import export_counts, export_private, restore_state
 from twisard.storage.summaries import export_summaries, restore_names, restore_summaries
 from twisard.table.labels import NoLabels, OpenLabels
@@ -120,7 +121,7 @@ def _contents(model: SavedModel) -> tuple[Contents, Contents | None]:
     private_header: dict[str, Any] = {"kept_categories": state.held_names() if state.samples else {}}
     if taught := state.examples.taught:
         private_header["taught"] = [len(taught), state.examples.lessons[-1]]
-    private |= section("examples", export_examples(state))
+    private |= section("examples", export_examples(state)) | export_held_out(model.schema)
     return Contents(FORMAT_VERSION, header, public), Contents(FORMAT_VERSION, private_header, private)
 
 
@@ -156,7 +157,8 @@ def read(path: str | os.PathLike[str], with_state: bool, queue: Path | None = No
         if isinstance(state, Contents):
             model = Contents(model.version, state.header | model.header, model.arrays | state.arrays)
         _, header, arrays, _ = migrate(model)
-        stored, name, schema = CheckedArrays(arrays), header["estimator"], restore_schema(header["schema"])
+        stored, name = CheckedArrays(arrays), header["estimator"]
+        schema = restore_sparse_schema(header["schema"], stored) or restore_schema(header["schema"])
         parameters = {name: restore_parameter(value) for name, value in header["parameters"].items()}
         require(isinstance(header["metadata"], dict), "its metadata is not a JSON object")
         classes = restore_classes(header["classes"])
@@ -248,6 +250,7 @@ def _model_file_contents(
     header, state, calibration = _header(model), cast(ModelState, model.learned), model.calibration
     answering = calibration.answering(state) if isinstance(calibration, Calibration) else state
     arrays = (whole if whole and answering is state else _arrays(answering)) | export_calibration(calibration)
+    arrays |= export_map(model.schema)
     if model.estimator != "WiSARD":  # Only WiSARD needs the counts to predict, since it breaks ties by them.
         del arrays["memory.counts"]
     if with_extras and model.summaries is not None:

@@ -16,6 +16,7 @@ from twisard.table.kinds import CATEGORY, KINDS
 from twisard.table.labels import number_labels
 from twisard.table.media import MEDIA
 from twisard.table.schema import Schema, positional_names
+from twisard.table.sparse import SparseSchema
 from twisard.thresholds import Optimal, Percentile
 
 _SCHEMA_FIELDS = {
@@ -106,7 +107,9 @@ def restore_parameter(value: Any) -> Any:
 
 
 def export_schema(schema: Schema) -> dict[str, Any]:
-    """The schema as plain JSON values."""
+    """The schema as plain JSON values. That of sparse rows is in arrays, but for its number of columns."""
+    if isinstance(schema, SparseSchema):
+        return {"n_inputs": schema.n_inputs}
     return {
         "names": None if schema.names is None else list(schema.names),
         "n_inputs": schema.n_inputs,

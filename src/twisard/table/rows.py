@@ -58,6 +58,10 @@ class Rows(ABC):
         """The texts or photos of each embedded column, where these rows still have them."""
         return {}
 
+    def to_learn(self) -> "Rows":
+        """The rows as they are learned and forgotten. Only sparse rows are then read in another way."""
+        return self
+
 
 class ArrayRows(Rows):
     """A numeric array that needs no conversion."""

@@ -84,6 +84,11 @@ class Schema:
         """The columns in use that are not embedded."""
         return tuple(name for name in self.columns if name not in self.vectorizers)
 
+    @property
+    def held(self) -> tuple[str, ...]:
+        """The columns whose cells a model can show of the rows that it holds."""
+        return self.columns
+
     @cached_property
     def sources(self) -> tuple[str, ...]:
         """The source column of each number in a bound row: the plain columns, and then the vectors."""

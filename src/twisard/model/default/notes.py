@@ -7,6 +7,7 @@ from twisard.parameters import count, option_name
 from twisard.table.columns import describe_moving
 from twisard.table.names import list_names
 from twisard.table.schema import Schema
+from twisard.table.sparse import SparseSchema
 
 _LEFT_OUT_WITH = {
     "groups": "its whole group",
@@ -20,6 +21,8 @@ def describe_columns(schema: Schema, with_moving: bool = True) -> list[str]:
     notes = []
     if schema.categorical.any():
         notes.append(f"Read as categories: {list_names(list(compress(schema.sources, schema.categorical)))}.")
+    if isinstance(schema, SparseSchema):
+        notes.append(f"Read each sparse row as a vector of {schema.column_map.width:,} numbers.")
     for name, vectorizer in schema.vectorizers.items():
         notes.append(f"Embedded the {schema.fields[name]} column {name!r} with {vectorizer}.")
     return notes + [describe_moving(list(schema.usable))] * bool(with_moving and schema.usable)

@@ -55,7 +55,7 @@ class Budget(NamedTuple):
         n_channels = len(schema.sources) + (CATEGORY_CHANNELS - 1) * n_categories
         if max_size is None or max_size >= _AMPLE * (1 + (n_channels + 2 * n_classes) / 1000):
             return None
-        texts = len(json.dumps([*schema.columns * _NAME_COPIES, *map(str, batch.classes)]))
+        texts = len(json.dumps([*schema.held * _NAME_COPIES, *map(str, batch.classes)]))
         least = _FIXED + _FOR_CATEGORIES * bool(n_categories) + _PER_CHANNEL * n_channels + texts
         least += n_classes * (_PER_CLASS + n_classes)
         return cls(max(max_size - least, 0), n_channels, n_classes, n_rows)

@@ -19,11 +19,12 @@ from twisard.model.planning.address_lengths import Trial, choose_ladder, draw_wi
 from twisard.model.planning.budget import Budget, in_order_of_need, rounded_columns
 from twisard.model.planning.columns import fit_centroids, fit_scaler, winsorize
 from twisard.model.planning.directions import category_weights, fit_linear_view
-from twisard.model.recipe import FOR_VECTORS, Recipe
+from twisard.model.recipe import FOR_SPARSE, FOR_VECTORS, Recipe
 from twisard.native.threads import in_threads, spans
 from twisard.table.rows import finite_block, take_rows
 from twisard.table.sampling import ALL, fingerprints
 from twisard.table.schema import Schema
+from twisard.table.sparse import SparseSchema
 
 
 class _Choice(NamedTuple):
@@ -44,7 +45,8 @@ def default_plan(
     max_size: int | None = None,
 ) -> Plan:
     """Fit the views and address lengths, for ``n_rows`` rows in all."""
-    recipe = recipe or (Recipe() if batch.schema.plain else FOR_VECTORS)
+    for_vectors = FOR_SPARSE if isinstance(batch.schema, SparseSchema) else FOR_VECTORS
+    recipe = recipe or (Recipe() if batch.schema.plain else for_vectors)
     if budget := Budget.of(max_size, batch, n_rows):
         recipe = budget.for_columns(recipe)
     chosen, copies, held_out, n_distinct = _choose_rows(batch, recipe, threads)
