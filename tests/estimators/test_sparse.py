@@ -78,12 +78,10 @@ def test_the_rate_holds_and_unknown_topics_rank_as_with_logistic_regression(fitt
     assert (fitted.predict(known[0]) == known[1]).mean() > 0.95
 
 
-def test_labels_that_mean_nothing_are_not_taken_for_learned(known):
+def test_labels_that_mean_nothing_are_not_taken_for_learned():
     """The regression fits them well, so its own rows must be learned with held-out probabilities."""
     X, y = documents([0], 300, 0, n_common=12)[0], np.arange(300) % 3
-    with pytest.warns(UserWarning):
-        model = OpenSetClassifier(random_state=0).fit(X, y)
-    assert model.summary()["held_out_accuracy"] < 0.45
+    assert OpenSetClassifier(random_state=0).fit(X, y).summary()["held_out_accuracy"] < 0.45
 
 
 @pytest.mark.parametrize("with_groups", [False, True])
@@ -163,8 +161,7 @@ def test_a_row_gets_the_same_answer_in_any_form_and_batch(fitted, tmp_path):
         assert np.array_equal(other.score_samples(X), expected)
     np.savetxt(tmp_path / "new.csv", dense, "%.17g", ",")
     assert main(["predict", f"{tmp_path}/model", f"{tmp_path}/new.csv", "-o", f"{tmp_path}/out.csv"]) == 0
-    answers = [str(each).replace("-1", "unknown") for each in fitted.predict(X)]
-    assert pd.read_csv(tmp_path / "out.csv")["prediction"].astype(str).tolist() == answers
+    assert pd.read_csv(tmp_path / "out.csv")["prediction"].tolist() == fitted.predict(X).tolist()
 
 
 def test_the_sketch_keeps_inner_products(detector):
@@ -212,13 +209,16 @@ def test_new_topics_are_discovered_and_described_by_their_words(fitted):
         topics = {(int(each.column[1:]) - 100) // TOPIC_WORDS for each in group.contrasts}
         assert topics == {y[group.typical_rows[0]]}
     assert adjusted_rand_score(y, twisard.discover(X)) > 0.8
+    assert (fitted.discover(X[y < 5])[y[y < 5] == 4] == 0).mean() > 0.8
+    unrelated = documents(range(10, 40), 1, 1)[0]
+    assert (twisard.discover(unrelated) == -1).all()
 
 
 def test_examples_neighbours_and_the_monitor_work_on_vectors(model, known):
     examples = model.examples()
     assert len(examples) == 400 and examples.shape[1] < 10
     assert model.erase(examples["id"][:2]).class_counts_.sum() == 398
-    assert model.similar(known[0][:8], 1).labels[:, 0].tolist() == known[1][:8].tolist()
+    assert model.similar(known[0][:8], 1).classes[:, 0].tolist() == known[1][:8].tolist()
     monitor = twisard.Monitor(model.recalibrate(*documents(KNOWN, 40, 7)))
     assert not monitor.update(documents(KNOWN, 50, 1)[0]).drifted
     assert monitor.update(documents([7], 100, 1)[0]).drifted

@@ -65,6 +65,9 @@ def serve(
     embedder: Annotated[
         list[str] | None, options.option("FOLDER", "Where the model's embedder is now. Also COLUMN=FOLDER.")
     ] = None,
+    workers: Annotated[
+        int, typer.Option(min=1, max=256, metavar="N", help="The processes that answer, such as one a core.")
+    ] = Settings.workers,
     jobs: options.Jobs = -1,
 ) -> None:
     """Answer rows over HTTP, at POST /recognize.
@@ -89,6 +92,7 @@ def serve(
         allowed_sites=tuple(site.lower().rstrip("/") for site in allow_site or ()),
         embedder=options.Reading(embedder=embedder).embedder_parameter,
         jobs=jobs,
+        workers=workers,
     )
     _require_extra()
     if check:
@@ -141,6 +145,7 @@ def review(
             own = reading._replace(embedder=None)
             opened = begun or open_table_for(served.model, table, own, report, True)
             queue_table(opened, served, traffic, service.review.queue)
+        embedding.close()  # The server's own rows must not pile up in the cache.
         say(describe_counts(traffic.n_rejected, traffic.n_doubtful, traffic.n_rows))
         if traffic.n_doubtful:
             say("Doubtful rows don't wait for review: `twisard predict` marks them.")
@@ -166,7 +171,7 @@ def review(
 
         embedding.enter_context(caching_vectors())  # A new model's rows are read twice, and embedded once.
         begun = _begin_model(settings, table, roles, reading) if new else None
-        _run(settings, lambda service: fill(service) or embedding.close())  # type: ignore[func-returns-value]
+        _run(settings, fill)
 
 
 def _begin_model(settings: Settings, table: str, columns: dict[str, Any], reading: options.Reading) -> Table:
@@ -217,13 +222,25 @@ def _run(settings: Settings, prepare: Callable[[Service], None]) -> None:
     from twisard.server.app import address, listen, run
     from twisard.server.protocol import log
     from twisard.server.service import Service
+    from twisard.server.workers import SharedFile, Workers
 
     logging.basicConfig(format="%(message)s")
     log.setLevel(logging.INFO)
-    with listen(settings.host, settings.port) as listener, Service(settings) as service:
+    with ExitStack() as stack:
+        listener = stack.enter_context(listen(settings.host, settings.port))
+        service = stack.enter_context(
+            Service(settings, SharedFile(settings) if settings.workers > 1 else None)
+        )
         prepare(service)
+        workers = stack.enter_context(Workers(service, listener)) if settings.workers > 1 else None
         url = address(listener)
         say(f"Warming up at {url}. The first time on a machine, kernels are compiled.")
         own_token = "" if settings.token else f"?token={settings.review_token}"  # A given one is never shown.
         page = f"Review at {url}/{own_token}" if settings.queue else f"The API is described at {url}/docs"
-        run(service, listener, lambda: say(f"Ready. {page} (Ctrl-C stops the server)"))
+
+        def begin() -> None:
+            if workers:  # The kernels are compiled by now, so each only loads them.
+                workers.start()
+            say(f"Ready. {page} (Ctrl-C stops the server)")
+
+        run(service, listener, begin, workers.stop if workers else lambda: None)

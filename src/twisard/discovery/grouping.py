@@ -32,9 +32,11 @@ from twisard.discovery.communities import Moments, communities, join, neighbour_
 from twisard.discovery.own_space import OwnSpace, vector_widths
 from twisard.discovery.separation import lies_clear
 from twisard.discovery.space import Space, principal_axes
+from twisard.discovery.sparse import cluster_sketches
 from twisard.explanation.known_rows import KnownRows, nearest_rows
 from twisard.model.decision import Scores
 from twisard.table.rows import Rows, take_rows
+from twisard.table.sparse import SparseRows
 
 _SLACK = 2.5
 """A class may have this multiple of its expected false rejections, as the rate holds only overall."""
@@ -71,7 +73,7 @@ def discover(known: KnownRows, rows: Rows, scores: Scores) -> np.ndarray:
     distinct, copy_of = distinct_rows(rows, rejected)
     chosen, leaders = choose_anchors(space.locate, rows, distinct, np.sqrt(space.class_variance))
     block = take_rows(rows, distinct[chosen])
-    anchors = _cluster_anchors(known, space, block)
+    anchors = _cluster_anchors(known, space, block, rows)
 
     # A row that is unlike any other but keeps coming back is a cluster in itself.
     found = np.append(anchors.clusters, UNCLUSTERED)[leaders]
@@ -94,7 +96,7 @@ def discover(known: KnownRows, rows: Rows, scores: Scores) -> np.ndarray:
     return clusters
 
 
-def _cluster_anchors(known: KnownRows, space: Space, block: np.ndarray) -> _Anchors:
+def _cluster_anchors(known: KnownRows, space: Space, block: np.ndarray, rows: Rows) -> _Anchors:
     """Set aside the isolated anchors, and cluster the others."""
     points, clusters = space.locate(block), np.full(len(block), UNCLUSTERED)
     to_known = nearest_rows(points, space.known, 1)[0][:, 0]
@@ -107,7 +109,9 @@ def _cluster_anchors(known: KnownRows, space: Space, block: np.ndarray) -> _Anch
     kept = (to_peer <= _PEER_TO_KNOWN_RATIO * to_known) & (to_peer <= reach)
     if widths := vector_widths(known.rows, known.channels.categorical, known.channels.widths):
         kept &= ~np.isnan(block[:, -sum(widths) :]).all(axis=1)
-    if kept.sum() >= SMALLEST_CLUSTER and widths:
+    if kept.sum() >= SMALLEST_CLUSTER and isinstance(rows, SparseRows):
+        clusters[kept] = cluster_sketches(rows, block[kept], known.rows[:_MOST_COMPARED])
+    elif kept.sum() >= SMALLEST_CLUSTER and widths:
         clusters[kept] = _by_own_spacing(known, block[kept])
     elif kept.sum() >= SMALLEST_CLUSTER:
         clusters[kept] = _by_class_width(space, points[kept], block[kept])

@@ -18,6 +18,7 @@ from twisard.discovery.anchors import (
 from twisard.discovery.clustering import find_clusters
 from twisard.discovery.description import Comparison, Describer, Group, texts_at
 from twisard.discovery.own_space import OwnSpace
+from twisard.discovery.sparse import cluster_sketches
 from twisard.embedding.columns import media_columns
 from twisard.embedding.embedder import is_missing
 from twisard.explanation.usual import Usual
@@ -25,6 +26,7 @@ from twisard.model.planning.sparse import label_free_schema
 from twisard.native.threads import count_threads, spans
 from twisard.table.rows import Rows, finite_block, take_rows
 from twisard.table.schema import Bound, Schema
+from twisard.table.sparse import SparseRows
 
 _CHANCE_OF_COPIES = 0.01
 """The chance that copies of some row make a group, in a table whose columns are independent."""
@@ -108,7 +110,11 @@ def group_rows(schema: Schema, rows: Rows) -> np.ndarray:
         sample = _sample(schema, rows, distinct)
         space = OwnSpace(sample, schema.categorical, schema.widths)
         chosen, leaders = choose_anchors(space.locate, rows, distinct, 0.0)
-        clusters = find_clusters(space.locate(take_rows(rows, distinct[chosen])))
+        block = take_rows(rows, distinct[chosen])
+        if isinstance(rows, SparseRows):
+            clusters = cluster_sketches(rows, block, block[:0])
+        else:
+            clusters = find_clusters(space.locate(block))
     found = np.append(clusters, UNCLUSTERED)[leaders]
     # A row that is in no cluster but keeps coming back is a group in itself.
     if len(repeated := np.flatnonzero((found == UNCLUSTERED) & (copies >= MANY_COPIES))):

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
 from importlib.resources import files
+from typing import Protocol
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
@@ -21,21 +22,28 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from twisard.server import openapi
 from twisard.server.answers import Extras
 from twisard.server.guard import Guard
+from twisard.server.model_file import ModelFile
 from twisard.server.protocol import Json, Refusal, log_failure, read_rows, refuse, refusing_bad_input
 from twisard.server.review.routes import review_routes
-from twisard.server.service import Service
+from twisard.server.service import Recognizer, Service
+from twisard.server.settings import Settings
 from twisard.table.media import IMAGE
 
 _MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 """The types of the static files. Python would ask the system, and Windows may call a script plain text."""
 _CLIENT_LEFT = 499
 """Nginx's status for a request whose sender hung up."""
-_GRACE_SECONDS = 25
+GRACE_SECONDS = 25
 """How long running requests may take to finish at shutdown. Kubernetes kills a process after 30 seconds."""
 
 
 def create_app(service: Service) -> ASGIApp:
     """Build the ASGI application, wrapped in the `Guard` that checks every request."""
+    return guarded(create_routes(service), service.settings)
+
+
+def create_routes(service: Service) -> ASGIApp:
+    """Build the application that answers the requests which have passed the guard."""
     settings, file = service.settings, service.file
     # FastAPI's own /docs loads its scripts from the internet.
     app = FastAPI(openapi_url=None, redirect_slashes=False)
@@ -68,31 +76,33 @@ def create_app(service: Service) -> ASGIApp:
 
     if service.review is not None:
         app.include_router(review_routes(service, service.review))
-    pages = {
-        f"/static/{entry.name}": entry.name for entry in files("twisard.server").joinpath("static").iterdir()
-    }
-    pages |= {"/docs": "docs.html", "/": "docs.html" if service.review is None else "review.html"}
-    for path, name in pages.items():
+    for path, name in _pages(settings).items():
         app.add_route(path, _static(name))
 
     async def route(scope: Scope, receive: Receive, send: Send) -> None:
         # /recognize bypasses FastAPI, whose layers cost as much as answering a row and read the body whole.
         if scope["path"] == "/recognize":
-            await (await _recognize(service, Request(scope, receive)))(scope, receive, send)
+            parts = settings, file, service.recognizer, service.metrics, service.require_ready
+            await (await recognize(Request(scope, receive), *parts))(scope, receive, send)
         else:
             # FastAPI raises an error again after `failed` has logged it, and Uvicorn would log its message.
             with suppress(Exception):
                 await app(scope, receive, send)
 
-    guarded = Guard(route, settings, public={"/health", *pages})
+    return route
+
+
+def guarded(routes: ASGIApp, settings: Settings) -> ASGIApp:
+    """Put the `Guard` before some routes, and let the allowed sites call /recognize."""
+    guard = Guard(routes, settings, public={"/health", *_pages(settings)})
     if not settings.allowed_sites:
-        return guarded
+        return guard
     shared = CORSMiddleware(
-        guarded, settings.allowed_sites, ["POST"], ["Authorization"], expose_headers=["twisard-model"]
+        guard, settings.allowed_sites, ["POST"], ["Authorization"], expose_headers=["twisard-model"]
     )
 
     async def with_sharing(scope: Scope, receive: Receive, send: Send) -> None:
-        await (shared if scope["path"] == "/recognize" else guarded)(scope, receive, send)
+        await (shared if scope["path"] == "/recognize" else guard)(scope, receive, send)
 
     return with_sharing
 
@@ -127,14 +137,29 @@ def make_server(app: ASGIApp) -> uvicorn.Server:
         access_log=False,
         server_header=False,
         proxy_headers=False,
-        timeout_graceful_shutdown=_GRACE_SECONDS,
+        timeout_graceful_shutdown=GRACE_SECONDS,
     )
     return uvicorn.Server(config)
 
 
-def run(service: Service, listener: socket.socket, on_ready: Callable[[], None]) -> None:
-    """Serve until stopped. /health answers during the warm-up, and an error in the warm-up is raised here."""
+def run(
+    service: Service,
+    listener: socket.socket,
+    on_ready: Callable[[], None],
+    on_stop: Callable[[], None] = lambda: None,
+) -> None:
+    """Serve until stopped. /health answers during the warm-up, and an error in the warm-up is raised here.
+
+    ``on_stop`` is called when the server begins to shut down, before it waits for the running requests.
+    """
     server = make_server(create_app(service))
+    shut_down = server.shutdown
+
+    async def shutdown(sockets: list[socket.socket] | None = None) -> None:
+        on_stop()
+        await shut_down(sockets)
+
+    server.shutdown = shutdown  # type: ignore[method-assign]
 
     def start() -> None:
         try:
@@ -150,26 +175,40 @@ def run(service: Service, listener: socket.socket, on_ready: Callable[[], None])
         starting.result()
 
 
-async def _recognize(service: Service, request: Request) -> Response:
+class Timer(Protocol):
+    """Takes the status and the duration of each request to /recognize."""
+
+    def observe(self, status: int, seconds: float) -> None: ...
+
+
+async def recognize(
+    request: Request,
+    settings: Settings,
+    file: ModelFile,
+    recognizer: Recognizer,
+    timer: Timer,
+    require_ready: Callable[[], None] = lambda: None,
+) -> Response:
+    """Answer a request to /recognize."""
     start = time.perf_counter()
     response: Response
     try:
         if request.method != "POST":
             raise HTTPException(405, headers={"Allow": "POST"})
-        service.require_ready()
+        require_ready()
         with refusing_bad_input():
-            sent = await read_rows(request, service.settings.max_rows, service.file.served.columns)
-            served = service.file.served
+            sent = await read_rows(request, settings.max_rows, file.served.columns)
+            served = file.served
             if sent.names is not None and served.columns.schema.kinds != (IMAGE,):
                 raise Refusal(415, "a form suits only a model of photos alone; send JSON")
             options = request.query_params if request.scope["query_string"] else {}
-            answers = await service.recognizer.answer(served, sent, Extras.asked(options, served.model))
+            answers = await recognizer.answer(served, sent, Extras.asked(options, served.model))
         response = Json({"answers": answers}, headers={"twisard-model": served.version})
     except HTTPException as error:
         response = refuse(error)
     except Exception as error:
         response = _failed(error)
-    service.metrics.observe(response.status_code, time.perf_counter() - start)
+    timer.observe(response.status_code, time.perf_counter() - start)
     return response
 
 
@@ -178,6 +217,13 @@ def _failed(error: Exception) -> Response:
         return Response(status_code=_CLIENT_LEFT)
     log_failure("A request", error)
     return refuse(Refusal(500, "the server failed; its log tells where"))
+
+
+def _pages(settings: Settings) -> dict[str, str]:
+    """The name of the static file at each path."""
+    names = [entry.name for entry in files("twisard.server").joinpath("static").iterdir()]
+    home = "docs.html" if settings.queue is None else "review.html"
+    return {f"/static/{name}": name for name in names} | {"/docs": "docs.html", "/": home}
 
 
 def _static(name: str) -> Callable[[Request], Awaitable[Response]]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from itertools import accumulate
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 from threadpoolctl import threadpool_limits
 
@@ -18,12 +18,13 @@ from twisard.server.settings import Settings
 from twisard.server.traffic import Metrics, Traffic
 from twisard.storage.atomic import locked
 from twisard.storage.queue import Queue
+from twisard.table.sparse import SparseSchema
 
-_THREADS = 4
+THREADS = 4
 """The number of threads for large requests. With several, a long request doesn't hold up the others, and more
 would only share the same cores.
 """
-_FLUSH_SECONDS, _POLL_SECONDS = 0.25, 1.0
+FLUSH_SECONDS, POLL_SECONDS = 0.25, 1.0
 """How often answered rows are recorded, and how often the model file is checked for changes."""
 _MAX_INLINE_CELLS = 2048
 """Requests of up to this many cells are answered on the event loop. Handing one to a thread would cost about
@@ -37,8 +38,10 @@ Answers = list[dict[str, Any]]
 class Service:
     """Loads the model and opens the queue. As a context manager, it finishes all recording when it exits."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings, self.file = settings, ModelFile(settings)
+    def __init__(self, settings: Settings, file: ModelFile | None = None) -> None:
+        self.settings, self.file = settings, file or ModelFile(settings)
+        if settings.queue is not None and isinstance(self.file.served.columns.schema, SparseSchema):
+            raise ValueError("a model of a wide sparse matrix has no review page, which shows every column")
         self._ready, self._stopping = threading.Event(), threading.Event()
         with ExitStack() as stack:
             # The library sets and restores this limit, and threads would race to do so. Hold it throughout.
@@ -56,7 +59,8 @@ class Service:
             stack.callback(self.traffic.flush)
             self.review = None if queue is None else Review(self.file, queue)
             self.metrics = Metrics(self.file, self.traffic, queue)
-            self.recognizer = Recognizer(self.traffic, stack.enter_context(ThreadPoolExecutor(_THREADS)))
+            self._threads = stack.enter_context(ThreadPoolExecutor(THREADS))
+            self.recognizer = self.new_recognizer()
             self._stack = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -71,9 +75,13 @@ class Service:
         self.file.warm(self.file.served)
         if self.review is not None:
             self.review.current()
-        self._repeat(self.traffic.flush, _FLUSH_SECONDS)
-        self._repeat(self.file.refresh, _POLL_SECONDS)
+        self._repeat(self.traffic.flush, FLUSH_SECONDS)
+        self._repeat(self.file.refresh, POLL_SECONDS)
         self._ready.set()
+
+    def new_recognizer(self) -> "Recognizer":
+        """Each event loop needs its own."""
+        return Recognizer(self.traffic, self._threads)
 
     def require_ready(self) -> None:
         if not self._ready.is_set():
@@ -89,6 +97,14 @@ class Service:
         self._stack.callback(thread.join)
 
 
+class Recorder(Protocol):
+    """Takes answered rows: the traffic or, in a worker, what hands them to the main process."""
+
+    def note(self, scored: ScoredRows) -> None: ...
+
+    def flush(self) -> None: ...
+
+
 class _PendingRequest(NamedTuple):
     rows: list[Row]
     sent: list[Any]
@@ -102,7 +118,7 @@ class Recognizer:
     closes when a turn of the event loop brings no new request, so none waits on a timer.
     """
 
-    def __init__(self, traffic: Traffic, threads: Executor) -> None:
+    def __init__(self, traffic: Recorder, threads: Executor) -> None:
         self._traffic, self._threads = traffic, threads
         self._batch: tuple[ServedModel, list[_PendingRequest]] | None = None
 

@@ -39,6 +39,8 @@ class Settings:
     max_error_rate: float | None = None
     embedder: Any = None
     jobs: int = -1
+    workers: int = 1
+    """The processes that answer requests, the main one among them."""
 
     @cached_property
     def review_token(self) -> str | None:

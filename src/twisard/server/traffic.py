@@ -84,7 +84,7 @@ class Traffic:
 
     def _record(self, batches: Sequence[ScoredRows]) -> None:
         served, minute = batches[0].served, int(time.time() // 60)
-        decision = _joined([scored.decision for scored in batches])
+        decision = joined([scored.decision for scored in batches])
         n_rows, n_rejected = len(decision.accepted), int(np.count_nonzero(is_unknown(decision)))
         self.class_rows.update(map(str, decision.nearest[decision.accepted].tolist()))
         self.n_doubtful += int(np.count_nonzero(decision.doubtful))
@@ -144,6 +144,8 @@ class Metrics(Collector):
 
     def __init__(self, file: ModelFile, traffic: Traffic, queue: Queue | None) -> None:
         self._file, self._traffic, self._queue = file, traffic, queue
+        self.workers: set[int] = set()
+        """The IDs of the other processes that answer requests."""
         self._registry = CollectorRegistry()
         self._registry.register(self)
         self._seconds = Histogram(
@@ -184,6 +186,7 @@ class Metrics(Collector):
         yield model
         yield CounterMetricFamily("twisard_model_reloads", "Changed files picked up.", file.n_reloads)
         yield GaugeMetricFamily("twisard_model_stale", "1 while the file doesn't load.", bool(file.problem))
+        yield GaugeMetricFamily("twisard_processes", "Those that answer requests.", 1 + len(self.workers))
         if drift := traffic.drift(served):
             yield GaugeMetricFamily(
                 "twisard_drifted", "1 once the monitor's alarm is raised.", drift["drifted"]
@@ -226,7 +229,7 @@ def queue_table(table: Table, served: ServedModel, traffic: Traffic, queue: Queu
             raise ValueError("the rows could not be queued")
 
 
-def _joined(decisions: Sequence[Decision]) -> Decision:
+def joined(decisions: Sequence[Decision]) -> Decision:
     """One model's decisions on several batches as one, with the attributes that are not tuple fields too."""
     parts = [decision._asdict() | vars(decision) for decision in decisions]
     names = [name for name, field in parts[0].items() if field is not None]

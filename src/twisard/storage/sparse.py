@@ -45,6 +45,7 @@ def restore_sparse_schema(data: Any, arrays: CheckedArrays) -> SparseSchema | No
         shared,
         stored.take("weights", np.int8, len(shared), None),
         float(stored.take("unit", np.float64, low=0, high=_LARGEST_FACTOR)),
+        float(stored.take("full_cosine", np.float64, low=0, high=_LARGEST_FACTOR)),
         damped,
         stored.take("dampings", np.float64, len(damped), low=0, high=1),
         float(stored.take("stretch", np.float64, low=1, high=_LARGEST_FACTOR)),
@@ -56,8 +57,8 @@ def restore_sparse_schema(data: Any, arrays: CheckedArrays) -> SparseSchema | No
     )
     held_out = None
     if own := stored.section("held_out"):
-        keys, n_outputs = own.take("keys", np.int64, None, low=0, high=ALL), column_map.weights.shape[1]
-        held_out = HeldOut(keys, own.take("probabilities", np.float16, len(keys), n_outputs, low=0, high=1))
+        keys = own.take("keys", np.int64, None, low=0, high=ALL)
+        held_out = HeldOut(keys, own.take("readings", np.float16, len(keys), column_map.n_readings, low=0))
     lists = [shared, damped, *(held_out or ())[:1]]
     require(all((np.diff(each) > 0).all() for each in lists), "the sparse map is out of order")
     return SparseSchema.of(n_columns, column_map, held_out)

@@ -4,8 +4,14 @@ A row is scaled to unit length, and its vector has three parts:
 
 - The *sketch* adds each value, with a sign, to a few cells that the hash of its column picks. It needs no
   fitting, so it reads a column that the first fit never saw as well as any other.
-- The *probabilities* of the first fit's classes, by logistic regression, are free of the sketch's noise.
+- The *readings* are fitted to the first rows, and are free of the sketch's noise. A classifier's are the
+  probabilities of its classes, by logistic regression. A detector has one: the cosine with the nearest mean
+  of a cluster of rows.
 - The binary logarithm of the length that the row had, to a whole number.
+
+The sketch of an unfamiliar row is *stretched*, which puts it far from all other rows but those that share its
+columns. A classifier stretches a row that has none of the first rows' shared columns. A detector stretches
+each row by as much as its reading falls short.
 
 Values and weights are rounded to whole numbers. Their sums are then exact in any order, so a row gets the
 same bits in every batch and on every machine.
@@ -41,6 +47,18 @@ _SQUARINGS = 6
 """``exp(x)`` is taken as ``(1 + x / 64) ** 64``, since libraries differ in its last digits."""
 
 
+class HeldOut(NamedTuple):
+    """The readings that the rows behind the weights get from weights that were fitted without them.
+
+    Those rows are learned with these. With their plain readings they would look surer than any new row.
+    """
+
+    keys: np.ndarray
+    """The fingerprints of the rows' sketches, ascending."""
+    readings: np.ndarray
+    """(rows, readings), float16."""
+
+
 class ColumnMap(NamedTuple):
     """All that is fitted of the map from a sparse row to its vector."""
 
@@ -48,29 +66,45 @@ class ColumnMap(NamedTuple):
     shared: np.ndarray
     """The columns that three or more distinct training rows had, ascending."""
     weights: np.ndarray
-    """(shared, probabilities), int8: the logistic regression. A detector has no probabilities."""
+    """(shared, outputs), int8: the regression, or a detector's means. There may be no outputs."""
     unit: float
-    """The logit that a weight of 1 stands for."""
+    """What a weight of 1 stands for."""
+    full_cosine: float
+    """The reading from which a detector stretches a row no more, or 0 if the weights are a regression."""
     damped: np.ndarray
     """The columns that most rows have, with values that would drown the others, ascending."""
     dampings: np.ndarray
     """What each of those is multiplied by."""
     stretch: float
-    """Multiplies the sketch of a row that has no shared column, which puts it far from all the other rows."""
+    """The most that a sketch is multiplied by."""
     reads_zeros: bool
     """Whether a row of zeros is a row like any other. If not it is empty: never learned, and unknown."""
 
     @property
     def width(self) -> int:
-        return int(self.sketch_width + self.weights.shape[1] + 1)
+        return self.sketch_width + self.n_readings + 1
 
-    def apply(self, matrix: Any) -> np.ndarray:
+    @property
+    def n_readings(self) -> int:
+        return 1 if self.full_cosine else int(self.weights.shape[1])
+
+    def apply(self, matrix: Any, held_out: HeldOut | None = None) -> np.ndarray:
         """The vectors of the rows of a matrix from :func:`tidy`, as float32."""
         whole, lengths, sizes = self.whole_numbers(matrix)
         known = select(whole, self.shared)
-        sketch = self._sketch(whole) / lengths[:, None]
-        sketch[np.diff(known.indptr) == 0] *= self.stretch
-        vectors = np.column_stack([sketch, self.probabilities(known, lengths), sizes]).astype(np.float32)
+        sketch, readings = (
+            (self._sketch(whole) / lengths[:, None]).astype(np.float32),
+            self.read(known, lengths),
+        )
+        if held_out is not None:
+            places, found = find(fingerprints(sketch), held_out.keys)
+            readings[found] = held_out.readings[places[found]]
+        if self.full_cosine:
+            strangeness = 1 - (readings / self.full_cosine).clip(0, 1)
+        else:
+            strangeness = np.diff(known.indptr)[:, None] == 0
+        sketch = sketch * (1 + (self.stretch - 1) * strangeness)
+        vectors = np.column_stack([sketch, readings, sizes]).astype(np.float32)
         vectors[np.diff(matrix.indptr) == 0] = 0 if self.reads_zeros else np.nan
         return vectors
 
@@ -90,13 +124,13 @@ class ColumnMap(NamedTuple):
         sizes = np.frexp(largest * (lengths / _LEVELS) * np.sqrt(2))[1] - 1
         return scipy.sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape), lengths, sizes
 
-    def probabilities(self, known: Any, lengths: np.ndarray) -> np.ndarray:
-        """From rows in whole numbers, in the shared columns only."""
+    def read(self, known: Any, lengths: np.ndarray) -> np.ndarray:
+        """The readings of rows in whole numbers, in the shared columns only."""
         used = np.unique(known.indices)  # Converting all the weights would take longer than a few rows do.
-        logits = select(known, used) @ self.weights[used].astype(np.float64) * (self.unit / lengths[:, None])
-        odds = np.maximum(
-            1 + (logits - logits.max(axis=1, keepdims=True, initial=-np.inf)) / 2**_SQUARINGS, 0
-        )
+        sums = select(known, used) @ self.weights[used].astype(np.float64) * (self.unit / lengths[:, None])
+        if self.full_cosine:
+            return np.asarray(sums.max(axis=1, keepdims=True, initial=0))
+        odds = np.maximum(1 + (sums - sums.max(axis=1, keepdims=True, initial=-np.inf)) / 2**_SQUARINGS, 0)
         for _ in range(_SQUARINGS):
             odds *= odds
         return np.asarray(odds / odds.cumsum(axis=1)[:, -1:])
@@ -111,18 +145,6 @@ class ColumnMap(NamedTuple):
             sums = np.bincount(firsts + (bits >> 1) % size, signed, whole.shape[0] * size)
             parts.append(sums.reshape(-1, size))
         return np.asarray(np.hstack(parts) / np.sqrt(N_HASHES))
-
-
-class HeldOut(NamedTuple):
-    """The probabilities that the regression's own rows get from regressions that were fitted without them.
-
-    Those rows are learned with these. With the regression's own they would look surer than any new row.
-    """
-
-    keys: np.ndarray
-    """The fingerprints of the rows' sketches, ascending."""
-    probabilities: np.ndarray
-    """(rows, probabilities), float16."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -190,12 +212,8 @@ class SparseRows(Rows):
         step = max(len(block) * (BLOCK_CELLS // 10) // max(int(ends[stop] - ends[start]), 1), 1)
         for first, last in spans(len(block), step):
             is_all = last - first == len(self)
-            block[first:last] = column_map.apply(
-                self.matrix if is_all else self.matrix[start + first : start + last]
-            )
-        if self._held_out is not None:
-            places, found = find(fingerprints(block[:, : column_map.sketch_width]), self._held_out.keys)
-            block[found, column_map.sketch_width : -1] = self._held_out.probabilities[places[found]]
+            part = self.matrix if is_all else self.matrix[start + first : start + last]
+            block[first:last] = column_map.apply(part, self._held_out)
         return block
 
     def to_learn(self) -> Rows:
