@@ -1,12 +1,16 @@
-"""Use each dependency once, through an installed twisard. Writes to the working directory."""
+"""Use each dependency once, through an installed twisard. Writes to the working directory.
 
+With --extras, `report` and `dask` are installed. Without it, only the base is.
+"""
+
+import sys
 from pathlib import Path
 
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from twisard import distributed, load
+from twisard import OpenSetClassifier, load
 from twisard.cli import main
 from twisard.io.tables import Table
 
@@ -33,7 +37,23 @@ assert np.mean(y == expected) > 0.85
 for name in ("answers.xlsx", "answers.parquet", "answers.csv.gz"):
     run(f"predict pets.twisard pets.arff -o {name}")
     assert Table(name).read().cells["prediction"].to_pylist() == expected, name
-run("evaluate answers.csv.gz --label label --ignore prediction nearest p_value --report report.html")
+evaluate = "evaluate answers.csv.gz --label label --ignore prediction nearest p_value"
+run(evaluate)
 run("export pets.twisard -o pets.h")
 assert "twisard_recognize" in Path("pets.h").read_text()
-assert list(distributed.predict(model, dd.from_pandas(X, npartitions=3)).compute()) == expected
+
+words = np.column_stack([dog, random.integers(2, 2000, (300, 3))])
+counts = sparse.csr_array((np.ones(words.size), (np.arange(words.size) // 4, words.ravel())), (300, 2000))
+router = OpenSetClassifier().fit(counts, y)
+assert router.score(counts, y) > 0.8 and len(router.explain(counts[:2])) == 2
+router.describe_groups(counts, np.where(dog, 0, -1))
+
+if "--extras" in sys.argv:
+    import dask.dataframe as dd
+
+    from twisard import distributed
+
+    run(f"{evaluate} --report report.html")
+    assert list(distributed.predict(model, dd.from_pandas(X, npartitions=3)).compute()) == expected
+else:
+    run(f"{evaluate} --report report.html", status=1)

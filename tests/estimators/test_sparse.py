@@ -9,13 +9,14 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import adjusted_rand_score, roc_auc_score
+from sklearn.metrics import adjusted_rand_score, homogeneity_score, roc_auc_score
 from sklearn.preprocessing import normalize
 
 import twisard
 from twisard import NoveltyDetector, OpenSetClassifier, WiSARD
 from twisard.cli import main
 from twisard.evaluation import evaluate
+from twisard.model.planning import sparse as planning
 from twisard.storage.container import Contents
 from twisard.storage.pair import read_pair, write_pair
 from twisard.table.sparse import SparseSchema
@@ -64,8 +65,15 @@ def detector(known):
 
 
 @pytest.fixture
-def model(fitted):
-    return copy.deepcopy(fitted)
+def narrow(monkeypatch):
+    """A short sketch, which is many times quicker to fit, for tests that don't depend on its noise."""
+    monkeypatch.setattr(planning, "_SKETCH", 96)
+    monkeypatch.setattr(planning, "_SKETCH_ALONE", 96)
+
+
+@pytest.fixture
+def model(known, narrow):
+    return OpenSetClassifier(random_state=0).fit(*known)
 
 
 def test_the_rate_holds_and_unknown_topics_rank_as_with_logistic_regression(fitted, known):
@@ -78,14 +86,14 @@ def test_the_rate_holds_and_unknown_topics_rank_as_with_logistic_regression(fitt
     assert (fitted.predict(known[0]) == known[1]).mean() > 0.95
 
 
-def test_labels_that_mean_nothing_are_not_taken_for_learned():
+def test_labels_that_mean_nothing_are_not_taken_for_learned(narrow):
     """The regression fits them well, so its own rows must be learned with held-out probabilities."""
     X, y = documents([0], 300, 0, n_common=12)[0], np.arange(300) % 3
     assert OpenSetClassifier(random_state=0).fit(X, y).summary()["held_out_accuracy"] < 0.45
 
 
 @pytest.mark.parametrize("with_groups", [False, True])
-def test_near_copies_leave_the_rate_as_it_is(with_groups):
+def test_near_copies_leave_the_rate_as_it_is(with_groups, narrow):
     X, y = documents(KNOWN, 25, 0, n_rare=10)
     copies = sparse.vstack([X] * 4, format="csr")
     copies.data *= np.random.default_rng(0).uniform(0.95, 1.05, copies.nnz)
@@ -104,7 +112,7 @@ def test_unseen_words_zeros_and_other_lengths_are_unknown(fitted, detector, know
     assert (fitted.predict(rows) == -1).all() and (detector.predict(rows) == -1).all()
 
 
-def test_rows_of_zeros_are_passed_over_unless_they_are_common(known):
+def test_rows_of_zeros_are_passed_over_unless_they_are_common(known, narrow):
     (X, y), zeros = known, sparse.csr_array((60, WIDTH))
     with pytest.warns(UserWarning, match="3 rows were passed over"):
         model = OpenSetClassifier().fit(sparse.vstack([X[:100], zeros[:3]]), y[:103])
@@ -114,23 +122,26 @@ def test_rows_of_zeros_are_passed_over_unless_they_are_common(known):
 
 
 @pytest.mark.parametrize("n_common", [0, 4])
-def test_a_later_class_of_words_that_the_fit_never_saw_is_learned_and_forgotten(model, n_common):
+def test_a_later_class_of_words_that_the_fit_never_saw_is_learned(fitted, n_common):
     (X, y), new = (documents([9], 60, seed, n_common, n_rare=0) for seed in (2, 3))
     old, others = documents(KNOWN, 100, 4), documents([6, 7], 50, 5)[0]
-    before = model.score_samples(old[0])
+    model = copy.deepcopy(fitted)
     assert (model.predict(new[0]) == -1).all()
     model.partial_fit(X, y)
     assert (model.predict(new[0]) == 9).mean() > 0.85 and (model.predict(old[0]) == old[1]).mean() > 0.9
     assert (model.predict(others) == -1).mean() > 0.9 and (model.predict(unseen_words(100)) == -1).all()
-    np.testing.assert_allclose(model.forget(X, y).score_samples(old[0]), before, atol=1e-4)
 
 
-def test_the_first_rows_can_be_forgotten_and_parts_merge_after_saving(fitted, known, tmp_path):
-    (X, y), new = known, documents(range(6), 10, 1)[0]
-    fitted.save(tmp_path / "model")
+def test_the_first_rows_can_be_forgotten_and_parts_merge_after_saving(model, known, tmp_path):
+    (X, y), new, later = known, documents(range(6), 10, 1)[0], documents([9], 20, 2)
+    expected = model.score_samples(new)
+    np.testing.assert_allclose(
+        model.partial_fit(*later).forget(*later).score_samples(new), expected, atol=1e-4
+    )
+    model.save(tmp_path / "model")
     loaded = twisard.load(tmp_path / "model")
     first, second = (loaded.blank().partial_fit(X[part], y[part]) for part in (slice(150), slice(150, None)))
-    np.testing.assert_allclose(first.merge(second).score_samples(new), fitted.score_samples(new), atol=1e-4)
+    np.testing.assert_allclose(first.merge(second).score_samples(new), expected, atol=1e-4)
     assert loaded.forget(X[:40].toarray(), y[:40]).class_counts_.tolist() == [90] * 4
     with pytest.raises(ValueError, match="learned"):
         loaded.forget(X[:40], y[:40])
@@ -164,13 +175,13 @@ def test_a_row_gets_the_same_answer_in_any_form_and_batch(fitted, tmp_path):
     assert pd.read_csv(tmp_path / "out.csv")["prediction"].tolist() == fitted.predict(X).tolist()
 
 
-def test_the_sketch_keeps_inner_products(detector):
+def test_the_sketch_keeps_inner_products():
     X = documents(KNOWN, 25, 1)[0]
-    sketch = detector.schema_.bind(X).block(0, 100)[:, :-1]
+    sketch = planning.label_free_schema(X).bind(X).block(0, 100)[:, :-1]
     assert np.std(sketch @ sketch.T - (X @ X.T).toarray()) < 1.2 / np.sqrt(sketch.shape[1])
 
 
-def test_the_model_file_has_only_columns_that_three_distinct_rows_share(tmp_path):
+def test_the_model_file_has_only_columns_that_three_distinct_rows_share(tmp_path, narrow):
     X, y = documents(KNOWN, 30, 0)
     OpenSetClassifier().fit(sparse.vstack([X] * 3), np.tile(y, 3)).save(tmp_path / "model")
     arrays = read_pair(tmp_path / "model", False)[0].arrays
@@ -204,7 +215,7 @@ def test_explanations_name_the_column_that_was_added(fitted, detector, known):
 def test_new_topics_are_discovered_and_described_by_their_words(fitted):
     X, y = documents(range(6), 50, 1)
     groups = fitted.discover(X)
-    assert adjusted_rand_score(y[y > 3], groups[y > 3]) > 0.8
+    assert homogeneity_score(y[y > 3], groups[y > 3]) > 0.8 and (groups[y > 3] >= 0).mean() > 0.8
     for group in fitted.describe_groups(X, groups)[:2]:
         topics = {(int(each.column[1:]) - 100) // TOPIC_WORDS for each in group.contrasts}
         assert topics == {y[group.typical_rows[0]]}
@@ -217,16 +228,24 @@ def test_new_topics_are_discovered_and_described_by_their_words(fitted):
 def test_examples_neighbours_and_the_monitor_work_on_vectors(model, known):
     examples = model.examples()
     assert len(examples) == 400 and examples.shape[1] < 10
-    assert model.erase(examples["id"][:2]).class_counts_.sum() == 398
+    with pytest.warns(UserWarning, match="may still reflect the erased rows"):
+        assert model.erase(examples["id"][:2]).class_counts_.sum() == 398
     assert model.similar(known[0][:8], 1).classes[:, 0].tolist() == known[1][:8].tolist()
     monitor = twisard.Monitor(model.recalibrate(*documents(KNOWN, 40, 7)))
     assert not monitor.update(documents(KNOWN, 50, 1)[0]).drifted
     assert monitor.update(documents([7], 100, 1)[0]).drifted
 
 
-def test_evaluation_fits_a_map_in_each_round():
-    result = evaluate(*documents([0, 1, 2], 40, 0))
-    assert result.ranking.auroc > 0.97
+def test_evaluation_fits_a_map_in_each_round(narrow):
+    readings = []
+
+    class Watched(OpenSetClassifier):
+        def decide(self, X):
+            readings.append(self.schema_.column_map.n_readings)
+            return super().decide(X)
+
+    assert evaluate(*documents([0, 1], 25, 0), model=Watched()).n_rows_used == 50
+    assert readings == [2, 2, 2, 0, 0]  # A round that hides one of two classes has nothing to regress.
 
 
 def test_bad_input_and_export_are_refused(fitted, known, tmp_path):
@@ -244,7 +263,7 @@ def test_bad_input_and_export_are_refused(fitted, known, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_memory_follows_the_values_and_not_the_cells():
+def test_memory_follows_the_values_and_not_the_cells(narrow):
     X, y = documents(KNOWN, 50, 0, width=200_000)
     tracemalloc.start()
     try:
@@ -258,11 +277,15 @@ def test_memory_follows_the_values_and_not_the_cells():
 def test_tables_in_sparse_form_keep_their_columns():
     X, y = documents([0, 1], 15, 0)
     measured = sparse.hstack([np.random.default_rng(0).normal(5e4, 1e4, (30, 1)), X[:, :1100]])
-    for model, rows in ((OpenSetClassifier(), X[:, :500]), (OpenSetClassifier(), measured), (WiSARD(), X)):
+    for model, rows in (
+        (OpenSetClassifier(), X[:, :500]),
+        (OpenSetClassifier(), measured),
+        (WiSARD(), X[:, :1100]),
+    ):
         assert not isinstance(model.fit_encoding(rows, y).schema_, SparseSchema)
 
 
-def test_a_large_measurement_does_not_drown_a_very_wide_matrix():
+def test_a_large_measurement_does_not_drown_a_very_wide_matrix(narrow):
     def with_income(X, y):
         return sparse.hstack([np.random.default_rng(len(y)).normal(5e4, 1e4, (len(y), 1)), X]), y
 

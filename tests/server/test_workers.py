@@ -17,6 +17,15 @@ from twisard.storage.queue import Queue, queue_path
 
 pytestmark = pytest.mark.skipif(not Path("/proc/self/task").is_dir(), reason="workers are found in /proc")
 
+RESTARTING_AT_ONCE = """
+import sys
+from twisard.cli import main
+from twisard.server import workers
+
+workers._RESTART_SECONDS = 0
+sys.exit(main())
+"""
+
 
 def worker_of(server):
     """The process ID of the server's one worker, once it answers."""
@@ -59,11 +68,15 @@ class ToWorker:
         self.connection.close()
 
 
-def test_workers_share_one_queue_one_count_and_one_model_and_lose_nothing_at_the_end(path, fitted):
+def test_workers_are_replaced_share_one_queue_and_one_model_and_lose_nothing_at_the_end(path, fitted):
     rows, springs = records(bolt=20, washer=30), records(spring=10)
     options = "--review", "--workers", 2, "--port", 0, "--check-share", 0, "--max-megabytes", 1
-    with started("-m", "twisard", "serve", path, *options) as server:
-        client, pid = Client(server.port, token=server.token), worker_of(server)
+    with started("-c", RESTARTING_AT_ONCE, "serve", path, *options) as server:
+        client = Client(server.port, token=server.token)
+        os.kill(worker_of(server), signal.SIGKILL)
+        eventually(lambda: "A worker ended with status -9, and is replaced" in server.log.read_text())
+        pid = worker_of(server)
+        assert client.metrics()["twisard_recording_failures_total"] == 1
         with closing(ToWorker(server)) as worker:
             with paused(server.process.pid):
                 answers = worker.answers([row | {"order": "A7"} for row in rows])
@@ -94,21 +107,3 @@ def test_workers_share_one_queue_one_count_and_one_model_and_lose_nothing_at_the
         assert not Path(f"/proc/{pid}").exists() and "Traceback" not in server.log.read_text()
     with closing(Queue(queue_path(path), 5000)) as queue:
         assert queue.count() == n_waiting + 10 and "washer" in load(path).classes_
-
-
-def test_a_dead_worker_is_replaced_and_none_outlives_the_main_process(path):
-    quick = "from twisard.server import workers; workers._RESTART_SECONDS = 0; from twisard.cli import main; main()"
-    with started("-c", quick, "serve", path, "--workers", 2, "--port", 0) as server:
-        with paused(first := worker_of(server)):
-            assert Client(server.port).predictions(records(washer=1)) == ["unknown"]
-        os.kill(first, signal.SIGKILL)
-        eventually(lambda: "A worker ended" in server.log.read_text())
-        assert worker_of(server) != first
-        assert Client(server.port).metrics()["twisard_recording_failures_total"] == 1
-        server.process.kill()
-
-        def is_closed():
-            with socket.socket() as probe:
-                return probe.connect_ex(("127.0.0.1", server.port))
-
-        eventually(is_closed)

@@ -165,6 +165,7 @@ def check_report_output(report: Path | None, inputs: Iterable[str | Path]) -> No
         check_output(report, with_standard_input(inputs))
         if report.suffix.lower() not in (".html", ".htm"):
             raise ValueError(f"the report is a web page, so give it a name such as report.html, not {report}")
+        import twisard.report  # noqa: F401  # It says so if its extra is missing.
 
 
 def names_a_file(output: Path | None) -> bool:

@@ -213,7 +213,7 @@ def _queue_path(model: Path, given: Path | None) -> Path:
 def _require_extra() -> None:
     from twisard.embedding.libraries import require
 
-    for module in ("fastapi", "uvicorn", "prometheus_client", "python_multipart"):
+    for module in ("fastapi", "uvicorn", "prometheus_client", "python_multipart", "PIL"):
         require(module, "serve", "serving")
 
 

@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import Any
 
 from twisard.embedding.embedder import is_missing
-from twisard.embedding.photos import thumbnail
 
 _SIDE = 448
 """The longer side of a copy, in pixels. The shorter side of a 16:9 photo is then still more than the 224
@@ -16,12 +15,15 @@ _QUALITY = 88
 
 def small_copy(photo: Any) -> bytes | None:
     """A photo as a small JPEG with none of the file's metadata, or None if there is no photo to read."""
+    if is_missing(photo):
+        return None
+    from twisard.embedding.photos import thumbnail  # A model of text does without Pillow.
+
     with suppress(ValueError):
-        if not is_missing(photo):
-            picture, content = thumbnail(photo, _SIDE), io.BytesIO()
-            picture.info.clear()
-            picture.save(content, "JPEG", quality=_QUALITY)
-            return content.getvalue()
+        picture, content = thumbnail(photo, _SIDE), io.BytesIO()
+        picture.info.clear()
+        picture.save(content, "JPEG", quality=_QUALITY)
+        return content.getvalue()
     return None
 
 

@@ -15,7 +15,7 @@ import scipy
 from twisard.embedding import text, vision
 from twisard.embedding.embedder import Embedder, Identity, Load, Model, Reader, files_revision, probe_revision
 from twisard.embedding.flaws import MULTILINGUAL, Flaw
-from twisard.embedding.libraries import failing_as
+from twisard.embedding.libraries import failing_as, require
 from twisard.embedding.preparation import VERSION, Preparation, split_settings
 from twisard.embedding.pretrained import Fitted, Layout, ModelFiles, from_folder, from_hub
 from twisard.limits import MAX_COLUMNS, check_limit
@@ -241,8 +241,7 @@ class _CallableModel:
 
 def _probe_photos() -> list[Any]:
     """Three fixed patterns of colour."""
-    from PIL import Image
-
+    pillow = require("PIL.Image", "images")
     down, across, channel = np.indices((_PROBE_SIDE, _PROBE_SIDE, 3))
     patterns = (down + 40 * channel, across * (channel + 1), (down ^ across) * (3 - channel))
-    return [Image.fromarray((pattern % 256).astype(np.uint8)) for pattern in patterns]
+    return [pillow.fromarray((pattern % 256).astype(np.uint8)) for pattern in patterns]

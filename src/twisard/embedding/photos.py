@@ -20,12 +20,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
 
 from twisard.embedding.flaws import DamagedPhotoError
 from twisard.embedding.levels import find_band
-from twisard.embedding.libraries import failing_as
+from twisard.embedding.libraries import failing_as, require
 from twisard.embedding.preparation import Preparation
+
+require("PIL", "images")
+
+from PIL import ExifTags, Image, ImageOps
+
 from twisard.table.media import has_photo_suffix, is_data_url
 
 _MAX_PIXELS = 80_000_000

@@ -9,7 +9,7 @@ import numpy as np
 
 from twisard.embedding.embedder import Load, unit_length
 from twisard.embedding.flaws import Flaw
-from twisard.embedding.libraries import failing_as
+from twisard.embedding.libraries import failing_as, require
 from twisard.embedding.preparation import Preparation
 from twisard.embedding.pretrained import (
     SAFETENSORS,
@@ -50,6 +50,7 @@ class VisionModel:
     def require_libraries() -> None:
         """Raise a ValueError that says what to install, before anything is downloaded."""
         require_pytorch()
+        require("PIL", "images")
 
     def __init__(self, files: ModelFiles, name: str, preparation: Preparation) -> None:
         from PIL import Image

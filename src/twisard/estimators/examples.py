@@ -37,6 +37,7 @@ from twisard.table.names import find_columns
 from twisard.table.rows import ArrayRows, ChosenRows
 from twisard.table.sampling import fingerprints
 from twisard.table.schema import Schema
+from twisard.table.sparse import SparseSchema
 from twisard.thresholds import OneClassError
 
 
@@ -98,6 +99,12 @@ class ExampleModel(RamModel):
         rest.examples.removed = rest.examples.removed.union(hashes.tolist(), *texts)
         rest.examples.note_lesson()
         schema = schema.without_categories(state.held_names(), rest.names)
+        if isinstance(schema, SparseSchema):
+            warnings.warn(
+                "The map of the sparse columns stays as the first fit made it, and may still reflect the "
+                "erased rows. To be rid of that too, fit again without them.",
+                stacklevel=2,
+            )
         if holds_every_row(rest):
             return self._replan(rest, schema)
         warnings.warn(

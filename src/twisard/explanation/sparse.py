@@ -46,17 +46,27 @@ def explain_sparse(model: FittedModel, rows: SparseRows, scores: Scores, count: 
     """Explain each row by the ``count`` values that count most against it. Zeros make up the number."""
     matrix, names, classes = rows.matrix, rows.schema.columns, model.state.class_index.classes.tolist()
     most, count, explanations = max(_MOST_TRIED, count), min(count, len(names)), Explanations()
+    column_map = rows.schema.column_map
+
+    def familiarity(some: Any) -> np.ndarray:
+        if not column_map.full_cosine:
+            return model.judge(some).score
+        # A detector's score follows its reading, but its RAMs add noise that would hide one value's effect.
+        readings = rows.schema.bind(some).block(0, some.shape[0])[:, column_map.sketch_width]
+        return np.nan_to_num(readings / column_map.full_cosine)
+
+    before = familiarity(matrix) if column_map.full_cosine else scores.score
     longest = max(int(np.diff(matrix.indptr).max()), 1)
     for start, stop in spans(len(rows), max(BLOCK_CELLS // (min(most, longest) * longest), 1)):
         parts = [matrix[[row]] for row in range(start, stop)]
         tried = [np.argsort(-np.abs(part.data + 0.0), kind="stable")[:most] for part in parts]
         variants = scipy.sparse.vstack(list(map(_without_each, parts, tried)))
-        changed = model.judge(variants).score if variants.shape[0] else np.empty(0)
+        changed = familiarity(variants) if variants.shape[0] else np.empty(0)
         ends = np.cumsum(list(map(len, tried)))[:-1]
         for row, part, places, own in zip(
             range(start, stop), parts, tried, np.split(changed, ends), strict=True
         ):
-            gains = (own - scores.score[row]) * model.state.plan.recipe.prior_logits
+            gains = (own - before[row]) * model.state.plan.recipe.prior_logits
             order = np.argsort(-gains, kind="stable")[:count]
             reasons: list[Reason] = [
                 SparseReason(names[part.indices[at]], float(part.data[at]), _NOT_KEPT, None, float(gain))

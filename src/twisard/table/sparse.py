@@ -103,6 +103,7 @@ class ColumnMap(NamedTuple):
             strangeness = 1 - (readings / self.full_cosine).clip(0, 1)
         else:
             strangeness = np.diff(known.indptr)[:, None] == 0
+            readings *= ~strangeness  # Or a later class of such rows would draw in every row that is unsure.
         sketch = sketch * (1 + (self.stretch - 1) * strangeness)
         vectors = np.column_stack([sketch, readings, sizes]).astype(np.float32)
         vectors[np.diff(matrix.indptr) == 0] = 0 if self.reads_zeros else np.nan

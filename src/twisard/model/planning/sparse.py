@@ -39,8 +39,9 @@ _NEARLY_ALL = 0.9
 """A column that this share of the rows have may be a measurement, unless the rows are of one length."""
 _SKETCH, _SKETCH_ALONE = 512, 1024
 """The sketch's width, with readings and without. Its noise falls as the root of that."""
-_STRETCH = 3.0
-"""Enough to put a row of unknown columns past all known ones, and little enough to learn a class there."""
+_STRETCH, _DETECTOR_STRETCH = 2.0, 3.0
+"""Enough to put a row of unknown columns past all known ones, and little enough to learn a class there. A
+detector has only its RAMs, which need more."""
 _MOST_OUTPUTS = 256
 """More classes share the probabilities among them, and the sketch tells those apart."""
 _MOST_MEANS, _MEAN_STEPS = 128, 4
@@ -159,7 +160,8 @@ def _fitted(
     for fold, rest in _folds(sketching, vectors, outputs, None if groups is None else groups[chosen]):
         readings[fold] = weighted(rest).read(known[fold], lengths[fold])
     if numbers is None:
-        fitted = fitted._replace(full_cosine=float(np.quantile(readings, _STRETCHED_SHARE)) or 1.0)
+        full = float(np.quantile(readings, _STRETCHED_SHARE)) or 1.0
+        fitted = fitted._replace(full_cosine=full, stretch=_DETECTOR_STRETCH)
     keys = fingerprints(vectors[:, :_SKETCH])
     return replace(schema, column_map=fitted, held_out=HeldOut(np.sort(keys), readings[np.argsort(keys)]))
 
