@@ -295,7 +295,14 @@ most in those that the known ones don't use. So the head keeps them all and bend
 is small beside the embedder's. No single direction decides a class, so trees would find nothing."""
 
 FOR_SPARSE = replace(
-    FOR_VECTORS, matching_weight=0.1, closeness_weight=0.2, relevance_floor=0.3, variance_floor=3.0
+    FOR_VECTORS,
+    matching_weight=0.1,
+    closeness_weight=0.2,
+    relevance_floor=0.3,
+    variance_floor=3.0,
+    ridge_penalty=0.4,
+    class_weight=0.3,
 )
 """For the vectors of sparse rows. Distances in the sketch are mostly noise, and so is matching. The
-regression has most of the say, and the metric favours the numbers that tell the classes apart."""
+regression has most of the say, with a penalty that keeps it from fitting that noise. The metric favours the
+numbers that tell the classes apart. A loose class is forgiven little, since unknown rows look like it."""
