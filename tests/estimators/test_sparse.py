@@ -204,13 +204,9 @@ def test_explanations_name_the_column_that_was_added(fitted, detector, known):
     X[:, 5500] = 0.9
     for model in (fitted, detector):
         explanations = model.explain(X)
-        assert (explanations.columns[:, 0] == "x5500").mean() > 0.7  # Its rare words may count against a row.
+        assert (explanations.columns[:, 0] == "x5500").mean() >= 0.9
     assert "x5500 is 0.9, and the row would be more familiar without it" in repr(explanations)
     assert len(explanations.to_frame()) == 60
-    row = X[[1]].toarray()
-    without = np.where(np.arange(WIDTH) == np.flatnonzero(row)[:, None], 0, row)
-    worst = np.flatnonzero(row)[fitted.score_samples(without).argmax()]
-    assert fitted.explain(row)[0].columns[0] == f"x{worst}"
     short = sparse.csr_array(([1.0], ([1], [1])), (2, WIDTH))
     assert fitted.explain(short).columns.tolist() == [["x0", "x1", "x2"], ["x1", "x0", "x2"]]
     assert "like every other column" in str(fitted.explain(short[:1])[0])
@@ -276,6 +272,12 @@ def test_memory_follows_the_values_and_not_the_cells(narrow):
     finally:
         tracemalloc.stop()
     assert peak < X.shape[0] * X.shape[1] * 8 / 4
+
+
+def test_a_size_bound_holds_with_the_map(narrow, tmp_path):
+    model = OpenSetClassifier(max_size=60_000).fit(*documents([0, 1], 30, 0))
+    model.save(tmp_path / "model")
+    assert (tmp_path / "model").stat().st_size <= 60_000 and model.score(*documents([0, 1], 30, 1)) > 0.8
 
 
 def test_tables_in_sparse_form_keep_their_columns():

@@ -37,6 +37,7 @@ from twisard.storage.privacy import reasons_for_privacy, warn_if_private
 from twisard.table.media import Media
 from twisard.table.rows import Labelled, TableSample
 from twisard.table.schema import Schema
+from twisard.table.sparse import SparseSchema
 
 
 class DefaultModel(RejectingModel[Calibration]):
@@ -157,6 +158,11 @@ class DefaultModel(RejectingModel[Calibration]):
             The most bytes that the model takes when it is compiled for size.
         """
         check_name(name)
+        if isinstance(self._fitted_model().schema_, SparseSchema):
+            raise ValueError(
+                "a model of a wide sparse matrix can't be exported, since the C runtime can't read sparse "
+                "rows. Fit on a dense array of fewer columns"
+            )
         self._calibration_within_size("to export it")
         constants = constants_of(self._fitted_model())
         reasons = reasons_for_privacy(self._state, self.classes_)

@@ -88,7 +88,7 @@ class RejectingModel(ExampleModel, Generic[CalibrationT]):
         check_count("n_columns", n_columns, MAX_COLUMNS)
         known, rows, scores = self._scored(X, decision)
         if isinstance(rows, SparseRows):
-            return explain_sparse(self._fitted_model(), rows, scores, n_columns)
+            return explain_sparse(known, self.classes_.tolist(), rows, scores, n_columns)
 
         def rescore(block: np.ndarray, name: str, texts: Sequence[str]) -> np.ndarray:
             schema, threads = self.schema_, count_threads(self.n_jobs)

@@ -1,20 +1,21 @@
-"""Explaining sparse rows: each of a row's values is taken out in turn, and the row is scored again."""
+"""Explaining sparse rows: each value is taken out in turn, and the rest compared with the nearest class."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
-import scipy
+from sklearn.preprocessing import normalize
 
+from twisard.explanation.known_rows import KnownRows
 from twisard.explanation.results import Explanation, Explanations, Reason
 from twisard.explanation.usual import Usual, show_values
 from twisard.model.decision import Scores
-from twisard.model.fitted import FittedModel
-from twisard.native.threads import spans
-from twisard.table.rows import BLOCK_CELLS
-from twisard.table.sparse import SparseRows
+from twisard.table.sparse import SparseRows, tidy
 
+_NATS = 8.0
+"""The score of a value that costs a row all its likeness. One that costs it a quarter is then remarkable."""
 _MOST_TRIED = 32
-"""Only so many of a row's largest values are taken out. The others move its score little."""
+"""Only so many of a row's largest values are taken out. The others change little."""
 
 
 class _NotKept(Usual):
@@ -42,46 +43,41 @@ class NoValues(Reason):
         return f"{self.column} is 0, like every other column"
 
 
-def explain_sparse(model: FittedModel, rows: SparseRows, scores: Scores, count: int) -> Explanations:
+def explain_sparse(
+    known: KnownRows, classes: list[Any], rows: SparseRows, scores: Scores, count: int
+) -> Explanations:
     """Explain each row by the ``count`` values that count most against it. Zeros make up the number."""
-    matrix, names, classes = rows.matrix, rows.schema.columns, model.state.class_index.classes.tolist()
-    most, count, explanations = max(_MOST_TRIED, count), min(count, len(names)), Explanations()
-    column_map = rows.schema.column_map
+    column_map, names, explanations = rows.schema.column_map, rows.schema.columns, Explanations()
+    count, width = min(count, len(names)), column_map.sketch_width
 
-    def familiarity(some: Any) -> np.ndarray:
-        if not column_map.full_cosine:
-            return model.judge(some).score
-        # A detector's score follows its reading, but its RAMs add noise that would hide one value's effect.
-        readings = rows.schema.bind(some).block(0, some.shape[0])[:, column_map.sketch_width]
-        return np.nan_to_num(readings / column_map.full_cosine)
+    @cache
+    def centre(class_number: int) -> np.ndarray:
+        """The class's mean direction, scaled so that its own rows' likeness is 1 on average."""
+        mean = normalize(np.nan_to_num(known.rows[known.members(class_number), :width])).mean(axis=0)
+        return np.asarray(mean / (mean @ mean or 1))
 
-    before = familiarity(matrix) if column_map.full_cosine else scores.score
-    longest = max(int(np.diff(matrix.indptr).max()), 1)
-    for start, stop in spans(len(rows), max(BLOCK_CELLS // (min(most, longest) * longest), 1)):
-        parts = [matrix[[row]] for row in range(start, stop)]
-        tried = [np.argsort(-np.abs(part.data + 0.0), kind="stable")[:most] for part in parts]
-        variants = scipy.sparse.vstack(list(map(_without_each, parts, tried)))
-        changed = familiarity(variants) if variants.shape[0] else np.empty(0)
-        ends = np.cumsum(list(map(len, tried)))[:-1]
-        for row, part, places, own in zip(
-            range(start, stop), parts, tried, np.split(changed, ends), strict=True
-        ):
-            gains = (own - before[row]) * model.state.plan.recipe.prior_logits
-            order = np.argsort(-gains, kind="stable")[:count]
-            reasons: list[Reason] = [
-                SparseReason(names[part.indices[at]], float(part.data[at]), _NOT_KEPT, None, float(gain))
-                for at, gain in zip(places[order], gains[order], strict=True)
-            ]
-            for column in np.setdiff1d(np.arange(count), part.indices)[: count - len(reasons)]:
-                kind = SparseReason if reasons else NoValues
-                reasons.append(kind(names[column], 0.0, _NOT_KEPT, None, 0.0))
-            nearest, p_value = classes[scores.nearest[row]], float(scores.p_value[row])
-            explanations.append(Explanation(nearest, p_value, not scores.accepted[row], tuple(reasons)))
+    for row, (nearest, _, p_value, accepted, *_) in enumerate(zip(*scores, strict=True)):
+        values = rows.matrix[[row]]
+        tried = np.argsort(-np.abs(values.data + 0.0), kind="stable")[: max(_MOST_TRIED, count)]
+        vectors = np.nan_to_num(column_map.apply(tidy(_without_each(values, tried))))
+        if column_map.full_cosine:  # A detector's one class has many centres, and its reading is the nearest.
+            likeness = vectors[:, width] / column_map.full_cosine
+        else:
+            likeness = normalize(vectors[:, :width]) @ centre(int(nearest))
+        gains = (likeness[:-1] - likeness[-1]) * _NATS
+        order = np.argsort(-gains, kind="stable")[:count]
+        reasons: list[Reason] = [
+            SparseReason(names[values.indices[at]], float(values.data[at]), _NOT_KEPT, None, float(gain))
+            for at, gain in zip(tried[order], gains[order], strict=True)
+        ]
+        for column in np.setdiff1d(np.arange(count), values.indices)[: count - len(reasons)]:
+            reasons.append((SparseReason if reasons else NoValues)(names[column], 0.0, _NOT_KEPT, None, 0.0))
+        explanations.append(Explanation(classes[nearest], float(p_value), not accepted, tuple(reasons)))
     return explanations
 
 
 def _without_each(row: Any, places: np.ndarray) -> Any:
-    """Copies of a row, each with a zero in one of these places among its stored values."""
-    copies = row[np.zeros(len(places), np.intp)]
-    copies.data[copies.indptr[:-1] + places] = 0
+    """Copies of a row, each with a zero in one of these places among its stored values, and then the row."""
+    copies = row[np.zeros(len(places) + 1, np.intp)]
+    copies.data[copies.indptr[:-2] + places] = 0
     return copies

@@ -30,7 +30,6 @@ from twisard.table.cells import cell_text
 from twisard.table.kinds import CATEGORY
 from twisard.table.rows import FAR
 from twisard.table.schema import Schema
-from twisard.table.sparse import SparseSchema
 
 _LETTERS_END = 0x20000
 """No character from this code point on has a case, or is a space."""
@@ -82,11 +81,6 @@ class Constants:
 
 def constants_of(model: FittedModel) -> Constants:
     """Collect the constants of a default model."""
-    if isinstance(model.schema_, SparseSchema):
-        raise ValueError(
-            "a model of a wide sparse matrix can't be exported, since the C runtime can't read sparse rows. "
-            "Fit on a dense array of fewer columns"
-        )
     found, state, calibration = Constants(), model.answering, cast(Calibration, model.calibration)
     labels = map(cell_text, state.class_index.classes.tolist())
     found.texts["classes"] = [_utf8(label) for label in labels]

@@ -39,7 +39,7 @@ _NEARLY_ALL = 0.9
 """A column that this share of the rows have may be a measurement, unless the rows are of one length."""
 _SKETCH, _SKETCH_ALONE = 512, 1024
 """The sketch's width, with readings and without. Its noise falls as the root of that."""
-_STRETCH, _DETECTOR_STRETCH = 2.0, 3.0
+_STRETCH, _DETECTOR_STRETCH = 1.5, 3.0
 """Enough to put a row of unknown columns past all known ones, and little enough to learn a class there. A
 detector has only its RAMs, which need more."""
 _MOST_OUTPUTS = 256
