@@ -67,8 +67,8 @@ def detector(known):
 @pytest.fixture
 def narrow(monkeypatch):
     """A short sketch, which is many times quicker to fit, for tests that don't depend on its noise."""
-    monkeypatch.setattr(planning, "_SKETCH", 96)
-    monkeypatch.setattr(planning, "_SKETCH_ALONE", 96)
+    monkeypatch.setattr(planning, "_SKETCH", 128)
+    monkeypatch.setattr(planning, "_SKETCH_ALONE", 128)
 
 
 @pytest.fixture

@@ -10,6 +10,8 @@ from twisard.table.sampling import ALL
 from twisard.table.schema import Schema
 from twisard.table.sparse import MAX_SPARSE_COLUMNS, N_HASHES, ColumnMap, HeldOut, SparseSchema
 
+_WIDEST_SKETCH = 2**12
+"""Turning a sketch takes memory as the square of its width."""
 _LARGEST_FACTOR = 1e6
 """A larger unit or stretch counts as damage."""
 
@@ -41,7 +43,7 @@ def restore_sparse_schema(data: Any, arrays: CheckedArrays) -> SparseSchema | No
         for name in ("shared", "damped")
     )
     column_map = ColumnMap(
-        int(stored.take("sketch_width", np.int64, low=N_HASHES, high=2**14)),
+        int(stored.take("sketch_width", np.int64, low=N_HASHES, high=_WIDEST_SKETCH)),
         shared,
         stored.take("weights", np.int8, len(shared), None),
         float(stored.take("unit", np.float64, low=0, high=_LARGEST_FACTOR)),
@@ -52,7 +54,7 @@ def restore_sparse_schema(data: Any, arrays: CheckedArrays) -> SparseSchema | No
         bool(stored.take("reads_zeros", np.bool_)),
     )
     require(
-        column_map.sketch_width % N_HASHES == 0 and column_map.width <= MAX_COLUMNS,
+        column_map.sketch_width.bit_count() == 1 and column_map.width <= MAX_COLUMNS,
         "the sparse map has the wrong width",
     )
     held_out = None

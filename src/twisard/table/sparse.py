@@ -2,8 +2,8 @@
 
 A row is scaled to unit length, and its vector has three parts:
 
-- The *sketch* adds each value, with a sign, to a few cells that the hash of its column picks. It needs no
-  fitting, so it reads a column that the first fit never saw as well as any other.
+- The *sketch* adds each value, with a sign, to a few cells that the hash of its column picks, and is then
+  rotated. It needs no fitting, so it reads a column that the first fit never saw as well as any other.
 - The *readings* are fitted to the first rows, and are free of the sketch's noise. A classifier's are the
   probabilities of its classes, by logistic regression. A detector has one: the cosine with the nearest mean
   of a cluster of rows.
@@ -20,7 +20,7 @@ same bits in every batch and on every machine.
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,6 +63,7 @@ class ColumnMap(NamedTuple):
     """All that is fitted of the map from a sparse row to its vector."""
 
     sketch_width: int
+    """A power of two."""
     shared: np.ndarray
     """The columns that three or more distinct training rows had, ascending."""
     weights: np.ndarray
@@ -145,7 +146,8 @@ class ColumnMap(NamedTuple):
             signed = np.where(bits & 1, whole.data, -whole.data)
             sums = np.bincount(firsts + (bits >> 1) % size, signed, whole.shape[0] * size)
             parts.append(sums.reshape(-1, size))
-        return np.asarray(np.hstack(parts) / np.sqrt(N_HASHES))
+        # A short row fills few cells. Turned, it has a value in each, and their scales are then all alike.
+        return np.asarray(np.hstack(parts) @ _turn(self.sketch_width) / np.sqrt(N_HASHES * self.sketch_width))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -263,6 +265,12 @@ def select(matrix: Any, columns: np.ndarray) -> Any:
     places, found = find(matrix.indices, columns)
     ends = np.append(0, np.cumsum(found))[matrix.indptr]
     return scipy.sparse.csr_array((matrix.data[found], places[found], ends), (matrix.shape[0], len(columns)))
+
+
+@cache
+def _turn(width: int) -> np.ndarray:
+    """A Hadamard matrix. Its product with whole numbers is exact, in whatever order BLAS adds them."""
+    return np.asarray(scipy.linalg.hadamard(width, np.float64))
 
 
 def _row_of_each(matrix: Any) -> np.ndarray:
