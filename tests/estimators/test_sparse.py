@@ -66,9 +66,10 @@ def detector(known):
 
 @pytest.fixture
 def narrow(monkeypatch):
-    """A short sketch, which is many times quicker to fit, for tests that don't depend on its noise."""
+    """A short sketch and few folds, which are quicker, for tests that don't depend on their noise."""
     monkeypatch.setattr(planning, "_SKETCH", 128)
     monkeypatch.setattr(planning, "_SKETCH_ALONE", 128)
+    monkeypatch.setattr(planning, "_MOST_FOLDS", 5)
 
 
 @pytest.fixture

@@ -52,6 +52,9 @@ _MOST_WEIGHTS = 2**20
 """Only the commonest columns get weights if there would be more."""
 _MOST_ROWS, _MOST_PRODUCTS = 20_000, 2**26
 """The map is fitted to a sample of so many rows at most, and of so many values times outputs."""
+_MOST_FOLDS, _FOLD_PRODUCTS = 15, 2**25
+"""More folds are used while they take so many products in all. With few, held-out rows look too unfamiliar,
+and fewer rows are rejected than the rate allows."""
 _INVERSE_PENALTY, _STEPS, _TOLERANCE = 30.0, 15, 2e-5
 """The regression's C, which suits rows of unit length, and when its solver stops. L-BFGS would take
 three times the memory."""
@@ -157,7 +160,10 @@ def _fitted(
 
     fitted = weighted(np.ones(len(chosen), bool))
     readings = np.empty((len(chosen), fitted.n_readings), np.float16)
-    for fold, rest in _folds(sketching, vectors, outputs, None if groups is None else groups[chosen]):
+    n_folds = int(np.clip(_FOLD_PRODUCTS // (known.nnz * n_outputs + 1), FOR_SPARSE.folds, _MOST_FOLDS))
+    for fold, rest in _folds(
+        sketching, vectors, outputs, None if groups is None else groups[chosen], n_folds
+    ):
         readings[fold] = weighted(rest).read(known[fold], lengths[fold])
     if numbers is None:
         full = float(np.quantile(readings, _STRETCHED_SHARE)) or 1.0
@@ -169,7 +175,7 @@ def _fitted(
 def _sample(rows: SparseRows, numbers: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, int]:
     """Distinct rows in an order that their hashes decide, the output of each, and the number of outputs.
 
-    The output is -1 in a class too small to have a row in each fold, and 0 for all the rows of a detector.
+    The output is -1 in a class of fewer rows than the fewest folds, and 0 for all the rows of a detector.
     """
     pieces = spans(len(rows), BLOCK_CELLS // _SKETCH)
     keys = np.concatenate([fingerprints(rows.block(*span)[:, :_SKETCH]) for span in pieces])
@@ -200,18 +206,18 @@ def _cluster_means(rows: Any, count: int) -> np.ndarray:
 
 
 def _folds(
-    schema: SparseSchema, vectors: np.ndarray, outputs: np.ndarray, groups: np.ndarray | None
+    schema: SparseSchema, vectors: np.ndarray, outputs: np.ndarray, groups: np.ndarray | None, n_folds: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Each fold, and the rows that are independent of it: of other groups, or else no near copies of it."""
     recipe, dependent = FOR_SPARSE, None
     if groups is None:
-        first, folds = slice(recipe.centroid_rows), ranks_within(outputs) % recipe.folds
+        first, folds = slice(recipe.centroid_rows), np.argsort(np.argsort(outputs, kind="stable")) % n_folds
         channels, scaler = fit_columns(vectors[first], outputs[first], schema, recipe)
         scaled, unplaced = scaled_channels(vectors, channels, scaler), np.full(len(vectors), -1)
         dependent = find_groups(vectors, scaled, outputs, unplaced, channels, recipe)
     else:  # As calibration does, the groups are dealt out class by class.
         _, firsts, members = np.unique(groups, True, True)
-        folds = (np.argsort(np.argsort(outputs[firsts], kind="stable")) % recipe.folds)[members]
+        folds = (np.argsort(np.argsort(outputs[firsts], kind="stable")) % n_folds)[members]
     if dependent is None:
         yield from ((folds == fold, folds != fold) for fold in np.unique(folds))
         return
