@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test install-check bench-setup
+.PHONY: demo docs test install-check bench-setup
 
 demo: $(VENV)/.product
 	$(BIN)/twisard demo
@@ -12,6 +12,9 @@ test: $(VENV)/.development
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
+
+docs: $(VENV)/.development
+	$(BIN)/python docs/make_site.py
 
 install-check: $(VENV)/.development
 	PYTHON=$(abspath $(BIN)/python) bash .ci/install-check

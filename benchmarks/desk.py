@@ -23,12 +23,12 @@ import pandas as pd
 
 from benchmarks.printing import markdown
 from benchmarks.serving import call
-from twisard import OpenSetClassifier, Schema, load
+from twisard import OpenSetClassifier, load
 from twisard.estimators.examples import without_classes
 from twisard.server.app import create_app, listen, make_server
 from twisard.server.service import Service
 from twisard.server.settings import Settings
-from twisard.signals.media import media_columns
+from twisard.signals.choices import Choices
 
 N_INTENTS, WEEKLY_ROWS, WEEKS, MOST_SHOWN = 20, 400, 4, 100
 MOST_ROUNDS = 40
@@ -87,7 +87,7 @@ def follow(messages: Messages, seed: int, check_share: float, folder: Path) -> p
     random, path, figures = np.random.default_rng(seed), folder / "router", []
     is_own = np.isin(messages.intents, random.choice(np.unique(messages.intents), N_INTENTS, replace=False))
     stream = random.permutation(np.flatnonzero(is_own & ~messages.is_test)).astype(str).tolist()
-    schema = Schema.infer(stream, media=media_columns([0], None, messages))
+    schema = Choices(text=[0], embedder=messages).schema_of(stream)
     without_classes(OpenSetClassifier(text=[0]), schema).save(path)
     test = np.flatnonzero(messages.is_test)
     with serving(

@@ -130,3 +130,14 @@ def test_a_column_of_signals_in_parquet_beside_another(run):
     run("fit t.parquet --label state --signals wave -o m")
     run("predict m t.parquet -o answers.csv")
     assert run("predict m answers.csv").table["prediction_2"].tolist() == y.tolist()
+
+
+def test_a_log_with_no_labels_gets_a_first_model(run):
+    log(["low", "high", "low"], 3000)[0].drop(columns="time").to_csv("new.csv", index=False)
+    assert "--window 100 -o MODEL" in run("discover new.csv --window 100 -o groups.csv").err
+    groups = pd.read_csv("groups.csv", dtype=str)
+    groups.loc[[0, 4000], "name"] = ["low", "high"]
+    groups.loc[1000:1049, "group"] = None
+    groups.to_csv("groups.csv", index=False)
+    run("fit groups.csv --window 100 -o m")
+    assert load("m").class_counts_.tolist() == [55, 19 + 38 + 59]

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from twisard import Monitor, NoveltyDetector, OpenSetClassifier, Schema, TextCutWarning, TWiSARD, load
+from twisard import Monitor, NoveltyDetector, OpenSetClassifier, TextCutWarning, TWiSARD, load
 from twisard.embedding import open_embedder
 from twisard.embedding.pretrained import from_hub
 from twisard.embedding.text import INT8_LAYOUT
 from twisard.evaluation import evaluate
-from twisard.signals.media import media_columns
+from twisard.signals.choices import Choices
 
 pytestmark = pytest.mark.filterwarnings("ignore::twisard.ColumnsLeftOutWarning")
 
@@ -98,10 +98,7 @@ def test_the_examples_choose_the_embedder(
 ):
     monkeypatch.setattr("twisard.embedding.columns.MULTILINGUAL", "./absent")  # The real one takes 470 MB.
     infer = partial(
-        Schema.infer,
-        [*parts[0].text, *foreign],
-        y=[*parts[0].intent, *labels],
-        media=media_columns(None, None, given),
+        Choices(embedder=given).schema_of, [*parts[0].text, *foreign], [*parts[0].intent, *labels]
     )
     if is_multilingual:
         with pytest.raises(

@@ -47,7 +47,7 @@ def discover(
         list[str],
         typer.Argument(
             metavar="[MODEL] TABLE",
-            help="A model file, if there is one, then a table or a folder of photos, or - for stdin.",
+            help="A model file, if there is one, then a table or a folder, or - for stdin.",
         ),
     ],
     output: options.TableOutput = None,
@@ -57,6 +57,8 @@ def discover(
     categorical: options.Categorical = None,
     text: options.Text = None,
     images: options.Images = None,
+    signals: options.Signals = None,
+    window: options.Window = None,
     jobs: options.Jobs = -1,
     *,
     reading: options.Reading,
@@ -68,12 +70,14 @@ def discover(
     OUTPUT.png shows each group.
     """
     chosen = {"ignore": ignore, "keep": keep, "categorical": categorical, "text": text, "images": images}
+    chosen["signals"] = signals
     columns = {role: names for role, names in chosen.items() if names}
     *model, table = paths
     if len(model) > 1:
         raise typer.BadParameter(f"give TABLE, or MODEL and TABLE, and not {len(paths)} arguments")
-    if model and columns:
-        raise ValueError(f"--{next(iter(columns))} does not apply with a model, which knows its columns")
+    given = columns | ({} if window is None else {"window": [str(window)]})
+    if model and given:
+        raise ValueError(f"--{next(iter(given))} does not apply with a model, which knows its columns")
     if not model and false_reject_rate is not None:
         raise ValueError("--false-reject-rate needs a model: without one, no row is rejected")
     check_table_output(output, paths)
@@ -81,7 +85,7 @@ def discover(
         if model:
             found = _with_model(Path(model[0]), table, Rates(false_reject_rate), jobs, reading, report)
         else:
-            found = _without_model(table, columns, jobs, reading, report)
+            found = _without_model(table, columns, window, jobs, reading, report)
     _write_groups(found, output, bool(model))
 
     groups, described, to_file = found.groups, found.described, names_a_file(output)
@@ -103,7 +107,7 @@ def discover(
         command = (
             "learn"
             if model
-            else shlex.join(["fit", str(output), *_as_options(columns, reading), "-o", "MODEL"])
+            else shlex.join(["fit", str(output), *_as_options(given, reading), "-o", "MODEL"])
         )
         say(f"Type a name on any row of each group to learn, then run `twisard {command}`.")
 
@@ -124,21 +128,27 @@ def _with_model(
 
 
 def _without_model(
-    table: str, chosen: dict[str, Any], jobs: int, reading: options.Reading, report: Progress
+    table: str,
+    chosen: dict[str, Any],
+    window: int | None,
+    jobs: int,
+    reading: options.Reading,
+    report: Progress,
 ) -> _Found:
     from twisard.discovery.unlabelled import Unlabelled, bind
-    from twisard.io.frames import Roles, TrainingColumns, to_frame
+    from twisard.io.frames import Roles, TrainingColumns
+    from twisard.signals.choices import Choices
 
     roles = Roles(**chosen)
     opened = open_table(table, reading, roles.mentioned, report, single_pass=True)
     columns, chunk = TrainingColumns(opened, roles), opened.read()
     fields = columns.infer_fields(chunk)
-    X = to_frame(opened, chunk, fields)
-    schema, rows = bind(
-        X, columns.categorical, columns.keep, columns.text, columns.images, reading.embedder_parameter, jobs
-    )
+    X = columns.frame(chunk, fields, is_log=window is not None)
+    named = columns.categorical, columns.keep, columns.text, columns.images, columns.signals
+    schema, rows = bind(X, Choices(*named, window, reading.embedder_parameter), jobs)
     groups = (unlabelled := Unlabelled(schema, rows)).groups()
-    used = [field._replace(kind=schema.fields[field.name]) for field in fields if field.name in schema.fields]
+    kinds = schema.fields | (schema.log.table.fields if schema.log else {})
+    used = [field._replace(kind=kinds[field.name]) for field in fields if field.name in kinds]
     return _Found(opened, chunk, used, X, groups, unlabelled.describe(_largest(groups)))
 
 

@@ -13,9 +13,11 @@ from twisard.explanation.results import SignalReason
 from twisard.explanation.signals import SignalReader
 from twisard.explanation.usual import Usual
 from twisard.model.decision import Scores
+from twisard.table.kinds import NUMBER
 from twisard.table.media import SIGNAL, TEXT, display_text
 from twisard.table.rows import Rows, take_rows
 from twisard.table.schema import UNNAMED, Schema
+from twisard.table.sparse import SparseRows
 
 _MOST_ROWS = 1000
 """A larger group is described from an evenly spaced sample of at most this many rows."""
@@ -148,7 +150,8 @@ class Describer:
 
         ``compare`` takes the positions of some rows in a group and of some outside it.
         """
-        described = []
+        described, places, given = [], self._rows.positions_given(), groups
+        groups = given[places]  # The rows of a log are described by their windows.
         for number in np.unique(groups[groups >= 0]).tolist():
             seen, outside = (_spaced(np.flatnonzero(side)) for side in (groups == number, groups != number))
             block, theirs = take_rows(self._rows, seen).astype(np.float64), compare(seen, outside)
@@ -157,8 +160,17 @@ class Describer:
             typical = tuple(seen[central[:_TYPICAL_ROWS]].tolist())
             contrasts: list[AnyContrast] = [*self._words(seen, outside, typical, theirs)]
             contrasts += [*self._signals(block, theirs), *self._columns(block, theirs)]
+            if isinstance(self._rows, SparseRows) and len(outside):  # A model has no usual values of those.
+                for name, sides in self._rows.columns_apart(seen, outside, _CONTRASTS).items():
+                    contrasts.append(Contrast(name, *(Usual.of(side, NUMBER, {}) for side in sides)))
             described.append(
-                Group(number, int(np.sum(groups == number)), theirs.nearest, tuple(contrasts), typical)
+                Group(
+                    number,
+                    int(np.sum(given == number)),
+                    theirs.nearest,
+                    tuple(contrasts),
+                    tuple(places[list(typical)].tolist()),
+                )
             )
         return described
 

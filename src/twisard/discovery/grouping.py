@@ -32,11 +32,13 @@ from twisard.discovery.communities import Moments, communities, join, neighbour_
 from twisard.discovery.own_space import OwnSpace, vector_widths
 from twisard.discovery.separation import lies_clear
 from twisard.discovery.space import Space, principal_axes
+from twisard.discovery.sparse import cluster_sketches
 from twisard.explanation.known_rows import KnownRows, nearest_rows
 from twisard.model.decision import Scores
 from twisard.table.media import SIGNAL
 from twisard.table.rows import Rows, take_rows
 from twisard.table.schema import Schema
+from twisard.table.sparse import SparseRows
 
 _SLACK = 2.5
 """A class may have this multiple of its expected false rejections, as the rate holds only overall."""
@@ -75,7 +77,7 @@ def discover(known: KnownRows, rows: Rows, scores: Scores, schema: Schema) -> np
     distinct, copy_of = distinct_rows(rows, rejected)
     chosen, leaders = choose_anchors(space.locate, rows, distinct, np.sqrt(space.class_variance))
     block = take_rows(rows, distinct[chosen])
-    anchors = _cluster_anchors(known, space, block, schema)
+    anchors = _cluster_anchors(known, space, block, rows, schema)
 
     # A row that is unlike any other but keeps coming back is a cluster in itself.
     found = np.append(anchors.clusters, UNCLUSTERED)[leaders]
@@ -98,7 +100,9 @@ def discover(known: KnownRows, rows: Rows, scores: Scores, schema: Schema) -> np
     return clusters
 
 
-def _cluster_anchors(known: KnownRows, space: Space, block: np.ndarray, schema: Schema) -> _Anchors:
+def _cluster_anchors(
+    known: KnownRows, space: Space, block: np.ndarray, rows: Rows, schema: Schema
+) -> _Anchors:
     """Set aside the isolated anchors, and cluster the others."""
     points, clusters = space.locate(block), np.full(len(block), UNCLUSTERED)
     to_known = nearest_rows(points, space.known, 1)[0][:, 0]
@@ -113,7 +117,9 @@ def _cluster_anchors(known: KnownRows, space: Space, block: np.ndarray, schema: 
     widths = vector_widths(known.rows, known.channels.categorical, schema.embedding_widths)
     if n_embedded := sum(widths or schema.widths):
         kept &= ~np.isnan(block[:, -n_embedded:]).all(axis=1)
-    if kept.sum() >= SMALLEST_CLUSTER and widths:
+    if kept.sum() >= SMALLEST_CLUSTER and isinstance(rows, SparseRows):
+        clusters[kept] = cluster_sketches(rows, block[kept], known.rows[:_MOST_COMPARED])
+    elif kept.sum() >= SMALLEST_CLUSTER and widths:
         clusters[kept] = _by_own_spacing(known, block[kept])
     elif kept.sum() >= SMALLEST_CLUSTER:
         clusters[kept] = _by_class_width(space, points[kept], block[kept])

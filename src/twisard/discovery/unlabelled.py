@@ -19,12 +19,16 @@ from twisard.discovery.anchors import (
 from twisard.discovery.clustering import find_clusters
 from twisard.discovery.description import Comparison, Describer, Group, texts_at
 from twisard.discovery.own_space import OwnSpace
+from twisard.discovery.sparse import cluster_sketches
 from twisard.embedding.embedder import is_missing
 from twisard.explanation.usual import Usual
+from twisard.model.planning.sparse import label_free_schema
 from twisard.native.threads import count_threads, spans
-from twisard.signals.media import media_columns
+from twisard.signals.choices import Choices
+from twisard.table.media import SIGNAL
 from twisard.table.rows import Rows, finite_block, take_rows
 from twisard.table.schema import Bound, Schema
+from twisard.table.sparse import SparseRows
 
 _CHANCE_OF_COPIES = 0.01
 """The chance that copies of some row make a group, in a table whose columns are independent."""
@@ -37,6 +41,8 @@ def discover(
     keep: Any = None,
     text: Any = None,
     images: Any = None,
+    signals: Any = None,
+    window: int | None = None,
     embedder: Any = None,
     n_jobs: int | None = None,
 ) -> np.ndarray:
@@ -47,14 +53,17 @@ def discover(
 
     Parameters
     ----------
-    X : array, sparse matrix or data frame of shape (rows, columns), or a list of texts or photos
+    X : array, sparse matrix or data frame of shape (rows, columns), or a list of texts, photos or signals
         The rows. They may have categories and empty cells.
     categorical : names, positions or a boolean mask, optional
         Columns to treat as categories, whatever they hold.
     keep : names, positions or a boolean mask, optional
         Columns to use although they look like row numbers, IDs, timestamps or free text.
-    text, images : names, positions or a boolean mask, optional
-        Columns of free text and of photos to embed, beside the other columns.
+    text, images, signals : names, positions or a boolean mask, optional
+        Columns of free text, of photos and of signals to embed, beside the other columns.
+    window : int, optional
+        Says that the rows are samples in time order, and how many to judge at a time. Each row gets the group
+        of its window.
     embedder : str, callable or dict, optional
         What turns texts or photos into vectors, as for :class:`OpenSetClassifier`.
     n_jobs : int, optional
@@ -75,20 +84,15 @@ def discover(
     """
     if (n_rows := _count_few(X)) is not None:
         return np.full(n_rows, UNCLUSTERED)
-    return Unlabelled(*bind(X, categorical, keep, text, images, embedder, n_jobs)).groups()
+    return Unlabelled(
+        *bind(X, Choices(categorical, keep, text, images, signals, window, embedder), n_jobs)
+    ).groups()
 
 
-def bind(
-    X: Any, categorical: Any, keep: Any, text: Any, images: Any, embedder: Any, n_jobs: int | None
-) -> Bound:
-    """Choose a table's columns, and convert its rows to numbers."""
-    threads, schema = count_threads(n_jobs), choose_schema(X, categorical, keep, text, images, embedder)
-    return Bound(schema, schema.bind(X, threads, embedder))
-
-
-def choose_schema(X: Any, categorical: Any, keep: Any, text: Any, images: Any, embedder: Any) -> Schema:
-    """The columns that a default model would use of a table that has no labels."""
-    return Schema.infer(X, categorical=categorical, keep=keep, media=media_columns(text, images, embedder))
+def bind(X: Any, choices: Choices, n_jobs: int | None) -> Bound:
+    """Choose a table's columns as a default model would, and convert its rows to numbers."""
+    schema = label_free_schema(X, choices.categorical) or choices.schema_of(X)
+    return Bound(schema, schema.bind(X, count_threads(n_jobs), choices.embedder))
 
 
 def _count_few(X: Any) -> int | None:
@@ -119,13 +123,17 @@ class Unlabelled:
         schema, rows, usable = self._schema, self._rows, self._usable
         groups = np.full(len(rows), UNCLUSTERED)
         if len(usable) < SMALLEST_CLUSTER:
-            return groups
+            return rows.spread(groups)
         distinct, copy_of = self._distinct
         copies = np.bincount(copy_of)
         with threadpool_limits(1):
             sample, space = self._sample_and_space
             chosen, leaders = choose_anchors(space.locate, rows, distinct, 0.0)
-            clusters = find_clusters(space.locate(take_rows(rows, distinct[chosen])))
+            block = take_rows(rows, distinct[chosen])
+            if isinstance(rows, SparseRows):
+                clusters = cluster_sketches(rows, block, block[:0])
+            else:
+                clusters = find_clusters(space.locate(block))
         found = np.append(clusters, UNCLUSTERED)[leaders]
         # A row that is in no cluster but keeps coming back is a group in itself.
         if len(repeated := np.flatnonzero((found == UNCLUSTERED) & (copies >= MANY_COPIES))):
@@ -139,7 +147,7 @@ class Unlabelled:
             sizes >= SMALLEST_CLUSTER, np.argsort(np.argsort(-sizes, kind="stable")), UNCLUSTERED
         )
         groups[usable] = np.append(numbers, UNCLUSTERED)[found[copy_of]]
-        return groups
+        return rows.spread(groups)
 
     def describe(self, groups: np.ndarray) -> list[Group]:
         """Describe each group that has a number of 0 or more, beside the other rows."""
@@ -149,9 +157,8 @@ class Unlabelled:
         names, items = rows.category_names(), list(rows.items().values())
 
         def other_rows(seen: np.ndarray, outside: np.ndarray) -> Comparison:
-            block = (
-                take_rows(rows, outside).astype(np.float64) if schema.plain and len(outside) else np.empty(0)
-            )
+            is_compared = len(outside) and (schema.plain or SIGNAL in schema.kinds)
+            block = take_rows(rows, outside).astype(np.float64) if is_compared else np.empty(0)
             return Comparison(
                 None,
                 block,

@@ -33,18 +33,20 @@ from twisard.model.fair_rows import FairRows
 from twisard.model.fitted import FittedModel
 from twisard.model.plan import Plan
 from twisard.model.planning.default import default_plan
+from twisard.model.planning.sparse import bound_if_sparse
 from twisard.model.state import ModelState
 from twisard.native.threads import count_threads
 from twisard.parameters import check_size, make_generator, option_name
 from twisard.signals.advice import advise_window
-from twisard.signals.log import check_window, rows_per_answer, schema_for_window, to_learn
-from twisard.signals.media import media_columns
+from twisard.signals.choices import Choices
+from twisard.signals.log import rows_per_answer, to_learn
 from twisard.storage.files import SavedModel
 from twisard.storage.privacy import reasons_for_privacy, warn_if_private
 from twisard.table.kinds import NUMBER
-from twisard.table.media import Media
+from twisard.table.labels import NoLabels
 from twisard.table.rows import Labelled, TableSample
 from twisard.table.schema import Bound, Schema
+from twisard.table.sparse import SparseSchema
 
 
 class DefaultModel(RejectingModel[Calibration]):
@@ -181,6 +183,11 @@ class DefaultModel(RejectingModel[Calibration]):
             The most bytes that the model takes when it is compiled for size.
         """
         check_name(name)
+        if isinstance(self._fitted_model().schema_, SparseSchema):
+            raise ValueError(
+                "a model of a wide sparse matrix can't be exported, since the C runtime can't read sparse "
+                "rows. Fit on a dense array of fewer columns"
+            )
         self._calibration_within_size("to export it")
         constants = constants_of(self._fitted_model())
         add_events(
@@ -227,21 +234,15 @@ class DefaultModel(RejectingModel[Calibration]):
 
     # Planning.
 
-    def _media(self) -> Media:
-        sizes = check_window(self.window), check_size(self.max_size)
-        return media_columns(self.text, self.images, self.embedder, self.signals, *sizes)
-
     def _infer_schema(self, sample: TableSample) -> Schema:
-        if (window := check_window(self.window)) is None or isinstance(X := sample.rows.X, Bound):
-            return super()._infer_schema(sample)
-        return schema_for_window(
-            X, window, self.keep, self.categorical, self._media(), check_size(self.max_size)
-        )
+        y = None if isinstance(self._labels(), NoLabels) else sample.rows.y
+        return Choices.of(self).schema_of(sample.rows.X, y, sample.row_numbers)
 
     def _start(self, sample: TableSample) -> tuple[Batch, ModelState]:
-        check_size(self.max_size)  # Before the work of reading and embedding.
-        batch, state = super()._start(sample)
-        if set(batch.schema.kinds) == {NUMBER}:
+        bound = check_size(self.max_size)  # Before the work of reading and embedding.
+        rows = bound_if_sparse(sample.rows, self._labels(), self.categorical, bound)
+        batch, state = super()._start(sample._replace(rows=rows))
+        if set(batch.schema.kinds) == {NUMBER} and not isinstance(batch.schema, SparseSchema):
             advise_window(batch.rows, batch.class_numbers, len(batch.schema.columns))
         return batch, state
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
+from twisard.embedding.columns import open_columns
 from twisard.estimators.locking import reads, writes
 from twisard.estimators.ram_model import RamModel, require_state
 from twisard.model import editing
@@ -31,13 +32,13 @@ from twisard.model.replanning import Convert, carry_over, kept_batch, neutral_ba
 from twisard.model.state import ModelState
 from twisard.native.threads import count_threads
 from twisard.parameters import count, option_name
-from twisard.signals.media import media_columns
 from twisard.table.labels import UNKNOWN, NoLabels
 from twisard.table.media import SIGNAL
 from twisard.table.names import find_columns
 from twisard.table.rows import ArrayRows, ChosenRows
 from twisard.table.sampling import fingerprints
 from twisard.table.schema import Schema
+from twisard.table.sparse import SparseSchema
 from twisard.thresholds import OneClassError
 
 
@@ -100,6 +101,12 @@ class ExampleModel(RamModel):
         rest.examples.removed = rest.examples.removed.union(hashes.tolist(), *texts)
         rest.examples.note_lesson()
         schema = schema.without_categories(state.held_names(), rest.names)
+        if isinstance(schema, SparseSchema):
+            warnings.warn(
+                "The map of the sparse columns stays as the first fit made it, and may still reflect the "
+                "erased rows. To be rid of that too, fit again without them.",
+                stacklevel=2,
+            )
         if holds_every_row(rest):
             return self._replan(rest, schema)
         warnings.warn(
@@ -339,7 +346,7 @@ class ExampleModel(RamModel):
         are_whole, items = lesson.can_be_embedded(schema)
         classes = pd.factorize(np.array([next(iter(labels[key])) for key in hashes.tolist()], object))[0]
         media = {name: schema.fields[name] for name in names}
-        opened = media_columns(None, None, embedder).open(media, items, classes)
+        opened = open_columns(embedder, media, items, classes)
         new_schema = replace(schema, vectorizers={**schema.vectorizers, **opened})
         vectors = [
             opened[name].embed(items[name], name, threads, None)

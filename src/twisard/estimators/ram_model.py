@@ -27,8 +27,8 @@ from twisard.native.threads import count_threads
 from twisard.signals.log import to_learn
 from twisard.storage import files
 from twisard.storage.plan import check_same_encoding
-from twisard.table.labels import ClosedLabels, NoLabels, OpenLabels, negative_labels
-from twisard.table.media import SIGNAL, Media
+from twisard.table.labels import ClosedLabels, OpenLabels, negative_labels
+from twisard.table.media import SIGNAL
 from twisard.table.names import list_names
 from twisard.table.rows import Labelled, Rows, TableSample
 from twisard.table.schema import Schema
@@ -290,10 +290,6 @@ class RamModel(Model):
     def _check_classes(self, n_classes: int) -> None:
         """Refuse so many classes before they are counted, if the parameters allow fewer."""
 
-    def _media(self) -> Media | None:
-        """How text and photos are embedded, for a model that takes them."""
-        return None
-
     def _calibrated(self) -> Any:
         """What the scorer needs beside the counts. A model that never rejects needs nothing."""
         self._trained_state()
@@ -346,8 +342,7 @@ class RamModel(Model):
             categorical=self.categorical,
             keep=self.keep,
             row_numbers=sample.row_numbers,
-            media=self._media(),
-            y=None if isinstance(self._labels(), NoLabels) else sample.rows.y,
+            y=sample.rows.y,
         )
 
     def _planned(

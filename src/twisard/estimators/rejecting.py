@@ -15,6 +15,7 @@ from twisard.estimators.ram_model import RamClassifier
 from twisard.explanation.explain import explain_rows
 from twisard.explanation.known_rows import KnownRows, Similar, similar_rows
 from twisard.explanation.results import Explanations
+from twisard.explanation.sparse import explain_sparse
 from twisard.explanation.summaries import Stamp, Summaries, summarize
 from twisard.limits import MAX_COLUMNS, MAX_ROWS
 from twisard.model.batch import Batch
@@ -27,6 +28,7 @@ from twisard.storage.files import SavedModel
 from twisard.table.labels import OpenLabels, choose_unknown, non_targeted_label
 from twisard.table.rows import ArrayRows, Rows
 from twisard.table.schema import Bound, Schema
+from twisard.table.sparse import SparseRows
 from twisard.thresholds import OneClassError
 
 
@@ -84,6 +86,8 @@ class RejectingModel(ExampleModel, Generic[CalibrationT]):
         """
         check_count("n_columns", n_columns, MAX_COLUMNS)
         known, rows, scores = self._scored(X, decision)
+        if isinstance(rows, SparseRows):
+            return explain_sparse(known, self.classes_.tolist(), rows, scores, n_columns)
 
         def rescore(block: np.ndarray, name: str, texts: Sequence[str]) -> np.ndarray:
             schema, threads = self.schema_, count_threads(self.n_jobs)
@@ -173,14 +177,7 @@ class RejectingModel(ExampleModel, Generic[CalibrationT]):
         (known, rows, scores), groups = self._scored(X, decision), np.asarray(groups)
         if groups.shape != (n_rows := rows.count_given(),) or groups.dtype.kind not in "iu":
             raise ValueError(f"groups must be {n_rows:,} whole numbers, one for each row, as discover gives")
-        given, classes = rows.positions_given(), self.classes_.tolist()
-        return [
-            group._replace(
-                size=int(np.sum(groups == group.number)),
-                typical_rows=tuple(given[list(group.typical_rows)].tolist()),
-            )
-            for group in description.describe(known, classes, self.schema_, rows, scores, groups[given])
-        ]
+        return description.describe(known, self.classes_.tolist(), self.schema_, rows, scores, groups)
 
     def _scored(self, X: Any, decision: Decision | None) -> tuple[KnownRows, Rows, Scores]:
         model, X = self._answering(X, strict=True)

@@ -25,17 +25,19 @@ from twisard.evaluation.rounds import (
 )
 from twisard.evaluation.splitters import Split
 from twisard.limits import check_limit
-from twisard.model.batch import learnable
+from twisard.model.batch import Batch, learnable, with_overlap_groups
 from twisard.model.calibration.class_rates import check_class_rates, rates_of
 from twisard.model.calibration.rows import Basis
+from twisard.model.planning.sparse import label_free_schema
 from twisard.native.threads import count_threads
-from twisard.parameters import check_error_rate, check_rate, check_size, option_name
-from twisard.signals.log import check_window, schema_for_window, to_learn
-from twisard.signals.media import media_columns
+from twisard.parameters import check_error_rate, check_rate, option_name
+from twisard.signals.choices import Choices
+from twisard.signals.log import to_learn
 from twisard.table.labels import check_labels, non_targeted_label, number_labels
+from twisard.table.media import SIGNAL
 from twisard.table.names import list_names
 from twisard.table.rows import Labelled, check_finite, take_rows
-from twisard.table.schema import Schema
+from twisard.table.sparse import tidy
 
 _MOST_ROWS = 50_000
 """The default size of the sample, which bounds the time that an evaluation takes."""
@@ -127,29 +129,22 @@ def evaluate(
     if model is None:
         model = NoveltyDetector() if y is None else OpenSetClassifier()
     embedding = OpenSetClassifier() if isinstance(model, Baseline) else model
-    window, size, threads = (
-        check_window(embedding.window),
-        check_size(embedding.max_size),
-        count_threads(embedding.n_jobs),
-    )
-    media = media_columns(
-        embedding.text, embedding.images, embedding.embedder, embedding.signals, window, size
-    )
-    if window is None:
-        labels = None if isinstance(model, NoveltyDetector) else y
-        schema = Schema.infer(X, categorical=categorical, keep=keep, media=media, y=labels)
-    else:
-        schema = schema_for_window(X, window, keep, categorical, media, size)
-        X, y, groups = to_learn(schema, Labelled(X, y, groups), threads)
+    choices = Choices.of(embedding)._replace(categorical=categorical, keep=keep)
+    sparse, threads = label_free_schema(X, categorical), count_threads(embedding.n_jobs)
+    schema = sparse or choices.schema_of(X, None if isinstance(model, NoveltyDetector) else y)
+    X, y, groups = to_learn(schema, Labelled(X, y, groups), threads)
     rows = schema.bind(X, threads, embedding.embedder)
-    if max_rows is None:
-        max_rows = min(_MOST_ROWS, max(1_000, _MOST_CELLS // len(schema.sources)))
+    if max_rows is None:  # The baselines make sparse rows dense.
+        n_cells = schema.n_inputs if sparse and (compare or model is not embedding) else len(schema.sources)
+        max_rows = min(_MOST_ROWS, max(1_000, _MOST_CELLS // n_cells))
     check_scalar(max_rows, "max_rows", Integral, min_val=_FEWEST_ROWS)
     classes, codes = _number_classes(
         y, len(rows), "auto" if isinstance(model, NoveltyDetector) else model.unknown_label
     )
     if compare:
         check_limit("the number of classes for a comparison", len(classes), _MOST_CLASSES_COMPARED)
+    if groups is None and SIGNAL in schema.kinds:  # Windows that overlap are not tested on each other.
+        groups = with_overlap_groups(Batch(rows, schema, classes, codes - codes.min(), None)).groups
     group_numbers = number_groups(groups, len(rows))
 
     # The whole table is checked here, because the models see only the sampled rows.
@@ -159,7 +154,9 @@ def evaluate(
     usable = learnable(schema, rows) if schema.widths else np.arange(len(rows))
     chosen = usable[choose_rows(codes[usable], max_rows, rng)]
     chosen_groups = None if group_numbers is None else group_numbers[chosen]
-    sample = Subset(take_rows(rows, chosen), schema, codes[chosen], chosen_groups).with_dependent_rows()
+    matrix = tidy(X)[chosen] if sparse else None
+    sample = Subset(take_rows(rows, chosen), schema, codes[chosen], chosen_groups, matrix=matrix)
+    sample = sample.with_dependent_rows()
     if np.bincount(sample.codes[sample.codes != NON_TARGETED]).max() < 2:
         raise ValueError("the rows of each class are all copies of one row, so none can be tested on")
     model = clone(model).set_params(false_reject_rate=false_reject_rate, keep=None)

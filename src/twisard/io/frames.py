@@ -197,11 +197,17 @@ class TrainingColumns:
 
     def parse(self, chunk: Chunk, fields: Sequence[Field] | None = None, is_log: bool = False) -> Labelled:
         """These rows as features, labels and groups. Without ``fields``, the kinds are decided from them."""
-        frame = to_frame(self.table, chunk, fields := fields or self.infer_fields(chunk))
         return Labelled(
-            _with_files(frame, chunk) if is_log and SIGNAL not in {field.kind for field in fields} else frame,
+            self.frame(chunk, fields or self.infer_fields(chunk), is_log),
             None if self.label is None else self.labels.read(chunk, self.label, is_log),
             None if self.group is None else read_texts(chunk, self.group, "group"),
+        )
+
+    def frame(self, chunk: Chunk, fields: Sequence[Field], is_log: bool = False) -> pd.DataFrame:
+        """Just the features of these rows. ``is_log`` says that the model has a window."""
+        frame = to_frame(self.table, chunk, fields)
+        return (
+            _with_files(frame, chunk) if is_log and SIGNAL not in {field.kind for field in fields} else frame
         )
 
     def metadata(self) -> dict[str, Any]:

@@ -199,9 +199,11 @@ class NamedRows(Table):
         return table
 
     def chunks_of_part(self, index: int) -> Iterator[Chunk]:
+        run = index << 32  # Rows on either side of a skipped one count as two files, which no window spans.
         for chunk in self._whole.chunks_of_part(index):
             rows, names = self._groups.read(chunk)
+            runs, run = run + rows - np.arange(len(rows)), run + len(chunk) - len(rows)
             if len(rows):
                 named, column = chunk.take(rows), self._whole.names[self._name]
                 cells = named.cells.set_column(self._name, column, pa.array(names, pa.large_string()))
-                yield replace(named, cells=cells).reorder(self._order, self.names)
+                yield replace(named, cells=cells, files=runs).reorder(self._order, self.names)

@@ -31,7 +31,7 @@ from twisard.table.cells import CellError, Spelling, to_categories
 from twisard.table.clock import Clock, last_time
 from twisard.table.inputs import open_input, open_signals
 from twisard.table.labels import one_each
-from twisard.table.media import SIGNAL, EmbeddedRows, Media, guess_medium
+from twisard.table.media import SIGNAL, EmbeddedRows, guess_medium
 from twisard.table.names import fold, list_names
 from twisard.table.rows import Labelled
 from twisard.table.schema import Bound, Schema
@@ -226,7 +226,7 @@ def is_log(X: Any) -> bool:
     return open_signals(X, None, is_log_possible=True) is None and not _has_signals(X)
 
 
-def _with_log(schema: Schema, window: int) -> Schema:
+def with_log(schema: Schema, window: int) -> Schema:
     """The schema of some recordings, made to take logs as well. Their columns are the channels, in order."""
     if schema.kinds != (SIGNAL,):
         raise ValueError(
@@ -287,17 +287,6 @@ def as_table(X: Any) -> Any:
 def without_files(X: Any) -> Any:
     """A log without the column that a reader of several files has added."""
     return X.drop(columns=FILE_COLUMN) if isinstance(X, pd.DataFrame) and FILE_COLUMN in X.columns else X
-
-
-def schema_for_window(
-    X: Any, window: int, keep: Any, categorical: Any, media: Media, max_size: int | None
-) -> Schema:
-    """The schema of a model with a window, from a log or from some recordings."""
-    if is_log(X):
-        return infer_log(X, window, keep, categorical, max_size)
-    if (recordings := open_signals(X, is_log_possible=True)) is not None:
-        X = [np.atleast_2d(each) if isinstance(each, np.ndarray) else each for each in recordings]
-    return _with_log(Schema.infer(X, categorical=categorical, keep=keep, media=media), window)
 
 
 def _named(rows: Labelled) -> list[tuple[Any, str]]:

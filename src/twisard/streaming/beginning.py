@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from twisard.discovery.unlabelled import choose_schema
 from twisard.estimators.examples import without_classes
 from twisard.estimators.open_set import OpenSetClassifier
 from twisard.io.frames import Roles, TrainingColumns
 from twisard.io.parts import join_chunks
 from twisard.io.tables import Table
+from twisard.signals.choices import Choices
 from twisard.streaming.fitting import fitting
 
 _MOST_ROWS = 20_000
@@ -27,7 +27,7 @@ def begin_without_labels(model: OpenSetClassifier, table: Table, roles: Roles) -
         raise table.no_rows()
     X = columns.parse(join_chunks(chunks)).X
     with fitting(model, columns):
-        schema = choose_schema(X, model.categorical, model.keep, model.text, model.images, model.embedder)
+        schema = Choices.of(model).schema_of(X)
         if schema.plain:
             rows = schema.bind(X, embedder=model.embedder)
             schema, _ = schema.without_moving(rows, np.zeros(len(rows), np.int64), model.keep)

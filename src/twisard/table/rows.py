@@ -58,6 +58,10 @@ class Rows(ABC):
         """The texts, photos or signals of each embedded column, where these rows still have them."""
         return {}
 
+    def to_learn(self) -> "Rows":
+        """The rows as they are learned and forgotten. Only sparse rows are then read in another way."""
+        return self
+
     def covered(self) -> np.ndarray | None:
         """If these are the windows of a log, how many of its rows each answers for. Otherwise None."""
         return None

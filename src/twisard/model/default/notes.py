@@ -10,6 +10,7 @@ from twisard.table.columns import describe_left_out, describe_moving
 from twisard.table.media import SIGNAL, TEXT
 from twisard.table.names import list_names
 from twisard.table.schema import UNNAMED, Schema
+from twisard.table.sparse import SparseSchema
 
 _LEFT_OUT_WITH = {
     "groups": "its whole group",
@@ -24,6 +25,8 @@ def describe_columns(schema: Schema, with_moving: bool = True) -> list[str]:
     notes = []
     if schema.categorical.any():
         notes.append(f"Read as categories: {list_names(list(compress(schema.sources, schema.categorical)))}.")
+    if isinstance(schema, SparseSchema):
+        notes.append(f"Read each sparse row as a vector of {schema.column_map.width:,} numbers.")
     for name, vectorizer in schema.vectorizers.items():
         if schema.log is not None:
             notes += _describe_log(cast(Log, schema.log))
