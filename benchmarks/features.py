@@ -7,7 +7,7 @@ A pattern is a regular expression, and chooses the rows that have it in "FEATURE
 
 Both inputs are from letter, with 20 of its 26 classes known. The small one learns 300 rows and has 40 new
 ones; the large one learns 12,000 and has 4,000. A third of the learned rows are forgotten or evaluated.
-The inputs have 5 and 401 sentences, and 1 and 6 photos.
+The inputs have 5 and 401 sentences, 1 and 6 photos, and simulated logs with 64 samples for each row.
 A time is the median of the calls that fit in a tenth of a second, and for a command that of one run.
 A change to a model is timed up to the end of the next prediction, so that no work is put off.
 """
@@ -45,6 +45,7 @@ from benchmarks.workloads import (
     LARGE,
     ONE_THREAD,
     SMALL,
+    WINDOW,
     Peer,
     Row,
     Workload,
@@ -54,6 +55,7 @@ from benchmarks.workloads import (
     http,
     in_c,
     method,
+    windows,
 )
 from twisard import evaluation, streaming
 from twisard.io.frames import Roles
@@ -86,6 +88,17 @@ def _embed_photos(work: Workload) -> object:
     from PIL import Image
 
     return _photo_pipeline()([Image.open(io.BytesIO(each)) for each in work.photos], return_tensors=True)
+
+
+def _spectra(log: pd.DataFrame) -> np.ndarray:
+    return np.abs(np.fft.rfft(windows(log)[:, 0]))
+
+
+def _fit_spectra(work: Workload) -> RandomForestClassifier:
+    return RandomForestClassifier(random_state=0).fit(_spectra(work.log), work.log["label"][::WINDOW])
+
+
+_forest_of_spectra = cache(_fit_spectra)
 
 
 def _draw_plots(work: Workload) -> None:
@@ -135,6 +148,8 @@ CLUSTER = Peer("HDBSCAN", lambda w: HDBSCAN(copy=True).fit(w.new))
 MEANS = Peer("pandas' class means", lambda w: w.X.groupby(w.y).mean())
 DESCRIBE = Peer("pandas' describe", lambda w: w.X.describe())
 EMBED = Peer("sentence-transformers", lambda w: sentence_transformer().encode(w.sentences))
+FIT_SPECTRA = Peer("FFT and forest's fit", _fit_spectra)
+SPECTRA = Peer("FFT and forest's predict", lambda w: _forest_of_spectra(w).predict(_spectra(w.new_log)))
 # Floors, for the jobs that have no peer.
 OUR_FIT = Peer("our fit", lambda w: twisard.OpenSetClassifier().fit(w.X, w.y))
 OUR_PREDICT = Peer("our predict", lambda w: w.model.predict(w.new))
@@ -181,6 +196,18 @@ ROWS = [
         Peer("transformers, one view of our two", _embed_photos),
         lambda w: w.sorter.predict(w.photos),
     ),
+    # Signals.
+    call(
+        "`fit`, a log",
+        FIT_SPECTRA,
+        lambda w: twisard.OpenSetClassifier(window=WINDOW).fit(w.log[["vibration"]], w.log["label"]),
+    ),
+    command(f"fit {{log.csv}} --label label --window {WINDOW} -o {{out}} (a log)", FIT_SPECTRA),
+    call("`predict`, a log", SPECTRA, lambda w: w.motor.predict(w.new_log)),
+    command("predict {motor} {new_log.csv} (a log)", SPECTRA),
+    in_c("`predict`, a log", SPECTRA, lambda w: (w.motor, windows(w.new_log))),
+    call("`twisard.events`, a log", SPECTRA, lambda w: twisard.events(w.motor, w.new_log)),
+    command("events {motor} {new_log.csv} (a log)", SPECTRA),
     # Explaining and discovering.
     method("explain", EACH_COLUMN),
     command("explain {model} {new.csv}", EACH_COLUMN),

@@ -36,6 +36,20 @@ _START_UP_SECONDS = 4
 """For how long the imports are timed. Every command is held against them, so one run is too few."""
 _ROWS_PER_EDIT, _ROWS_PER_SENTENCE, _ROWS_PER_PHOTO = 100, 10, 800
 """An input has one example to correct, one sentence and one photo for about so many new rows."""
+WINDOW, _SAMPLES_PER_ROW, _STATES = 256, 64, 3
+"""An input also has logs of a simulated motor, with so many samples for each of its rows."""
+
+
+def _motor_log(n_samples: int) -> pd.DataFrame:
+    """A stretch of each state, which hums at a frequency of its own."""
+    time = np.arange(n_samples)
+    state = time * _STATES // n_samples
+    noise = np.random.default_rng(n_samples).normal(0, 0.5, n_samples)
+    return pd.DataFrame({"vibration": np.sin(0.2 * (1 + state) * time) + noise, "label": state})
+
+
+def windows(log: pd.DataFrame) -> np.ndarray:
+    return log["vibration"].to_numpy().reshape(-1, 1, WINDOW)
 
 
 @dataclass(eq=False)
@@ -126,6 +140,18 @@ class Workload:
         photos, labels = self._items(PHOTOS, "train")
         return twisard.OpenSetClassifier().fit(photos[6:14], labels[6:14])
 
+    @cached_property
+    def log(self) -> pd.DataFrame:
+        return _motor_log(len(self.X) * _SAMPLES_PER_ROW)
+
+    @cached_property
+    def new_log(self) -> pd.DataFrame:
+        return _motor_log(len(self.new) * _SAMPLES_PER_ROW)
+
+    @cached_property
+    def motor(self) -> twisard.OpenSetClassifier:
+        return twisard.OpenSetClassifier(window=WINDOW).fit(self.log[["vibration"]], self.log["label"])
+
     def _items(self, name: str, part: str) -> tuple[list, np.ndarray]:
         if self.data is None:
             raise FileNotFoundError("text and photos need --data")
@@ -140,12 +166,14 @@ class Workload:
             "new.csv": lambda: self.new.assign(label=self.new_y),
             "part.csv": lambda: self.part[0].assign(label=self.part[1]),
             "recent.csv": lambda: self.recent[0].assign(label=self.recent[1]),
+            "log.csv": lambda: self.log,
+            "new_log.csv": lambda: self.new_log,
             "edits.csv": lambda: self.edits,
             "sentences.csv": lambda: pd.DataFrame({"text": self.sentences}),
         }
         if name in tables:
             tables[name]().to_csv(path, index=False)
-        elif name in ("model", "other", "router"):
+        elif name in ("model", "other", "router", "motor"):
             getattr(self, name).save(path)
         elif name in twisard.__all__:
             self.fitted(name).save(path)
@@ -302,11 +330,12 @@ def http(path: str, peer: Peer | None = None, body: Callable[[Workload], Any] = 
     return Row(f"`{path}`", "HTTP", "empty route" + f" + {peer and peer.name}" * bool(peer), measure)
 
 
-def in_c(feature: str, peer: Peer) -> Row:
-    """The new rows, one at a time, through the exported header."""
+def in_c(feature: str, peer: Peer, given: Callable[[Workload], tuple] = lambda w: (w.model, w.new)) -> Row:
+    """The given rows, one at a time, through the given model's exported header."""
 
     def measure(work: Workload) -> tuple[float, float]:
-        each = Compiled(work.model, work.folder).seconds_per_row(work.new, max(work.least_seconds, 0.01))
-        return each * len(work.new), _seconds_of(peer, work)
+        model, rows = given(work)
+        each = Compiled(model, work.folder).seconds_per_row(rows, max(work.least_seconds, 0.01))
+        return each * len(rows), _seconds_of(peer, work)
 
     return Row(feature, "C", peer.name, measure)
