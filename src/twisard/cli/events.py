@@ -54,7 +54,12 @@ def events(
     ] = None,
     follow: Annotated[bool, typer.Option("--follow", help="Wait for more rows, until interrupted.")] = False,
     state: Annotated[
-        Path | None, option("FILE", "Go on from this file if it exists, and save to it.")
+        Path | None,
+        option(
+            "FILE",
+            "The stream's own file, which is not the model's state file. The search for events goes on from "
+            "it if it exists, and is saved to it.",
+        ),
     ] = None,
     restart: Annotated[bool, typer.Option("--restart", help="Start afresh, and replace --state.")] = False,
     plot: Annotated[

@@ -28,7 +28,12 @@ def monitor(
     model: options.ModelArgument,
     table: options.TableArgument,
     state: Annotated[
-        Path | None, option("FILE", "Go on from this file if it exists, and save to it. Give new rows only.")
+        Path | None,
+        option(
+            "FILE",
+            "The monitor's own file, which is not the model's state file. The monitor goes on from it if it "
+            "exists, and is saved to it. So give only the rows that are new since the last run.",
+        ),
     ] = None,
     restart: Annotated[bool, typer.Option("--restart", help="Start afresh, and replace --state.")] = False,
     false_alarm_chance: Annotated[

@@ -183,7 +183,8 @@ class Explanation(NamedTuple):
             A line for the decision, and an indented line for each of the main reasons.
         """
         verdict = "unknown, nearest to" if self.rejected else "recognised as"
-        heading = f"{verdict} {self.nearest!r} (p-value {self.p_value:.3g})"
+        meaning = ": far outside what was learned" * (self.p_value == 0)
+        heading = f"{verdict} {self.nearest!r} (p-value {self.p_value:.3g}{meaning})"
         return [heading, *(f"  {reason}" for reason in self.main_reasons)]
 
     def __str__(self) -> str:
