@@ -40,17 +40,28 @@ def events(
         str,
         typer.Argument(metavar="LOG", help="A table whose rows are in time order, or - for standard input."),
     ],
-    time: Annotated[str | None, option("COLUMN", "The rows' times: dates, or seconds.")] = None,
+    time: Annotated[str | None, option("COLUMN", "The column of times, as dates or as seconds.")] = None,
     rows_per_false_event: Annotated[
-        float | None, option("ROWS", "Known rows for each false event: 10000 unless --state has its own.")
+        float | None,
+        option(
+            "ROWS", "Allow one false event in so many known rows. It is 10000 unless --state has its own."
+        ),
     ] = None,
     time_per_false_event: Annotated[
-        str | None, option("TIME", "The same in time, such as 12h or 30d. It needs --time.")
+        str | None,
+        option("TIME", "Allow one false event in so much time, such as 12h or 30d. This needs --time."),
     ] = None,
-    normal: Annotated[list[str] | None, option("LABEL", "A class that is no event. Repeatable.")] = None,
+    normal: Annotated[
+        list[str] | None,
+        option("LABEL", "A class that is normal, so that its rows raise no event. Repeatable."),
+    ] = None,
     classes: Annotated[
         list[str] | None,
-        typer.Option("--class", metavar="LABEL", help="Only this class, and unknown rows. Repeatable."),
+        typer.Option(
+            "--class",
+            metavar="LABEL",
+            help="Raise events only for this class and for unknown rows. Repeatable.",
+        ),
     ] = None,
     follow: Annotated[bool, typer.Option("--follow", help="Wait for more rows, until interrupted.")] = False,
     state: Annotated[

@@ -59,8 +59,8 @@ def examples(
     write_table(output, [_as_table(frame[frame["doubted"]] if doubted else frame)])
     n_taught, n_doubted = (frame["origin"] == "taught").sum(), frame["doubted"].sum()
     say(
-        f"The model holds {count(len(frame), 'example')}. People taught it {n_taught:,}, and it doubts the "
-        f"label of {n_doubted:,}." + f" Wrote {output}." * names_a_file(output)
+        f"The model holds {count(len(frame), 'example')}. People labelled {n_taught:,} of them after it was "
+        f"fitted, and {n_doubted:,} may have a wrong label." + f" Wrote {output}." * names_a_file(output)
     )
     if n_only_counted := require_state(fitted, "list examples").n_rows - frame["copies"].sum():
         say(
@@ -100,7 +100,9 @@ def relabel(
     model: options.ModelArgument,
     table: Annotated[
         str,
-        typer.Argument(metavar="TABLE", help="Has the columns id and label, as `twisard examples` writes."),
+        typer.Argument(
+            metavar="TABLE", help="A table with the columns id and label, such as `twisard examples` writes."
+        ),
     ],
     output: InPlace = None,
     exact_labels: options.ExactLabels = False,

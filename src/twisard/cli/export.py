@@ -22,7 +22,7 @@ def export(
     class_rate: options.ClassRate = None,
     max_error_rate: options.MaxErrorRate = None,
     rows_per_false_event: Annotated[
-        float, options.option("ROWS", "Known rows for each false event that the header raises.")
+        float, options.option("ROWS", "Allow the header one false event in so many known rows.")
     ] = 10_000,
 ) -> None:
     """Write a model as one C header, which needs no Python."""

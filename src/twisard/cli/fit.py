@@ -88,25 +88,46 @@ def fit(
         bool | None,
         typer.Option(
             "--keep-taught/--drop-taught",
-            help="What to do with the taught examples of a model that -o replaces. By default, stop.",
+            help="If -o replaces a model in which people have labelled rows, keep or drop those "
+            "rows. By default, the command stops.",
             show_default=False,
         ),
     ] = None,
     method: Annotated[
         Method | None, option("NAME", "open-set (the default), twisard, wisard (never rejects) or latent.")
     ] = None,
-    n_rams: Annotated[int | None, option("N", "twisard, wisard: RAMs for each class (delta).")] = None,
-    address_bits: Annotated[int | None, option("N", "twisard, wisard: bits in an address (beta).")] = None,
-    resolution: Annotated[int | None, option("N", "twisard, wisard: cuts for each column (gamma).")] = None,
-    feature_range: Annotated[
-        tuple[float, float] | None, option("LOW HIGH", "twisard, wisard: one range for every column.")
+    n_rams: Annotated[
+        int | None,
+        option("N", "For the methods twisard and wisard: the number of RAMs for each class (delta)."),
     ] = None,
-    percentile: Annotated[float | None, option("ALPHA", "twisard: thresholds at this percentile.")] = None,
-    optimal: Annotated[float | None, option("BETA", "twisard: thresholds that maximise F-beta.")] = None,
-    no_bleaching: Annotated[bool, typer.Option("--no-bleaching", help="wisard: do not break ties.")] = False,
-    projection: Annotated[str | None, option("NAME", "latent: fisher, perceptron or kernel.")] = None,
-    decision: Annotated[str | None, option("NAME", "latent: round or cuts.")] = None,
-    n_directions: Annotated[int | None, option("N", "latent: how many projection directions.")] = None,
+    address_bits: Annotated[
+        int | None,
+        option("N", "For the methods twisard and wisard: the number of bits in an address (beta)."),
+    ] = None,
+    resolution: Annotated[
+        int | None,
+        option("N", "For the methods twisard and wisard: the number of cuts in each column (gamma)."),
+    ] = None,
+    feature_range: Annotated[
+        tuple[float, float] | None,
+        option("LOW HIGH", "For the methods twisard and wisard: one range of values for every column."),
+    ] = None,
+    percentile: Annotated[
+        float | None, option("ALPHA", "For the method twisard: set the thresholds at this percentile.")
+    ] = None,
+    optimal: Annotated[
+        float | None, option("BETA", "For the method twisard: set the thresholds that maximise F-beta.")
+    ] = None,
+    no_bleaching: Annotated[
+        bool, typer.Option("--no-bleaching", help="For the method wisard: do not break ties between classes.")
+    ] = False,
+    projection: Annotated[
+        str | None, option("NAME", "For the method latent: fisher, perceptron or kernel.")
+    ] = None,
+    decision: Annotated[str | None, option("NAME", "For the method latent: round or cuts.")] = None,
+    n_directions: Annotated[
+        int | None, option("N", "For the method latent: the number of directions to project on.")
+    ] = None,
     seed: Annotated[int | None, options.SEED] = None,
     jobs: options.Jobs = -1,
     scheduler: options.Scheduler = None,

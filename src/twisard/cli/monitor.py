@@ -37,7 +37,8 @@ def monitor(
     ] = None,
     restart: Annotated[bool, typer.Option("--restart", help="Start afresh, and replace --state.")] = False,
     false_alarm_chance: Annotated[
-        float | None, option("CHANCE", "Of ever raising a false alarm: 0.01 unless --state has its own.")
+        float | None,
+        option("CHANCE", "The chance of ever raising a false alarm. It is 0.01 unless --state has its own."),
     ] = None,
     report: options.Report = None,
     as_json: options.Json = False,

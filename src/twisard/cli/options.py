@@ -36,19 +36,32 @@ UpdatedModel = Annotated[
 
 Label = Annotated[str | None, option("COLUMN", "The column of classes, by name or by number from 1.")]
 Group = Annotated[
-    str | None, option("COLUMN", "Who or what each row came from, if new rows will come from new ones.")
+    str | None,
+    option(
+        "COLUMN",
+        "The column that says which person or machine each row came from. Name it if new "
+        "rows will come from others.",
+    ),
 ]
-Ignore = Annotated[list[str] | None, option("COLUMN", "Do not learn from it. Repeatable.")]
+Ignore = Annotated[list[str] | None, option("COLUMN", "Leave this column out. Repeatable.")]
 Keep = Annotated[
     list[str] | None,
-    option("COLUMN", "Use it although it looks like an ID, a timestamp or free text. Repeatable."),
+    option("COLUMN", "Use this column although it looks like an ID, a timestamp or free text. Repeatable."),
 ]
-Categorical = Annotated[list[str] | None, option("COLUMN", "Its values are categories. Repeatable.")]
-Text = Annotated[list[str] | None, option("COLUMN", "Learn from its free text, beside the other columns.")]
-Images = Annotated[list[str] | None, option("COLUMN", "Its cells are the paths of photos to learn from.")]
-Signals = Annotated[list[str] | None, option("COLUMN", "Its cells are signals, or the paths of sounds.")]
+Categorical = Annotated[
+    list[str] | None,
+    option("COLUMN", "Treat this column's values as categories, even if they are numbers. Repeatable."),
+]
+Text = Annotated[
+    list[str] | None, option("COLUMN", "Learn from the free text in this column, beside the other columns.")
+]
+Images = Annotated[list[str] | None, option("COLUMN", "This column holds the paths of photos.")]
+Signals = Annotated[list[str] | None, option("COLUMN", "This column holds signals, or the paths of sounds.")]
 Window = Annotated[
-    int | None, option("N", "The rows are samples in time order: judge them N at a time. Also cuts sounds.")
+    int | None,
+    option(
+        "N", "The rows are samples in time order, to be judged N at a time. Sounds are cut in the same way."
+    ),
 ]
 ExactLabels = Annotated[
     bool, typer.Option("--exact-labels", help="Labels that differ only by case are different classes.")
@@ -57,12 +70,16 @@ ExactLabels = Annotated[
 
 FalseRejectRate = Annotated[
     float | None,
-    option("RATE", "The share of known rows that may be called unknown: 0.05 unless the model has its own."),
+    option(
+        "RATE", "The share of known rows that may be called unknown. It is 0.05 unless the model has its own."
+    ),
 ]
 ClassRate = Annotated[
     list[str] | None,
     option(
-        "LABEL=RATE", "Hold a class to its own rate. Repeatable. `each` holds all to --false-reject-rate."
+        "LABEL=RATE",
+        "Give a class a false rejection rate of its own. Repeatable. `each` holds every "
+        "class to --false-reject-rate.",
     ),
 ]
 MaxErrorRate = Annotated[
@@ -70,18 +87,23 @@ MaxErrorRate = Annotated[
     option("RATE", "The share of wrong answers to allow among known rows. Doubtful rows then get no class."),
 ]
 MaxSize = Annotated[
-    str | None, option("SIZE", "Such as 78KiB or 2MB: a bound on the model file, and on the exported model.")
+    str | None,
+    option("SIZE", "The largest size of the model file and of the exported model, such as 78KiB or 2MB."),
 ]
 Report = Annotated[
     Path | None, typer.Option("--report", metavar="FILE.html", help="Also write a page with plots.")
 ]
 SEED = typer.Option("--seed", min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same result.")
 Seed = Annotated[int, SEED]
-Jobs = Annotated[int, typer.Option("--jobs", "-j", metavar="N", help="Threads; -1 uses every core.")]
+Jobs = Annotated[
+    int, typer.Option("--jobs", "-j", metavar="N", help="The number of threads. -1 uses every core.")
+]
 Scheduler = Annotated[
     str | None, option("ADDRESS", "Share a folder's parts among the workers of this Dask scheduler.")
 ]
-QueueFile = Annotated[Path | None, option("FILE", "Where unknown rows wait. Default: MODEL.review.")]
+QueueFile = Annotated[
+    Path | None, option("FILE", "The file in which unknown rows wait for review. Default: MODEL.review.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 
 
@@ -98,10 +120,16 @@ class Reading(NamedTuple):
         option("CHAR", "One character, 'tab', 'space' for any run of spaces, or 'none' for a text a line."),
     ] = None
     decimal: Annotated[str | None, option("CHAR", "The decimal mark: . or ,")] = None
-    encoding: Annotated[str | None, option("NAME", "Such as cp1251 or shift_jis.")] = None
+    encoding: Annotated[
+        str | None, option("NAME", "The file's text encoding, such as cp1251 or shift_jis.")
+    ] = None
     missing: Annotated[
         list[str] | None,
-        option("MARK", "Means a missing number, as T or -999 may. Repeatable. `fit` keeps it."),
+        option(
+            "MARK",
+            "A mark that means a missing number, such as -999. Repeatable. A model remembers "
+            "those given to `fit`.",
+        ),
     ] = None
     label_from_files: Annotated[
         bool, typer.Option("--label-from-files", help="Each file holds one class, and is named after it.")

@@ -32,7 +32,9 @@ def predict(
     max_error_rate: options.MaxErrorRate = None,
     false_discovery_rate: Annotated[
         float | None,
-        options.option("RATE", "Add a column `alarm`: of its rows, at most this share are known."),
+        options.option(
+            "RATE", "Add a column `alarm`, in which on average at most this share of the alarms are false."
+        ),
     ] = None,
     jobs: options.Jobs = -1,
     scheduler: options.Scheduler = None,

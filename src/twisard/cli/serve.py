@@ -22,14 +22,31 @@ if TYPE_CHECKING:
     from twisard.io.tables import Table
     from twisard.server.service import Service
 
-Host = Annotated[str, options.option("ADDRESS", "Where to listen. Any but loopback needs a token.")]
-Port = Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free port.")]
-TokenFile = Annotated[
-    Path | None, options.option("FILE", f"Holds the token that requests must send. Or set {TOKEN_VARIABLE}.")
+Host = Annotated[
+    str,
+    options.option("ADDRESS", "The address to listen on. One that other machines can reach needs a token."),
 ]
-QueueRows = Annotated[int, typer.Option(min=1, metavar="N", help="The most that wait. The oldest make room.")]
+Port = Annotated[
+    int, typer.Option(min=0, max=65535, metavar="N", help="The port to listen on. 0 takes any free port.")
+]
+TokenFile = Annotated[
+    Path | None,
+    options.option("FILE", f"A file with the token that requests must send. Or set {TOKEN_VARIABLE}."),
+]
+QueueRows = Annotated[
+    int,
+    typer.Option(
+        min=1, metavar="N", help="The most rows that wait for review. The oldest are dropped first."
+    ),
+]
 CheckShare = Annotated[
-    float, typer.Option(min=0, max=1, metavar="SHARE", help="Of all rows, drawn at random for a spot check.")
+    float,
+    typer.Option(
+        min=0,
+        max=1,
+        metavar="SHARE",
+        help="The share of all rows that is drawn at random for a person to check.",
+    ),
 ]
 
 
@@ -44,12 +61,14 @@ def serve(
     host: Host = Settings.host,
     port: Port = Settings.port,
     token_file: TokenFile = None,
-    max_rows: Annotated[int, typer.Option(min=1, metavar="N", help="In one request.")] = Settings.max_rows,
+    max_rows: Annotated[
+        int, typer.Option(min=1, metavar="N", help="The most rows in one request.")
+    ] = Settings.max_rows,
     max_megabytes: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Of one request.")
+        int, typer.Option(min=1, metavar="N", help="The largest size of one request.")
     ] = Settings.max_megabytes,
     max_megapixels: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Of one photo.")
+        int, typer.Option(min=1, metavar="N", help="The largest size of one photo.")
     ] = Settings.max_megapixels,
     allow_site: Annotated[
         list[str] | None,
@@ -66,7 +85,13 @@ def serve(
         list[str] | None, options.option("FOLDER", "Where the model's embedder is now. Also COLUMN=FOLDER.")
     ] = None,
     workers: Annotated[
-        int, typer.Option(min=1, max=256, metavar="N", help="The processes that answer, such as one a core.")
+        int,
+        typer.Option(
+            min=1,
+            max=256,
+            metavar="N",
+            help="The number of processes that answer, such as one for each core.",
+        ),
     ] = Settings.workers,
     jobs: options.Jobs = -1,
 ) -> None:
