@@ -136,8 +136,15 @@ def test_a_log_with_no_labels_gets_a_first_model(run):
     log(["low", "high", "low"], 3000)[0].drop(columns="time").to_csv("new.csv", index=False)
     assert "--window 100 -o MODEL" in run("discover new.csv --window 100 -o groups.csv").err
     groups = pd.read_csv("groups.csv", dtype=str)
-    groups.loc[[0, 4000], "name"] = ["low", "high"]
+    groups.loc[[0, 4000, 7000], "name"] = ["low", "high", "low"]
     groups.loc[1000:1049, "group"] = None
     groups.to_csv("groups.csv", index=False)
     run("fit groups.csv --window 100 -o m")
     assert load("m").class_counts_.tolist() == [55, 19 + 38 + 59]
+
+
+def test_a_column_of_short_lists_is_named(run):
+    pd.DataFrame({"tags": [[1], [2]] * 10, "a": np.arange(20) % 7, "y": ["p", "q"] * 10}).to_parquet(
+        "t.parquet"
+    )
+    run("fit t.parquet --label y -o m", fails="If column 'tags' holds no signals, leave it out with --ignore")

@@ -1,5 +1,7 @@
 """The rate holds on training rows that are not independent, by simulation."""
 
+import zipfile
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -170,3 +172,18 @@ def test_one_blank_cell_does_not_raise_the_rate(kind, column):
         X = X.assign(yard=random.choice(["north", "south"], 600), flag=random.integers(2, size=600))
         shares.append(rejected(kind().fit(X[:100], y[:100]), X[100:].assign(**{column: None})))
     assert np.mean(shares) < 0.08
+
+
+@pytest.mark.filterwarnings("ignore:The values of")
+@pytest.mark.parametrize("n_rows", [5000, 8500])
+def test_a_rigs_warm_up_does_not_blind_the_detector(data_dir, n_rows):
+    with zipfile.ZipFile(data_dir / "ordered" / "skab.zip") as archive:
+        name = next(name for name in archive.namelist() if "anomaly-free" in name)
+        log = pd.read_csv(archive.open(name), sep=";").drop(columns="datetime")
+    model, later = NoveltyDetector().fit(log[:n_rows]), log[n_rows : n_rows + 900]
+    assert np.mean(model.predict(later) < 0) < 0.05
+    for column in log:
+        assert (
+            np.mean(model.predict(later.assign(**{column: later[column] + 20 * log[column].std()})) < 0)
+            > 0.95
+        )

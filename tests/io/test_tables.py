@@ -313,8 +313,8 @@ def test_merged_cells_and_error_cells(tmp_path):
         read_labelled(Table(tmp_path / "t.xlsx"), Roles("label"))
 
 
-@pytest.mark.parametrize("cells", [[[1], [2]], [b"\xff", b"a"]])
-def test_a_parquet_column_of_lists_or_bytes_is_named(tmp_path, cells):
+@pytest.mark.parametrize("cells", [[["a"], ["b"]], [b"\xff", b"a"]])
+def test_a_parquet_column_of_word_lists_or_bytes_is_named(tmp_path, cells):
     pd.DataFrame({"blob": cells, "a": 0.5, "label": "x"}).to_parquet(tmp_path / "t.parquet")
     with pytest.raises(ValueError, match=r"column 'blob'.*see ignore"):
         read_labelled(Table(tmp_path / "t.parquet"), Roles("label"))

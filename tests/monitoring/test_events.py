@@ -97,7 +97,7 @@ def test_rows_in_their_order_teach_a_shuffled_model_how_long_scores_last(tmp_pat
 def test_a_series_that_is_too_short_is_warned_of():
     with warnings.catch_warnings(action="ignore"):
         model = NoveltyDetector().fit(benchmark.series(np.random.default_rng(0), 500, 0.99))
-    with pytest.warns(UserWarning, match="too short to show how far it wanders"):
+    with pytest.warns(UserWarning, match="too short to show how far a healthy log wanders"):
         EventStream(model)
 
 

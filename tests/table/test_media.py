@@ -11,7 +11,7 @@ from twisard.table.media import Media
 
 pytestmark = pytest.mark.filterwarnings("ignore:Left out")
 
-UNNAMED = Media(None, None, lambda *_: {})
+UNNAMED = Media(None, None, None, lambda *_: {})
 Y = np.arange(120) % 3
 
 

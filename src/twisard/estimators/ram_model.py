@@ -324,7 +324,11 @@ class RamModel(Model):
         if state.by_group is not None and not state.in_several_groups()[state.class_index.ids[:-1]].any():
             raise ValueError(
                 "to calibrate on held-out groups, some class must have rows in at least 2 groups"
-                + ". Without groups, that takes 2 recordings, or one of 2 windows" * bool(batch.schema.log)
+                + (
+                    ". In a log with no groups, the window is too long: some class needs 2 recordings, or "
+                    "one recording of at least 2 windows"
+                )
+                * bool(batch.schema.log)
             )
         return self._finish_fit(batch.schema, {}, state, None if count else batch)
 

@@ -12,7 +12,7 @@ from twisard.embedding.embedder import Identity, is_missing
 from twisard.embedding.flaws import as_cell_error, is_damaged, pass_over
 from twisard.limits import MAX_CHANNELS, MAX_SAMPLES
 from twisard.native.threads import in_threads, spans
-from twisard.parameters import count
+from twisard.parameters import count, option_name
 from twisard.signals.cells import check_length, rate_of_copy, read_numbers, write_copy
 from twisard.signals.features import Features
 from twisard.signals.sounds import at_full_scale, at_rate, shape_and_rate, sound_blocks
@@ -64,7 +64,8 @@ class SignalColumn:
             raise ValueError(
                 f"the signals have {count(n_channels, 'channel')} of {count(length, 'sample')}. Their shape "
                 f"must be (rows, channels, samples), with at most {MAX_CHANNELS} channels and at least "
-                f"{_FEWEST_SAMPLES} samples. If the channels come last, pass X.transpose(0, 2, 1)"
+                f"{_FEWEST_SAMPLES} samples. If the channels come last, pass X.transpose(0, 2, 1). "
+                f"If column {column!r} holds no signals, leave it out{option_name('', ' with --ignore')}"
             )
         return cls.for_shape(n_channels, window or length, rate, window, max_size)
 

@@ -14,6 +14,8 @@ from twisard.model.state import ModelState
 
 _MOST_CODES = 20
 """A numeric column with at most so many distinct values is a setting or a state, and not a measurement."""
+_WANDERING_SHARE = 0.5
+"""A column wanders if over this share of its variance lies between the stretches of a series."""
 _WEIGHT_IN_A_SERIES = 2.0
 """A healthy process wanders out of the RAMs' reach and keeps its laws, so in a series those count for so many
 times more. More than this gains little, and catches fewer moves that keep the laws."""
@@ -70,12 +72,15 @@ class Penalties(NamedTuple):
             by_distance = 0.0 * held_out
             if recipe.mahalanobis_weight:
                 mahalanobis, by_distance = Mahalanobis.fit(rows, plan)
-            wanders = False
             if mahalanobis is not None and rows.lag:
-                wanders, by_distance = True, _WEIGHT_IN_A_SERIES * by_distance
+                by_distance = _WEIGHT_IN_A_SERIES * by_distance
                 mahalanobis = mahalanobis._replace(weight=_WEIGHT_IN_A_SERIES * mahalanobis.weight)
             if recipe.marginal_weight:
-                marginals, extra = (_marginals_of_codes if wanders else Marginals.fit)(rows, plan)
+                marginals, extra = (
+                    _marginals_of_series(rows, plan, mahalanobis is not None)
+                    if rows.lag
+                    else Marginals.fit(rows, plan)
+                )
                 held_out += extra
             held_out += by_distance
         by_row = np.zeros(len(targeted))
@@ -94,17 +99,24 @@ class Penalties(NamedTuple):
         return penalties
 
 
-def _marginals_of_codes(rows: CalibrationRows, plan: Plan) -> tuple[Marginals | None, np.ndarray]:
-    """:meth:`Marginals.fit` for a series whose columns follow a law, which leaves out its measurements.
+def _marginals_of_series(
+    rows: CalibrationRows, plan: Plan, has_law: bool
+) -> tuple[Marginals | None, np.ndarray]:
+    """:meth:`Marginals.fit` for a series, without the measurements that wander.
 
-    Those wander together. When a healthy process goes a little past its training range, many of them do so at
-    once, and the marginals would count that one move many times. The Mahalanobis distance counts it once.
+    Some stretch of a healthy log, such as its warm-up, is always past the range of the others in those. The
+    marginals would count that one move once for each column, and the threshold would sink to let it pass.
+    Under a law all the measurements wander together, and the Mahalanobis distance counts their move once.
     """
     channels, cells = plan.encoder.channels, rows.kept.rows.astype(np.float64)
-    columns = channels.columns[: channels.n_numeric]
-    is_code = np.array([len(np.unique(cells[:, column])) <= _MOST_CODES for column in columns])
-    if not is_code.any():
+    columns, scaled = channels.columns[: channels.n_numeric], rows.scaled[:, : channels.n_numeric]
+    within = sum(
+        np.var(own := scaled[rows.units == unit], axis=0) * len(own) for unit in np.unique(rows.units)
+    )
+    wanders = has_law | (within < (1 - _WANDERING_SHARE) * scaled.var(axis=0) * len(scaled))
+    is_used = ~wanders | [len(np.unique(cells[:, column])) <= _MOST_CODES for column in columns]
+    if not is_used.any():
         return None, np.zeros(len(cells))
-    cells[:, columns[~is_code]] = np.nan
+    cells[:, columns[~is_used]] = np.nan
     marginals, held_out = Marginals.fit(rows._replace(kept=replace(rows.kept, rows=cells)), plan)
-    return replace(marginals, scales=marginals.scales * is_code), held_out
+    return replace(marginals, scales=marginals.scales * is_used), held_out
