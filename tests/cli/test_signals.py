@@ -147,4 +147,8 @@ def test_a_column_of_short_lists_is_named(run):
     pd.DataFrame({"tags": [[1], [2]] * 10, "a": np.arange(20) % 7, "y": ["p", "q"] * 10}).to_parquet(
         "t.parquet"
     )
-    run("fit t.parquet --label y -o m", fails="If column 'tags' holds no signals, leave it out with --ignore")
+    assert "Left out 'tags' (signals)" in run("fit t.parquet --label y -o m").err
+    run(
+        "fit t.parquet --label y --ignore a -o m",
+        fails="If column 'tags' holds no signals, leave it out with --ignore",
+    )

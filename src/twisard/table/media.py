@@ -146,6 +146,12 @@ def is_signal(item: Any) -> bool:
         text = os.fspath(item)
         is_named = len(text) <= _MAX_PATH_LENGTH and text.lower().rstrip().endswith(SOUND_SUFFIXES)
         return is_named or text[:11].lower() == "data:audio/" or is_written_signal(text)
+    if (
+        isinstance(item, list | tuple | np.ndarray)
+        and np.iterable(item)
+        and isinstance(next(iter(item), 0), str)
+    ):
+        return False
     is_nested = isinstance(item, list | tuple) or 0 < len(getattr(item, "shape", ())) <= 2
     return is_nested and not is_pixels(item)
 
