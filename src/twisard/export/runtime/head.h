@@ -14,7 +14,7 @@ TWISARD_FUNCTION float twisard_similarity(float squared_distance) {
         for (run = 0; run + 32 <= (count); run += 32)                           \
             for (term = run; term < run + 32; term++)                           \
                 sums[term - run] = TWISARD_FMAF(left, right, sums[term - run]); \
-        for (term = run; term < (count); term++)                                \
+        for (term = run; term < run + (count) % 32; term++)                     \
             sums[term - run] = TWISARD_FMAF(left, right, sums[term - run]);     \
     } while (0)
 
